@@ -1,0 +1,1 @@
+"""Card fraud detection that knows when it does not know."""

@@ -1,0 +1,48 @@
+"""The `dubio` command: its settings, its logging and its exit codes."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+from cyclopts.config import Env, Toml
+
+from ..errors import DubioError, InputError
+from .topics import topics
+
+COMMANDS = (topics,)
+
+app = App(
+    name="dubio",
+    help="Decide card payments on Kafka: the certain ones at once, the uncertain ones by an investigator.",
+    help_epilogue="Settings come from flags, then DUBIO_* variables, then dubio.toml in the current folder.",
+    version=lambda: version("dubio"),
+    default_parameter=Parameter(negative=()),
+    config=[
+        Env("DUBIO_", command=False, show=False),
+        # One file serves all commands, so each meets keys that are not its own.
+        Toml("dubio.toml", use_commands_as_keys=False, allow_unknown=True, encoding="utf-8-sig"),
+    ],
+    exit_on_error=False,
+    result_action="return_none",
+    suppress_keyboard_interrupt=False,
+)
+for command in COMMANDS:
+    app.command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. Bad input gives 2, a failing server 1."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
+    logging.getLogger("dubio").setLevel(logging.INFO)
+    try:
+        app(arguments)
+    except CycloptsError:
+        return 2
+    except DubioError as error:
+        print(f"dubio: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,28 @@
+"""`dubio topics`"""
+
+from .options import LOCAL, Count, Json, Servers
+from .output import report
+
+
+def topics(
+    *,
+    partitions: Count | None = None,
+    replicas: Count | None = None,
+    servers: Servers = LOCAL,
+    as_json: Json = False,
+) -> None:
+    """Make Dubio's topics where they are missing, and list them.
+
+    Parameters
+    ----------
+    partitions
+        Partitions of each new topic, and so the most scorers that can share the work. 6 unless given.
+    replicas
+        Copies of each new partition. The broker's default unless given.
+    """
+    from ..infra.topics import BROKER_DEFAULT, PARTITIONS, Topic, create_topics
+
+    created = create_topics(servers, partitions or PARTITIONS, replicas or BROKER_DEFAULT)
+    names = [topic.named(servers) for topic in Topic]
+    lines = [f"{name} ({'made' if name in created else 'already there'})" for name in names]
+    report({"topics": names, "created": created}, "\n".join(lines), as_json)

@@ -1,0 +1,1 @@
+"""The transaction simulator, and the demo that runs on it."""

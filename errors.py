@@ -1,0 +1,13 @@
+"""The failures that Dubio explains in a sentence instead of a traceback."""
+
+
+class DubioError(Exception):
+    """A failure whose message names the cause and the way out."""
+
+
+class InputError(DubioError, ValueError):
+    """A file, a bundle or a setting is not usable. Commands exit with 2."""
+
+
+class ServiceError(DubioError):
+    """Kafka or Redis cannot be had, or is in a state that is unsafe to go on from. Commands exit with 1."""

@@ -1,0 +1,1 @@
+"""Running things: settings, connections, topics, and a local Kafka and Redis."""

@@ -1,0 +1,78 @@
+"""Kafka clients, all set up alike."""
+
+import logging
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ClusterMetadata
+
+from ..errors import ServiceError
+from .settings import Settings
+
+PATIENCE = 10.0
+"""Seconds to wait for the answer to one request."""
+
+_log = logging.getLogger("dubio.kafka")
+
+
+def producer(settings: Settings, overrides: dict[str, Any] | None = None) -> Producer:
+    config = {
+        "enable.idempotence": True,
+        # Java's partitioner: a card must land on one partition, whoever produces it.
+        "partitioner": "murmur2_random",
+        "compression.type": "lz4",
+        "queue.buffering.max.kbytes": 128 * 1024,
+    }
+    return Producer(_common(settings) | config | (overrides or {}))
+
+
+def consumer(settings: Settings, group: str, overrides: dict[str, Any] | None = None) -> Consumer:
+    """A reader of committed records that commits nothing by itself."""
+    config = {
+        "group.id": settings.prefix + group,
+        "enable.auto.commit": False,
+        "isolation.level": "read_committed",
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 50,
+        "fetch.queue.backoff.ms": 10,
+    }
+    return Consumer(_common(settings) | config | (overrides or {}))
+
+
+def admin(settings: Settings) -> AdminClient:
+    # Its failures are raised; librdkafka's own account of each attempt would only repeat them.
+    return AdminClient(_common(settings) | {"log_level": 0})
+
+
+def cluster(settings: Settings) -> ClusterMetadata:
+    """The brokers and their topics."""
+    try:
+        return admin(settings).list_topics(timeout=PATIENCE)
+    except KafkaException as error:
+        raise ServiceError(
+            f"Kafka does not answer at {settings.bootstrap} ({error.args[0].str()}). "
+            "Start one with `dubio up`, or name yours with --bootstrap."
+        ) from error
+
+
+def send(
+    producer: Producer, topic: str, key: bytes | None, value: bytes | None, headers: Any = None
+) -> None:
+    """Queue one record, waiting for room if the broker is slower than we are."""
+    while True:
+        try:
+            return producer.produce(topic, value, key, headers=headers)
+        except BufferError:
+            producer.poll(0.01)
+
+
+def _common(settings: Settings) -> dict[str, Any]:
+    return {
+        "bootstrap.servers": settings.bootstrap,
+        "client.id": "dubio",
+        "logger": _log,
+        "enable.metrics.push": False,
+        "socket.nagle.disable": True,
+        # The default of 100 ms would be the tail of every transaction's latency.
+        "retry.backoff.ms": 10,
+    }

@@ -1,0 +1,1 @@
+"""What is learned, as functions of arrays. Needs only torch, NumPy, scikit-learn and safetensors."""

@@ -1,0 +1,14 @@
+"""Names for the kinds of array that cross Dubio's boundaries."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+Texts = NDArray[np.object_]
+"""Each element is a `str`, or `None` where it is missing."""
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)

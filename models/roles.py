@@ -1,0 +1,26 @@
+"""Which column of a history file means what."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """Column names by role. Every column without a role is a feature.
+
+    A bundle keeps the roles it was trained with, so that later files need no options.
+    """
+
+    id: str | None = None
+    time: str | None = None
+    amount: str | None = None
+    currency: str | None = None
+    card: str | None = None
+    merchant: str | None = None
+    label: str | None = None
+    label_time: str | None = None
+    fraud_type: str | None = None
+    categorical: tuple[str, ...] = ()
+    """Features that are codes, though they are written as numbers."""
+    ignore: tuple[str, ...] = ()
+    time_unit: float | None = None
+    """Seconds per unit of a numeric time column. Left out, the numbers are read as in a message."""

@@ -1,0 +1,1 @@
+"""Work on history files, through the code that runs live."""

@@ -1,0 +1,28 @@
+"""Past transactions with what is known of their outcome."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ..models.arrays import Floats, Ints, Texts
+from ..models.features import Rows
+from ..models.roles import Roles
+from ..stream.transactions import Transactions
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    """Transactions in time order; those of the same time keep the order of their files."""
+
+    transactions: Transactions
+    labels: Floats  # 1 for fraud, 0 for genuine, NaN where not known
+    label_times: Floats  # when each label became known, float64 milliseconds; NaN where not stated
+    fraud_types: Texts
+    places: Ints  # each row's place in its files, counted from 0
+    roles: Roles
+
+    def __len__(self) -> int:
+        return len(self.transactions)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        columns = ("transactions", "labels", "label_times", "fraud_types", "places")
+        return replace(self, **{column: getattr(self, column)[rows] for column in columns})

@@ -1,0 +1,44 @@
+"""Time as Dubio holds it: whole milliseconds since 1970, in UTC."""
+
+import time
+
+import numpy as np
+
+from ..models.arrays import Floats, Ints
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+EARLIEST = 0
+LATEST = 253_402_300_799_999
+"""The years 1970 to 9999: what both Unix time and RFC 3339 can express."""
+
+_MILLISECONDS_ABOVE = 1e11
+
+
+def now() -> int:
+    """The wall clock."""
+    return time.time_ns() // 1_000_000
+
+
+def from_unix(numbers: Floats) -> Floats:
+    """Unix seconds, or milliseconds above 10¹¹, as whole milliseconds; the caller checks their range.
+
+    >>> from_unix(np.array([1.001, 1772366400.25, 1772366400250])).tolist()
+    [1001.0, 1772366400250.0, 1772366400250.0]
+    """
+    milliseconds = np.where(numbers > _MILLISECONDS_ABOVE, numbers, numbers.clip(min=-1) * SECOND)
+    # Half a microsecond makes up for decimals that binary floats hold a hair too low.
+    return np.floor(milliseconds + 5e-4)
+
+
+def rfc3339(times: Ints) -> list[str]:
+    """Times as messages and files spell them.
+
+    >>> rfc3339(np.array([1772366400250]))
+    ['2026-03-01T12:00:00.250Z']
+    """
+    texts: list[str] = np.datetime_as_string(times.astype("datetime64[ms]"), timezone="UTC").tolist()
+    return texts
