@@ -1,0 +1,80 @@
+"""The members of an ensemble, stacked so that one matrix product serves them all."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    inputs: int
+    """Channels of the encoded features."""
+    categories: tuple[int, ...]
+    """For each embedded feature, how many codes it has."""
+    embedding: int
+    widths: tuple[tuple[int, ...], ...]
+    """For each member, the units of each hidden layer."""
+    dropout: float
+
+    @property
+    def members(self) -> int:
+        return len(self.widths)
+
+
+class Ensemble(nn.Module):
+    """Independent ReLU networks, each with its own embeddings, that each give one logit of fraud.
+
+    Members narrower than the widest are padded with units whose weights are zero both ways. No gradient
+    reaches such a unit, so it stays silent through training.
+    """
+
+    offsets: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        members, categories = architecture.members, architecture.categories
+        self.register_buffer("offsets", torch.tensor((0, *categories)).cumsum(0)[:-1], persistent=False)
+        self.embeddings = nn.Parameter(0.1 * torch.randn(sum(categories), members, architecture.embedding))
+
+        inputs = architecture.inputs + len(categories) * architecture.embedding
+        units = torch.tensor([(inputs, *widths, 1) for widths in architecture.widths]).T  # (layers, members)
+        self.weights = nn.ParameterList(_starting_weights(ins, outs) for ins, outs in pairwise(units))
+        self.biases = nn.ParameterList(torch.zeros(members, 1, int(outs.max())) for outs in units[1:])
+
+    def first_layer(self, inputs: Tensor, codes: Tensor) -> Tensor:
+        """What no dropout touches: (rows, channels) and (rows, features) -> (members, rows, units)."""
+        members = self.architecture.members
+        on_inputs, on_embeddings = self.weights[0].tensor_split([self.architecture.inputs], dim=1)
+        hidden = torch.baddbmm(self.biases[0], inputs.expand(members, -1, -1), on_inputs)
+        if self.architecture.categories:
+            embedded = functional.embedding(codes + self.offsets, self.embeddings.flatten(1))
+            embedded = embedded.unflatten(2, (members, -1)).permute(2, 0, 1, 3).flatten(2)
+            hidden = hidden.baddbmm_(embedded, on_embeddings)
+        return hidden.relu_()
+
+    def forward(self, inputs: Tensor, codes: Tensor) -> Tensor:
+        """Logits, (members, rows), with fresh dropout while training and none otherwise."""
+        hidden = self.first_layer(inputs, codes)
+        for layer in range(1, len(self.weights)):
+            kept = functional.dropout(hidden, self.architecture.dropout, self.training)
+            logits = torch.baddbmm(self.biases[layer], kept, self.weights[layer])
+            hidden = logits.relu()
+        return logits.squeeze(2)
+
+    @torch.no_grad()
+    def rescale(self, slope: float, shift: float) -> None:
+        """Turn every logit z into slope × z + shift."""
+        self.weights[-1].mul_(slope)
+        self.biases[-1].mul_(slope).add_(shift)
+
+
+def _starting_weights(inputs: Tensor, outputs: Tensor) -> Tensor:
+    """Uniform within 1/√inputs, as in `nn.Linear`: units per member -> (members, inputs, outputs)."""
+    weights = torch.zeros(len(inputs), int(inputs.max()), int(outputs.max()))
+    for member, (rows, columns) in enumerate(zip(inputs.tolist(), outputs.tolist(), strict=True)):
+        weights[member, :rows, :columns].uniform_(-(rows**-0.5), rows**-0.5)
+    return weights
