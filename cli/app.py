@@ -10,8 +10,12 @@ from cyclopts.config import Env, Toml
 
 from ..errors import DubioError, InputError
 from .topics import topics
+from .up import up
 
-COMMANDS = (topics,)
+COMMANDS = (
+    up,
+    topics,
+)
 
 app = App(
     name="dubio",

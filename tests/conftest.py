@@ -1,0 +1,140 @@
+"""Real servers and reference data for every test.
+
+Dubio and its clients are imported inside the fixtures: the model tests also run on machines without them.
+"""
+
+import os
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+PARTITIONS = 3
+
+
+def pytest_configure():
+    with suppress(ImportError):
+        from hypothesis import settings
+
+        settings.register_profile("dubio", max_examples=50, derandomize=True, deadline=None, database=None)
+        settings.load_profile("dubio")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_ambient_settings():
+    """A developer's own DUBIO_* variables must not point a test at their deployment."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("DUBIO_") and name != "DUBIO_DATA":
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of the public data sets."""
+    folder = Path(os.environ.get("DUBIO_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip(f"No reference data in {folder}. Name its folder in DUBIO_DATA.")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    """The `Settings` of one Kafka and one Redis for the whole run. Most tests want `settings` instead."""
+    home = tmp_path_factory.mktemp("servers")
+    with ExitStack() as stack:
+        with required():
+            from dubio.infra.local import local_servers
+            from dubio.infra.local.docker import engine_runs
+
+            if engine_runs():
+                running = stack.enter_context(containers(home))
+            else:
+                running = stack.enter_context(local_servers(home, native=True)).settings
+        yield running
+
+
+@pytest.fixture
+def settings(servers, tmp_path):
+    """A deployment of this test's own on the shared servers: a new prefix, its topics and an empty home."""
+    from dubio.infra import kafka
+    from dubio.infra.topics import create_topics
+
+    settings = replace(servers, prefix=f"test-{uuid4().hex[:8]}.", home=tmp_path / "home")
+    settings.home.mkdir(exist_ok=True)
+    topics = create_topics(settings, PARTITIONS)
+    # The controller confirms a topic a moment before the broker knows of it.
+    wait_until(lambda: kafka.cluster(settings).topics.keys() >= set(topics))
+    yield settings
+    admin = kafka.admin(settings)
+    for deletion in admin.delete_topics(topics).values():
+        deletion.exception()
+
+
+@pytest.fixture(scope="session")
+def kafka_class_path():
+    """For `java -cp`: Kafka's own broker and console tools."""
+    with required():
+        from dubio.infra.local import kafka_class_path
+
+        return kafka_class_path()
+
+
+@pytest.fixture(scope="session")
+def native_programs(kafka_class_path):
+    """For tests that start servers of their own, without Docker."""
+    with required():
+        from dubio.infra.local.programs import require
+
+        require("redis-server")
+
+
+@contextmanager
+def required():
+    """Skip for want of a server, except in CI, where a skip would pass for a success."""
+    from dubio.errors import ServiceError
+
+    try:
+        yield
+    except (ServiceError, ModuleNotFoundError) as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@contextmanager
+def containers(home):
+    """The recipes of `dubio up`, run by testcontainers, which also clears up after a killed test run."""
+    from docker.errors import DockerException
+    from testcontainers.core.container import DockerContainer
+
+    from dubio.errors import ServiceError
+    from dubio.infra.local.docker import WORKDIR, container_user
+    from dubio.infra.local.ports import LOOPBACK
+    from dubio.infra.local.servers import prepare
+
+    settings, recipes = prepare(home, in_container=True)
+    with ExitStack() as stack:
+        try:
+            for recipe in recipes:
+                container = DockerContainer(recipe.image, user=container_user(), working_dir=WORKDIR)
+                container.with_command(recipe.command).with_volume_mapping(recipe.folder, WORKDIR, "z")
+                # `with_bind_ports` cannot name an interface, and would publish on all of them.
+                container.ports[str(recipe.port)] = (LOOPBACK, recipe.port)
+                stack.enter_context(container)
+            wait_until(lambda: all(recipe.answers() for recipe in recipes))
+        except (DockerException, TimeoutError) as error:
+            raise ServiceError(f"Docker could not run Kafka and Redis: {error}") from error
+        yield settings
+
+
+def wait_until(condition, patience=120):
+    deadline = time.monotonic() + patience
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting after {patience} seconds")
+        time.sleep(0.02)
