@@ -1,0 +1,87 @@
+"""Which features are numbers and which are categories, judged by their cells."""
+
+import logging
+from collections.abc import Sequence
+from enum import Enum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...models.features import Schema, category
+from . import card_numbers
+from .dates import DATE_OR_TIME
+from .numbers import try_numbers
+from .sheet import Column, Sheet, is_number, listed, matches
+
+log = logging.getLogger(__name__)
+
+_STRAY_SHARE = 0.1
+"""Up to this share of words among numbers is taken for mistakes, not for a column of categories."""
+
+
+class _Kind(Enum):
+    """Where files disagree on a column, the kind that stands first here wins."""
+
+    CARD_NUMBERS = "they look like card numbers"
+    NESTED = "nested and binary values are never features"
+    DATES = "dates and times are never features"
+    CODES = "codes"
+    NUMBERS = "numbers"
+    WORDS = "words"
+    EMPTY = "empty"
+
+
+def infer_schema(sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str]) -> Schema:
+    """The schema of those of `names` that can be features. `codes` are categorical, whatever they hold."""
+    kinds = {}
+    for name in names:
+        seen = {_kind(sheet[name], is_code=name in codes) for sheet in sheets}
+        kinds[name] = next(kind for kind in _Kind if kind in seen)
+
+    def of(*wanted: _Kind) -> tuple[str, ...]:
+        return tuple(name for name in names if kinds[name] in wanted)
+
+    for kind in (_Kind.CARD_NUMBERS, _Kind.NESTED, _Kind.DATES):
+        if of(kind):
+            log.warning("Left out %s: %s.", listed(of(kind)), kind.value)
+    return Schema(numeric=of(_Kind.NUMBERS, _Kind.EMPTY), categorical=of(_Kind.CODES, _Kind.WORDS))
+
+
+def _kind(column: Column, *, is_code: bool) -> _Kind:
+    stored = column.cells.type
+    if pa.types.is_nested(stored) or "binary" in str(stored) or isinstance(stored, pa.BaseExtensionType):
+        return _Kind.NESTED
+    if pa.types.is_temporal(stored):
+        return _Kind.DATES
+    if _holds_card_numbers(column):
+        return _Kind.CARD_NUMBERS
+    if is_code:
+        return _Kind.CODES
+    if column.cells.null_count == len(column.cells):
+        return _Kind.EMPTY
+    return _Kind.NUMBERS if is_number(column.cells) else _kind_of_text(column)
+
+
+def _kind_of_text(column: Column) -> _Kind:
+    text = column.text()
+    written = pc.unique(text).drop_null()
+    if 2 * matches(written, DATE_OR_TIME).sum() > len(written):
+        return _Kind.DATES
+    quoted_digits = column.name in column.sheet.quoted and matches(written, r"\d+").all()
+    if quoted_digits or matches(written, r"0\d+").any():
+        return _Kind.CODES
+
+    values, strays = try_numbers(column)
+    numbers = values[~np.isnan(values)]
+    if not strays.any():
+        return _Kind.NUMBERS if len(numbers) else _Kind.EMPTY
+    few_cells = strays.sum() < len(numbers) and strays.sum() <= max(1, _STRAY_SHARE * len(numbers))
+    few_words = len(pc.unique(text.filter(strays))) <= _STRAY_SHARE * len(np.unique(numbers))
+    # Reading it as numbers is what names the stray cell.
+    return _Kind.NUMBERS if few_cells or few_words else _Kind.WORDS
+
+
+def _holds_card_numbers(column: Column) -> bool:
+    sample = {category(str(value)) or "" for value in column.cells.drop_null()[:200].to_pylist()}
+    return 2 * len(card_numbers.among(sample)) > len(sample) > 0

@@ -1,0 +1,107 @@
+"""Which column has which role: as the user says, or else as its name does."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...errors import InputError
+from ...models.features import Schema
+from ...models.roles import Roles
+from .sheet import Sheet, fold, listed
+
+log = logging.getLogger(__name__)
+
+# For each role the message's own name, then those of IEEE-CIS, the Handbook, Sparkov, PaySim and ULB.
+# The first that a file has wins. Case and punctuation do not count.
+_NAMES = {
+    "id": ("transaction_id", "trans_num"),
+    "time": ("timestamp", "TransactionDT", "TX_DATETIME", "trans_date_trans_time", "step", "Time"),
+    "amount": ("amount", "TransactionAmt", "TX_AMOUNT", "amt"),
+    "currency": ("currency",),
+    "card": ("card_id", "CUSTOMER_ID", "cc_num", "nameOrig"),
+    "merchant": ("merchant_id", "TERMINAL_ID", "merchant", "nameDest"),
+    "label": ("is_fraud", "TX_FRAUD", "Class"),
+    "label_time": ("label_time",),
+    "fraud_type": ("fraud_type", "TX_FRAUD_SCENARIO"),
+}
+_SECONDS_PER_UNIT = {"step": 3600.0}
+_CODES = re.compile(r"card[1-6]|addr[12]|id(1[2-9]|2\d|3[0-8])|zip")
+# Row numbers, absolute times, another system's verdict, and who the cardholder is.
+_NEVER_FEATURES = re.compile(
+    r"(unnamed|indexlevel)\d+|txtime(seconds|days)|unixtime|isflaggedfraud|first|last|street|dob"
+)
+# A second column of one of these roles is an id, an absolute time, or the answer.
+_NO_SECOND = ("id", "time", "card", "label", "label_time", "fraud_type")
+
+
+def has_role(name: str, roles: Roles) -> bool:
+    """Whether a column of this name could have a role."""
+    given = {fold(getattr(roles, role) or "") for role in _NAMES} - {""}
+    return fold(name) in given or any(_bare(name) in map(_bare, names) for names in _NAMES.values())
+
+
+def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tuple[Roles, list[str]]:
+    """The roles as these files have them, and the columns that remain to be features."""
+    columns: dict[str, str] = {}
+    for sheet in sheets:
+        columns |= {fold(name): name for name in sheet.names if fold(name) not in columns}
+
+    def present(names: Sequence[str]) -> list[str]:
+        return [columns[name] for name in dict.fromkeys(map(fold, names)) if name in columns]
+
+    def absent(problem: str, flag: str) -> InputError:
+        way_out = "" if flag == "currency" else f" Name the right one with --{flag.replace('_', '-')}."
+        return InputError(
+            f"{sheets[0].path} has {problem}. Its columns are {listed(columns.values())}.{way_out}"
+        )
+
+    given: dict[str, str] = {role: name for role in _NAMES if (name := getattr(roles, role))}
+    if schema is None:
+        lists = [(flag, name) for flag in ("categorical", "ignore") for name in getattr(roles, flag)]
+        for flag, name in [*given.items(), *lists]:
+            if not present([name]):
+                raise absent(f'no column "{name}"', flag)
+
+    found: dict[str, Any] = {role: columns[fold(name)] for role, name in given.items() if present([name])}
+    features = present([*roles.categorical, *(schema.names if schema else ())])
+    features += present([name for sheet in sheets for name in sheet.declared])
+    ignored = present(roles.ignore)
+    spoken_for = {*found.values(), *features, *ignored}
+    free = [name for name in columns.values() if name not in spoken_for]
+
+    for role, known in _NAMES.items():
+        named = [name for usual in known for name in free if _bare(name) == _bare(usual)]
+        if role not in found and named:
+            found[role] = named.pop(0)
+        if role not in found and (
+            role in ("time", "amount") or (role in ("card", "merchant") and role in given)
+        ):
+            raise absent(
+                f'no column "{given[role]}"' if role in given else f"no column known as the {role}", role
+            )
+        if named and role in _NO_SECOND:
+            ignored += named
+            if schema is None:
+                log.warning(
+                    'Left out %s, for "%s" is the %s.', listed(named), found[role], role.replace("_", " ")
+                )
+    ignored += [name for name in free if _NEVER_FEATURES.fullmatch(_bare(name))]
+
+    rest = [name for name in columns.values() if name not in found.values()]
+    wanted = set(present(schema.names)) if schema else set(rest)
+    remaining = [name for name in rest if name in wanted and name not in ignored]
+    codes = present(roles.categorical)
+    resolved = Roles(
+        **found,
+        categorical=tuple(name for name in remaining if name in codes or _CODES.fullmatch(_bare(name))),
+        ignore=tuple(name for name in rest if name not in remaining),
+    )
+    # A unit belongs to its column: a bundle's says nothing of a time found under another name.
+    unit = roles.time_unit if roles.time is None or present([roles.time]) else None
+    return replace(resolved, time_unit=unit or _SECONDS_PER_UNIT.get(_bare(found["time"]))), remaining
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

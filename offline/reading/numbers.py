@@ -1,0 +1,95 @@
+"""Numbers, as machines and as people write them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...models.arrays import FLOAT32_MAX, Bools, Floats, Ints
+from .sheet import Column, distinct, is_number, matches
+
+NO_VALUE = r"(?i)|na|n/a|nan|null|none|-|\?"
+"""Words for a missing value, in a column that does not hold words."""
+
+# By decimal mark. Thousands are set off by the other mark, a space or an apostrophe.
+_NUMBER = {
+    mark: rf"(?i)[+-]?(inf|infinity|(\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?(e[+-]?\d+)?"
+    rf"|[{mark}]\d+(e[+-]?\d+)?)"
+    for mark, other in (".,", ",.")
+}
+_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_TYPOGRAPHY = {r"\p{Zs}": " ", "−": "-", "\u2019": "'", r"^ *([+-]?) ?\p{Sc} ?| ?\p{Sc} *$": r"\1"}
+
+
+def numbers(column: Column, way_out: str, *, required: bool = False) -> Floats:
+    """The column as float64, NaN where a cell is empty. `way_out` is the user's other choice."""
+    values, strays = try_numbers(column)
+    way_out = f"Fix the cell, or {way_out}."
+    column.refuse(strays | np.isnan(values) if required else strays, f"is not a number. {way_out}")
+    column.refuse(np.abs(values) > FLOAT32_MAX, f"is too large a number. {way_out}")
+    return values
+
+
+def try_numbers(column: Column) -> tuple[Floats, Bools]:
+    """The values, NaN where there is none, and which cells hold something other than a number."""
+    cells = column.cells if is_number(column.cells) else column.text()
+    if is_number(cells) or "," not in column.sheet.decimal_marks:
+        try:
+            return np.asarray(cells.cast(pa.float64(), safe=False)), np.zeros(len(cells), bool)
+        except pa.ArrowInvalid:
+            pass
+    written, places = distinct(cells)
+    text = _plain(written)
+    mark = _decimal_mark(column, text, places)
+    readable = matches(text, _NUMBER[mark])
+    digits = pc.replace_substring_regex(text, "[, ']" if mark == "." else "[. ']", "")
+    values = pc.if_else(readable, pc.replace_substring(digits, ",", "."), None).cast(pa.float64())
+    strays = ~readable & ~matches(text.fill_null(""), NO_VALUE)
+    return np.asarray(values)[places], strays[places]
+
+
+def amounts(column: Column) -> Floats:
+    """The amounts, which no row may lack."""
+    values = numbers(column, "name another column with --amount", required=True)
+    if not is_number(column.cells):
+        signs = pc.extract_regex(column.text(), r"(?P<sign>\p{Sc})").flatten()[0]
+        if signs.null_count < len(signs):
+            other = pc.not_equal(signs, signs.drop_null()[0]).fill_null(False)
+            column.refuse(np.asarray(other), "is in another currency than those above. Convert them to one.")
+    return values
+
+
+def decimal_marks(sample: pa.Table) -> frozenset[str]:
+    """The decimal marks that some cell of a table of text shows beyond doubt."""
+    text = _plain(
+        pa.chunked_array([chunk for cells in sample.columns for chunk in cells.chunks], pa.string()).unique()
+    )
+    return frozenset(mark for mark, shown in _shown_marks(text).items() if shown.any())
+
+
+def _plain(text: pa.Array) -> pa.Array:
+    """Without currency signs and typographers' characters."""
+    for pattern, replacement in _TYPOGRAPHY.items():
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return pc.utf8_trim_whitespace(text)
+
+
+def _shown_marks(text: pa.Array) -> dict[str, Bools]:
+    point, comma = matches(text, _NUMBER["."]), matches(text, _NUMBER[","])
+    return {".": point & ~comma, ",": comma & ~point}
+
+
+def _decimal_mark(column: Column, text: pa.Array, places: Ints) -> str:
+    """The mark that the column shows, or else the one that the rest of its file does."""
+    votes = {mark: int(shown[places].sum()) for mark, shown in _shown_marks(text).items()}
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    marks = column.sheet.decimal_marks
+    if len(marks) == 1:
+        return min(marks)
+    doubtful = matches(text, _EITHER_WAY) & (bool(marks) | matches(text, ".*,.*"))
+    column.refuse(
+        doubtful[places],
+        "may have thousands or decimals, and the file does not show which. "
+        "Export numbers without thousands separators, in a file separated by commas.",
+    )
+    return "."

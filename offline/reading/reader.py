@@ -1,0 +1,151 @@
+"""From files to a `History`."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...errors import InputError
+from ...models.arrays import Ints, Texts
+from ...models.features import Features, Schema
+from ...models.roles import Roles
+from ...stream.transactions import Transactions
+from ..history import History
+from . import card_numbers, naming, texts
+from .files import load
+from .kinds import infer_schema
+from .numbers import amounts, numbers
+from .sheet import Column, Sheet, fold, listed
+from .times import times
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T", bound=np.generic)
+
+
+def read_history(paths: Sequence[Path], roles: Roles = Roles(), schema: Schema | None = None) -> History:  # noqa: B008
+    """The transactions of CSV, Parquet or JSON Lines files, in time order.
+
+    Roles that `roles` leaves open are recognised from the columns' names. With a trained bundle's
+    `schema`, the features are exactly those; without one, every column that has no role is a feature.
+    Whatever cannot be read beyond doubt raises an `InputError`.
+    """
+    if not paths:
+        raise InputError("No history was given. Name one or more CSV, Parquet or JSON Lines files.")
+    sheets = [load(Path(path), partial(naming.has_role, roles=roles)) for path in paths]
+    roles, features = naming.resolve(sheets, roles, schema)
+    _require_in_each(sheets, [roles.time, roles.amount, roles.card, roles.merchant])
+    if schema is None:
+        _require_in_each(sheets, [roles.id, roles.currency, roles.label, *features])
+        schema = infer_schema(sheets, features, roles.categorical)
+        roles = replace(
+            roles, ignore=roles.ignore + tuple(name for name in features if name not in schema.names)
+        )
+        way_out = "name the column in --categorical or --ignore"
+    else:
+        _warn_of_absent(sheets, features, schema)
+        way_out = "empty it: the model takes this column as numbers"
+
+    event_times = _read(
+        sheets, roles.time, partial(times, unit=roles.time_unit, flag="--time", required=True)
+    )
+    order = np.argsort(event_times, kind="stable")
+    event_times = event_times[order].astype(np.int64)
+
+    def read(name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:
+        return _read(sheets, name, convert)[order]
+
+    def matrix(names: Sequence[str], convert: Callable[[Column], NDArray[_T]], dtype: type) -> NDArray[_T]:
+        usable = set(map(fold, features))
+        values: NDArray[_T] = np.empty((len(order), len(names)), dtype)
+        for at, name in enumerate(names):
+            values[:, at] = read(name if fold(name) in usable else None, convert)
+        return values
+
+    transactions = Transactions(
+        ids=_fill_ids(_stated_ids(sheets, roles.id)[order], event_times),
+        times=event_times,
+        amounts=read(roles.amount, amounts),
+        currencies=read(roles.currency, partial(texts.categories, spell=str.upper)),
+        cards=read(roles.card, texts.cards),
+        merchants=read(roles.merchant, texts.ids),
+        features=Features(
+            schema,
+            matrix(schema.numeric, partial(numbers, way_out=way_out), np.float32),
+            matrix(schema.categorical, texts.categories, object),
+        ),
+    )
+    labels = read(roles.label, texts.labels)
+    fraud_types = read(roles.fraud_type, texts.categories)
+    fraud_types[labels == 0] = None  # files write 0 or "none" there, which is no type of fraud
+    return History(
+        transactions=transactions,
+        labels=labels,
+        label_times=read(roles.label_time, partial(times, unit=roles.time_unit, flag="--label-time")),
+        fraud_types=fraud_types,
+        places=order,
+        roles=roles,
+    )
+
+
+def _read(sheets: Sequence[Sheet], name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:
+    """One column of all the files, in their order."""
+    return np.concatenate([convert(sheet[name]) for sheet in sheets])
+
+
+def _require_in_each(sheets: Sequence[Sheet], names: Sequence[str | None]) -> None:
+    # A message leaves out what it has no value for, so JSON Lines may lack any column.
+    for sheet in sheets:
+        if sheet.format != "jsonl" and (absent := [name for name in names if name and name not in sheet]):
+            other = next(other for other in sheets if absent[0] in other)
+            raise InputError(
+                f"{sheet.path} lacks {listed(absent)}, unlike {other.path}. "
+                "Give files with the same columns, or leave those out with --ignore."
+            )
+
+
+def _warn_of_absent(sheets: Sequence[Sheet], features: Sequence[str], schema: Schema) -> None:
+    everywhere = {fold(name) for name in features if all(name in sheet for sheet in sheets)}
+    if absent := [name for name in schema.names if fold(name) not in everywhere]:
+        log.warning("The model's features %s are absent, and count as missing.", listed(absent))
+
+
+def _stated_ids(sheets: Sequence[Sheet], name: str | None) -> Texts:
+    """The files' own ids; None throughout a file that has no such column."""
+
+    def complete(column: Column) -> Texts:
+        ids = texts.ids(column)
+        if name and name in column.sheet:
+            column.refuse(pd.isna(ids), "is no id. Fill it in, or name another column with --id.")
+        return ids
+
+    ids = _read(sheets, name, complete)
+    repeated = pd.Index(ids, dtype=object).duplicated() & pd.notna(ids)
+    if repeated.any():
+        value = ids[repeated.argmax()]
+        first, second = (_place(sheets, name, int(row)) for row in np.flatnonzero(ids == value)[:2])
+        raise InputError(
+            f'{second}: "{card_numbers.hide(value)}" is already the id at {first}. '
+            "Remove the repeated rows, or name another column with --id."
+        )
+    return ids
+
+
+def _place(sheets: Sequence[Sheet], name: str | None, row: int) -> str:
+    first, *rest = sheets
+    return first[name].place(row) if row < len(first) else _place(rest, name, row - len(first))
+
+
+def _fill_ids(ids: Texts, sorted_times: Ints) -> Texts:
+    """Name each row that has no id by its time and its rank within that time."""
+    rows = np.flatnonzero(pd.isna(ids))
+    moments = sorted_times[rows]
+    ranks = np.arange(len(rows)) - np.searchsorted(moments, moments)
+    ids[rows] = [f"{moment}-{rank}" for moment, rank in zip(moments.tolist(), ranks.tolist(), strict=True)]
+    return ids

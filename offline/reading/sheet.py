@@ -1,0 +1,117 @@
+"""A file's cells before they mean anything, and the way back from a cell to its line."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import InputError
+from ...models.arrays import Bools, Ints
+from . import card_numbers
+
+
+def fold(name: str) -> str:
+    """A column's name as it is compared: case and stray spaces do not count."""
+    return " ".join(name.split()).casefold()
+
+
+def listed(names: Iterable[str], most: int = 40) -> str:
+    """Column names for a message. They are cells where a file has no header, hence the hiding."""
+    quoted = [f'"{name[:60]}"' for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return card_numbers.hide(", ".join(quoted[:most])) + rest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet:
+    """One file as a table."""
+
+    path: Path
+    format: Literal["csv", "jsonl", "parquet"]
+    table: pa.Table
+    locate: Callable[[int], str]  # from a row of the table to its place in the file: "line 812"
+    quoted: frozenset[str] = frozenset()  # columns that the file itself declares to be text
+    declared: frozenset[str] = frozenset()  # columns that came out of a `features` object
+    decimal_marks: frozenset[str] = frozenset(".")  # those that the file may be using
+
+    def __post_init__(self) -> None:
+        if not len(self):
+            raise InputError(f"{self.path} has no transactions in it. Export it again, with its rows.")
+        if twice := [name for at, name in enumerate(self.names) if self._places[fold(name)] != at]:
+            raise InputError(f"{self.path} has more than one column named {listed(twice)}. Rename one.")
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._places
+
+    def __getitem__(self, name: str | None) -> "Column":
+        """The column of that name; an empty one where the file has none."""
+        if name is None or name not in self:
+            return Column(self, name or "", pa.nulls(len(self), pa.string()))
+        at = self._places[fold(name)]
+        cells = self.table.column(at).combine_chunks()
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        return Column(self, self.names[at], cells)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name.strip() or f"Unnamed: {at}" for at, name in enumerate(self.table.column_names)]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {fold(name): at for at, name in enumerate(self.names)}
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of one file."""
+
+    sheet: Sheet
+    name: str
+    cells: pa.Array
+
+    def text(self) -> pa.Array:
+        """The cells as text; null where they are empty."""
+        try:
+            text = self.cells.cast(pa.string())
+        except pa.ArrowException:
+            raise InputError(
+                f'{self.sheet.path}, column "{self.name}" holds {self.cells.type}, not text or numbers. '
+                "Export it as one of those, or leave it out."
+            ) from None
+        return pc.if_else(pc.equal(text, ""), None, text)
+
+    def refuse(self, bad: Bools, problem: str) -> None:
+        """Stop at the first bad cell, if there is one. `problem` goes on from the cell's value."""
+        if bad.any():
+            row = int(bad.argmax())
+            value = self.cells.slice(row, 1).cast(pa.string())[0].as_py()
+            shown = f'"{card_numbers.hide(value)[:60]}"' if value else "an empty cell"
+            raise InputError(f"{self.place(row)}: {shown} {problem}")
+
+    def place(self, row: int) -> str:
+        return f'{self.sheet.path}, {self.sheet.locate(row)}, column "{self.name}"'
+
+
+def matches(text: pa.Array, pattern: str) -> Bools:
+    """Which cells match the whole pattern; empty ones do not."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def distinct(cells: pa.Array) -> tuple[pa.Array, Ints]:
+    """The distinct values, null included, and each cell's place among them."""
+    encoded = pc.dictionary_encode(cells, null_encoding="encode")
+    return encoded.dictionary, np.asarray(encoded.indices, dtype=np.int64)
+
+
+def is_number(cells: pa.Array) -> bool:
+    """Whether the file stores these cells as numbers."""
+    return bool(pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type))

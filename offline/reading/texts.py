@@ -1,0 +1,76 @@
+"""Columns whose values are names: categories, ids, cards and labels."""
+
+import logging
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import InputError
+from ...models.arrays import Floats, Texts
+from ...models.features import category
+from . import card_numbers
+from .sheet import Column, distinct, matches
+
+log = logging.getLogger(__name__)
+
+_LABELS = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), 0.0),
+    **dict.fromkeys(("", "na", "n/a"), np.nan),
+}
+
+
+def categories(column: Column, spell: Callable[[str], str] = str) -> Texts:
+    """Each cell as `category` spells it. Equal cells share one string."""
+    cells = column.cells.cast(pa.float64()) if pa.types.is_floating(column.cells.type) else column.text()
+    if pa.types.is_decimal(column.cells.type) or "," in column.sheet.decimal_marks:
+        cells = pc.replace_substring_regex(cells, r"^(-?\d+)[.,]0+$", r"\1")
+    values, places = distinct(cells)
+    names = (category(value) if value == value else None for value in values.to_pylist())  # NaN is missing
+    return np.array([name and spell(name) for name in names], dtype=object)[places]
+
+
+def ids(column: Column) -> Texts:
+    """Ids as written, unless the file has lost their last digits."""
+    if pa.types.is_floating(column.cells.type):
+        rounded = np.abs(np.asarray(column.cells)) >= 2 ** (53 if column.cells.type == pa.float64() else 24)
+    else:
+        rounded = matches(column.text(), r"\d([.,]\d+)?[eE]\+\d\d|\d[.,]\d+[eE]\d\d")
+    if rounded.any():
+        # Without the value, which may be most of a card number.
+        raise InputError(
+            f"{column.place(int(rounded.argmax()))}: the id was stored as a rounded number, "
+            "and its last digits are lost. Export the column as text."
+        )
+    return categories(column)
+
+
+def cards(column: Column) -> Texts:
+    """Card ids, with a token in place of each card number."""
+    values = ids(column)
+    tokens = {number: card_numbers.token(number) for number in card_numbers.among(set(values) - {None})}
+    if not tokens:
+        return values
+    log.warning(
+        '%s, column "%s" holds what look like card numbers, so a hash of each is used as its card_id. '
+        "Such a hash can be reversed by trial: export your vault's tokens instead.",
+        column.sheet.path,
+        column.name,
+    )
+    return np.array([tokens.get(value, value) for value in values], dtype=object)
+
+
+def labels(column: Column) -> Floats:
+    """1 for fraud, 0 for genuine, NaN where it is not known yet."""
+    values, places = distinct(column.text())
+    words = (re.sub(r"[.,]0+$|^nan$", "", (value or "").strip().lower()) for value in values.to_pylist())
+    known = np.array([_LABELS.get(word, -1.0) for word in words])[places]
+    column.refuse(
+        known < 0,
+        "is not a label. Write 1/0, true/false or yes/no, or nothing where it is not known yet; "
+        "or name another column with --label.",
+    )
+    return known

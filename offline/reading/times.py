@@ -1,0 +1,103 @@
+"""Event time, from a file's columns and from the command line."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import InputError
+from ...models.arrays import Floats
+from ...models.roles import Roles
+from ...stream import clock
+from .dates import dates, milliseconds
+from .numbers import NO_VALUE, try_numbers
+from .sheet import Column, Sheet, is_number, matches
+
+_UNITS = {"s": clock.SECOND, "m": clock.MINUTE, "h": clock.HOUR, "d": clock.DAY, "w": 7 * clock.DAY}
+_PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?"
+_SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2049
+_EXAMPLE = "2026-03-01T12:00:00Z"
+
+
+def times(column: Column, unit: float | None, flag: str, *, required: bool = False) -> Floats:
+    """Whole milliseconds since 1970; NaN where a cell is empty."""
+    way_out = f"Write it as in {_EXAMPLE}, or name another column with {flag}."
+    if pa.types.is_timestamp(column.cells.type):
+        values = milliseconds(column.cells)
+    elif is_number(column.cells):
+        values = _from_numbers(column, unit)
+    else:
+        values = _from_text(column, unit)
+        unread = np.isnan(values) & column.cells.is_valid().to_numpy(zero_copy_only=False)
+        if unread.any():
+            column.refuse(
+                unread & ~matches(column.text().fill_null(""), NO_VALUE), f"is not a date. {way_out}"
+            )
+    if required:
+        column.refuse(np.isnan(values), f"is not a date. {way_out}")
+    outside = (values < clock.EARLIEST) | (values > clock.LATEST)
+    column.refuse(outside, f"is not within the years 1970 to 9999. {way_out}")
+    return values
+
+
+def parse_bound(text: str, roles: Roles) -> int:
+    """`--from` or `--until` as event time: a date, or a number in the time column's own units.
+
+    >>> parse_bound("1970-01-02", Roles()), parse_bound("24", Roles(time_unit=3600))
+    (86400000, 86400000)
+    """
+    table = pa.table({"bound": [text.strip()]})
+    sheet = Sheet(path=Path(), format="csv", table=table, locate=str, decimal_marks=frozenset())
+    try:
+        return int(times(sheet["bound"], roles.time_unit, "", required=True)[0])
+    except InputError:
+        raise InputError(
+            f'"{text}" is not a time from 1970 on. Give a date, as in 2026-03-01 or {_EXAMPLE}, '
+            "or a number in the time column's own units."
+        ) from None
+
+
+def parse_duration(text: str) -> int:
+    """A length of time in milliseconds.
+
+    >>> parse_duration("7d"), parse_duration("1.5h"), parse_duration("0")
+    (604800000, 5400000, 0)
+    """
+    if text.strip() == "0":
+        return 0
+    if found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip()):
+        return round(float(found[1]) * _UNITS[found[2]])
+    raise InputError(f'"{text}" is not a length of time. Give a number and s, m, h, d or w, as in 7d or 36h.')
+
+
+def _from_text(column: Column, unit: float | None) -> Floats:
+    """Dates or numbers; both only in JSON Lines, where each message chooses for itself."""
+    text = column.text()
+    numeric = matches(text, r"[+-]?[\d ,']*\.?[\d,]*([eE][+-]?\d+)?")
+    if not numeric.any():
+        return dates(column)
+    if numeric.sum() == len(text) - text.null_count:
+        return _from_numbers(column, unit)
+    written, counted = dates(column), _from_numbers(column, unit)
+    if column.sheet.format == "jsonl" or np.isnan(written).all():
+        return np.where(numeric, counted, written)
+    return written
+
+
+def _from_numbers(column: Column, unit: float | None) -> Floats:
+    values = try_numbers(column)[0].clip(-1e18, 1e18)
+    if unit is not None:
+        return np.floor(values * unit * clock.SECOND + 5e-4)
+    stated = ~np.isnan(values)
+    if _are_dates_in_disguise(column.name, values[stated]):
+        column.refuse(stated, f"looks like a date, not like seconds. Write it as in {_EXAMPLE}.")
+    return clock.from_unix(values)
+
+
+def _are_dates_in_disguise(name: str, values: Floats) -> bool:
+    """Whether the numbers are like 20260301, or a spreadsheet's count of days."""
+    first, last = _SPREADSHEET_DAYS
+    if ((first <= values) & (values < last)).all() and ("date" in name.lower() or (values % 1).any()):
+        return True
+    return bool(matches(pa.array(values.astype(np.int64)).cast(pa.string()), _PACKED_DATE).all())
