@@ -1,0 +1,1 @@
+"""Measures of detection, uncertainty and calibration, as functions of arrays."""

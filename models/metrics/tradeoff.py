@@ -1,0 +1,49 @@
+"""What reviews cost, against the errors that are left to automatic decisions."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ..arrays import Bools, Floats
+from .counting import predicts_fraud, ratio
+
+
+@dataclass(frozen=True)
+class Portion:
+    """Some payments out of a whole, by count and by amount."""
+
+    count: int
+    share: float | None
+    amount: float
+    amount_share: float | None
+
+    @classmethod
+    def of(cls, part: Bools, whole: Bools | slice, spending: Floats) -> Self:
+        count, amount = int(part.sum()), float(spending[part].sum())
+        return cls(count, ratio(count, len(spending[whole])), amount, ratio(amount, spending[whole].sum()))
+
+
+@dataclass(frozen=True)
+class Routing:
+    """What came of one way of routing. A reviewed payment is neither missed nor falsely declined."""
+
+    reviewed: Portion  # of all payments
+    missed_fraud: Portion  # approved automatically, of all fraud
+    false_declines: Portion  # declined automatically, of all genuine payments
+
+    @classmethod
+    def count(cls, is_fraud: Bools, amounts: Floats, *, reviewed: Bools, declined: Bools) -> Self:
+        # A refund is not spending, and must not cancel a loss.
+        spending = amounts.clip(min=0)
+        return cls(
+            reviewed=Portion.of(reviewed, slice(None), spending),
+            missed_fraud=Portion.of(is_fraud & ~declined & ~reviewed, is_fraud, spending),
+            false_declines=Portion.of(~is_fraud & declined & ~reviewed, ~is_fraud, spending),
+        )
+
+
+def trade_off(
+    is_fraud: Bools, amounts: Floats, probability: Floats, entropy: Floats, thresholds: list[float]
+) -> dict[float, Routing]:
+    """For each threshold: review what has more entropy, and decide the rest by the likelier class."""
+    declined = predicts_fraud(probability)
+    return {t: Routing.count(is_fraud, amounts, reviewed=entropy > t, declined=declined) for t in thresholds}

@@ -1,0 +1,141 @@
+"""Everything that `dubio evaluate` measures, from what a model said and what was true."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+from ..models.arrays import Bools, Floats, Ints, Texts
+from ..models.metrics.bootstrap import Interval, bootstrap
+from ..models.metrics.calibration import Bin, Calibration
+from ..models.metrics.cards import card_numbers, daily_card_precision
+from ..models.metrics.counting import Measures, ratio
+from ..models.metrics.detection import Ranking
+from ..models.metrics.tradeoff import Routing, trade_off
+from ..models.metrics.uncertainty import SWEEP
+from ..models.uncertainty import entropy
+from ..stream.clock import DAY
+from .assessment import Assessment
+
+# Where fraud is rare, much of it has little entropy. At one bit, nothing is reviewed.
+TRADE_OFF_THRESHOLDS = (0.02, 0.05, *SWEEP, 1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcomes:
+    """Labelled transactions with their decisions. Every array is (rows,)."""
+
+    is_fraud: Bools
+    amounts: Floats
+    times: Ints
+    cards: Texts
+    # Of the model as it runs.
+    probability: Floats
+    entropy: Floats
+    mutual_information: Floats
+    reviewed: Bools  # the route is review
+    declined: Bools  # the action is decline
+    reasons: Texts
+    methods: Mapping[str, Floats]  # the fraud probability by each method to compare, in display order
+
+
+@dataclass(frozen=True)
+class Reason:
+    """The decisions that gave one reason."""
+
+    rows: int
+    share: float
+    frauds: int
+    reviewed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """The measures of a model as it runs, and of the methods that it is compared with."""
+
+    rows: int
+    frauds: int
+    threshold: float
+    top_cards: int
+    measures: Measures
+    intervals: Mapping[str, Interval | None]  # for each of `measures`
+    model: Assessment
+    methods: Mapping[str, Assessment]
+    error_auc: Measures  # how well each kind of uncertainty ranks wrong predictions above right ones
+    bands: list[Bin]
+    reasons: Mapping[str, Reason]  # the commonest first
+    routing: Routing  # as decided, whatever the policy
+    trade_off: Mapping[float, Routing]  # by entropy alone
+
+    def summary(self) -> dict[str, Any]:
+        """All figures as strict JSON; docs/evaluation.md lists the keys."""
+        return {
+            "rows": self.rows,
+            "frauds": self.frauds,
+            "threshold": self.threshold,
+            "top_cards": self.top_cards,
+            **self.measures,
+            **self.model.summary(),
+            "intervals": {name: span and list(span) for name, span in self.intervals.items()},
+            "error_auc": dict(self.error_auc),
+            "bands": [asdict(band) for band in self.bands],
+            "reasons": {name: asdict(reason) for name, reason in self.reasons.items()},
+            "methods": {name: method.summary() for name, method in self.methods.items()},
+            "routing": asdict(self.routing),
+            "trade_off": [{"threshold": t, **asdict(routing)} for t, routing in self.trade_off.items()],
+        }
+
+
+def evaluate(
+    outcomes: Outcomes, *, threshold: float = 0.4, top_cards: int = 100, seed: int = 0
+) -> Evaluation:
+    """Measure `outcomes`, calling a prediction uncertain above `threshold` bits."""
+    if not 0 <= threshold <= 1:
+        raise InputError(f"The entropy threshold is {threshold}. Give one from 0 to 1 bits.")
+    if top_cards < 1:
+        raise InputError(f"Card precision is asked for the top {top_cards} cards. Give at least 1.")
+    is_fraud, amounts, reviewed = outcomes.is_fraud, outcomes.amounts, outcomes.reviewed
+    model = Assessment(is_fraud, outcomes.probability, outcomes.entropy, threshold)
+    cards = card_numbers(outcomes.cards)
+    daily = daily_card_precision(is_fraud, model.probability, outcomes.times // DAY, cards, top=top_cards)
+
+    def by_row(weights: Floats) -> Measures:
+        return model.measures(weights) | {"review_rate": ratio(weights[reviewed].sum(), weights.sum())}
+
+    def by_day(weights: Floats) -> Measures:
+        return {"card_precision": ratio((weights * daily).sum(), weights.sum())}
+
+    signals = {"entropy": model.entropy, "mutual_information": outcomes.mutual_information}
+    thresholds = sorted({*TRADE_OFF_THRESHOLDS, threshold})
+    return Evaluation(
+        rows=len(is_fraud),
+        frauds=int(is_fraud.sum()),
+        threshold=threshold,
+        top_cards=top_cards,
+        measures=by_row(np.ones(len(is_fraud))) | by_day(np.ones(len(daily))),
+        intervals=bootstrap(by_row, cards, seed=seed) | bootstrap(by_day, np.arange(len(daily)), seed=seed),
+        model=model,
+        methods={name: Assessment(is_fraud, p, _bits(p), threshold) for name, p in outcomes.methods.items()},
+        error_auc={name: Ranking(model.wrong, signal).curve().roc_auc() for name, signal in signals.items()},
+        bands=Calibration.of_fraud(is_fraud, model.probability).bins(),
+        reasons=_reasons(outcomes),
+        routing=Routing.count(is_fraud, amounts, reviewed=reviewed, declined=outcomes.declined),
+        trade_off=trade_off(is_fraud, amounts, model.probability, model.entropy, thresholds),
+    )
+
+
+def _bits(probability: Floats) -> Floats:
+    return entropy(torch.from_numpy(probability.astype(np.float64))).numpy()
+
+
+def _reasons(outcomes: Outcomes) -> dict[str, Reason]:
+    def tally(rows: Bools) -> Reason:
+        frauds, reviewed = outcomes.is_fraud[rows].sum(), outcomes.reviewed[rows].sum()
+        return Reason(int(rows.sum()), float(rows.mean()), int(frauds), int(reviewed))
+
+    commonest = Counter(outcomes.reasons.tolist()).most_common()
+    return {name: tally(outcomes.reasons == name) for name, _ in commonest}
