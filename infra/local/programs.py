@@ -26,7 +26,10 @@ _log = logging.getLogger("dubio.local")
 
 def require(program: str) -> None:
     if shutil.which(program) is None:
-        raise ServiceError(f"`{program}` is not on PATH. {_how_to_install(program)}")
+        apt, brew = _PACKAGES[program]
+        raise ServiceError(
+            f"`{program}` is not on PATH. Install it with `apt-get install {apt}` or `brew install {brew}`."
+        )
 
 
 def kafka_class_path() -> str:
@@ -55,7 +58,7 @@ def _require_java() -> None:
         found = f"is {version[1]}" if version else "does not run"
         raise ServiceError(
             f"Kafka needs Java {OLDEST_JAVA} or later, and the `java` on PATH {found}. "
-            + _how_to_install("java")
+            "Install a newer OpenJDK, and put it first on PATH."
         )
 
 
@@ -76,8 +79,3 @@ def _fetch(jars: Path) -> None:
         if maven.returncode:
             raise ServiceError(f"Maven could not fetch Kafka {KAFKA_VERSION}:\n{maven.stdout.strip()}")
         Path(scratch, "lib").rename(jars)
-
-
-def _how_to_install(program: str) -> str:
-    apt, brew = _PACKAGES[program]
-    return f"Install it with `apt-get install {apt}` or `brew install {brew}`."
