@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(or $(shell command -v uv),$(BIN)/uv)
+
+# Homebrew keeps its Java off the PATH.
+export PATH := $(addsuffix :,$(firstword $(wildcard /opt/homebrew/opt/openjdk/bin /usr/local/opt/openjdk/bin)))$(PATH)
+
+.PHONY: demo test lint server-programs constraints
+
+demo: .venv/installed
+	$(BIN)/dubio demo
+
+test: lint server-programs
+	$(BIN)/pytest
+
+# mypy names a package after its folder, so it reaches the checkout through a link called dubio.
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/dubio" && \
+		MYPYPATH="$$links" $(BIN)/mypy --strict --package dubio --exclude '/dubio/(benchmarks|build|dist|tests)/'
+
+server-programs:
+	@sh .ci/install-server-programs
+
+# Keeps the pins that still fit pyproject.toml. Delete constraints.txt first to renew them all.
+constraints: | $(BIN)/python $(UV)
+	$(UV) pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python $(UV)
+	@echo "Installing Dubio and its Python packages into .venv"
+	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python $(UV)
+	@echo "Installing Dubio, its Python packages and the development tools into .venv"
+	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --editable '.[dev]'
+	@touch $@ .venv/installed
+
+$(BIN)/uv: | $(BIN)/python
+	@echo "Installing uv into .venv"
+	$(BIN)/python -m ensurepip >/dev/null
+	$(BIN)/python -m pip install --quiet uv
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Dubio needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv --without-pip .venv

@@ -1,0 +1,71 @@
+import ast
+import doctest
+import importlib
+import shutil
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["errors", "models", "infra", "stream", "feedback", "offline", "demo", "cli"]
+"""Each may import from those before it."""
+
+
+def source_files():
+    nested = [path for layer in LAYERS for path in (ROOT / layer).rglob("[!.]*") if path.is_file()]
+    files = [*ROOT.glob("*.py"), ROOT / "py.typed", *nested]
+    return sorted(path.relative_to(ROOT) for path in files if "__pycache__" not in path.parts)
+
+
+def modules():
+    return [path for path in source_files() if path.suffix == ".py"]
+
+
+def imported_by(module):
+    """Every dotted name that a module imports, inside its functions too."""
+    package = ".".join(["dubio", *module.parent.parts])
+    for node in ast.walk(ast.parse((ROOT / module).read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            origin = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{origin}.{alias.name}" for alias in node.names)
+
+
+def test_wheel_holds_every_module_and_data_file(tmp_path):
+    # From a copy: what an earlier build left in the checkout would supply files that pyproject.toml forgets.
+    copy = tmp_path / "source"
+    for path in [*source_files(), *(path.name for path in ROOT.glob("[!.]*") if path.is_file())]:
+        (copy / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / path, copy / path)
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=copy, check=True)
+
+    (wheel,) = (copy / "dist").glob("*.whl")
+    with ZipFile(wheel) as archive:
+        held = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert held == {f"dubio/{path.as_posix()}" for path in source_files()}
+
+
+def test_a_folder_imports_only_from_those_above_it():
+    upward = [
+        f"{module} imports {name}"
+        for module in modules()
+        if (layer := module.parts[0].removesuffix(".py")) in LAYERS
+        for name in imported_by(module)
+        if name.startswith("dubio.") and name.split(".")[1] not in LAYERS[: LAYERS.index(layer) + 1]
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize(
+    "module", [path for path in modules() if b">>> " in (ROOT / path).read_bytes()], ids=str
+)
+def test_examples_in_docstrings_hold(module):
+    name = ".".join(["dubio", *module.with_suffix("").parts]).removesuffix(".__init__")
+    outcome = doctest.testmod(importlib.import_module(name), optionflags=doctest.ELLIPSIS)
+    assert outcome.attempted > 0
+    assert outcome.failed == 0
