@@ -40,6 +40,10 @@ class _Header:
 
 def read_delimited(path: Path, has_role: Callable[[str], bool]) -> Sheet:
     """Every cell as text, so that ids stay as written."""
+    with open_text(path) as file:
+        # Decoded once for the error alone: Arrow prints a traceback for a ragged row that is not UTF-8.
+        while file.read(1 << 20):
+            pass
     header = _find_header(path, has_role)
     try:
         table = _read_cells(path, header)

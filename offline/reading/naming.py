@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from ...errors import InputError
@@ -36,10 +37,11 @@ _NEVER_FEATURES = re.compile(
 _NO_SECOND = ("id", "time", "card", "label", "label_time", "fraud_type")
 
 
-def has_role(name: str, roles: Roles) -> bool:
-    """Whether a column of this name could have a role."""
-    given = {fold(getattr(roles, role) or "") for role in _NAMES} - {""}
-    return fold(name) in given or any(_bare(name) in map(_bare, names) for names in _NAMES.values())
+def role_names(roles: Roles) -> Callable[[str], bool]:
+    """A test of whether a column of some name could have a role."""
+    given = [name for role in _NAMES if (name := getattr(roles, role))]
+    known = set(map(_bare, chain(given, *_NAMES.values()))) - {""}
+    return lambda name: _bare(name) in known
 
 
 def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tuple[Roles, list[str]]:
@@ -69,10 +71,10 @@ def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tup
     features += present([name for sheet in sheets for name in sheet.declared])
     ignored = present(roles.ignore)
     spoken_for = {*found.values(), *features, *ignored}
-    free = [name for name in columns.values() if name not in spoken_for]
+    free = {name: _bare(name) for name in columns.values() if name not in spoken_for}
 
     for role, known in _NAMES.items():
-        named = [name for usual in known for name in free if _bare(name) == _bare(usual)]
+        named = [name for usual in map(_bare, known) for name, bare in free.items() if bare == usual]
         if role not in found and named:
             found[role] = named.pop(0)
         if role not in found and (
@@ -87,7 +89,7 @@ def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tup
                 log.warning(
                     'Left out %s, for "%s" is the %s.', listed(named), found[role], role.replace("_", " ")
                 )
-    ignored += [name for name in free if _NEVER_FEATURES.fullmatch(_bare(name))]
+    ignored += [name for name, bare in free.items() if _NEVER_FEATURES.fullmatch(bare)]
 
     rest = [name for name in columns.values() if name not in found.values()]
     wanted = set(present(schema.names)) if schema else set(rest)

@@ -38,7 +38,7 @@ def read_history(paths: Sequence[Path], roles: Roles = Roles(), schema: Schema |
     """
     if not paths:
         raise InputError("No history was given. Name one or more CSV, Parquet or JSON Lines files.")
-    sheets = [load(Path(path), partial(naming.has_role, roles=roles)) for path in paths]
+    sheets = [load(Path(path), naming.role_names(roles)) for path in paths]
     roles, features = naming.resolve(sheets, roles, schema)
     _require_in_each(sheets, [roles.time, roles.amount, roles.card, roles.merchant])
     if schema is None:
@@ -52,11 +52,9 @@ def read_history(paths: Sequence[Path], roles: Roles = Roles(), schema: Schema |
         _warn_of_absent(sheets, features, schema)
         way_out = "empty it: the model takes this column as numbers"
 
-    event_times = _read(
-        sheets, roles.time, partial(times, unit=roles.time_unit, flag="--time", required=True)
-    )
-    order = np.argsort(event_times, kind="stable")
-    event_times = event_times[order].astype(np.int64)
+    moments = _read(sheets, roles.time, partial(times, unit=roles.time_unit, flag="--time", required=True))
+    order = np.argsort(moments, kind="stable")
+    event_times = moments[order].astype(np.int64)
 
     def read(name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:
         return _read(sheets, name, convert)[order]

@@ -25,16 +25,32 @@ _LABELS = {
 
 def categories(column: Column, spell: Callable[[str], str] = str) -> Texts:
     """Each cell as `category` spells it. Equal cells share one string."""
-    cells = column.cells.cast(pa.float64()) if pa.types.is_floating(column.cells.type) else column.text()
-    if pa.types.is_decimal(column.cells.type) or "," in column.sheet.decimal_marks:
-        cells = pc.replace_substring_regex(cells, r"^(-?\d+)[.,]0+$", r"\1")
-    values, places = distinct(cells)
-    names = (category(value) if value == value else None for value in values.to_pylist())  # NaN is missing
+    values, places = distinct(_comparable(column))
+    names = (category(value) for value in values.to_pylist())
     return np.array([name and spell(name) for name in names], dtype=object)[places]
+
+
+def _comparable(column: Column) -> pa.Array:
+    """The cells without the marks that their file's format leaves on whole numbers and truth values."""
+    if pa.types.is_floating(column.cells.type):
+        return pc.if_else(pc.is_nan(column.cells), None, column.cells)
+    text = column.text()
+    if pa.types.is_decimal(column.cells.type):
+        return pc.replace_substring_regex(text, r"\.0+$", "")
+    if column.sheet.format != "csv":
+        return text
+    if "," in column.sheet.decimal_marks:
+        text = pc.replace_substring_regex(text, r"^(-?\d+),0$", r"\1")
+    return pc.if_else(
+        pc.is_in(text, pa.array(["True", "TRUE", "False", "FALSE"])), pc.ascii_lower(text), text
+    )
 
 
 def ids(column: Column) -> Texts:
     """Ids as written, unless the file has lost their last digits."""
+    if pa.types.is_integer(column.cells.type):
+        values, places = distinct(column.cells)
+        return np.asarray(values.cast(pa.string()), dtype=object)[places]
     if pa.types.is_floating(column.cells.type):
         rounded = np.abs(np.asarray(column.cells)) >= 2 ** (53 if column.cells.type == pa.float64() else 24)
     else:

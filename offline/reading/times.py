@@ -88,7 +88,8 @@ def _from_text(column: Column, unit: float | None) -> Floats:
 def _from_numbers(column: Column, unit: float | None) -> Floats:
     values = try_numbers(column)[0].clip(-1e18, 1e18)
     if unit is not None:
-        return np.floor(values * unit * clock.SECOND + 5e-4)
+        scaled: Floats = np.floor(values * unit * clock.SECOND + 5e-4)
+        return scaled
     stated = ~np.isnan(values)
     if _are_dates_in_disguise(column.name, values[stated]):
         column.refuse(stated, f"looks like a date, not like seconds. Write it as in {_EXAMPLE}.")
