@@ -28,14 +28,17 @@ class Assessment:
         self.matrix = UncertaintyMatrix.count(self.wrong, self.entropy, threshold)
         self.sweep = sweep(self.wrong, self.entropy)
 
-    def measures(self, weights: Floats | None = None) -> Measures:
+    def measures(self) -> Measures:
+        return self.resampled(None) | {"ece": self.reliability.error()}
+
+    def resampled(self, weights: Floats | None) -> Measures:
+        """All measures but ECE, whose absolute gaps grow with noise: its interval would lie too high."""
         curve = self.ranking.curve(weights)
         return {
             "roc_auc": curve.roc_auc(),
             "average_precision": curve.average_precision(),
             **Confusion.count(self.is_fraud, self.predicted, weights).measures(),
             **{recall_key(rate): curve.recall_at(rate) for rate in FALSE_POSITIVE_RATES},
-            "ece": self.reliability.error(weights),
             **UncertaintyMatrix.count(self.wrong, self.entropy, self.threshold, weights).measures(),
         }
 

@@ -62,7 +62,7 @@ class Evaluation:
     threshold: float
     top_cards: int
     measures: Measures
-    intervals: Mapping[str, Interval | None]  # for each of `measures`
+    intervals: Mapping[str, Interval | None]  # for each of `measures` but ECE
     model: Assessment
     methods: Mapping[str, Assessment]
     error_auc: Measures  # how well each kind of uncertainty ranks wrong predictions above right ones
@@ -104,7 +104,7 @@ def evaluate(
     daily = daily_card_precision(is_fraud, model.probability, outcomes.times // DAY, cards, top=top_cards)
 
     def by_row(weights: Floats) -> Measures:
-        return model.measures(weights) | {"review_rate": ratio(weights[reviewed].sum(), weights.sum())}
+        return model.resampled(weights) | {"review_rate": ratio(weights[reviewed].sum(), weights.sum())}
 
     def by_day(weights: Floats) -> Measures:
         return {"card_precision": ratio((weights * daily).sum(), weights.sum())}
@@ -116,7 +116,7 @@ def evaluate(
         frauds=int(is_fraud.sum()),
         threshold=threshold,
         top_cards=top_cards,
-        measures=by_row(np.ones(len(is_fraud))) | by_day(np.ones(len(daily))),
+        measures=model.measures() | by_row(np.ones(len(is_fraud))) | by_day(np.ones(len(daily))),
         intervals=bootstrap(by_row, cards, seed=seed) | bootstrap(by_day, np.arange(len(daily)), seed=seed),
         model=model,
         methods={name: Assessment(is_fraud, p, _bits(p), threshold) for name, p in outcomes.methods.items()},

@@ -25,12 +25,11 @@ class Bin:
 
 
 class Calibration:
-    """Probabilities, binned once, beside whether each came true."""
+    """Binned probabilities beside whether each came true."""
 
     def __init__(self, came_true: Bools, probability: Floats, edges: tuple[float, ...]) -> None:
         self._came_true, self._probability, self._edges = came_true, probability, edges
         self._places = np.digitize(probability, edges[1:-1])
-        self._gaps = came_true - probability
 
     @classmethod
     def of_confidence(cls, is_fraud: Bools, probability: Floats) -> Self:
@@ -52,10 +51,10 @@ class Calibration:
             for i, (low, high) in enumerate(pairwise(self._edges))
         ]
 
-    def error(self, weights: Floats | None = None) -> float | None:
+    def error(self) -> float | None:
         """The expected calibration error: each bin's |observed − predicted|, weighted by its rows."""
-        weights = np.ones(len(self._gaps)) if weights is None else weights
-        return ratio(np.abs(np.bincount(self._places, weights * self._gaps)).sum(), weights.sum())
+        gaps = np.bincount(self._places, self._came_true - self._probability)
+        return ratio(np.abs(gaps).sum(), len(self._places))
 
 
 def confidence(probability: Floats) -> Floats:

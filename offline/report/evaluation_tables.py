@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...models.metrics.tradeoff import Routing
 from ..assessment import FALSE_POSITIVE_RATES, recall_key
 from ..evaluation import Evaluation
-from .formats import UNDEFINED, decimal, percent, whole
+from .formats import decimal, percent, whole
 from .table import Table
 
 _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
@@ -18,11 +18,11 @@ _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "f1": ("F1", decimal),
     **{recall_key(r): (f"Recall at {r * 100:g}% false positives", percent) for r in FALSE_POSITIVE_RATES},
     "card_precision": ("Card precision, top {top_cards}", percent),
-    "review_rate": ("Sent to review", percent),
+    "review_rate": ("Sent to review, for any reason", percent),
     "uacc": ("UAcc: unsure just when wrong", percent),
-    "usen": ("USen: errors that were unsure", percent),
-    "uspe": ("USpe: right answers that were sure", percent),
-    "upre": ("UPre: unsure answers that were wrong", percent),
+    "usen": ("USen: errors doubted", percent),
+    "uspe": ("USpe: right answers trusted", percent),
+    "upre": ("UPre: doubts that were errors", percent),
     "ece": ("Calibration error (ECE)", partial(decimal, places=4)),
 }
 _FIRST_OF_UNCERTAINTY = list(_MEASURES).index("review_rate")
@@ -46,8 +46,8 @@ class Reading(NamedTuple):
 
 def readings(evaluation: Evaluation) -> dict[str, Reading]:
     def read(key: str) -> Reading:
-        (name, spell), span = _MEASURES[key], evaluation.intervals[key]
-        interval = f"{spell(span.low)} to {spell(span.high)}" if span else UNDEFINED
+        (name, spell), span = _MEASURES[key], evaluation.intervals.get(key)
+        interval = f"{spell(span.low)} to {spell(span.high)}" if span else ""
         return Reading(name.format(top_cards=evaluation.top_cards), spell(evaluation.measures[key]), interval)
 
     return {key: read(key) for key in _MEASURES}
@@ -92,7 +92,7 @@ def trade_off(evaluation: Evaluation) -> Table:
         figures = (whole(figure) for portion in errors for figure in (portion.count, portion.amount))
         return name, whole(routing.reviewed.count), percent(routing.reviewed.share), *figures
 
-    rows = [row(f"{threshold:g} bits", routing) for threshold, routing in evaluation.trade_off.items()]
+    rows = [row(f"{t:g} bits" if t < 1 else "no review", each) for t, each in evaluation.trade_off.items()]
     return Table(
         "Reviews against errors",
         (

@@ -24,6 +24,7 @@ WIDTH = 10.5
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
+    "figure.constrained_layout.wspace": 0.05,
     "font.size": 9,
     "text.color": INK,
     "axes.titlesize": 9.5,

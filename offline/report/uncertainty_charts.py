@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from ...models.arrays import Floats
 from ...models.metrics.calibration import confidence
 from ..assessment import Assessment
-from .figures import BLUE, INK, RED, SERIES, chart, legend_above, panels, percent_ticks
+from .figures import BLUE, INK, RED, SERIES, chart, legend_above, panels, percent_ticks, say
 from .formats import decimal
 
 Methods = Mapping[str, Assessment]
@@ -25,9 +25,13 @@ def sweep(figure: Figure, methods: Methods, threshold: float) -> None:
         for (name, method), colour in zip(methods.items(), cycle(SERIES)):
             values = np.array([matrix.measures()[key] for matrix in method.sweep.values()], dtype=float)
             axes.plot(list(method.sweep), values, "o-", color=colour, label=name, linewidth=1.3, markersize=3)
+        axes.set_title(title)
+        if all(np.isnan(line.get_ydata()).all() for line in axes.lines):
+            say(axes, "Nothing to measure")
+            continue
         axes.axvline(threshold, color=INK, linestyle=":", linewidth=1)
         low, high = axes.get_ylim()
-        axes.set(title=title, xlabel="Threshold (bits)", xlim=(0, 1), ylim=(max(low, -0.01), min(high, 1.01)))
+        axes.set(xlabel="Threshold (bits)", xlim=(0, 1), ylim=(max(low, -0.01), min(high, 1.01)))
         axes.yaxis.set_major_formatter(percent_ticks())
     legend_above(figure)
 
@@ -40,10 +44,9 @@ def reliability(figure: Figure, methods: Methods) -> None:
         ]
         low, width, predicted, observed = np.array(filled).reshape(-1, 4).T
         middle, width = low + width / 2, width * 0.9
+        short = (predicted - observed).clip(min=0)
         axes.bar(middle, observed, width, color=BLUE, label="share right")
-        axes.bar(
-            middle, predicted - observed, width, observed, color=RED, alpha=0.5, label="gap to confidence"
-        )
+        axes.bar(middle, short, width, observed, color=RED, alpha=0.5, label="overconfidence")
         axes.plot([0.5, 1], [0.5, 1], color=INK, linestyle=":", linewidth=1)
         axes.text(0.51, 0.99, f"ECE {decimal(method.reliability.error(), 4)}", va="top")
         axes.set(xlim=(0.5, 1), ylim=(0, 1.02), xticks=[0.5, 0.75, 1])
