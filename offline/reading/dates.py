@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...models.arrays import Floats
-from .sheet import Column, distinct, matches
+from .sheet import Column, distinct, matches, try_cast
 
 DATE_OR_TIME = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
@@ -36,8 +36,8 @@ def dates(column: Column) -> Floats:
     """Milliseconds since 1970; NaN where a cell is empty or holds no date."""
     text = column.text()
     for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            return milliseconds(text.cast(pa.timestamp("us", zone)))
+        if (timestamps := try_cast(text, pa.timestamp("ns", zone))) is not None:
+            return milliseconds(timestamps)
 
     written, places = distinct(text)
     days = _DAYS + _order_of_day_and_month(column, written)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...models.arrays import FLOAT32_MAX, Bools, Floats, Ints
-from .sheet import Column, distinct, is_number, matches
+from .sheet import Column, distinct, is_number, matches, try_cast
 
 NO_VALUE = r"(?i)|na|n/a|nan|null|none|-|\?"
 """Words for a missing value, in a column that does not hold words."""
@@ -32,11 +32,9 @@ def numbers(column: Column, way_out: str, *, required: bool = False) -> Floats:
 def try_numbers(column: Column) -> tuple[Floats, Bools]:
     """The values, NaN where there is none, and which cells hold something other than a number."""
     cells = column.cells if is_number(column.cells) else column.text()
-    if is_number(cells) or "," not in column.sheet.decimal_marks:
-        try:
-            return np.asarray(cells.cast(pa.float64(), safe=False)), np.zeros(len(cells), bool)
-        except pa.ArrowInvalid:
-            pass
+    points_are_decimal = is_number(cells) or "," not in column.sheet.decimal_marks
+    if points_are_decimal and (values := try_cast(cells, pa.float64())) is not None:
+        return np.asarray(values), np.zeros(len(cells), bool)
     written, places = distinct(cells)
     text = _plain(written)
     mark = _decimal_mark(column, text, places)

@@ -112,6 +112,16 @@ def distinct(cells: pa.Array) -> tuple[pa.Array, Ints]:
     return encoded.dictionary, np.asarray(encoded.indices, dtype=np.int64)
 
 
+def try_cast(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
+    """The cells as another type, or None if any of them is not of it."""
+    try:
+        # The first few alone, since Arrow is slow to fail: it words an error for every bad cell.
+        cells[:100].cast(to, safe=False)
+        return cells.cast(to, safe=False)
+    except pa.ArrowInvalid:
+        return None
+
+
 def is_number(cells: pa.Array) -> bool:
     """Whether the file stores these cells as numbers."""
     return bool(pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type))

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...models.arrays import Floats, Texts
 from ...models.features import category
 from . import card_numbers
-from .sheet import Column, distinct, matches
+from .sheet import Column, distinct, is_number, matches
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +48,10 @@ def _comparable(column: Column) -> pa.Array:
 
 def ids(column: Column) -> Texts:
     """Ids as written, unless the file has lost their last digits."""
-    if pa.types.is_integer(column.cells.type):
-        values, places = distinct(column.cells)
-        return np.asarray(values.cast(pa.string()), dtype=object)[places]
+    # Nearly always there is nothing to respell, and a million ids need not pass through Python.
+    if pa.types.is_integer(column.cells.type) or not (is_number(column.cells) or _has_fractions(column)):
+        values, places = distinct(column.text())
+        return np.asarray(values, dtype=object)[places]
     if pa.types.is_floating(column.cells.type):
         rounded = np.abs(np.asarray(column.cells)) >= 2 ** (53 if column.cells.type == pa.float64() else 24)
     else:
@@ -62,6 +63,10 @@ def ids(column: Column) -> Texts:
             "and its last digits are lost. Export the column as text."
         )
     return categories(column)
+
+
+def _has_fractions(column: Column) -> bool:
+    return bool(matches(column.text(), r"-?\d+[.,]\d.*|\d[eE]\+\d+").any())
 
 
 def cards(column: Column) -> Texts:
