@@ -9,13 +9,18 @@ from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env, Toml
 
 from ..errors import DubioError, InputError
+from .backfill import backfill
+from .demo import demo
+from .evaluate import evaluate
+from .predict import predict
+from .produce import produce
+from .schema import schema
+from .score import score
 from .topics import topics
+from .train import train
 from .up import up
 
-COMMANDS = (
-    up,
-    topics,
-)
+COMMANDS = (backfill, demo, evaluate, predict, produce, schema, score, topics, train, up)
 
 app = App(
     name="dubio",
@@ -47,6 +52,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except DubioError as error:
         print(f"dubio: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"dubio: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     return 0

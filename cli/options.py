@@ -1,10 +1,15 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
 from ..infra.settings import Settings
+
+if TYPE_CHECKING:
+    from ..models.hardware import Hardware
 
 Servers = Annotated[Settings, Parameter(name="*", group="Servers")]
 LOCAL = Settings()
@@ -12,3 +17,33 @@ LOCAL = Settings()
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 Port = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))]
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as one JSON object.")]
+Positive = Annotated[float, Parameter(validator=validators.Number(gt=0))]
+
+ModelFolder = Annotated[Path, Parameter(help="The folder that `dubio train` wrote.")]
+Threshold = Annotated[float, Parameter(help="Bits of entropy above which a transaction goes to review.")]
+LabelDelay = Annotated[str, Parameter(help="How long after a payment its label is known, such as 7d or 36h.")]
+Exact = Annotated[bool, Parameter(help="Run every pass of every member, as is always done at present.")]
+
+
+@Parameter(name="*", group="Hardware")
+@dataclass(frozen=True, kw_only=True)
+class HardwareOptions:
+    """
+    Parameters
+    ----------
+    device
+        Where the networks run. `auto` takes a GPU if there is one.
+    precision
+        Of the hidden layers in inference. `auto` takes bf16 only where the hardware computes in it.
+    """
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+    def choose(self) -> "Hardware":
+        from ..models.hardware import Hardware
+
+        return Hardware.choose(self.device, self.precision)
+
+
+ANY_HARDWARE = HardwareOptions()

@@ -3,8 +3,8 @@
 import logging
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, ClusterMetadata
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from ..errors import ServiceError
 from .settings import Settings
@@ -55,9 +55,13 @@ def cluster(settings: Settings) -> ClusterMetadata:
         ) from error
 
 
-def send(
-    producer: Producer, topic: str, key: bytes | None, value: bytes | None, headers: Any = None
-) -> None:
+def partitions(settings: Settings, *topics: str) -> list[TopicPartition]:
+    """Every partition of these topics, at its beginning."""
+    known = cluster(settings).topics
+    return [TopicPartition(name, p, OFFSET_BEGINNING) for name in topics for p in known[name].partitions]
+
+
+def send(producer: Producer, topic: str, key: bytes | None, value: bytes | None, headers: Any = None) -> None:
     """Queue one record, waiting for room if the broker is slower than we are."""
     while True:
         try:

@@ -32,7 +32,7 @@ class Completeness:
         missing = features.missing()
         usual = float(np.quantile(missing.sum(1), USUAL))
         # Far more than usual: a quarter of what even the sparsest usual rows still had.
-        return cls(~missing.any(0), usual + (missing.shape[1] - usual) / 4)
+        return cls(missing.sum(0) == 0, usual + (missing.shape[1] - usual) / 4)
 
     def incomplete(self, features: Features) -> Bools:
         missing = features.missing()

@@ -39,6 +39,6 @@ CPU = Hardware(torch.device("cpu"), torch.float32)
 def _has_bf16(device: torch.device) -> bool:
     """Emulated bf16 is several times slower than float32, so only real instructions count."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

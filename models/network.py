@@ -52,7 +52,7 @@ class Ensemble(nn.Module):
         hidden = torch.baddbmm(self.biases[0], inputs.expand(members, -1, -1), on_inputs)
         if self.architecture.categories:
             embedded = functional.embedding(codes + self.offsets, self.embeddings.flatten(1))
-            embedded = embedded.unflatten(2, (members, -1)).permute(2, 0, 1, 3).flatten(2)
+            embedded = torch.unflatten(embedded, 2, (members, -1)).permute(2, 0, 1, 3).flatten(2)
             hidden = hidden.baddbmm_(embedded, on_embeddings)
         return hidden.relu_()
 

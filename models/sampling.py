@@ -71,7 +71,7 @@ class Sampler:
             hidden = torch.baddbmm(
                 bias[members, :, :outputs], hidden.flatten(1, 2), weight[members, :inputs, :outputs]
             )
-            hidden = hidden.relu_().unflatten(1, (-1, rows)).mul_(masks[layer])
+            hidden = torch.unflatten(hidden.relu_(), 1, (-1, rows)).mul_(masks[layer])
         weight, bias = self._last
         logits = torch.baddbmm(bias[members], hidden.flatten(1, 2).float(), weight[members, : units[-1]])
         return logits.view(-1, rows)

@@ -1,0 +1,47 @@
+"""`dubio backfill`"""
+
+from .history import RECOGNISED, AsModel, Files, HistoryOptions, contract_in
+from .options import LOCAL, Json, LabelDelay, Servers
+from .output import progress_bars, report
+
+
+def backfill(
+    history: Files,
+    /,
+    *,
+    label_delay: LabelDelay = "7d",
+    model: AsModel = None,
+    reading: HistoryOptions = RECOGNISED,
+    servers: Servers = LOCAL,
+    as_json: Json = False,
+) -> None:
+    """Warm the card and merchant features with history and its labels, before going live.
+
+    The rows get no decision. Send each once: a row sent twice counts twice for its card.
+
+    Example: `dubio backfill 2026.csv --until 2026-04-01`
+    """
+    import numpy as np
+
+    from ..infra.topics import Topic, require_topics
+    from ..offline.publishing import in_time_order, label_events, publish, transaction_events
+    from ..offline.reading import parse_duration
+    from ..stream.merchants import count_days
+    from ..stream.stores import RedisStore
+
+    contract = contract_in(model)
+    delay = contract.label_delay if contract else parse_duration(label_delay)
+    period = reading.read(history, contract)
+    rows = period.rows
+    require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
+    if rows.roles.merchant:
+        past = period.history
+        days = count_days(past.transactions, past.labels, past.label_times, delay)
+        RedisStore(servers).add_merchant_days(days, delay)
+    events = in_time_order(transaction_events(rows.transactions, backfill=True), label_events(rows, delay))
+    with progress_bars() as progress:
+        sent = publish(servers, events, len(rows) + int(np.isfinite(rows.labels).sum()), progress)
+
+    result = {"transactions": sent[Topic.TRANSACTIONS], "labels": sent[Topic.LABELS]}
+    sentence = "Sent {transactions:,} transactions and {labels:,} labels. The scorer takes them in first."
+    report(result, sentence.format_map(result), as_json)

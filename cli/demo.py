@@ -1,0 +1,57 @@
+"""`dubio demo`"""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from .history import RECOGNISED, HistoryOptions
+from .options import Json
+from .output import progress_bars, report
+
+
+def demo(
+    *,
+    data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    stay: bool = False,
+    reading: HistoryOptions = RECOGNISED,
+    as_json: Json = False,
+) -> None:
+    """See Dubio at work, with no servers: train, then stream payments through the scorer.
+
+    Parameters
+    ----------
+    data
+        Your own labelled history, in place of simulated payments.
+    stay
+        Keep the broker and the scorer running afterwards, for transactions of your own.
+    """
+    from rich.console import Console
+    from rich.live import Live
+
+    from ..demo import story
+    from ..demo.view import closing_words, live_view
+
+    logging.getLogger("dubio").setLevel(logging.WARNING)
+    console = Console(stderr=True, highlight=False)
+    with TemporaryDirectory() as folder:
+        history = reading.read(data).rows if data else story.simulated_history(Path(folder))
+        kind = "payments" if data else "simulated payments"
+        console.print(f"Learning from the first {story.LEARNED_SHARE:.0%} of {len(history):,} {kind}.")
+        with progress_bars() as progress:
+            stage = story.set_stage(history, Path(folder), progress)
+
+    console.print("Streaming the next ones through the built-in broker and the scorer.")
+    tally = stage.tally()
+    with story.running(stage, tally) as show:
+        with Live(get_renderable=lambda: live_view(tally, len(stage.future)), console=console):
+            show.stream(stage.future)
+            if stay:
+                console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
+            with suppress(KeyboardInterrupt):
+                while stay:
+                    show.listen(0.1)
+    report(tally.summary(), closing_words(tally), as_json)

@@ -1,0 +1,65 @@
+"""`dubio evaluate`"""
+
+import json
+import sys
+from pathlib import Path
+
+from .history import RECOGNISED, Files, HistoryOptions
+from .options import ANY_HARDWARE, Count, HardwareOptions, Json, ModelFolder, Threshold
+from .output import progress_bars
+
+
+def evaluate(
+    model: ModelFolder,
+    history: Files,
+    /,
+    *,
+    out: Path | None = None,
+    threshold: Threshold = 0.4,
+    top_cards: Count = 100,
+    reading: HistoryOptions = RECOGNISED,
+    hardware: HardwareOptions = ANY_HARDWARE,
+    as_json: Json = False,
+) -> None:
+    """Measure how well a model detects fraud, and how far its uncertainty can be trusted.
+
+    Example: `dubio evaluate model 2026.csv --from 2026-04-08 --out report`
+
+    Parameters
+    ----------
+    out
+        A folder to write a self-contained report.html to.
+    top_cards
+        The k of card precision at k: how many cards investigators can check in a day.
+    """
+    from rich.console import Console
+
+    from ..models.policy import Policy
+    from ..models.storage import load_bundle
+    from ..offline import evaluation
+    from ..offline.outcomes import METHOD_NAMES, gather_outcomes
+    from ..offline.report import tables, write_report
+    from ..stream.clock import rfc3339
+
+    bundle, policy, place = load_bundle(model), Policy(threshold), hardware.choose()
+    period = reading.read(history, bundle.contract)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    with progress_bars() as progress:
+        outcomes = gather_outcomes(period, bundle, policy, place, progress)
+    measured = evaluation.evaluate(outcomes, threshold=threshold, top_cards=top_cards)
+
+    if as_json:
+        print(json.dumps(measured.summary() | {"model_version": bundle.version}, allow_nan=False))
+    else:
+        Console().print(*tables(measured))
+    if out:
+        shape = f"{bundle.model.members} × {max(bundle.model.passes, 1):,} passes"
+        facts = {
+            "Model": bundle.version,
+            "Method": f"{METHOD_NAMES[bundle.model.method]}, {shape}",
+            "History": ", ".join(file.name for file in history),
+            "Period": " to ".join(time[:10] for time in rfc3339(outcomes.times[[0, -1]])),
+        }
+        page = write_report(measured, out, title=f"Evaluation of {model.resolve().name}", facts=facts)
+        print(f"Wrote {page}.", file=sys.stderr)

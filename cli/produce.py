@@ -1,0 +1,50 @@
+"""`dubio produce`"""
+
+from .history import RECOGNISED, AsModel, Files, HistoryOptions, contract_in
+from .options import LOCAL, Json, LabelDelay, Positive, Servers
+from .output import progress_bars, report
+
+
+def produce(
+    history: Files,
+    /,
+    *,
+    rate: Positive | None = None,
+    speed: Positive | None = None,
+    with_labels: bool = False,
+    label_delay: LabelDelay = "7d",
+    model: AsModel = None,
+    reading: HistoryOptions = RECOGNISED,
+    servers: Servers = LOCAL,
+    as_json: Json = False,
+) -> None:
+    """Send a history to Kafka in time order, to be decided. It goes at full speed unless paced.
+
+    Example: `dubio produce 2026.csv --from 2026-04-01 --rate 500`
+
+    Parameters
+    ----------
+    rate
+        Transactions a second.
+    speed
+        A multiple of the history's own pace: 3600 plays an hour in a second.
+    with_labels
+        Send the labels too, each at its stated time, or else one label delay after its transaction.
+    """
+    import numpy as np
+
+    from ..infra.topics import Topic, require_topics
+    from ..offline.publishing import in_time_order, label_events, paced, publish, transaction_events
+    from ..offline.reading import parse_duration
+
+    delay = parse_duration(label_delay)
+    rows = reading.read(history, contract_in(model)).rows
+    require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
+    labelled = rows if with_labels else rows[:0]
+    events = in_time_order(transaction_events(rows.transactions), label_events(labelled, delay))
+    total = len(rows) + int(np.isfinite(labelled.labels).sum())
+    with progress_bars() as progress:
+        sent = publish(servers, paced(events, rate=rate, speed=speed), total, progress)
+
+    result = {"transactions": sent[Topic.TRANSACTIONS], "labels": sent[Topic.LABELS]}
+    report(result, "Sent {transactions:,} transactions and {labels:,} labels.".format_map(result), as_json)

@@ -1,0 +1,80 @@
+"""`dubio train`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from .history import RECOGNISED, Files, HistoryOptions
+from .options import ANY_HARDWARE, HardwareOptions, Json, LabelDelay
+from .output import progress_bars, report
+
+
+def train(
+    history: Files,
+    /,
+    *,
+    out: Path,
+    method: Literal["mcd", "ensemble", "emcd"] = "emcd",
+    recipe: Literal["default", "paper"] = "default",
+    members: int | None = None,
+    passes: int | None = None,
+    label_delay: LabelDelay = "7d",
+    currency: str | None = None,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0,
+    reading: HistoryOptions = RECOGNISED,
+    hardware: HardwareOptions = ANY_HARDWARE,
+    as_json: Json = False,
+) -> None:
+    """Train a model on labelled history.
+
+    Example: `dubio train 2026-q1.csv --out model --currency EUR`
+
+    Parameters
+    ----------
+    out
+        The folder to write the model to.
+    method
+        Monte Carlo dropout on one network, a deep ensemble, or both together.
+    recipe
+        Dubio's own, or the set-up of the uncertainty paper, which is far slower.
+    members
+        Networks in the ensemble. The recipe's number unless given.
+    passes
+        Dropout passes of each member. The recipe's number unless given.
+    currency
+        The one currency of the amounts. Transactions that state another go to review.
+    seed
+        The same seed, history and machine give the same model.
+    """
+    from sklearn.metrics import average_precision_score
+
+    from ..models.recipes import choose_recipe
+    from ..models.storage import save_bundle
+    from ..offline import training
+    from ..offline.reading import parse_duration
+
+    chosen, delay = choose_recipe(recipe, method, members, passes), parse_duration(label_delay)
+    place = hardware.choose()
+    period = reading.read(history)
+    contract = training.contract_of(period.history, currency, delay)
+    out.mkdir(parents=True, exist_ok=True)  # fails now, if it must, and not after the work
+    with progress_bars() as progress:
+        bundle, held_out = training.train(
+            period, contract, chosen, seed=seed, hardware=place, progress=progress
+        )
+    bundle = save_bundle(bundle, out)
+
+    model, origin = bundle.model, bundle.origin
+    precision = held_out and average_precision_score(held_out.is_fraud, held_out.prediction.probability)
+    result = {"model": str(out), "model_version": bundle.version, "method": model.method}
+    report(
+        result
+        | {"members": model.members, "passes": model.passes, "validation_average_precision": precision}
+        | asdict(origin),
+        f"Wrote {out} (version {bundle.version}), trained on {origin.rows:,} rows with {origin.frauds:,} "
+        "frauds."
+        + (f" Average precision on the latest rows, held out: {precision:.3f}." if held_out else ""),
+        as_json,
+    )

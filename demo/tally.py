@@ -1,0 +1,52 @@
+"""What the demo's payment system has sent, and what has come back."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..stream.messages import Decision
+from ..stream.outputs import ROUTES
+
+
+class Tally:
+    def __init__(self, is_fraud: Mapping[str, bool]) -> None:
+        self._is_fraud = is_fraud
+        self._sent_at: dict[str, float] = {}
+        self._latencies: list[float] = []
+        self._first = self._last = 0.0
+        self.routes = Counter(dict.fromkeys(ROUTES, 0))
+        self.frauds = self.routes.copy()
+        """Of each route, the transactions that the history labels as fraud."""
+        self.latest: deque[Decision] = deque(maxlen=5)
+        """The latest decisions that were not approvals."""
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._sent_at)
+
+    def sent(self, transaction_id: str) -> None:
+        self._sent_at[transaction_id] = time.monotonic()
+
+    def decided(self, decision: Decision) -> None:
+        self.routes[decision.route] += 1
+        self.frauds[decision.route] += self._is_fraud.get(decision.transaction_id, False)
+        if decision.route != "approved":
+            self.latest.append(decision)
+        if sent_at := self._sent_at.pop(decision.transaction_id, None):
+            self._first, self._last = self._first or sent_at, time.monotonic()
+            self._latencies.append(self._last - sent_at)
+
+    def summary(self) -> dict[str, float]:
+        median, tail = np.percentile(self._latencies.copy() or [0], [50, 99]) * 1000
+        return {
+            "decided": self.routes.total(),
+            **self.routes,
+            "frauds": self.frauds.total(),
+            "frauds_declined": self.frauds["declined"],
+            "frauds_reviewed": self.frauds["review"],
+            "per_second": len(self._latencies) / (self._last - self._first or 1),
+            "latency_p50_ms": median,
+            "latency_p99_ms": tail,
+        }

@@ -1,0 +1,55 @@
+"""The demo's live view in the terminal, and its closing words."""
+
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from .tally import Tally
+
+COLOURS = {"approved": "green", "declined": "red", "review": "yellow"}
+
+
+def live_view(tally: Tally, total: int) -> RenderableType:
+    figures = tally.summary()
+    pace = (
+        "{decided:,} of {total:,} decided   {per_second:,.0f} a second   "
+        "latency {latency_p50_ms:.0f} ms, p99 {latency_p99_ms:.0f} ms"
+    )
+    parts = Group(pace.format(total=total, **figures), "", _routes(tally), "", _latest(tally))
+    return Panel(parts, title="Dubio", title_align="left", width=80, padding=(1, 1))
+
+
+def closing_words(tally: Tally) -> str:
+    return (
+        "Decided {decided:,} transactions: {approved:,} approved, {declined:,} declined, {review:,} sent to "
+        "review.\nOf {frauds:,} frauds, {frauds_declined:,} were declined and {frauds_reviewed:,} went to "
+        "an investigator."
+    ).format_map(tally.summary())
+
+
+def _routes(tally: Tally) -> Table:
+    counts = (Column(name, justify="right") for name in ("count", "share", "frauds in it"))
+    table = Table("route", "", *counts, box=None, pad_edge=False, header_style="dim")
+    for route, colour in COLOURS.items():
+        count = tally.routes[route]
+        share = count / max(tally.routes.total(), 1)
+        bar = ProgressBar(1, share, width=32, complete_style=colour, finished_style=colour)
+        table.add_row(Text(route, colour), bar, f"{count:,}", f"{share:.1%}", f"{tally.frauds[route]:,}")
+    return table
+
+
+def _latest(tally: Tally) -> Table:
+    scores = (Column(name, justify="right") for name in ("p(fraud)", "entropy"))
+    name = Column("latest stopped", no_wrap=True, max_width=24)
+    table = Table(name, "route", "reason", *scores, box=None, pad_edge=False, header_style="dim")
+    for decision in reversed(tally.latest.copy()):
+        table.add_row(
+            Text(decision.transaction_id),
+            Text(decision.route, COLOURS[decision.route]),
+            decision.reason,
+            f"{decision.fraud_probability:.2f}",
+            f"{decision.entropy:.2f} bits",
+        )
+    return table

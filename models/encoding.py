@@ -1,0 +1,147 @@
+"""From numbers and category codes to a network's inputs.
+
+An encoder is fitted once, holds only tensors, and runs on the network's device one batch at a time: the
+encoded matrix is many times the size of the raw one, and is never held whole.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .arrays import Bools, Floats, Ints
+from .scales import present, quantiles, typical_size
+from .vocabulary import FIRST_KNOWN
+
+FARTHEST = 1e6
+"""Scaled values are cut here, so that the largest float32 cannot overflow a network."""
+
+
+@dataclass(frozen=True)
+class _Tensors:
+    def to(self, device: torch.device) -> Self:
+        return type(self)(**{field.name: getattr(self, field.name).to(device) for field in fields(self)})
+
+
+@dataclass(frozen=True)
+class StandardEncoder(_Tensors):
+    """The paper's: one channel per feature, imputed and standardised, with categories as ordinal codes.
+
+    A gap takes the mean, or the commonest category. The codes are standardised too: unscaled, one with
+    thousands of categories would drown every other input.
+    """
+
+    fills: Tensor  # (numeric + categorical,)
+    means: Tensor
+    deviations: Tensor
+
+    @classmethod
+    def fit(cls, numeric: Floats, codes: Ints, is_fraud: Bools, rng: np.random.Generator) -> Self:
+        ordinals = np.where(codes >= FIRST_KNOWN, codes, np.nan)
+        fills = [values.mean() for values in present(numeric)]
+        fills += [np.bincount(values.astype(int)).argmax() for values in present(ordinals)]
+        columns = [*numeric.T, *ordinals.T]
+        filled = (np.nan_to_num(c.astype(float), nan=fill) for c, fill in zip(columns, fills, strict=True))
+        means, deviations = zip(*((column.mean(), column.std() or 1) for column in filled), strict=True)
+        return cls(_floats(fills), _floats(means), _floats(deviations))
+
+    @property
+    def channels(self) -> int:
+        return len(self.means)
+
+    def __call__(self, numeric: Tensor, codes: Tensor) -> Tensor:
+        """(rows, numeric) and (rows, categorical) -> (rows, channels)."""
+        values = torch.cat([numeric, codes.float().where(codes >= FIRST_KNOWN, torch.nan)], dim=1)
+        values = values.where(~values.isnan(), self.fills)
+        return ((values - self.means) / self.deviations).clamp_(-FARTHEST, FARTHEST)
+
+
+@dataclass(frozen=True)
+class PiecewiseEncoder(_Tensors):
+    """Ours: each number as ramps over its bins, an asinh for its tails, and a flag where it is missing.
+
+    A ramp rises by 1 across its bin, which lets a network place a sharp threshold as a tree does
+    (Gorishniy et al., *On Embeddings for Numerical Features in Tabular Deep Learning*). The bins are
+    quantiles, plus the cuts of a small tree, for fraud lives in tails that quantiles do not resolve.
+    The median encodes as all zeros, and stands in for a gap. Categories are left to the embeddings.
+    """
+
+    medians: Tensor  # (numeric,)
+    sizes: Tensor  # (numeric,): the typical distance from the median
+    spreads: Tensor  # (numeric,): the deviation of the asinh
+    flagged: Tensor  # (flags,): one feature of each group whose gaps always coincide
+    owners: Tensor  # (bins,): the feature of each bin
+    starts: Tensor  # (bins,)
+    widths: Tensor  # (bins,)
+
+    QUANTILE_BINS = 16
+    TREE_LEAVES = 8
+    TREE_ROWS = 40_000
+
+    @classmethod
+    def fit(cls, numeric: Floats, codes: Ints, is_fraud: Bools, rng: np.random.Generator) -> Self:
+        medians = quantiles(numeric, [0.5])[0]
+        sizes, spreads = [], []
+        for values, median in zip(present(numeric), medians, strict=True):
+            sizes.append(typical_size((values - median)[:, None])[0])
+            spread = np.arcsinh((values - median) / sizes[-1]).std()
+            # A feature that never varied has taught nothing, and must not reach untrained weights later.
+            spreads.append(max(spread, 1) if spread else np.inf)
+
+        gaps = np.packbits(np.isnan(numeric), axis=0).T
+        flagged = {pattern.tobytes(): feature for feature, pattern in enumerate(gaps) if pattern.any()}
+
+        edges = list(cls._edges(numeric, is_fraud, rng))
+        return cls(
+            _floats(medians),
+            _floats(sizes),
+            _floats(spreads),
+            torch.tensor(list(flagged.values()), dtype=torch.int64),
+            torch.repeat_interleave(torch.tensor([len(feature) - 1 for feature in edges])),
+            _floats(np.concatenate([feature[:-1] for feature in edges])),
+            _floats(np.concatenate([np.diff(feature) for feature in edges])),
+        )
+
+    @classmethod
+    def _edges(cls, numeric: Floats, is_fraud: Bools, rng: np.random.Generator) -> Iterator[Floats]:
+        from sklearn.tree import DecisionTreeClassifier  # slow to import, and scoring never needs it
+
+        classes = np.flatnonzero(is_fraud), np.flatnonzero(~is_fraud)
+        sample = np.concatenate([rng.permutation(rows)[: cls.TREE_ROWS] for rows in classes])
+        evenly = quantiles(numeric, np.linspace(0, 1, cls.QUANTILE_BINS + 1))
+        for column, edges in zip(numeric.T, evenly.T, strict=True):
+            rows = sample[~np.isnan(column[sample])]
+            if len(rows):
+                tree = DecisionTreeClassifier(
+                    max_leaf_nodes=cls.TREE_LEAVES, min_samples_leaf=10, random_state=0
+                ).fit(column[rows, None], is_fraud[rows])
+                edges = np.append(edges, tree.tree_.threshold[tree.tree_.feature >= 0])
+            yield np.unique(edges.astype(np.float32))
+
+    @property
+    def channels(self) -> int:
+        return len(self.owners) + len(self.medians) + len(self.flagged)
+
+    def __call__(self, numeric: Tensor, codes: Tensor) -> Tensor:
+        """(rows, numeric) -> (rows, channels)."""
+        missing = numeric.isnan()
+        values = torch.where(missing, self.medians, numeric)
+        ramps = self._ramps(values).sub_(self._ramps(self.medians[None]))
+        tails = ((values - self.medians) / self.sizes).clamp_(-FARTHEST, FARTHEST).asinh_() / self.spreads
+        return torch.cat([ramps, tails, missing[:, self.flagged]], dim=1)
+
+    def _ramps(self, values: Tensor) -> Tensor:
+        spread = values.gather(1, self.owners.expand(len(values), -1))
+        return spread.sub_(self.starts).div_(self.widths).clamp_(0, 1)
+
+
+Encoder = StandardEncoder | PiecewiseEncoder
+
+ENCODERS: dict[str, type[Encoder]] = {"standard": StandardEncoder, "piecewise": PiecewiseEncoder}
+
+
+def _floats(values: object) -> Tensor:
+    return torch.from_numpy(np.array(values, dtype=np.float32))

@@ -1,0 +1,141 @@
+"""A bundle on disk: one JSON manifest and one safetensors file, and never a pickle.
+
+The manifest names the tensor file by its hash, and its own hash is the bundle's version. So damage to
+either is noticed, and replacing the manifest swaps one whole bundle for another in a single step.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .bundle import Bundle, Contract, Origin
+from .encoding import ENCODERS
+from .familiarity import Completeness, Novelty
+from .features import Schema
+from .model import Model
+from .network import Architecture, Ensemble
+from .roles import Roles
+from .vocabulary import Vocabulary
+
+FORMAT = 1
+MANIFEST = "bundle.json"
+
+
+def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
+    """Write the bundle, over any that is there, and return it with its version."""
+    model = bundle.model
+    tensors = safetensors.torch.save(
+        {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
+        | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
+        | {f"completeness.{name}": _tensor(value) for name, value in vars(bundle.completeness).items()}
+        | {f"novelty.{name}": _tensor(value) for name, value in vars(bundle.novelty).items()}
+    )
+    manifest = {
+        "format": FORMAT,
+        "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
+        "origin": asdict(bundle.origin),
+        "contract": asdict(bundle.contract),
+        "architecture": asdict(model.ensemble.architecture),
+        "encoder": next(name for name, kind in ENCODERS.items() if isinstance(model.encoder, kind)),
+        "passes": model.passes,
+        "seed": model.seed,
+        "categories": model.vocabulary.categories,
+    }
+    version = _version(manifest)
+    kept = folder / _tensor_file(manifest)
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(kept, tensors)
+    _write(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
+    for replaced in set(folder.glob("tensors-*.safetensors")) - {kept}:
+        replaced.unlink()
+    return replace(bundle, version=version)
+
+
+def load_bundle(folder: Path) -> Bundle:
+    """Read a bundle, after checking that it is whole."""
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a model: it holds no {MANIFEST}. Make one with `dubio train`.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        written_as = int(manifest["format"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder, f"{MANIFEST} cannot be read") from error
+    if written_as > FORMAT:
+        raise InputError(f"{folder} has format {written_as}; this Dubio reads up to {FORMAT}. Upgrade it.")
+    version = manifest.pop("version", None)
+    if version != _version(manifest):
+        raise _damaged(folder, f"{MANIFEST} does not match its version")
+    try:
+        tensors = (folder / _tensor_file(manifest)).read_bytes()
+    except OSError as error:
+        raise _damaged(folder, f"{_tensor_file(manifest)} cannot be read") from error
+    if hashlib.sha256(tensors).hexdigest() != manifest["tensors_sha256"]:
+        raise _damaged(folder, f"{_tensor_file(manifest)} does not match its hash")
+    return _assemble(_with_tuples(manifest), safetensors.torch.load(tensors), version)
+
+
+def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: str) -> Bundle:
+    def part(owner: str) -> dict[str, Tensor]:
+        prefix = f"{owner}."
+        return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+    def arrays(owner: str) -> dict[str, Any]:
+        return {
+            name: tensor.numpy() if tensor.ndim else tensor.item() for name, tensor in part(owner).items()
+        }
+
+    ensemble = Ensemble(Architecture(**manifest["architecture"])).eval()
+    ensemble.load_state_dict(part("ensemble"))
+    contract = manifest["contract"]
+    contract |= {"roles": Roles(**contract["roles"]), "schema": Schema(**contract["schema"])}
+    return Bundle(
+        model=Model(
+            vocabulary=Vocabulary(manifest["categories"]),
+            encoder=ENCODERS[manifest["encoder"]](**part("encoder")),
+            ensemble=ensemble,
+            passes=manifest["passes"],
+            seed=manifest["seed"],
+        ),
+        contract=Contract(**contract),
+        completeness=Completeness(**arrays("completeness")),
+        novelty=Novelty(**arrays("novelty")),
+        origin=Origin(**manifest["origin"]),
+        version=version,
+    )
+
+
+def _tensor(value: Any) -> Tensor:
+    return torch.tensor(value, dtype=torch.float64) if isinstance(value, float) else torch.tensor(value)
+
+
+def _with_tuples(value: Any) -> Any:
+    """JSON gives lists where the frozen dataclasses hold tuples."""
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def _version(manifest: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _tensor_file(manifest: Mapping[str, Any]) -> str:
+    return f"tensors-{manifest['tensors_sha256'][:16]}.safetensors"
+
+
+def _write(path: Path, content: bytes) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def _damaged(folder: Path, fault: str) -> InputError:
+    return InputError(f"The model in {folder} is damaged: {fault}. Restore it from a copy, or train again.")

@@ -1,0 +1,121 @@
+"""From labelled rows in time order to a calibrated model."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+from .arrays import Bools
+from .calibration import Calibration
+from .features import Features
+from .hardware import CPU, Hardware
+from .model import Model, Predictor
+from .progress import Progress, silently
+from .recipes import Recipe
+from .trainer import Trainer
+from .uncertainty import Prediction
+
+FEW_FRAUDS = 100
+VALIDATION_PASSES = 8
+"""Of each member, at most: enough to calibrate their mean."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How a model that had seen only the earlier rows did on the latest."""
+
+    epochs: int
+    calibration: Calibration
+    prediction: Prediction
+    is_fraud: Bools
+
+
+def fit(
+    features: Features,
+    is_fraud: Bools,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    hardware: Hardware = CPU,
+    progress: Progress = silently,
+) -> tuple[Model, Validation | None]:
+    """Train on rows in time order.
+
+    A recipe with validation first holds out the latest rows to choose the epochs and the calibration,
+    then starts again on all rows: the freshest ones are too valuable to leave out.
+    """
+    _require_both_classes(is_fraud)
+    with _seeded(seed, hardware.device):
+        validation = (
+            _validate(features, is_fraud, recipe, seed, hardware, progress) if recipe.validation else None
+        )
+        epochs = validation.epochs if validation else recipe.epochs
+        progress("Training", 0, epochs)
+        trainer = Trainer(features, is_fraud, recipe, seed, hardware.device)
+        for epoch in range(1, epochs + 1):
+            trainer.run_epoch()
+            progress("Training", epoch, epochs)
+    model = trainer.model()
+    if validation:
+        model.ensemble.rescale(validation.calibration.slope, validation.calibration.shift)
+    return model, validation
+
+
+def _validate(
+    features: Features, is_fraud: Bools, recipe: Recipe, seed: int, hardware: Hardware, progress: Progress
+) -> Validation:
+    progress("Validating", 0, recipe.epochs)
+    start = _validation_start(is_fraud, recipe.validation)
+    trainer = Trainer(features[:start], is_fraud[:start], recipe, seed, hardware.device)
+    tried: list[Validation] = []
+    for epoch in range(1, recipe.epochs + 1):
+        trainer.run_epoch()
+        predictor = Predictor(trainer.model(), hardware, passes=min(recipe.passes, VALIDATION_PASSES))
+        logits = predictor.logits(features[start:]).clone()
+        calibration = Calibration.fit(logits, torch.tensor(is_fraud[start:]))
+        prediction = Prediction.from_passes([torch.sigmoid(logits * calibration.slope + calibration.shift)])
+        tried.append(Validation(epoch, calibration, prediction, is_fraud[start:]))
+        progress("Validating", epoch, recipe.epochs)
+        # Judged after calibration, for overconfidence sets in well before the ranking stops improving.
+        best = min(tried, key=lambda validation: validation.calibration.loss)
+        if epoch - best.epochs >= recipe.patience:
+            break
+    progress("Validating", epoch, epoch)
+    return best
+
+
+def _validation_start(is_fraud: Bools, share: float) -> int:
+    """Where the latest `share` of the frauds begins, so that both sides have some however they bunch."""
+    frauds = np.flatnonzero(is_fraud)
+    start = int(frauds[int(len(frauds) * (1 - share))])
+    if is_fraud[:start].all():
+        raise InputError(
+            "Nearly all frauds come before the first genuine transaction, so no later rows can validate "
+            "the model. Check the time column, or name another with --time."
+        )
+    return start
+
+
+def _require_both_classes(is_fraud: Bools) -> None:
+    frauds, genuine = int(is_fraud.sum()), int((~is_fraud).sum())
+    if min(frauds, genuine) < 2:
+        raise InputError(
+            f"Training needs at least 2 frauds and 2 genuine transactions, and has {frauds:,} and "
+            f"{genuine:,}. Give it more history, or check --label, --from and --until."
+        )
+    if frauds < FEW_FRAUDS:
+        _log.warning("Only %d frauds to learn from: do not trust this model with real decisions.", frauds)
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for a while, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield

@@ -1,0 +1,62 @@
+"""The rows of a history that are worked on, and the earlier ones that warm their features."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..errors import InputError
+from ..models.arrays import Bools, Ints
+from ..models.bundle import Contract
+from ..models.progress import Progress
+from ..stream import clock
+from ..stream.cards import MEMORY
+from ..stream.derivation import State
+from ..stream.merchants import count_days
+from ..stream.transactions import Transactions
+from .history import History
+
+BATCH = 8192
+
+
+@dataclass(frozen=True)
+class Period:
+    history: History  # ends with the period
+    start: int  # the period's first row
+
+    @classmethod
+    def of(cls, history: History, since: int | None = None, until: int | None = None) -> Self:
+        """The rows from time `since` up to, but not including, `until`."""
+        times = history.transactions.times
+        start = 0 if since is None else int(np.searchsorted(times, since))
+        end = len(times) if until is None else int(np.searchsorted(times, until))
+        if start >= end:
+            first, last = clock.rfc3339(times[[0, -1]])
+            raise InputError(f"No row lies between --from and --until: the history runs {first} to {last}.")
+        return cls(history[:end], start)
+
+    @property
+    def rows(self) -> History:
+        return self.history[self.start :]
+
+    def starting_state(self, contract: Contract) -> State:
+        """No cards yet, and all merchant days: a transaction only ever reads those closed before it."""
+        history = self.history
+        if not contract.roles.merchant:
+            return State()
+        days = count_days(history.transactions, history.labels, history.label_times, contract.label_delay)
+        return State(merchants=days)
+
+    def batches(
+        self, contract: Contract, stage: str, progress: Progress
+    ) -> Iterator[tuple[Transactions, Ints, Bools]]:
+        """The history as the scorer would meet it: transactions, when they were sent, and which are live."""
+        transactions, first = self.history.transactions, self.start
+        if contract.roles.card:
+            first = int(np.searchsorted(transactions.times, transactions.times[first] - MEMORY))
+        for start in range(first, len(transactions), BATCH):
+            progress(stage, start - first, len(transactions) - first)
+            batch = transactions[start : start + BATCH]
+            yield batch, np.full(len(batch), clock.now()), start + np.arange(len(batch)) >= self.start
+        progress(stage, len(transactions) - first, len(transactions) - first)

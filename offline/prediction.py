@@ -1,0 +1,56 @@
+"""Deciding a history as the scorer would have."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from ..errors import InputError
+from ..models.progress import Progress, silently
+from ..stream.decider import REVIEW_WINDOW, Decider, Scored
+from ..stream.decisions import spelled
+from .period import Period
+
+
+def score_period(period: Period, decider: Decider, progress: Progress = silently) -> Iterator[Scored]:
+    contract = decider.bundle.contract
+    state = period.starting_state(contract)
+    for batch, sent_at, live in period.batches(contract, "Scoring", progress):
+        scored = decider.decide(batch, sent_at, live, state)
+        state.cards.update(scored.cards)
+        yield scored
+
+
+def predict(period: Period, decider: Decider, progress: Progress = silently) -> pa.Table:
+    """The decision's fields for each of the period's rows, in time order, as if decided on the spot."""
+    decisions = (scored.decisions for scored in score_period(period, decider, progress))
+    return pa.concat_tables(batch.table(batch.transactions.times, REVIEW_WINDOW) for batch in decisions)
+
+
+def check_destination(path: Path) -> None:
+    """Refuse before the work what `write_decisions` would fail on after it."""
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{path}: decisions are written as .csv or .parquet. Give --out one of those.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out the name of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def write_decisions(decisions: pa.Table, path: Path) -> None:
+    if path.suffix.lower() == ".parquet":
+        pyarrow.parquet.write_table(decisions, path)
+    else:
+        columns = [_for_spreadsheets(column) for column in decisions.columns]
+        pyarrow.csv.write_csv(pa.table(columns, names=decisions.column_names), path)
+
+
+def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(column.type):
+        return spelled(column)
+    if pa.types.is_string(column.type):
+        # An apostrophe keeps a spreadsheet from running an id as a formula.
+        return pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+    return column

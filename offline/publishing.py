@@ -1,0 +1,128 @@
+"""A history onto Kafka, as the messages that a payment system and its chargebacks would have sent."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from heapq import merge
+from itertools import repeat, starmap
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from ..errors import InputError, ServiceError
+from ..infra import kafka
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from ..models.features import Features
+from ..models.progress import Progress, silently
+from ..stream import clock
+from ..stream.messages import BACKFILL_HEADER, Label, Transaction
+from ..stream.records import Record
+from ..stream.transactions import Transactions
+from .history import History
+
+_CHUNK = 2048
+_encode = msgspec.json.Encoder().encode
+
+
+class Event(NamedTuple):
+    time: int
+    record: Record
+
+
+def transaction_events(transactions: Transactions, *, backfill: bool = False) -> Iterator[Event]:
+    headers = {BACKFILL_HEADER: "1"} if backfill else None
+    for start in range(0, len(transactions), _CHUNK):
+        batch = transactions[start : start + _CHUNK]
+        texts, features = clock.rfc3339(batch.times), _feature_objects(batch.features)
+        columns = batch.ids, texts, batch.amounts.tolist(), batch.currencies, batch.cards, batch.merchants
+        messages = starmap(Transaction, zip(*columns, features, strict=True))
+        for moment, message in zip(batch.times.tolist(), messages, strict=True):
+            key = str(message.card_id or message.transaction_id).encode()
+            yield Event(moment, Record(Topic.TRANSACTIONS, key, _encode(message), headers))
+
+
+def label_events(history: History, delay: int) -> Iterator[Event]:
+    """Known labels in the order they became known: at their stated time, or else after `delay`."""
+    transactions = history.transactions
+    times = np.where(np.isnan(history.label_times), transactions.times + delay, history.label_times)
+    known = np.flatnonzero(~np.isnan(history.labels))
+    known = known[np.argsort(times[known], kind="stable")]
+    for rows in np.array_split(known, len(known) // _CHUNK + 1):
+        moments = times[rows].astype(np.int64).clip(max=clock.LATEST)
+        ids, verdicts = transactions.ids[rows], (history.labels[rows] == 1).tolist()
+        fields = zip(ids, verdicts, repeat("chargeback"), clock.rfc3339(moments), history.fraud_types[rows])
+        for moment, label in zip(moments.tolist(), starmap(Label, fields), strict=True):
+            yield Event(moment, Record(Topic.LABELS, str(label.transaction_id).encode(), _encode(label)))
+
+
+def in_time_order(*streams: Iterable[Event]) -> Iterator[Event]:
+    return merge(*streams, key=lambda event: event.time)
+
+
+def paced(
+    events: Iterable[Event],
+    *,
+    rate: float | None = None,
+    speed: float | None = None,
+    sleep: Callable[[float], object] = time.sleep,
+) -> Iterator[Event]:
+    """Hold events to `rate` transactions a second, or to `speed` times their own pace.
+
+    The schedule is fixed at the start, so a delay is caught up and not added to all that follows.
+    """
+    if rate and speed:
+        raise InputError("--rate and --speed both set the pace. Give one.")
+    started, first, sent = time.monotonic(), None, 0
+    for event in events:
+        first = event.time if first is None else first
+        due = sent / rate if rate else (event.time - first) / clock.SECOND / speed if speed else 0
+        if (early := started + due - time.monotonic()) > 0.001:
+            sleep(early)
+        sent += event.record.topic is Topic.TRANSACTIONS
+        yield event
+
+
+def publish(
+    settings: Settings, events: Iterable[Event], total: int, progress: Progress = silently
+) -> Counter[Topic]:
+    """Send `total` events, and return their counts once the broker has confirmed them all."""
+    failures: list[KafkaError] = []
+
+    def failed(error: KafkaError, _: Message) -> None:
+        failures.append(error)
+
+    config = {"on_delivery": failed, "delivery.report.only.error": True, "delivery.timeout.ms": 60_000}
+    producer, sent = kafka.producer(settings, config), Counter[Topic]()
+    try:
+        for done, (_, (topic, key, value, headers)) in enumerate(events):
+            kafka.send(producer, topic.named(settings), key, value, headers)
+            sent[topic] += 1
+            if done % 256 == 0:
+                producer.poll(0)
+                progress("Sending", done, total)
+            if failures:
+                break
+    except KafkaException as failure:
+        failures.append(failure.args[0])
+    finally:
+        producer.flush()
+    if failures:
+        raise ServiceError(
+            f"Kafka did not take {len(failures):,} of the first {sent.total():,} messages, and the rest "
+            f"were not sent: {failures[0].str()}"
+        )
+    progress("Sending", total, total)
+    return sent
+
+
+def _feature_objects(features: Features) -> list[dict[str, float | str]]:
+    # By way of text, a float32 becomes 0.1 and not 0.10000000149011612.
+    numbers = pa.array(features.numeric.ravel(), from_pandas=True).cast(pa.string()).cast(pa.float64())
+    numeric = numbers.to_numpy(zero_copy_only=False).reshape(features.numeric.shape)
+    rows = zip(np.hstack([numeric, features.categorical]).tolist(), features.missing().tolist(), strict=True)
+    names = features.schema.names
+    return [{n: v for n, v, gap in zip(names, values, gaps, strict=True) if not gap} for values, gaps in rows]

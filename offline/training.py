@@ -1,0 +1,106 @@
+"""From a labelled history to a bundle."""
+
+import logging
+import re
+
+import numpy as np
+
+from ..errors import InputError
+from ..models.arrays import Floats
+from ..models.bundle import Bundle, Contract, Origin
+from ..models.familiarity import Completeness, Novelty
+from ..models.hardware import CPU, Hardware
+from ..models.progress import Progress, silently
+from ..models.recipes import Recipe
+from ..models.training import Validation, fit
+from ..stream.clock import DAY
+from ..stream.derivation import State, derivable, derive, feed, foreign, model_inputs
+from ..stream.merchants import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
+from .history import History
+from .period import Period
+
+LABEL_DELAY = 7 * DAY
+
+_log = logging.getLogger(__name__)
+
+
+def contract_of(history: History, currency: str | None = None, label_delay: int = LABEL_DELAY) -> Contract:
+    """What a model trained on this history will expect."""
+    if not history.roles.label:
+        raise InputError("Training needs labels, and no column holds them. Name one with --label.")
+    if label_delay > LONGEST_LABEL_DELAY:
+        raise InputError(f"--label-delay may be {LONGEST_LABEL_DELAY // DAY} days at most.")
+    schema = history.transactions.features.schema
+    if unusable := [name for name in schema.names if re.search(r'["\\\x00-\x1f]', name)]:
+        raise InputError(
+            f"The column {unusable[0]!r} cannot name a feature of a message, for it holds a double quote, "
+            "a backslash or a line break. Rename it, or leave it out with --ignore."
+        )
+    return Contract(
+        roles=history.roles,
+        schema=schema,
+        derived=derivable(history.roles),
+        currency=_currency(history, currency),
+        label_delay=label_delay,
+    )
+
+
+def derive_period(period: Period, contract: Contract, state: State, progress: Progress = silently) -> Floats:
+    """The derived features of the period's rows. `state` is brought up to the period's end."""
+    parts = []
+    for batch, sent_at, live in period.batches(contract, "Deriving features", progress):
+        derived, cards = derive(batch, sent_at, state, contract)
+        state.cards.update(cards)
+        parts.append(derived[live])
+    return np.concatenate(parts)
+
+
+def train(
+    period: Period,
+    contract: Contract,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    hardware: Hardware = CPU,
+    progress: Progress = silently,
+) -> tuple[Bundle, Validation | None]:
+    """Learn from the period's labelled rows."""
+    rows, derived = period.rows, derive_period(period, contract, period.starting_state(contract), progress)
+    usable = ~np.isnan(rows.labels) & ~foreign(rows.transactions, contract)
+    if not usable.all():
+        _log.warning("Not learning from %d rows that have no label or another currency.", (~usable).sum())
+        rows, derived = rows[usable], derived[usable]
+    if contract.roles.merchant and np.isnan(derived[:, contract.derived.index(MERCHANT_FEATURES[0])]).all():
+        _log.warning("The history is shorter than the label delay, so merchant features are all missing.")
+
+    batch, is_fraud = rows.transactions, rows.labels == 1
+    inputs = model_inputs(batch, derived, contract)
+    model, validation = fit(inputs, is_fraud, recipe, seed=seed, hardware=hardware, progress=progress)
+    origin = Origin(
+        recipe=recipe.name,
+        rows=len(batch),
+        frauds=int(is_fraud.sum()),
+        first_time=int(batch.times[0]),
+        last_time=int(batch.times[-1]),
+        epochs=validation.epochs if validation else recipe.epochs,
+    )
+    received = feed(batch, contract)
+    completeness, novelty = Completeness.fit(received), Novelty.fit(received)
+    bundle = Bundle(model=model, contract=contract, completeness=completeness, novelty=novelty, origin=origin)
+    return bundle, validation
+
+
+def _currency(history: History, given: str | None) -> str | None:
+    if given is not None:
+        if not re.fullmatch("[A-Za-z]{3}", given):
+            raise InputError(f'--currency takes a code of three letters, such as EUR; "{given}" is not one.')
+        return given.upper()
+    stated = sorted(set(history.transactions.currencies.tolist()) - {None})
+    if len(stated) > 1:
+        raise InputError(
+            f"The history has amounts in {', '.join(stated[:5])}, and a model knows one currency. "
+            "Convert them, or name the one to learn from with --currency."
+        )
+    if not stated:
+        _log.warning("No currency is known, so any will be taken at face value. Name it with --currency.")
+    return stated[0] if stated else None

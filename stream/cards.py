@@ -1,0 +1,113 @@
+"""What a card's earlier payments say about its next one.
+
+A transaction sees the payments of its card that arrived before it and are dated within the 30 days up to
+its own time. Nothing depends on where a batch ends, so training, a replay and the live scorer agree.
+"""
+
+from collections.abc import Mapping
+from zlib import crc32
+
+import numpy as np
+
+from ..models.arrays import Bools, Floats, Ints
+from .clock import DAY, HOUR, SECOND
+from .packing import Records, distinct, pack, places, unpack
+from .transactions import Transactions
+
+WINDOWS = {"1h": HOUR, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
+CARD_FEATURES = (
+    *(f"card_count_{window}" for window in WINDOWS),
+    *(f"card_mean_amount_{window}" for window in WINDOWS),
+    "card_seconds_since_last",
+    "card_amount_over_usual",
+    "card_merchant_is_new",
+)
+
+PAYMENT = np.dtype([("time", "<i8"), ("amount", "<f4"), ("merchant", "<u4")])
+"""A card's state is its payments in this layout, in the order they arrived."""
+
+MOST_PAYMENTS = 1000
+"""A card remembers no more, which bounds the cost of one that is used without end."""
+MEMORY = 35 * DAY
+"""The longest window, and five days by which a transaction may be late and still see all of it."""
+
+_PAIRS_AT_ONCE = 2**18
+
+
+def card_features(
+    batch: Transactions, spending: Bools, state: Mapping[str, bytes]
+) -> tuple[Floats, dict[str, bytes]]:
+    """The `CARD_FEATURES` of each row, NaN without a card, and the new state of the batch's cards.
+
+    Only rows marked as `spending` are remembered.
+    """
+    cards = distinct(batch.cards)
+    card_of_row = places(batch.cards, cards)
+    rows = np.flatnonzero(card_of_row >= 0)
+    arriving = _as_payments(batch)[rows]
+
+    # One line of payments, sorted by card and then by arrival.
+    owners, remembered = unpack(state, cards, PAYMENT)
+    counted = np.concatenate([np.ones(len(owners), dtype=bool), spending[rows]])
+    owners = np.concatenate([owners, card_of_row[rows]])
+    order = np.argsort(owners, kind="stable")
+    counted_before = np.empty_like(order)
+    counted_before[order] = np.cumsum(counted[order]) - counted[order]
+    order = order[counted[order]]
+    owners, line = owners[order], np.concatenate([remembered, arriving])[order]
+
+    # Each row looks back along the line, as far as its card goes.
+    ends = counted_before[len(remembered) :]
+    starts = np.maximum(np.searchsorted(owners, card_of_row[rows]), ends - MOST_PAYMENTS)
+    features = np.full((len(batch), len(CARD_FEATURES)), np.nan)
+    for part in np.array_split(np.arange(len(rows)), (ends - starts).sum() // _PAIRS_AT_ONCE + 1):
+        features[rows[part]] = _look_back(arriving[part], line, starts[part], ends[part])
+
+    kept = _worth_keeping(owners, line, len(cards))
+    return features, pack(cards, owners[kept], line[kept])
+
+
+def _as_payments(batch: Transactions) -> Records:
+    payments = np.empty(len(batch), dtype=PAYMENT)
+    payments["time"], payments["amount"] = batch.times, batch.amounts
+    payments["merchant"] = [crc32(name.encode()) or 1 if name else 0 for name in batch.merchants.tolist()]
+    return payments
+
+
+def _look_back(payments: Records, line: Records, starts: Ints, ends: Ints) -> Floats:
+    """Pair each payment with each of `line[start:end]`, and sum the pairs up: (payments, features)."""
+    rows, lengths = len(payments), ends - starts
+    row = np.repeat(np.arange(rows), lengths)
+    earlier = np.arange(len(row)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    ages = payments["time"][row] - line["time"][earlier]
+    seen = (ages >= 0) & (ages < WINDOWS["30d"])
+    row, earlier, ages = row[seen], earlier[seen], ages[seen]
+
+    # Windows nest, so a pair is counted in the shortest that holds it, and the counts are cumulated.
+    cell = row * len(WINDOWS) + np.searchsorted(list(WINDOWS.values()), ages, side="right")
+    counts, totals = (
+        np.bincount(cell, weights, rows * len(WINDOWS)).reshape(rows, len(WINDOWS)).cumsum(1)
+        for weights in (None, line["amount"][earlier])
+    )
+    means = totals / np.where(counts > 0, counts, np.nan)
+    over_usual = payments["amount"] / np.where(means[:, -1] > 0, means[:, -1], np.nan)
+
+    least_age = np.full(rows, WINDOWS["30d"])
+    np.minimum.at(least_age, row, ages)
+    since_last = np.where(counts[:, -1] > 0, least_age / SECOND, np.nan)
+
+    visits = np.bincount(row[payments["merchant"][row] == line["merchant"][earlier]], minlength=rows)
+    is_new = np.where(payments["merchant"] != 0, visits == 0, np.nan)
+    return np.column_stack([counts, means, since_last, over_usual, is_new])
+
+
+def _worth_keeping(owners: Ints, line: Records, cards: int) -> Bools:
+    """Each card's latest arrivals, from the first that a window can still reach."""
+    place = np.arange(len(line))
+    newest, first = np.zeros(cards, dtype=np.int64), np.full(cards, len(line))
+    np.maximum.at(newest, owners, line["time"])
+    recent = line["time"] > newest[owners] - MEMORY
+    np.minimum.at(first, owners[recent], place[recent])
+    ends = np.searchsorted(owners, np.arange(cards), side="right")
+    kept: Bools = place >= np.maximum(first, ends - MOST_PAYMENTS)[owners]
+    return kept

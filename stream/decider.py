@@ -1,0 +1,78 @@
+"""The one way from transactions to decisions: the Kafka scorer, `predict` and `evaluate` all take it."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..models.arrays import Bools, Floats, Ints
+from ..models.bundle import Bundle
+from ..models.hardware import CPU, Hardware
+from ..models.model import Predictor
+from ..models.policy import Policy
+from .clock import HOUR
+from .decisions import Decisions
+from .derivation import State, derive, feed, foreign, future_dated, model_inputs
+from .merchants import MERCHANT_FEATURES
+from .transactions import Transactions
+
+REVIEW_WINDOW = 4 * HOUR
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scored:
+    derived: Floats  # for every row of the batch
+    decisions: Decisions  # for its live rows
+    cards: dict[str, bytes]  # the new state of its cards, for the caller to keep
+
+
+class Decider:
+    def __init__(self, bundle: Bundle, policy: Policy, hardware: Hardware = CPU) -> None:
+        self.bundle, self._policy = bundle, policy
+        self._predictor = Predictor(bundle.model, hardware)
+        self._lacks_labels = False
+
+    def decide(self, batch: Transactions, sent_at: Ints, live: Bools, state: State) -> Scored:
+        """Decide the `live` rows of a batch; the others only feed the features. `state` is not changed."""
+        derived, cards = derive(batch, sent_at, state, self.bundle.contract)
+        return Scored(derived, self._judge(batch[live], sent_at[live], derived[live]), cards)
+
+    def _judge(self, batch: Transactions, sent_at: Ints, derived: Floats) -> Decisions:
+        bundle, contract = self.bundle, self.bundle.contract
+        self._watch_labels(batch, derived)
+        prediction = self._predictor.predict(model_inputs(batch, derived, contract))
+        received = feed(batch, contract)
+        # The first that holds is the reason given. None of them changes the action.
+        doubts = {
+            "incomplete": bundle.completeness.incomplete(received),
+            "unfamiliar": bundle.novelty.unfamiliar(received) | foreign(batch, contract),
+            "future-dated": future_dated(batch, sent_at),
+            "uncertain": self._policy.reviews(prediction),
+        }
+        first = np.select(list(doubts.values()), list(range(len(doubts))), len(doubts))
+        return Decisions(
+            transactions=batch,
+            prediction=prediction,
+            reviewed=first < len(doubts),
+            declined=self._policy.declines(prediction),
+            reasons=np.array([*doubts, "certain"], dtype=object)[first],
+            passes=self._predictor.passes,
+            model_version=bundle.version,
+            policy_version=self._policy.version,
+        )
+
+    def _watch_labels(self, batch: Transactions, derived: Floats) -> None:
+        """Warn each time that the latest closed day stops having labels."""
+        names, at_merchants = self.bundle.contract.derived, np.not_equal(batch.merchants, np.array(None))
+        if MERCHANT_FEATURES[0] not in names or not at_merchants.any():
+            return
+        lacking = bool(np.isnan(derived[at_merchants, names.index(MERCHANT_FEATURES[0])]).any())
+        if lacking and not self._lacks_labels:
+            _log.warning(
+                "No labels are known for the days that closed one label delay before these transactions, "
+                "so merchant features are missing and less fraud is caught. Give labelled earlier history: "
+                "before --from in a file, or to a live scorer with `dubio backfill`."
+            )
+        self._lacks_labels = lacking

@@ -1,0 +1,113 @@
+"""From Kafka records to columns. What is not a transaction is set aside, and spoils no neighbour."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from math import nan
+from typing import Any
+
+import msgspec
+import numpy as np
+from confluent_kafka import Message
+
+from ..models.arrays import Bools, Ints, Texts
+from ..models.features import Features, Schema, category
+from . import clock
+from .dead_letters import DeadLetter, Refusal
+from .messages import BACKFILL_HEADER, LARGEST_TRANSACTION, Category, Number, Transaction
+from .transactions import Transactions
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """A batch of records, decoded."""
+
+    transactions: Transactions
+    records: list[Message]  # one for each transaction
+    sent_at: Ints  # by Kafka's clock, so that reading a record again gives the same answer
+    live: Bools  # false for backfill
+    dead_letters: list[DeadLetter]
+
+
+class Decoder:
+    """Decodes transactions for one schema, checking the type of each feature and skipping unknown ones."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        kinds: list[tuple[Any, Any]] = [(Number | None, nan)] * len(schema.numeric)
+        kinds += [(Category, None)] * len(schema.categorical)
+        names = {f"feature_{place}": name for place, name in enumerate(schema.names)}
+        fields = [(field, kind, default) for field, (kind, default) in zip(names, kinds, strict=True)]
+        features = msgspec.defstruct("Features", fields, rename=names, gc=False)
+        message = msgspec.defstruct(
+            "Transaction", [("features", features | None, None)], bases=(Transaction,)
+        )
+        self._decode = msgspec.json.Decoder(message).decode
+        self._no_features = features()
+
+    def decode(self, records: Iterable[Message]) -> Arrivals:
+        messages, accepted, dead_letters = [], [], []
+        for record in records:
+            try:
+                messages.append(self._message(record.key(), record.value()))
+                accepted.append(record)
+            except Refusal as refusal:
+                dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+        sent_at = np.array([record.timestamp()[1] for record in accepted], dtype=np.int64)
+        live = np.array([BACKFILL_HEADER not in dict(record.headers() or ()) for record in accepted], bool)
+        return Arrivals(self._columns(messages), accepted, sent_at, live, dead_letters)
+
+    def _message(self, key: bytes | None, value: bytes | None) -> Any:
+        if value is None:
+            raise Refusal("tombstone", "The record has no value.")
+        if (size := len(value) + len(key or b"")) > LARGEST_TRANSACTION:
+            raise Refusal("oversize", f"It takes {size} bytes; a transaction may take {LARGEST_TRANSACTION}.")
+        try:
+            # As text, so that the fields we skip are checked too: a review passes them on.
+            message: Any = self._decode(value.decode())
+        except msgspec.ValidationError as error:
+            raise Refusal("invalid", str(error)) from None
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            raise Refusal("malformed", str(error)) from None
+        if isinstance(message.timestamp, datetime):
+            message.timestamp = _milliseconds(message.timestamp)
+        return message
+
+    def _columns(self, messages: Sequence[Any]) -> Transactions:
+        numeric, categorical = len(self._schema.numeric), len(self._schema.categorical)
+        rows = [msgspec.structs.astuple(message.features or self._no_features) for message in messages]
+        numbers = np.array([row[:numeric] for row in rows], dtype=np.float32)
+        categories = _texts(category(value) for row in rows for value in row[numeric:])
+
+        # A date has become an int of milliseconds; what came as a number is a float of either unit.
+        times = np.array([message.timestamp for message in messages], dtype=np.float64)
+        dated = np.array([isinstance(message.timestamp, int) for message in messages], dtype=bool)
+        return Transactions(
+            ids=_texts(str(message.transaction_id) for message in messages),
+            times=np.where(dated, times, clock.from_unix(times)).astype(np.int64),
+            amounts=np.array([message.amount for message in messages], dtype=np.float64),
+            currencies=_texts((message.currency or "").upper() or None for message in messages),
+            cards=_texts(_optional_id(message.card_id) for message in messages),
+            merchants=_texts(_optional_id(message.merchant_id) for message in messages),
+            features=Features(
+                self._schema, numbers.reshape(len(rows), numeric), categories.reshape(len(rows), categorical)
+            ),
+        )
+
+
+def _milliseconds(moment: datetime) -> int:
+    time = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    if not clock.EARLIEST <= time <= clock.LATEST:
+        raise Refusal("invalid", "Expected a time in the years 1970 to 9999 - at `$.timestamp`")
+    return time
+
+
+def _optional_id(value: str | int | None) -> str | None:
+    return None if value is None else str(value) or None
+
+
+def _texts(values: Iterable[str | None]) -> Texts:
+    return np.fromiter(values, dtype=object)

@@ -1,0 +1,46 @@
+"""The records that one batch leaves on Kafka."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from ..infra.topics import Topic
+from . import clock
+from .decider import Scored
+from .decisions import TIME, spelled
+from .decoding import Arrivals
+from .messages import Decision
+from .records import Record
+from .scored import chunks, scored_table
+
+ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
+
+_encode = msgspec.json.Encoder().encode
+
+
+def outputs(
+    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], review_window: int
+) -> Iterator[Record]:
+    """A decision for each live transaction, a dead letter for each other message, and `scored` chunks."""
+    decisions = scored.decisions.table(np.full(len(scored.decisions), clock.now()), review_window)
+    for row, *fields in zip(np.flatnonzero(arrivals.live), *map(_values, decisions.columns), strict=True):
+        decision, record = Decision(*fields), arrivals.records[row]
+        if decision.route == "review":
+            decision.transaction = msgspec.Raw(record.value() or b"")
+        key = record.key() or (decision.card_id or decision.transaction_id).encode()
+        yield Record(ROUTES[decision.route], key, _encode(decision))
+
+    for letter in arrivals.dead_letters:
+        yield Record(Topic.DEAD_LETTERS, letter.key, letter.value, letter.headers)
+
+    if len(arrivals.transactions):
+        table = scored_table(arrivals.transactions, arrivals.live, scored.derived, derived_names, decisions)
+        for chunk in chunks(table):
+            yield Record(Topic.SCORED, None, chunk)
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    return list((spelled(column) if column.type == TIME else column).to_numpy().tolist())

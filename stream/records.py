@@ -1,0 +1,12 @@
+"""A record on its way to Kafka."""
+
+from typing import NamedTuple
+
+from ..infra.topics import Topic
+
+
+class Record(NamedTuple):
+    topic: Topic
+    key: bytes | None
+    value: bytes | None
+    headers: dict[str, str] | None = None

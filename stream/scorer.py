@@ -1,0 +1,102 @@
+"""The scorer: from `transactions` to one decision each, exactly once."""
+
+import logging
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Event
+
+from confluent_kafka import KafkaException
+
+from ..errors import ServiceError
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from .decider import REVIEW_WINDOW, Decider
+from .decoding import Arrivals, Decoder
+from .derivation import State
+from .outputs import ROUTES, outputs
+from .recovery import catch_up
+from .sink import Sink
+from .source import Batch, Source
+from .stores import FORMAT, Store
+
+TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED)
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    batch_size: int = 2000
+    batch_wait: float = 0.02
+    """Seconds that a batch waits to fill, from its first record."""
+    review_window: int = REVIEW_WINDOW
+
+
+class Scorer:
+    """One member of the scorers' consumer group. A model without cards or merchants needs no `store`."""
+
+    def __init__(self, settings: Settings, decider: Decider, store: Store | None, pace: Pace) -> None:
+        self._settings, self._decider, self._store, self._pace = settings, decider, store, pace
+        self._contract = decider.bundle.contract
+        self._decoder = Decoder(self._contract.schema)
+        self.written: Counter[str] = Counter()
+        """Records committed so far, by topic."""
+        self.ready = Event()
+        """Set once this scorer has been given partitions."""
+
+    def run(self, instance: str, stop: Event) -> None:
+        """Score until `stop` is set, finishing the batch in hand."""
+        try:
+            sink = Sink(self._settings, instance)
+            with closing(Source(self._settings, self._pace.batch_size, self._pace.batch_wait)) as source:
+                for batch in source.batches(stop):
+                    if batch.before:
+                        self.ready.set()
+                    if self._settle(batch, source, sink):
+                        source.advance(batch)
+                    else:
+                        source.rewind(batch)
+        except KafkaException as failure:
+            raise ServiceError(f"Kafka stops this scorer: {failure.args[0].str()}") from failure
+
+    def _settle(self, batch: Batch, source: Source, sink: Sink) -> bool:
+        """Decide and commit one batch. False if nothing of it was written."""
+        arrivals = self._decoder.decode(batch.records)
+        state = self._current_state(arrivals, batch, source)
+        if state is None or not batch.records:
+            return False
+        scored = self._decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
+        records = list(outputs(arrivals, scored, self._contract.derived, self._pace.review_window))
+        if not sink.commit(records, batch):
+            return False
+        # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
+        # is refused or never happens, the next batch finds the checkpoints behind.
+        if self._store:
+            self._store.write(scored.cards, batch.before, batch.after)
+        self.written.update(record.topic.value for record in records)
+        return True
+
+    def _current_state(self, arrivals: Arrivals, batch: Batch, source: Source) -> State | None:
+        """The state as of the committed offsets, or None if another scorer has taken over meanwhile."""
+        if not self._store:
+            return State()
+        while True:
+            state, checkpoints = self._store.read(arrivals.transactions, batch.before)
+            if checkpoints == batch.before:
+                return state
+            if source.committed_in_kafka(batch.before) != batch.before:
+                return None
+            for partition, committed in batch.before.items():
+                if (checkpoint := checkpoints[partition]) > committed:
+                    raise self._redis_leads(partition, checkpoint, committed)
+                if checkpoint < committed:
+                    catch_up(self._settings, self._store, self._contract, partition, checkpoint, committed)
+
+    def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
+        return ServiceError(
+            f"The cards in Redis reflect partition {partition} up to offset {checkpoint}, but Kafka has it "
+            f"decided only up to {committed}: the offsets were reset, or this Redis served another Kafka. "
+            "Going on would count payments twice. Stop all scorers and delete the keys "
+            f"{self._settings.prefix}dubio:{FORMAT}:card*; the cards are then rebuilt from Kafka."
+        )

@@ -1,0 +1,73 @@
+"""The Kafka transaction: a batch's records and its offsets are all written, or none."""
+
+import faulthandler
+import logging
+from collections.abc import Callable, Iterable
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from ..errors import ServiceError
+from ..infra import kafka
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from .records import Record
+from .source import Batch
+
+TRANSACTION_TIMEOUT = 10
+"""Seconds. Short, for an open transaction holds up every `read_committed` reader."""
+ATTEMPTS = 6
+WATCHDOG = 120
+"""Seconds after which a call that ignores its own timeout ends the process."""
+
+_STANDARD_ERROR = 2
+_log = logging.getLogger(__name__)
+
+
+class Sink:
+    def __init__(self, settings: Settings, instance: str) -> None:
+        self._topics = {topic: topic.named(settings) for topic in Topic}
+        config = {
+            "transactional.id": f"{settings.prefix}dubio-scorer-{instance}",
+            "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
+        }
+        self._producer = kafka.producer(settings, config)
+        # Fences this instance's earlier run, and aborts what that left open.
+        _persist(self._producer.init_transactions)
+        # A topic first met inside a transaction would wait up to a second for its metadata.
+        for name in self._topics.values():
+            self._producer.list_topics(name, kafka.PATIENCE)
+
+    def commit(self, records: Iterable[Record], batch: Batch) -> bool:
+        """False if Kafka aborted the transaction, and the batch must be read again."""
+        producer, source = self._producer, self._topics[Topic.TRANSACTIONS]
+        offsets = [TopicPartition(source, partition, offset) for partition, offset in batch.after.items()]
+        try:
+            producer.begin_transaction()
+            for topic, key, value, headers in records:
+                kafka.send(producer, self._topics[topic], key, value, headers)
+            _persist(lambda timeout: producer.send_offsets_to_transaction(offsets, batch.membership, timeout))
+            _persist(producer.commit_transaction)
+        except KafkaException as failure:
+            if failure.args[0].fatal():
+                raise
+            # `produce` does not say whether its failure can be aborted; if not, this raises.
+            _log.warning("Aborting a batch, to decide it again: %s", failure.args[0].str())
+            _persist(producer.abort_transaction)
+            return False
+        return True
+
+
+def _persist(call: Callable[[float], object]) -> None:
+    """Repeat a transactional call while Kafka says that it may yet succeed."""
+    for _ in range(ATTEMPTS):
+        faulthandler.dump_traceback_later(WATCHDOG, exit=True, file=_STANDARD_ERROR)
+        try:
+            call(kafka.PATIENCE)
+            return
+        except KafkaException as failure:
+            if not (error := failure.args[0]).retriable():
+                raise
+            _log.warning("Kafka is slow to answer: %s", error.str())
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+    raise ServiceError(f"Kafka does not complete transactions: {error.str()}. Nothing is lost; start again.")

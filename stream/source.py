@@ -1,0 +1,114 @@
+"""Micro-batches from the partitions that the consumer group gives this scorer."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from threading import Event
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+
+from ..errors import ServiceError
+from ..infra import kafka
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from .stores import Offsets
+
+GROUP = "dubio-scorer"
+IDLE = 0.25
+"""Seconds without a record after which an empty batch is given."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Batch:
+    records: list[Message]
+    before: Offsets  # where each partition of this scorer is committed
+    after: Offsets  # where each partition with records will be
+    membership: Any  # the group's generation when the records were read; the broker refuses a stale one
+
+
+class Source:
+    def __init__(self, settings: Settings, size: int, wait: float) -> None:
+        self.topic = Topic.TRANSACTIONS.named(settings)
+        self._size, self._wait = size, wait
+        self._committed: Offsets = {}
+        self._rebalanced = False
+        config = {
+            "partition.assignment.strategy": "cooperative-sticky",
+            "session.timeout.ms": 8000,
+            "heartbeat.interval.ms": 500,
+            # Records that retention removed before they were decided must not be skipped in silence.
+            "auto.offset.reset": "error",
+            "queued.max.messages.kbytes": 32 * 1024,
+        }
+        self._consumer = kafka.consumer(settings, GROUP, config)
+        self._consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_revoke)
+
+    def batches(self, stop: Event) -> Iterator[Batch]:
+        """Batches, which may be empty. Each must be answered with `advance` or `rewind`."""
+        while not stop.is_set():
+            # Taken first: the broker checks the generation, not who owns a partition.
+            membership = self._consumer.consumer_group_metadata()
+            self._rebalanced = False
+            records = self._consumer.consume(1, IDLE)
+            if records and self._size > 1:
+                records += self._consumer.consume(self._size - 1, self._wait)
+            records = [record for record in records if is_record(record)]
+            after = {record.partition() or 0: (record.offset() or 0) + 1 for record in records}
+            batch = Batch(records, dict(self._committed), after, membership)
+            if self._rebalanced:
+                self.rewind(batch)
+            else:
+                yield batch
+
+    def advance(self, batch: Batch) -> None:
+        """The batch is committed."""
+        self._committed |= batch.after
+
+    def rewind(self, batch: Batch) -> None:
+        """The batch is dropped: read again what is still ours of it."""
+        for partition in batch.after.keys() & self._committed.keys():
+            self._consumer.seek(self._position(partition))
+
+    def committed_in_kafka(self, partitions: Iterable[int]) -> Offsets:
+        wanted = [TopicPartition(self.topic, partition) for partition in partitions]
+        # This waits until any transaction that a dead scorer left open has been aborted.
+        found = self._consumer.committed(wanted, timeout=6 * kafka.PATIENCE) if wanted else []
+        if failed := next((place.error for place in found if place.error), None):
+            raise ServiceError(f"Kafka does not tell where {self.topic} was left: {failed.str()}")
+        return {place.partition: max(place.offset, 0) for place in found}
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _position(self, partition: int) -> TopicPartition:
+        return TopicPartition(self.topic, partition, self._committed[partition] or OFFSET_BEGINNING)
+
+    def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._rebalanced = True
+        self._committed |= self.committed_in_kafka(place.partition for place in places)
+        consumer.incremental_assign([self._position(place.partition) for place in places])
+        _log.info("Scoring partitions %s of %s.", sorted(self._committed), self.topic)
+
+    def _on_revoke(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._rebalanced = True
+        for place in places:
+            self._committed.pop(place.partition, None)
+
+
+def is_record(message: Message) -> bool:
+    """False for a notice that can be lived with. One that may mean skipped records is raised."""
+    if (error := message.error()) is None:
+        return True
+    if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        raise ServiceError(
+            f"Partition {message.partition()} of {message.topic()} no longer holds the next record to "
+            "decide: retention has removed it. To go on without what is lost, reset the group's offsets "
+            "with kafka-consumer-groups."
+        )
+    if error.code() not in (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT):
+        raise ServiceError(f"Reading {message.topic() or 'Kafka'} fails: {error.str()}")
+    _log.warning("Kafka: %s", error.str())
+    return False

@@ -1,0 +1,90 @@
+"""Where card and merchant state is kept, with the offsets of `transactions` that the cards reflect."""
+
+from collections.abc import Collection, Mapping
+from importlib.resources import files
+from typing import Protocol, cast
+
+from ..infra.redis import connect, explained
+from ..infra.settings import Settings
+from .derivation import State
+from .merchants import EVERYONE, merge_days
+from .packing import distinct
+from .transactions import Transactions
+
+FORMAT = 1
+
+CARD_LIFETIME = 70 * 24 * 3600
+"""Seconds that an unused card is kept: its memory, plus the longest backlog that Kafka can hold."""
+
+Offsets = dict[int, int]
+"""For each partition, the offset of the next record."""
+
+
+class Store(Protocol):
+    def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
+        """The state of the batch's cards and merchants, and the checkpoints, all of one moment."""
+
+    def write(self, cards: Mapping[str, bytes], before: Offsets, after: Offsets) -> bool:
+        """Write cards and move checkpoints in one step, if those still stand at `before`."""
+
+
+class MemoryStore:
+    """For the demo: lost with the process, and then rebuilt from Kafka like an empty Redis."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._checkpoints: Offsets = {}
+
+    def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
+        return self._state, {partition: self._checkpoints.get(partition, 0) for partition in partitions}
+
+    def write(self, cards: Mapping[str, bytes], before: Offsets, after: Offsets) -> bool:
+        self._state.cards.update(cards)
+        self._checkpoints.update(after)
+        return True
+
+
+class RedisStore:
+    """One packed value for each card and merchant: a batch takes one MGET and one script."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._redis = connect(settings)
+        self._namespace = f"{settings.prefix}dubio:{FORMAT}:"
+        self._write = self._redis.register_script(files(__package__).joinpath("write_cards.lua").read_text())
+
+    def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
+        cards, merchants = distinct(batch.cards), [EVERYONE, *distinct(batch.merchants)]
+        keys = self._keys("card", cards) + self._keys("merchant", merchants)
+        values = self._get(keys + self._keys("card-checkpoint", partitions))
+        state = State(_found(cards, values), _found(merchants, values[len(cards) :]))
+        return state, {p: int(value or 0) for p, value in zip(partitions, values[len(keys) :], strict=True)}
+
+    def write(self, cards: Mapping[str, bytes], before: Offsets, after: Offsets) -> bool:
+        keys = self._keys("card-checkpoint", after) + self._keys("card", cards)
+        values: list[int | bytes] = [
+            *after.values(),
+            *cards.values(),
+            *(before[partition] for partition in after),
+        ]
+        with explained(self._redis):
+            return bool(self._write(keys, [len(after), CARD_LIFETIME, *values]))
+
+    def add_merchant_days(self, counted: Mapping[str, bytes], delay: int) -> None:
+        """Merge newly counted days into the merchants' state."""
+        if not counted:
+            return
+        merchants = list(counted)
+        merged = merge_days(_found(merchants, self._get(self._keys("merchant", merchants))), counted, delay)
+        with explained(self._redis):
+            self._redis.mset(dict(zip(self._keys("merchant", merged), merged.values(), strict=True)))
+
+    def _keys(self, kind: str, names: Collection[object]) -> list[str]:
+        return [f"{self._namespace}{kind}:{name}" for name in names]
+
+    def _get(self, keys: list[str]) -> list[bytes | None]:
+        with explained(self._redis):
+            return cast(list[bytes | None], self._redis.mget(keys))
+
+
+def _found(names: list[str], values: list[bytes | None]) -> dict[str, bytes]:
+    return {name: value for name, value in zip(names, values, strict=False) if value}

@@ -1,0 +1,17 @@
+-- Write cards together with the offsets that they reflect, unless someone else has moved those.
+-- KEYS: the checkpoints, then the cards.
+-- ARGV: the number of checkpoints, a card's lifetime in seconds, a new value for each key, and then
+--       the value that each checkpoint is expected to have.
+local checkpoints = tonumber(ARGV[1])
+for i = 1, checkpoints do
+  if (redis.call('GET', KEYS[i]) or '0') ~= ARGV[2 + #KEYS + i] then
+    return 0
+  end
+end
+for i = 1, checkpoints do
+  redis.call('SET', KEYS[i], ARGV[2 + i])
+end
+for i = checkpoints + 1, #KEYS do
+  redis.call('SET', KEYS[i], ARGV[2 + i], 'EX', ARGV[2])
+end
+return 1
