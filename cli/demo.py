@@ -46,12 +46,12 @@ def demo(
 
     console.print("Streaming the next ones through the built-in broker and the scorer.")
     tally = stage.tally()
-    with story.running(stage, tally) as show:
-        with Live(get_renderable=lambda: live_view(tally, len(stage.future)), console=console):
-            show.stream(stage.future)
-            if stay:
-                console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
-            with suppress(KeyboardInterrupt):
-                while stay:
-                    show.listen(0.1)
+    view = Live(get_renderable=lambda: live_view(tally, len(stage.future)), console=console)
+    with story.running(stage, tally) as show, view:
+        show.stream(stage.future)
+        if stay:
+            console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
+        with suppress(KeyboardInterrupt):
+            while stay:
+                show.listen(0.1)
     report(tally.summary(), closing_words(tally), as_json)

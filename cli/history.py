@@ -79,6 +79,8 @@ class HistoryOptions:
         given = {role.name: value for role in fields(Roles) if (value := getattr(self, role.name, None))}
         for plural in given.keys() & {"categorical", "ignore"}:
             given[plural] = tuple(filter(None, ",".join(given[plural]).split(",")))
+        if self.time not in (None, roles.time):
+            given["time_unit"] = None
         return replace(roles, **given)
 
 

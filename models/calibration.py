@@ -1,5 +1,6 @@
 """Making probabilities mean what they say."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,39 +8,48 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+PRIOR = 1.0
+"""Nats against a squared step away from no change: with few frauds, little is changed."""
+
 
 @dataclass(frozen=True)
 class Calibration:
-    """Platt scaling inside the mean over passes: each logit z becomes slope × z + shift."""
+    """Beta calibration (Kull et al., 2017) of each pass: one slope for low logits, another for high.
 
-    slope: float = 1
+    One slope will not do. A network that has seen only a sample of the genuine rows has no reason to
+    become very sure of fraud, yet it soon becomes too sure of the genuine.
+    """
+
+    low_slope: float = 1
+    high_slope: float = 1
     shift: float = 0
-    loss: float = 0
-    """The log loss that is left on the rows it was fitted to, in nats per row."""
 
-    PRIOR = 10.0
-    """Nats against a squared step away from no change: with few frauds, little is changed."""
+    def __call__(self, logits: Tensor) -> Tensor:
+        return _bend(logits, self.low_slope, self.high_slope, self.shift)
 
     @classmethod
     def fit(cls, logits: Tensor, is_fraud: Tensor) -> Self:
-        """From logits of (passes, rows) and labels of (rows,)."""
-        # About the frauds' own scores, where slope and shift are least entangled.
-        pivot = logits[:, is_fraud].mean().item()
-        signs = is_fraud * 2.0 - 1
-        centred = (logits - pivot) * signs
-        change = torch.zeros(2, requires_grad=True)  # log of the slope, and shift at the pivot
-        optimizer = torch.optim.LBFGS([change], max_iter=12, line_search_fn="strong_wolfe")
-
-        def log_loss() -> Tensor:
-            right = functional.logsigmoid(centred * change[0].exp() + (pivot + change[1]) * signs)
-            return torch.tensor(len(logits)).log() - right.logsumexp(0).mean()
+        """The best for the mean over passes, from logits of (passes, rows) and labels of (rows,)."""
+        change = torch.zeros(3, requires_grad=True)  # the logarithms of the slopes, and the shift
+        optimizer = torch.optim.LBFGS([change], max_iter=15, line_search_fn="strong_wolfe")
 
         def objective() -> Tensor:
             optimizer.zero_grad()
-            cost = (log_loss() * len(signs) + cls.PRIOR * change.square().sum()) / is_fraud.sum()
+            bent = _bend(logits, change[0].exp(), change[1].exp(), change[2])
+            cost = (log_loss(bent, is_fraud) + PRIOR * change.square().sum()) / is_fraud.sum()
             cost.backward()  # type: ignore[no-untyped-call]
             return cost
 
         optimizer.step(objective)  # type: ignore[no-untyped-call]
-        slope = change[0].exp().item()
-        return cls(slope, pivot * (1 - slope) + change[1].item(), log_loss().item())
+        low, high, shift = change.tolist()
+        return cls(math.exp(low), math.exp(high), shift)
+
+
+def log_loss(logits: Tensor, is_fraud: Tensor) -> Tensor:
+    """Of the mean probability over passes, in nats, summed over rows."""
+    right = functional.logsigmoid(logits * (is_fraud * 2.0 - 1))
+    return (math.log(len(logits)) - right.logsumexp(0)).sum()
+
+
+def _bend(logits: Tensor, low: float | Tensor, high: float | Tensor, shift: float | Tensor) -> Tensor:
+    return low * logits + (high - low) * functional.softplus(logits) + shift

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .calibration import Calibration
 from .encoding import Encoder
 from .features import Features
 from .hardware import CPU, Hardware
@@ -27,6 +28,7 @@ class Model:
     """Dropout passes of each member; 0 runs each once, without dropout."""
     seed: int
     """Of the dropout masks."""
+    calibration: Calibration = field(default_factory=Calibration)
 
     @property
     def members(self) -> int:
@@ -48,7 +50,7 @@ class Predictor:
         self.passes = members * max(passes, 1)
         """Forward passes behind each prediction."""
         self._device = hardware.device
-        self._vocabulary = model.vocabulary
+        self._vocabulary, self._calibration = model.vocabulary, model.calibration
         self._encoder = model.encoder.to(hardware.device)
         ensemble = deepcopy(model.ensemble).to(hardware.device).requires_grad_(False)
         self._sampler = Sampler(ensemble, members, passes, model.seed, hardware)
@@ -69,4 +71,4 @@ class Predictor:
             chunk = features[start : start + self._rows]
             numeric = torch.from_numpy(np.array(chunk.numeric, dtype=np.float32)).to(self._device)
             codes = torch.from_numpy(self._vocabulary.encode(chunk.categorical)).to(self._device)
-            yield self._sampler.logits(self._encoder(numeric, codes), codes)
+            yield map(self._calibration, self._sampler.logits(self._encoder(numeric, codes), codes))

@@ -1,5 +1,6 @@
 """The members of an ensemble, stacked so that one matrix product serves them all."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -66,10 +67,8 @@ class Ensemble(nn.Module):
         return logits.squeeze(2)
 
     @torch.no_grad()
-    def rescale(self, slope: float, shift: float) -> None:
-        """Turn every logit z into slope × z + shift."""
-        self.weights[-1].mul_(slope)
-        self.biases[-1].mul_(slope).add_(shift)
+    def multiply_odds(self, factor: float) -> None:
+        self.biases[-1].add_(math.log(factor))
 
 
 def _starting_weights(inputs: Tensor, outputs: Tensor) -> Tensor:

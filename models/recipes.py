@@ -36,6 +36,8 @@ class Recipe:
     batch_size: int
     learning_rate: float = 1e-3
     weight_decay: float = 0
+    sparsity: float = 0
+    """The L1 decay of the first layer, which drops the inputs that say nothing, as a tree would."""
     averaging: float = 0
     """The decay of the moving average of the weights, which is what is kept; 0 keeps the last."""
     genuine_per_fraud: int | None = None

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from .bundle import Bundle, Contract, Origin
+from .calibration import Calibration
 from .encoding import ENCODERS
 from .familiarity import Completeness, Novelty
 from .features import Schema
@@ -47,6 +48,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
         "encoder": next(name for name, kind in ENCODERS.items() if isinstance(model.encoder, kind)),
         "passes": model.passes,
         "seed": model.seed,
+        "calibration": asdict(model.calibration),
         "categories": model.vocabulary.categories,
     }
     version = _version(manifest)
@@ -103,6 +105,7 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
             ensemble=ensemble,
             passes=manifest["passes"],
             seed=manifest["seed"],
+            calibration=Calibration(**manifest["calibration"]),
         ),
         contract=Contract(**contract),
         completeness=Completeness(**arrays("completeness")),

@@ -1,6 +1,5 @@
 """Gradient descent on one set of rows, an epoch at a time."""
 
-import math
 from copy import deepcopy
 
 import numpy as np
@@ -50,6 +49,7 @@ class Trainer:
             dropout=recipe.dropout,
         )
         self._ensemble = Ensemble(architecture).to(device)
+        self._ensemble.multiply_odds(len(self._frauds) / self._drawn)
         self._average = deepcopy(self._ensemble).requires_grad_(False)
         self._optimizer = torch.optim.AdamW(
             self._ensemble.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
@@ -67,7 +67,7 @@ class Trainer:
         """A copy of the model as it stands, on the CPU."""
         ensemble = deepcopy(self._average if self._recipe.averaging else self._ensemble).cpu().eval()
         # Leaving out genuine rows multiplied the odds of fraud by a known factor.
-        ensemble.rescale(1, math.log(self._drawn / len(self._genuine)))
+        ensemble.multiply_odds(self._drawn / len(self._genuine))
         return Model(
             vocabulary=self._vocabulary,
             encoder=self._encoder.to(torch.device("cpu")),
@@ -88,6 +88,10 @@ class Trainer:
         # A sum over members gives each the gradient that it would get alone.
         losses.mean(1).sum().backward()  # type: ignore[no-untyped-call]
         self._optimizer.step()
+
+        if self._recipe.sparsity:
+            first = self._ensemble.weights[0].data
+            first.copy_(functional.softshrink(first, self._recipe.sparsity * self._recipe.learning_rate))
 
         self._steps += 1
         if self._recipe.averaging:

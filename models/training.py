@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from ..errors import InputError
 from .arrays import Bools
-from .calibration import Calibration
+from .calibration import Calibration, log_loss
 from .features import Features
 from .hardware import CPU, Hardware
 from .model import Model, Predictor
@@ -32,6 +32,7 @@ class Validation:
 
     epochs: int
     calibration: Calibration
+    loss: float
     prediction: Prediction
     is_fraud: Bools
 
@@ -61,10 +62,8 @@ def fit(
         for epoch in range(1, epochs + 1):
             trainer.run_epoch()
             progress("Training", epoch, epochs)
-    model = trainer.model()
-    if validation:
-        model.ensemble.rescale(validation.calibration.slope, validation.calibration.shift)
-    return model, validation
+    calibration = validation.calibration if validation else Calibration()
+    return replace(trainer.model(), calibration=calibration), validation
 
 
 def _validate(
@@ -73,17 +72,19 @@ def _validate(
     progress("Validating", 0, recipe.epochs)
     start = _validation_start(is_fraud, recipe.validation)
     trainer = Trainer(features[:start], is_fraud[:start], recipe, seed, hardware.device)
+    truth = torch.tensor(is_fraud[start:])
     tried: list[Validation] = []
     for epoch in range(1, recipe.epochs + 1):
         trainer.run_epoch()
         predictor = Predictor(trainer.model(), hardware, passes=min(recipe.passes, VALIDATION_PASSES))
         logits = predictor.logits(features[start:]).clone()
-        calibration = Calibration.fit(logits, torch.tensor(is_fraud[start:]))
-        prediction = Prediction.from_passes([torch.sigmoid(logits * calibration.slope + calibration.shift)])
-        tried.append(Validation(epoch, calibration, prediction, is_fraud[start:]))
+        calibration = Calibration.fit(logits, truth)
+        loss = log_loss(calibration(logits), truth).item()
+        prediction = Prediction.from_passes([calibration(logits).sigmoid()])
+        tried.append(Validation(epoch, calibration, loss, prediction, is_fraud[start:]))
         progress("Validating", epoch, recipe.epochs)
         # Judged after calibration, for overconfidence sets in well before the ranking stops improving.
-        best = min(tried, key=lambda validation: validation.calibration.loss)
+        best = min(tried, key=lambda validation: validation.loss)
         if epoch - best.epochs >= recipe.patience:
             break
     progress("Validating", epoch, epoch)

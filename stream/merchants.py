@@ -17,6 +17,8 @@ WINDOWS = {"1d": 1, "7d": 7, "30d": 30}
 MERCHANT_FEATURES = (
     *(f"merchant_daily_payments_{window}" for window in WINDOWS),
     *(f"merchant_fraud_share_{window}" for window in WINDOWS),
+    "merchant_latest_fraud_share",
+    "merchant_days_since_first_fraud",
 )
 
 BUCKET = np.dtype([("day", "<i4"), ("payments", "<u4"), ("frauds", "<u4")])
@@ -63,17 +65,26 @@ def merchant_features(batch: Transactions, state: Mapping[str, bytes], delay: in
     merchants = [EVERYONE, *distinct(batch.merchants)]
     owners, buckets = unpack(state, merchants, BUCKET)
     cells = owners * _DAYS + buckets["day"]
+    owner = places(batch.merchants, merchants)[:, None]
     first_open = ((batch.times - delay) // DAY)[:, None]
     bounds = np.stack(np.broadcast_arrays(first_open - list(WINDOWS.values()), first_open))
+    labelled_days = np.diff(np.searchsorted(cells, bounds), axis=0)[0]  # EVERYONE is owner 0
+    starts, ends = np.searchsorted(cells, owner * _DAYS + bounds)  # each (rows, windows), in buckets
 
-    def within_windows(field: str, spans: Ints) -> Ints:
-        running = np.concatenate([[0], np.cumsum(buckets[field], dtype=np.int64)])
-        sums: Ints = running[spans[1]] - running[spans[0]]
-        return sums
+    payments, frauds = (np.append(0, buckets[name].cumsum(dtype=np.int64)) for name in ("payments", "frauds"))
 
-    owner = places(batch.merchants, merchants)[:, None]
-    spans = np.searchsorted(cells, owner * _DAYS + bounds)  # (2, rows, windows)
-    payments, frauds = within_windows("payments", spans), within_windows("frauds", spans)
-    labelled_days = np.diff(np.searchsorted(cells, bounds), axis=0)[0]
-    features = np.hstack([payments / labelled_days.clip(min=1), frauds / payments.clip(min=1)])
-    return np.where(np.tile((labelled_days > 0) & (owner >= 0), 2), features, np.nan)
+    def fraud_share(starts: Ints, ends: Ints) -> Floats:
+        share: Floats = (frauds[ends] - frauds[starts]) / (payments[ends] - payments[starts]).clip(min=1)
+        return share
+
+    # A small merchant's last day or week is often empty. Its latest day with a payment, and how long
+    # its fraud has lasted, tell whether a breach goes on.
+    start, end = starts[:, -1:], ends[:, -1:]
+    latest_share = fraud_share(np.maximum(start, end - 1), end)
+    first_fraud = np.searchsorted(frauds, frauds[start], side="right") - 1
+    lasted = np.where(first_fraud < end, first_open - np.append(buckets["day"], 0)[first_fraud], 0)
+
+    volume = (payments[ends] - payments[starts]) / labelled_days.clip(min=1)
+    known = np.hstack([labelled_days, labelled_days, labelled_days[:, [-1, -1]]]) > 0
+    features = np.hstack([volume, fraud_share(starts, ends), latest_share, lasted])
+    return np.where(known & (owner >= 0), features, np.nan)

@@ -16,6 +16,7 @@ PARTITIONS = 3
 
 
 def pytest_configure():
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the `dubio` command does
     with suppress(ImportError):
         from hypothesis import settings
 
@@ -138,3 +139,38 @@ def wait_until(condition, patience=120):
         if time.monotonic() > deadline:
             raise TimeoutError(f"still waiting after {patience} seconds")
         time.sleep(0.02)
+
+
+@pytest.fixture(scope="session")
+def history_file(tmp_path_factory):
+    """Simulated payments of January 2025 and the first half of February."""
+    from dubio.demo.simulator import simulate
+
+    file = tmp_path_factory.mktemp("history") / "history.parquet"
+    simulate(cards=300, days=45).to_parquet(file)
+    return file
+
+
+@pytest.fixture(scope="session")
+def history(history_file):
+    from dubio.offline.reading import read_history
+
+    return read_history([history_file])
+
+
+@pytest.fixture(scope="session")
+def model(history_file, tmp_path_factory):
+    """The folder of a small model, trained on January."""
+    from dubio.cli.app import main
+
+    folder = tmp_path_factory.mktemp("model")
+    options = ["--until", "2025-02-01", "--members", "2", "--passes", "4", "--out", str(folder)]
+    assert main(["train", str(history_file), *options]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bundle(model):
+    from dubio.models.storage import load_bundle
+
+    return load_bundle(model)

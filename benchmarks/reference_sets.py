@@ -1,0 +1,47 @@
+"""The public data sets, split by time, and a model of the default recipe for each."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+from dubio.cli.app import main
+from dubio.cli.history import HistoryOptions
+from dubio.models.storage import MANIFEST
+
+
+@dataclass(frozen=True)
+class Split:
+    file: str
+    since: str | None = None
+    until: str | None = None
+
+    def arguments(self, data):
+        """As the commands take it."""
+        return [str(data / self.file), *(["--from", self.since, "--until", self.until] if self.since else [])]
+
+    def read(self, data, contract=None):
+        return HistoryOptions(since=self.since, until=self.until).read([data / self.file], contract)
+
+
+HANDBOOK = "handbook/transactions.parquet"
+SETS = {
+    "ieee-cis": (Split("ieee-cis/train.parquet"), Split("ieee-cis/test.parquet")),
+    "ulb": (Split("ulb/train.parquet"), Split("ulb/test.parquet")),
+    "handbook": (Split(HANDBOOK, "2018-07-25", "2018-08-01"), Split(HANDBOOK, "2018-08-08", "2018-08-15")),
+}
+
+
+def parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--models", type=Path, default=Path("build/models"), help="reused if they are there")
+    return parser
+
+
+def model_for(name, options):
+    """The folder of the set's model, which `dubio train` makes with no options if it is not there."""
+    folder = options.models / name
+    if not (folder / MANIFEST).exists():
+        assert main(["train", *SETS[name][0].arguments(options.data), "--out", str(folder)]) == 0
+    return folder

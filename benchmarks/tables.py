@@ -1,0 +1,14 @@
+"""Results as Markdown, ready for the docs."""
+
+
+def print_table(rows):
+    """Rows are dicts with the same keys."""
+    lines = [list(rows[0]), ["---"] + ["---:"] * (len(rows[0]) - 1)]
+    lines += [[cell(value) for value in row.values()] for row in rows]
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
+
+
+def cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 2 else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else value or ""

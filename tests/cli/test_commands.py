@@ -1,0 +1,130 @@
+"""The commands that work on files, as a user types them."""
+
+import json
+
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score
+
+from dubio.cli.app import main
+from dubio.stream.messages import Decision
+
+FEBRUARY = ("--from", "2025-02-08")
+
+
+@pytest.fixture
+def dubio(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([*map(str, arguments), "--json"])
+        printed = capsys.readouterr()
+        return json.loads(printed.out) if status == 0 else (status, printed.err)
+
+    return run
+
+
+@pytest.fixture
+def frame(history_file):
+    return pd.read_parquet(history_file)
+
+
+def test_predict_writes_the_decisions_fields_in_the_files_order(dubio, model, history_file, frame, tmp_path):
+    shuffled = frame.drop_duplicates("timestamp").sample(frac=1, random_state=0)
+    shuffled.to_csv(tmp_path / "shuffled.csv", index=False)
+    shuffled.sort_index().to_parquet(tmp_path / "sorted.parquet")
+    result = dubio(
+        "predict", model, tmp_path / "shuffled.csv", *FEBRUARY, "--out", tmp_path / "a.csv", "--exact"
+    )
+    dubio("predict", model, tmp_path / "sorted.parquet", *FEBRUARY, "--out", tmp_path / "b.parquet")
+
+    found, expected = pd.read_csv(tmp_path / "a.csv"), pd.read_parquet(tmp_path / "b.parquet")
+    assert (*found.columns, "transaction") == Decision.__struct_fields__
+    assert (
+        found.transaction_id.tolist() == shuffled[shuffled.timestamp >= "2025-02-08"].transaction_id.tolist()
+    )
+    assert found.sort_values("transaction_id").route.tolist() == expected.route.tolist()
+    assert (result["rows"], result["review"]) == (len(found), (found.route == "review").sum())
+
+
+def test_predict_needs_no_labels_and_keeps_an_id_from_becoming_a_formula(dubio, model, frame, tmp_path):
+    rows = frame[:2].drop(columns=["is_fraud", "fraud_type"]).assign(transaction_id=["=1+1", "plain"])
+    rows.to_parquet(tmp_path / "new.parquet")
+    dubio("predict", model, tmp_path / "new.parquet", "--out", tmp_path / "decisions.csv")
+    assert pd.read_csv(tmp_path / "decisions.csv").transaction_id.tolist() == ["'=1+1", "plain"]
+
+
+def test_evaluate_measures_what_predict_decides(dubio, model, history_file, frame, tmp_path):
+    dubio("predict", model, history_file, *FEBRUARY, "--out", tmp_path / "decisions.parquet")
+    decisions = pd.read_parquet(tmp_path / "decisions.parquet").merge(frame, on="transaction_id")
+    result = dubio("evaluate", model, history_file, *FEBRUARY, "--out", tmp_path)
+
+    expected = average_precision_score(decisions.is_fraud, decisions.fraud_probability)
+    assert result["average_precision"] == pytest.approx(expected)
+    assert expected > 20 * decisions.is_fraud.mean()
+    assert result["review_rate"] == pytest.approx((decisions.route == "review").mean())
+    assert list(result["methods"]) == ["single network", "MCD", "ensemble", "EMCD", "combined"]
+    assert result["model_version"] in (tmp_path / "report.html").read_text()
+
+
+def test_evaluating_on_training_rows_is_warned_of(dubio, model, history_file, caplog):
+    assert dubio("evaluate", model, history_file, "--from", "2025-01-31", "--until", "2025-02-01")["rows"]
+    assert "flatter" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "passes"),
+    [(["--method", "mcd", "--passes", 5], 5), (["--method", "ensemble", "--members", 2], 2)],
+)
+def test_each_method_trains_on_named_columns_and_predicts_without_naming_them(
+    dubio, frame, tmp_path, flags, passes
+):
+    names = {"timestamp": "when", "amount": "sum", "is_fraud": "bad", "channel": "note"}
+    frame[-1500:][list(names)].rename(columns=names).to_csv(file := tmp_path / "own.csv", index=False)
+    roles = ["--time", "when", "--amount", "sum", "--label", "bad", "--ignore", "note"]
+    result = dubio("train", file, "--out", tmp_path / "model", "--recipe", "paper", *roles, *flags)
+    assert result["method"] == flags[1]
+    dubio("predict", tmp_path / "model", file, "--out", tmp_path / "decisions.csv")
+    assert set(pd.read_csv(tmp_path / "decisions.csv").passes) == {passes}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("predict {tmp} {history} --out {tmp}/x.csv", "is not a model"),
+        ("predict {model} {tmp}/absent.csv --out {tmp}/x.csv", "absent.csv"),
+        ("predict {model} {history} --out {tmp}/x.xlsx", ".csv or .parquet"),
+        ("predict {model} {history} --out {history}", "would overwrite"),
+        ("predict {model} {history} --out {tmp}/x.csv --from 2030-01-01", "No row lies between"),
+        ("predict {model} {history} --out {tmp}/x.csv --threshold 2", "from 0 to 1"),
+        ("train {history} --out {history}", "File exists"),
+        ("train {history} --out {tmp} --currency euro", "three letters"),
+        ("train {history} --out {tmp} --label-delay 999d", "days at most"),
+        ("train {history} --out {tmp} --until 2025-01-01T01:00", "at least 2 frauds"),
+    ],
+)
+def test_bad_input_exits_with_2_and_names_the_cause(dubio, model, history_file, tmp_path, command, message):
+    status, printed = dubio(
+        *(word.format(model=model, history=history_file, tmp=tmp_path) for word in command.split())
+    )
+    assert status == 2
+    assert message in printed
+
+
+def test_a_mistyped_prefix_is_named_before_anything_is_sent(dubio, history_file, servers):
+    status, printed = dubio("produce", history_file, "--bootstrap", servers.bootstrap, "--prefix", "typo.")
+    assert status == 1
+    assert "lacks the topics typo.transactions" in printed
+
+
+def test_schema_describes_each_message(dubio):
+    schemas = dubio("schema")
+    assert schemas["transaction"]["required"] == ["transaction_id", "timestamp", "amount"]
+    assert set(schemas["decision"]["properties"]["route"]["enum"]) == {"approved", "declined", "review"}
+    assert dubio("schema", "label") == schemas["label"]
+
+
+def test_the_demo_decides_every_transaction_without_servers(dubio, frame, tmp_path):
+    frame[-5000:].to_parquet(tmp_path / "own.parquet")
+    result = dubio("demo", "--data", tmp_path / "own.parquet")
+    assert result["decided"] == result["approved"] + result["declined"] + result["review"] == 1000
+    assert result["frauds"] == frame[-1000:].is_fraud.sum()

@@ -1,0 +1,99 @@
+"""Dubio's commands as processes, and its topics as a payment system sees them."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+
+import pyarrow as pa
+from confluent_kafka import KafkaError, TopicPartition
+
+from dubio.infra import kafka
+from dubio.infra.topics import Topic
+from dubio.stream.source import GROUP
+
+DECISIONS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
+
+
+def server_flags(settings):
+    return ["--bootstrap", settings.bootstrap, "--redis", settings.redis, f"--prefix={settings.prefix}"]
+
+
+@contextmanager
+def scorer(settings, model, *flags, program=("-m", "dubio"), **options):
+    """A running `dubio score`, stopped with SIGTERM at the end."""
+    command = [sys.executable, *program, "score", str(model), *server_flags(settings), *map(str, flags)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(60)
+            finally:
+                process.kill()
+
+
+def send(settings, *records):
+    """Put (key, value) pairs on `transactions`."""
+    producer = kafka.producer(settings, {"message.max.bytes": 2**21})
+    for key, value in records:
+        kafka.send(producer, Topic.TRANSACTIONS.named(settings), key, value)
+    assert producer.flush(60) == 0
+
+
+def read(settings, *topics, isolation="read_committed"):
+    """Every record that these topics hold now."""
+    places = kafka.partitions(settings, *(topic.named(settings) for topic in topics))
+    config = {"enable.partition.eof": True, "isolation.level": isolation}
+    records, unfinished = [], {(place.topic, place.partition) for place in places}
+    with closing(kafka.consumer(settings, "reader", config)) as reader:
+        reader.assign(places)
+        while unfinished:
+            for record in reader.consume(10_000, 0.05):
+                if record.error():
+                    assert record.error().code() == KafkaError._PARTITION_EOF
+                    unfinished.discard((record.topic(), record.partition()))
+                else:
+                    records.append(record)
+    return records
+
+
+def decisions(settings, **options):
+    return [json.loads(record.value()) for record in read(settings, *DECISIONS, **options)]
+
+
+def scored(settings):
+    """The `scored` topic as one table."""
+    return pa.concat_tables(pa.ipc.open_stream(r.value()).read_all() for r in read(settings, Topic.SCORED))
+
+
+def wait_until_decided(settings, *scorers, share=1.0, patience=120):
+    """Wait until the group has committed this share of what `transactions` holds now."""
+    places = kafka.partitions(settings, Topic.TRANSACTIONS.named(settings))
+    places = [TopicPartition(place.topic, place.partition) for place in places]
+    deadline = time.monotonic() + patience
+    with closing(kafka.consumer(settings, GROUP)) as observer:
+        total = sum(observer.get_watermark_offsets(place, 30)[1] for place in places)
+        while sum(max(place.offset, 0) for place in observer.committed(places, 60)) < share * total:
+            assert all(process.poll() is None for process in scorers), "a scorer has exited"
+            assert time.monotonic() < deadline, "the scorers do not finish"
+            time.sleep(0.05)
+    if share == 1:
+        _wait_for_commit_markers(settings)
+
+
+def _wait_for_commit_markers(settings):
+    """A commit reaches its partitions one by one, and the offsets may be first."""
+    places = kafka.partitions(
+        settings, *(t.named(settings) for t in (*DECISIONS, Topic.DEAD_LETTERS, Topic.SCORED))
+    )
+    with (
+        closing(kafka.consumer(settings, "reader")) as stable,
+        closing(kafka.consumer(settings, "reader", {"isolation.level": "read_uncommitted"})) as latest,
+    ):
+        for place in places:
+            end = latest.get_watermark_offsets(place, 30)[1]
+            while stable.get_watermark_offsets(place, 30)[1] < end:
+                time.sleep(0.05)

@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dubio.models.features import Features, Schema
+from dubio.models.recipes import DEFAULT, PAPER
+from dubio.models.training import fit
+
+SCHEMA = Schema(("signal", "noise", "sometimes"), ("channel",))
+
+
+def draw(rows, seed):
+    """Features, labels, and the true chance of fraud that the labels were drawn from."""
+    rng = np.random.default_rng(seed)
+    numeric = rng.normal(size=(rows, 3)).astype(np.float32)
+    numeric[rng.random(rows) < 0.3, 2] = np.nan
+    channel = rng.choice(np.array(["shop", "web", "atm"], dtype=object), rows)
+    chance = 1 / (1 + np.exp(6 - 2 * numeric[:, 0] - 2 * (channel == "web")))
+    return Features(SCHEMA, numeric, channel[:, None]), rng.random(rows) < chance, chance
+
+
+@pytest.fixture(scope="session")
+def past():
+    return draw(20_000, seed=0)
+
+
+@pytest.fixture(scope="session")
+def future():
+    return draw(5000, seed=1)
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Our recipe, at a size that trains in a second."""
+    return replace(DEFAULT, members=3, passes=8, widths=((32, 64), (16, 32)), epochs=4)
+
+
+@pytest.fixture(scope="session")
+def default_model(past, small):
+    return fit(*past[:2], small)[0]
+
+
+@pytest.fixture(scope="session")
+def paper_model(past):
+    return fit(*past[:2], replace(PAPER, members=4, passes=25, epochs=4))[0]

@@ -1,0 +1,62 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from dubio.errors import InputError
+from dubio.models.bundle import Bundle, Contract, Origin
+from dubio.models.familiarity import Completeness, Novelty
+from dubio.models.model import Predictor
+from dubio.models.roles import Roles
+from dubio.models.storage import load_bundle, save_bundle
+
+
+@pytest.fixture
+def bundle(default_model, past):
+    features, roles = past[0], Roles(time="when", amount="sum", categorical=("channel",), time_unit=3600.0)
+    return Bundle(
+        model=default_model,
+        contract=Contract(roles=roles, schema=features.schema, derived=(), currency="EUR", label_delay=5),
+        completeness=Completeness.fit(features),
+        novelty=Novelty.fit(features),
+        origin=Origin(recipe="default", rows=9, frauds=2, first_time=0, last_time=8, epochs=1),
+    )
+
+
+@pytest.mark.parametrize("recipe", ["default_model", "paper_model"])
+def test_a_loaded_bundle_is_the_saved_one(bundle, recipe, request, future, tmp_path):
+    saved = save_bundle(replace(bundle, model=request.getfixturevalue(recipe)), tmp_path)
+    loaded = load_bundle(tmp_path)
+    assert (loaded.version, loaded.contract, loaded.origin) == (saved.version, saved.contract, saved.origin)
+    assert loaded.novelty.most_excess == saved.novelty.most_excess
+    assert loaded.completeness.always_present.tolist() == [True, True, False, True]
+    before, after = (Predictor(b.model).predict(future[0][:100]).probability for b in (saved, loaded))
+    assert before.tolist() == after.tolist()
+
+
+def test_saving_over_a_bundle_replaces_it_and_spares_other_files(bundle, paper_model, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    first = save_bundle(bundle, tmp_path)
+    second = save_bundle(replace(bundle, model=paper_model), tmp_path)
+    assert first.version != second.version == load_bundle(tmp_path).version
+    assert sorted(file.suffix for file in tmp_path.iterdir()) == [".json", ".safetensors", ".txt"]
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("*.safetensors", lambda content: content[:-1] + b"x", "does not match its hash"),
+        ("*.safetensors", None, "safetensors cannot be read"),
+        ("*.json", lambda content: content.replace(b"EUR", b"USD"), "does not match its version"),
+        ("*.json", lambda content: content[:100], "bundle.json cannot be read"),
+        ("*.json", lambda content: b"[]", "bundle.json cannot be read"),
+        ("*.json", lambda content: json.dumps({"format": 99}).encode(), "has format 99"),
+        ("*.json", None, "is not a model"),
+    ],
+)
+def test_damage_is_named(bundle, tmp_path, file, damage, message):
+    save_bundle(bundle, tmp_path)
+    (path,) = tmp_path.glob(file)
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    with pytest.raises(InputError, match=message):
+        load_bundle(tmp_path)

@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dubio.errors import InputError
+from dubio.models.policy import Policy
+from dubio.models.recipes import DEFAULT
+from dubio.offline.period import Period
+from dubio.offline.prediction import predict
+from dubio.offline.reading import parse_bound
+from dubio.offline.training import contract_of, train
+from dubio.stream.clock import DAY
+from dubio.stream.decider import Decider
+
+TINY = replace(DEFAULT, members=1, passes=2, widths=((16, 16),), epochs=1, least_steps=10)
+
+
+def flipped(history, rows):
+    return replace(history, labels=np.where(rows, 1 - history.labels, history.labels))
+
+
+def scores(history, bundle, since, until):
+    return predict(Period.of(history, since, until), Decider(bundle, Policy()))[
+        "fraud_probability"
+    ].to_pylist()
+
+
+def test_changing_labels_that_have_not_arrived_changes_no_score(history):
+    today = parse_bound("2025-02-10", history.roles)
+
+    def todays_scores(history):
+        bundle, _ = train(Period.of(history, until=today - 7 * DAY), contract_of(history), TINY)
+        return scores(history, bundle, today, today + DAY)
+
+    times, expected = history.transactions.times, todays_scores(history)
+    assert todays_scores(flipped(history, times >= today - 7 * DAY)) == expected
+    withheld = np.where(times >= today - 7 * DAY, np.nan, history.labels)
+    assert todays_scores(replace(history, labels=withheld)) == expected
+
+
+def test_changing_labels_that_have_just_arrived_does_change_scores(history, bundle):
+    today = parse_bound("2025-02-10", history.roles)
+    changed = flipped(history, history.transactions.times // DAY == today // DAY - 8)
+    assert scores(changed, bundle, today, today + DAY) != scores(history, bundle, today, today + DAY)
+
+
+def test_a_label_counts_only_from_its_stated_time(history, bundle):
+    today = parse_bound("2025-02-10", history.roles)
+    slow = np.arange(len(history)) % 2 == 0
+    history = replace(history, label_times=np.where(slow, today + DAY, np.nan))
+    assert scores(flipped(history, slow), bundle, today, today + DAY) == scores(
+        history, bundle, today, today + DAY
+    )
+
+
+def test_later_transactions_change_no_score(history, bundle):
+    today = parse_bound("2025-02-10", history.roles)
+    first = scores(history, bundle, today, today + DAY // 2)
+    assert scores(history, bundle, today, None)[: len(first)] == pytest.approx(first, abs=1e-5)
+
+
+def test_rows_without_a_label_or_in_another_currency_are_not_learned_from(history, caplog):
+    place = np.arange(len(history))
+    currencies = np.where(place < 50, "USD", history.transactions.currencies)
+    history = replace(
+        history,
+        labels=np.where(place >= len(history) - 100, np.nan, history.labels),
+        transactions=replace(history.transactions, currencies=currencies),
+    )
+    with pytest.raises(InputError, match="amounts in EUR, USD"):
+        contract_of(history)
+    bundle, _ = train(Period(history, 0), contract_of(history, "eur"), TINY)
+    assert bundle.origin.rows == len(history) - 150
+    assert "Not learning from 150 rows" in caplog.text

@@ -1,0 +1,29 @@
+"""Small batches and records, written by hand."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from dubio.models.features import Features, Schema
+from dubio.stream.transactions import Transactions
+
+
+def payments(rows):
+    """A batch from tuples of (card, time in milliseconds, amount, merchant)."""
+    cards, times, amounts, merchants = (np.array([row[i] for row in rows], dtype=object) for i in range(4))
+    return Transactions(
+        ids=np.arange(len(rows)).astype(str).astype(object),
+        times=times.astype(np.int64),
+        amounts=amounts.astype(float),
+        currencies=np.full(len(rows), None),
+        cards=cards,
+        merchants=merchants,
+        features=Features(Schema(), np.empty((len(rows), 0), np.float32), np.empty((len(rows), 0), object)),
+    )
+
+
+def record(value, key=b"key", headers=None, sent_at=1_800_000_000_000):
+    """What the decoder reads of a consumed Kafka record."""
+    fields = {"value": value, "key": key, "headers": headers, "timestamp": (2, sent_at)}
+    fields |= {"topic": "transactions", "partition": 1, "offset": 7}
+    return SimpleNamespace(**{name: lambda field=field: field for name, field in fields.items()})

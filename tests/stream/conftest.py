@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from redis import Redis
+
+from dubio.cli.app import main
+from dubio.models.policy import Policy
+from dubio.offline.period import Period
+from dubio.offline.prediction import predict
+from dubio.offline.reading import parse_bound
+from dubio.offline.training import derive_period
+from dubio.stream.decider import Decider
+from tests import deployment
+
+GO_LIVE, END = "2025-02-01", "2025-02-08"
+
+
+class Rehearsal:
+    """A deployment that is sent January as backfill and one week to decide, and what it should make of it."""
+
+    def __init__(self, settings, history_file, history, bundle):
+        self.settings, self._file = settings, str(history_file)
+        period = Period.of(history, parse_bound(GO_LIVE, history.roles), parse_bound(END, history.roles))
+        self._expected = predict(period, Decider(bundle, Policy())).to_pylist()
+        everything = Period(period.history, 0)
+        self._state = everything.starting_state(bundle.contract)
+        self._derived = derive_period(everything, bundle.contract, self._state)
+        self._ids, self._names = everything.rows.transactions.ids, bundle.contract.derived
+
+    def backfill(self):
+        assert (
+            main(["backfill", self._file, "--until", GO_LIVE, *deployment.server_flags(self.settings)]) == 0
+        )
+
+    def produce(self, since=GO_LIVE, until=END):
+        flags = ["--from", since, "--until", until, *deployment.server_flags(self.settings)]
+        assert main(["produce", self._file, *flags]) == 0
+
+    def cards(self):
+        redis, namespace = Redis.from_url(self.settings.redis), f"{self.settings.prefix}dubio:1:card:"
+        return {key.decode().removeprefix(namespace): redis.get(key) for key in redis.keys(namespace + "*")}
+
+    def check(self):
+        """One decision each, as `predict` gives it, on the features and card state computed offline."""
+        found = sorted(deployment.decisions(self.settings), key=lambda decision: decision["transaction_id"])
+        for field in ("transaction_id", "route", "action", "reason", "model_version"):
+            assert [decision[field] for decision in found] == [row[field] for row in self._expected]
+        expected = [row["fraud_probability"] for row in self._expected]
+        assert [decision["fraud_probability"] for decision in found] == pytest.approx(expected, abs=1e-5)
+
+        scored = deployment.scored(self.settings).sort_by("transaction_id")
+        assert scored["transaction_id"].to_pylist() == self._ids.tolist()
+        live = np.column_stack([scored[f"derived.{name}"] for name in self._names])
+        np.testing.assert_array_equal(live, self._derived)
+        assert self.cards() == self._state.cards
+
+
+@pytest.fixture
+def rehearsal(settings, history_file, history, bundle, monkeypatch):
+    monkeypatch.setenv("DUBIO_PRECISION", "fp32")  # so that routes are equal, and not only nearly
+    return Rehearsal(settings, history_file, history, bundle)

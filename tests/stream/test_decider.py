@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from dubio.models.policy import Policy
+from dubio.models.uncertainty import Prediction
+from dubio.offline.period import Period
+from dubio.stream import clock
+from dubio.stream.decider import Decider
+from dubio.stream.derivation import State
+from dubio.stream.scored import chunks
+
+
+@pytest.fixture
+def batch(history):
+    return history.transactions[-4000:]
+
+
+@pytest.fixture
+def decide(bundle, history):
+    state = Period(history, 0).starting_state(bundle.contract)
+
+    def decide(batch, bundle=bundle, state=state):
+        sent_at, live = np.full(len(batch), clock.now()), np.ones(len(batch), dtype=bool)
+        return Decider(bundle, Policy()).decide(batch, sent_at, live, state)
+
+    return decide
+
+
+def test_the_policy_reviews_above_its_threshold_and_takes_the_likelier_class():
+    prediction = Prediction(np.array([0.01, 0.3, 0.6, 0.99]), np.array([0.4, 0.88, 0.97, 0.08]), np.zeros(4))
+    assert Policy().reviews(prediction).tolist() == [False, True, True, False]
+    assert Policy().declines(prediction).tolist() == [False, False, True, True]
+
+
+def test_routes_follow_the_entropy(decide, batch):
+    table = decide(batch).decisions.table(batch.times, 1000).to_pandas().query("reason != 'unfamiliar'")
+    certain = np.where(table.fraud_probability > 0.5, "declined", "approved")
+    assert table.route.tolist() == np.where(table.entropy > 0.4, "review", certain).tolist()
+    assert table.review_by.notna().tolist() == (table.reason == "uncertain").tolist()
+    assert {"approved", "review"} <= set(table.route)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "reason"),
+    [
+        ("currencies", "JPY", "unfamiliar"),
+        ("amounts", 1e9, "unfamiliar"),
+        ("cards", None, "incomplete"),
+        ("times", clock.LATEST, "future-dated"),
+    ],
+)
+def test_a_broken_feed_never_passes_as_approvals(decide, batch, column, value, reason):
+    batch = batch[decide(batch).decisions.reasons == "certain"]
+    decisions = decide(replace(batch, **{column: np.full_like(getattr(batch, column), value)})).decisions
+    assert decisions.reviewed.all()
+    assert set(decisions.reasons) == {reason}
+
+
+def test_being_unfamiliar_never_changes_the_action(decide, batch, bundle):
+    suspicious = replace(bundle, novelty=replace(bundle.novelty, most_excess=-1))
+    usual, flagged = decide(batch).decisions, decide(batch, suspicious).decisions
+    assert set(flagged.reasons) == {"unfamiliar"}
+    assert usual.declined.any()
+    assert flagged.declined.tolist() == usual.declined.tolist()
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("amounts", -5), ("currencies", "JPY"), ("times", clock.LATEST)]
+)
+def test_refunds_and_doubtful_payments_are_not_a_cards_spending(decide, batch, column, value):
+    batch = batch[batch.amounts > 0][:5]
+    assert decide(batch).cards
+    assert not decide(replace(batch, **{column: np.full_like(getattr(batch, column), value)})).cards
+
+
+def test_missing_merchant_labels_are_warned_of_and_break_nothing(decide, batch, caplog):
+    decide(batch)
+    assert not caplog.messages
+    assert "incomplete" not in decide(batch, state=State()).decisions.reasons
+    assert "merchant features are missing" in caplog.text
+
+
+def test_scored_chunks_fit_a_record_and_lose_no_row():
+    table = pa.table({"text": ["x" * 60_000] * 30 + ["y"] * 5000})
+    parts = list(chunks(table))
+    assert max(map(len, parts)) < 512 * 1024
+    assert pa.concat_tables(pa.ipc.open_stream(part).read_all() for part in parts).equals(table)

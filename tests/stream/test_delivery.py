@@ -1,0 +1,147 @@
+"""Exactly once, whatever stops or joins."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+from confluent_kafka import TopicPartition
+from redis import Redis
+
+from dubio.infra import kafka
+from dubio.infra.topics import Topic
+from dubio.stream.stores import RedisStore
+from tests.deployment import decisions, scorer, send, wait_until_decided
+
+SMALL_BATCHES = ("--batch-size", 25)
+
+# The two moments at which a crash does most harm, which a kill from outside would seldom hit.
+DIES = """
+import os, signal, sys
+from itertools import count
+from dubio.cli.app import main
+from dubio.infra import kafka
+from dubio.stream.stores import RedisStore
+
+calls, send, write = count(), kafka.send, RedisStore.write
+
+def send_and_die(producer, *record):
+    send(producer, *record)
+    if next(calls) == 200 and producer.flush(10) == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def die_before_writing(*arguments):
+    if next(calls) == 5:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return write(*arguments)
+
+{}
+sys.exit(main())
+"""
+INSIDE_A_TRANSACTION = ("-c", DIES.format("kafka.send = send_and_die"))
+BETWEEN_KAFKA_AND_REDIS = ("-c", DIES.format("RedisStore.write = die_before_writing"))
+
+
+@pytest.fixture
+def warm(rehearsal, settings, model):
+    """The rehearsal with its backfill taken in."""
+    rehearsal.backfill()
+    with scorer(settings, model) as process:
+        wait_until_decided(settings, process)
+    return rehearsal
+
+
+def finish(rehearsal, model):
+    with scorer(rehearsal.settings, model) as process:
+        wait_until_decided(rehearsal.settings, process)
+    rehearsal.check()
+
+
+def keys(settings, pattern):
+    return Redis.from_url(settings.redis).keys(f"{settings.prefix}dubio:1:{pattern}")
+
+
+def test_killed_scorer_leaves_one_decision_per_transaction(warm, settings, model):
+    warm.produce()
+    for program in (INSIDE_A_TRANSACTION, BETWEEN_KAFKA_AND_REDIS):
+        with scorer(settings, model, *SMALL_BATCHES, program=program) as process:
+            assert process.wait(120) == -signal.SIGKILL
+    with scorer(settings, model, *SMALL_BATCHES) as process:
+        wait_until_decided(settings, process, share=0.9)
+        process.kill()
+    decided_before = len(decisions(settings))
+
+    finish(warm, model)
+    assert (
+        0 < decided_before < len(decisions(settings)) < len(decisions(settings, isolation="read_uncommitted"))
+    )
+
+
+def test_scorers_share_the_work_and_a_paused_one_does_no_harm(warm, settings, model):
+    flags = (*SMALL_BATCHES, "--json")
+    with (
+        scorer(settings, model, *flags, stderr=subprocess.PIPE) as first,
+        scorer(settings, model, *flags, stderr=subprocess.PIPE) as second,
+    ):
+        for process in (first, second):
+            assert any("Scoring partitions" in line and "[]" not in line for line in process.stderr)
+        warm.produce(until="2025-02-05")
+        wait_until_decided(settings, first, second, share=0.93)
+        first.send_signal(signal.SIGSTOP)
+        wait_until_decided(settings, second)
+        first.send_signal(signal.SIGCONT)
+        warm.produce(since="2025-02-05")
+        wait_until_decided(settings, first, second)
+        for process in (first, second):
+            process.terminate()
+            assert json.loads(process.communicate(timeout=60)[0])["decisions.approved"] > 0
+    warm.check()
+
+
+@pytest.mark.parametrize("redis_returns", ["empty", "old"])
+def test_cards_are_rebuilt_when_redis_loses_them(rehearsal, settings, model, redis_returns):
+    redis = Redis.from_url(settings.redis)
+    rehearsal.backfill()
+    with scorer(settings, model) as process:
+        wait_until_decided(settings, process)
+        with redis.pipeline() as snapshot:
+            names = keys(settings, "card*")
+            old = dict(zip(names, snapshot.mget(names).execute()[0], strict=True))
+        rehearsal.produce(until="2025-02-04")
+        wait_until_decided(settings, process)
+        with redis.pipeline() as restore:
+            restore.delete(*keys(settings, "card*"))
+            if redis_returns == "old":
+                restore.mset(old)
+            restore.execute()
+        rehearsal.produce(since="2025-02-04")
+        wait_until_decided(settings, process)
+    rehearsal.check()
+
+
+def test_a_redis_that_is_ahead_of_kafka_stops_the_scorer(settings, model):
+    assert RedisStore(settings).write({}, {0: 0}, {0: 500})
+    with scorer(settings, model, stderr=subprocess.PIPE) as process:
+        assert "would count payments twice" in process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+
+
+def test_records_removed_before_their_turn_stop_the_scorer(settings, model):
+    send(settings, (b"a", b"first"))
+    with scorer(settings, model) as process:
+        wait_until_decided(settings, process)
+    send(settings, (b"a", b"lost"), (b"a", b"lost"))
+    places = kafka.partitions(settings, Topic.TRANSACTIONS.named(settings))
+    admin = kafka.admin(settings)
+    for removal in admin.delete_records([TopicPartition(p.topic, p.partition, -1) for p in places]).values():
+        removal.result()
+    with scorer(settings, model, stderr=subprocess.PIPE) as process:
+        assert "retention has removed it" in process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+
+
+def test_a_write_from_behind_the_checkpoint_changes_nothing(settings):
+    store = RedisStore(settings)
+    assert store.write({"c": b"new"}, {0: 0, 1: 0}, {0: 10})
+    assert not store.write({"c": b"stale"}, {0: 0, 1: 0}, {0: 5, 1: 5})
+    assert Redis.from_url(settings.redis).mget(sorted(keys(settings, "card*"))) == [b"10", b"new"]

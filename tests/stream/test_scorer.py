@@ -1,0 +1,94 @@
+"""The scorer as its users meet it, on real Kafka and Redis."""
+
+import json
+import subprocess
+from datetime import datetime, timedelta
+
+from dubio.infra.topics import Topic
+from dubio.offline.publishing import transaction_events
+from tests.deployment import DECISIONS, decisions, read, scored, scorer, send, wait_until_decided
+
+
+def messages(history, count):
+    return [json.loads(event.record.value) for event in transaction_events(history.transactions[:count])]
+
+
+def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(rehearsal, settings, model):
+    rehearsal.backfill()
+    rehearsal.produce()
+    with scorer(settings, model, "--json") as process:
+        wait_until_decided(settings, process)
+        process.terminate()
+        written = json.loads(process.communicate(timeout=60)[0])
+    assert process.returncode == 0
+    rehearsal.check()
+    assert sum(written.get(topic, 0) for topic in DECISIONS) == len(decisions(settings))
+
+    for topic, route in zip(DECISIONS, ("approved", "declined", "review"), strict=True):
+        for record in read(settings, topic):
+            decision = json.loads(record.value())
+            assert (decision["route"], decision["card_id"]) == (route, record.key().decode())
+    for row in scored(settings).select(["backfill", "route", "review_chance"]).to_pylist():
+        assert row["review_chance"] == (None if row["backfill"] else row["route"] == "review")
+
+
+def test_bad_messages_become_dead_letters_and_their_neighbours_are_decided(settings, model, history):
+    good = messages(history, 8)
+    bad = [
+        (b'{"transaction_id": "cut', "malformed"),
+        (json.dumps(good[0] | {"amount": "ten"}).encode(), "invalid"),
+        (b'{"timestamp": 1, "amount": 1}', "invalid"),
+        (json.dumps(good[0] | {"amount": float("nan")}).encode(), "malformed"),
+        (json.dumps(good[0] | {"features": {"card_age": 1e39}}).encode(), "invalid"),
+        (None, "tombstone"),
+        (b"x" * 70_000, "oversize"),
+        (b"x" * 1_500_000, "oversize"),  # compressed, it passes the broker's limit
+    ]
+    values = [value for one, (other, _) in zip(good, bad, strict=True) for value in (other, json.dumps(one))]
+    send(settings, *((b"one-partition", value) for value in values))
+    with scorer(settings, model) as process:
+        wait_until_decided(settings, process)
+
+    assert sorted(d["transaction_id"] for d in decisions(settings)) == [m["transaction_id"] for m in good]
+    letters = read(settings, Topic.DEAD_LETTERS)
+    headers = [{name: value.decode() for name, value in letter.headers()} for letter in letters]
+    assert [(h["cause"], h["offset"]) for h in headers] == [(c, str(2 * i)) for i, (_, c) in enumerate(bad)]
+    assert [letter.value() for letter in letters] == [value and value[: 768 * 1024] for value, _ in bad]
+
+
+def test_a_transaction_without_its_features_goes_to_review_whole(settings, model):
+    bare = {"transaction_id": 7, "timestamp": 1_738_400_000, "amount": 5, "note": "kept"}
+    send(settings, (None, json.dumps(bare)))
+    with scorer(settings, model, "--review-window", "30m") as process:
+        wait_until_decided(settings, process)
+
+    (record,) = read(settings, Topic.REVIEW)
+    review = json.loads(record.value())
+    assert (record.key(), review["transaction_id"], review["reason"]) == (b"7", "7", "incomplete")
+    assert (review["transaction"], review["timestamp"]) == (bare, "2025-02-01T08:53:20.000Z")
+    decided_at, review_by = (datetime.fromisoformat(review[field]) for field in ("decided_at", "review_by"))
+    assert review_by - decided_at == timedelta(minutes=30)
+
+
+def test_kafkas_java_tools_produce_to_it_and_read_its_decisions(settings, model, history, kafka_class_path):
+    def tool(name, *arguments, **options):
+        command = ["java", "-cp", str(kafka_class_path), f"org.apache.kafka.tools.{name}"]
+        command += ["--bootstrap-server", settings.bootstrap, *arguments]
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=120, **options
+        ).stdout
+
+    sent = messages(history, 12)
+    lines = "".join(f"{message['card_id']}\t{json.dumps(message)}\n" for message in sent)
+    topic = Topic.TRANSACTIONS.named(settings)
+    tool("ConsoleProducer", "--topic", topic, "--property", "parse.key=true", input=lines)
+    with scorer(settings, model) as process:
+        wait_until_decided(settings, process)
+    flags = ["--from-beginning", "--isolation-level", "read_committed", "--max-messages", "12"]
+    printed = tool("consumer.ConsoleConsumer", "--include", f"{settings.prefix}decisions.*", *flags)
+    found = [json.loads(line)["transaction_id"] for line in printed.splitlines() if line.startswith("{")]
+    assert sorted(found) == [message["transaction_id"] for message in sent]
+
+    send(settings, *((message["card_id"], b"ours") for message in sent))
+    places = {(record.key(), record.partition()) for record in read(settings, Topic.TRANSACTIONS)}
+    assert len(places) == len({message["card_id"] for message in sent}), "a card lands where Java puts it"
