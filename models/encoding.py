@@ -80,6 +80,8 @@ class PiecewiseEncoder(_Tensors):
     QUANTILE_BINS = 16
     TREE_LEAVES = 8
     TREE_ROWS = 40_000
+    TAIL_DAMPING = 3
+    """Keeps the asinh channel from drowning the ramps."""
 
     @classmethod
     def fit(cls, numeric: Floats, codes: Ints, is_fraud: Bools, rng: np.random.Generator) -> Self:
@@ -89,7 +91,7 @@ class PiecewiseEncoder(_Tensors):
             sizes.append(typical_size((values - median)[:, None])[0])
             spread = np.arcsinh((values - median) / sizes[-1]).std()
             # A feature that never varied has taught nothing, and must not reach untrained weights later.
-            spreads.append(max(spread, 1) if spread else np.inf)
+            spreads.append(cls.TAIL_DAMPING * max(spread, 1) if spread else np.inf)
 
         gaps = np.packbits(np.isnan(numeric), axis=0).T
         flagged = {pattern.tobytes(): feature for feature, pattern in enumerate(gaps) if pattern.any()}

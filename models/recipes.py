@@ -37,7 +37,10 @@ class Recipe:
     learning_rate: float = 1e-3
     weight_decay: float = 0
     sparsity: float = 0
-    """The L1 decay of the first layer, which drops the inputs that say nothing, as a tree would."""
+    """The L1 decay of the first layer, times the number of frauds.
+
+    It drops the inputs that say nothing, as a tree would. Like any prior, it fades as evidence grows.
+    """
     averaging: float = 0
     """The decay of the moving average of the weights, which is what is kept; 0 keeps the last."""
     genuine_per_fraud: int | None = None
@@ -61,14 +64,15 @@ DEFAULT = Recipe(
     widths=((256, 256), (128, 128)),
     dropout=0.3,
     encoder="piecewise",
-    least_category_count=10,
+    least_category_count=5,
     embedding=8,
     category_dropout=0.5,
     epochs=8,
     batch_size=512,
-    weight_decay=0.5,
-    averaging=0.995,
-    genuine_per_fraud=10,
+    weight_decay=1,
+    sparsity=30,
+    averaging=0.998,
+    genuine_per_fraud=16,
     least_steps=100,
     validation=0.15,
 )

@@ -91,7 +91,8 @@ class Trainer:
 
         if self._recipe.sparsity:
             first = self._ensemble.weights[0].data
-            first.copy_(functional.softshrink(first, self._recipe.sparsity * self._recipe.learning_rate))
+            decay = self._recipe.sparsity / len(self._frauds)
+            first.copy_(functional.softshrink(first, decay * self._recipe.learning_rate))
 
         self._steps += 1
         if self._recipe.averaging:
