@@ -74,9 +74,11 @@ class Experiment:
             times=transactions.times,
             cards=transactions.cards,
             **vars(emcd),
-            reviewed=Policy().reviews(emcd),
-            declined=Policy().declines(emcd),
-            reasons=np.where(Policy().reviews(emcd), "uncertain", "certain").astype(object),
+            reviewed=Policy().reviews(emcd, transactions.amounts),
+            declined=Policy().declines(emcd, transactions.amounts),
+            reasons=np.where(Policy().reviews(emcd, transactions.amounts), "uncertain", "certain").astype(
+                object
+            ),
             methods=with_combination(methods),
         )
         right = ((ensemble.logits(features) > 0) == torch.tensor(is_fraud)).sum(1)

@@ -13,15 +13,34 @@ from ..errors import DubioError, InputError
 from .backfill import backfill
 from .demo import demo
 from .evaluate import evaluate
+from .feedback import feedback
+from .labels import labels
+from .models import models
 from .predict import predict
 from .produce import produce
+from .replay import replay
 from .schema import schema
 from .score import score
 from .topics import topics
 from .train import train
 from .up import up
 
-COMMANDS = (backfill, demo, evaluate, predict, produce, schema, score, topics, train, up)
+COMMANDS = (
+    backfill,
+    demo,
+    evaluate,
+    feedback,
+    labels,
+    models,
+    predict,
+    produce,
+    replay,
+    schema,
+    score,
+    topics,
+    train,
+    up,
+)
 
 app = App(
     name="dubio",

@@ -15,7 +15,7 @@ def backfill(
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
-    """Warm the card and merchant features with history and its labels, before going live.
+    """Start the features and the ledger with history and its labels, before going live.
 
     The rows get no decision. Send each once: a row sent twice counts twice for its card.
 
@@ -26,7 +26,7 @@ def backfill(
     from ..infra.topics import Topic, require_topics
     from ..offline.publishing import in_time_order, label_events, publish, transaction_events
     from ..offline.reading import parse_duration
-    from ..stream.merchants import count_days
+    from ..stream.merchants import count_history
     from ..stream.stores import RedisStore
 
     contract = contract_in(model)
@@ -36,9 +36,11 @@ def backfill(
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     if rows.roles.merchant:
         past = period.history
-        days = count_days(past.transactions, past.labels, past.label_times, delay)
-        RedisStore(servers).add_merchant_days(days, delay)
-    events = in_time_order(transaction_events(rows.transactions, backfill=True), label_events(rows, delay))
+        days = count_history(past.transactions, past.labels, past.label_times, delay)
+        RedisStore(servers).add_merchant_days(days)
+    events = in_time_order(
+        transaction_events(rows.transactions, backfill=True), label_events(rows, delay, backfill=True)
+    )
     with progress_bars() as progress:
         sent = publish(servers, events, len(rows) + int(np.isfinite(rows.labels).sum()), progress)
 

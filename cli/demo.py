@@ -20,7 +20,7 @@ def demo(
     reading: HistoryOptions = RECOGNISED,
     as_json: Json = False,
 ) -> None:
-    """See Dubio at work, with no servers: train, then stream payments through the scorer.
+    """See Dubio at work, with no servers: train, score a stream, and retrain on its labels.
 
     Parameters
     ----------
@@ -33,25 +33,30 @@ def demo(
     from rich.live import Live
 
     from ..demo import story
+    from ..demo.show import running
     from ..demo.view import closing_words, live_view
 
     logging.getLogger("dubio").setLevel(logging.WARNING)
+    logging.getLogger("dubio.stream.follower").setLevel(logging.ERROR)  # the view tells of new models
     console = Console(stderr=True, highlight=False)
-    with TemporaryDirectory() as folder:
-        history = reading.read(data).rows if data else story.simulated_history(Path(folder))
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        history = reading.read(data).rows if data else story.simulated_history(folder)
         kind = "payments" if data else "simulated payments"
         console.print(f"Learning from the first {story.LEARNED_SHARE:.0%} of {len(history):,} {kind}.")
         with progress_bars() as progress:
-            stage = story.set_stage(history, Path(folder), progress)
+            stage = story.set_stage(history, folder, progress)
 
-    console.print("Streaming the next ones through the built-in broker and the scorer.")
-    tally = stage.tally()
-    view = Live(get_renderable=lambda: live_view(tally, len(stage.future)), console=console)
-    with story.running(stage, tally) as show, view:
-        show.stream(stage.future)
-        if stay:
-            console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
-        with suppress(KeyboardInterrupt):
-            while stay:
-                show.listen(0.1)
+        console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
+        if not data:
+            console.print(f"They bring a kind of fraud that the model has never seen: {story.NEW_FRAUD}.")
+        tally = stage.tally()
+        view = Live(get_renderable=lambda: live_view(tally, len(stage.future)), console=console)
+        with running(stage, tally, folder) as show, view:
+            show.stream(stage.future, stage.bundle.contract.label_delay)
+            if stay:
+                console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
+            with suppress(KeyboardInterrupt):
+                while stay:
+                    show.listen(0.1)
     report(tally.summary(), closing_words(tally), as_json)

@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from .history import RECOGNISED, Files, HistoryOptions
-from .options import ANY_HARDWARE, Count, HardwareOptions, Json, ModelFolder, Threshold
+from .options import ANY_HARDWARE, Count, HardwareOptions, Json, ModelFolder
 from .output import progress_bars
+from .policy import USUAL_POLICY, PolicyOptions
 
 
 def evaluate(
@@ -15,9 +16,9 @@ def evaluate(
     /,
     *,
     out: Path | None = None,
-    threshold: Threshold = 0.4,
     top_cards: Count = 100,
     reading: HistoryOptions = RECOGNISED,
+    routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
@@ -41,12 +42,13 @@ def evaluate(
     from ..offline.report import tables, write_report
     from ..stream.clock import rfc3339
 
-    bundle, policy, place = load_bundle(model), Policy(threshold), hardware.choose()
+    bundle, policy, place = load_bundle(model), routing.choose(), hardware.choose()
     period = reading.read(history, bundle.contract)
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with progress_bars() as progress:
         outcomes = gather_outcomes(period, bundle, policy, place, progress)
+    threshold = policy.threshold if policy.name == "entropy" and policy.budget is None else Policy().threshold
     measured = evaluation.evaluate(outcomes, threshold=threshold, top_cards=top_cards)
 
     if as_json:

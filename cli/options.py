@@ -20,7 +20,6 @@ Json = Annotated[bool, Parameter(name="--json", help="Print the result as one JS
 Positive = Annotated[float, Parameter(validator=validators.Number(gt=0))]
 
 ModelFolder = Annotated[Path, Parameter(help="The folder that `dubio train` wrote.")]
-Threshold = Annotated[float, Parameter(help="Bits of entropy above which a transaction goes to review.")]
 LabelDelay = Annotated[str, Parameter(help="How long after a payment its label is known, such as 7d or 36h.")]
 Exact = Annotated[bool, Parameter(help="Run every pass of every member, as is always done at present.")]
 

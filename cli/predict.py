@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ..errors import InputError
 from .history import RECOGNISED, Files, HistoryOptions
-from .options import ANY_HARDWARE, Exact, HardwareOptions, Json, ModelFolder, Threshold
+from .options import ANY_HARDWARE, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars, report
+from .policy import USUAL_POLICY, PolicyOptions
 
 
 def predict(
@@ -15,9 +16,9 @@ def predict(
     /,
     *,
     out: Path,
-    threshold: Threshold = 0.4,
     exact: Exact = False,
     reading: HistoryOptions = RECOGNISED,
+    routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
@@ -30,7 +31,6 @@ def predict(
     out
         The .csv or .parquet file to write.
     """
-    from ..models.policy import Policy
     from ..models.storage import load_bundle
     from ..offline import prediction
     from ..stream.decider import Decider
@@ -38,7 +38,7 @@ def predict(
     if out.resolve() in {file.resolve() for file in history}:
         raise InputError(f"--out {out} would overwrite the history. Name another file.")
     prediction.check_destination(out)
-    decider = Decider(load_bundle(model), Policy(threshold), hardware.choose())
+    decider = Decider(load_bundle(model), routing.choose(), hardware.choose())
     period = reading.read(history, decider.bundle.contract)
     with progress_bars() as progress:
         decisions = prediction.predict(period, decider, progress)

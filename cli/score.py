@@ -1,27 +1,30 @@
 """`dubio score`"""
 
-import signal
+from collections import Counter
 from contextlib import nullcontext
-from threading import Event
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from .options import ANY_HARDWARE, LOCAL, Exact, HardwareOptions, Json, ModelFolder, Servers, Threshold
+from .options import ANY_HARDWARE, LOCAL, Exact, HardwareOptions, Json, Servers
 from .output import report
+from .policy import USUAL_POLICY, PolicyOptions
+from .stopping import stop_signal
 
 
 def score(
-    model: ModelFolder,
+    model: Path | None = None,
     /,
     *,
-    threshold: Threshold = 0.4,
     batch_size: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=20_000))] = 2000,
     batch_wait_ms: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=5000))] = 20,
     review_window: str = "4h",
     instance: str | None = None,
     exact: Exact = False,
     servers: Servers = LOCAL,
+    routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
@@ -31,6 +34,8 @@ def score(
 
     Parameters
     ----------
+    model
+        The folder of the model to run until another is announced, as the feedback service does.
     batch_size
         The most transactions in one batch.
     batch_wait_ms
@@ -41,27 +46,32 @@ def score(
         This scorer's name, which no other may share and a restart should keep. Unless given, the
         host's name and a number.
     """
-    stop = Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop_signal()
 
     from ..infra.instances import instance_name
     from ..infra.topics import require_topics
-    from ..models.policy import Policy
     from ..models.storage import load_bundle
     from ..offline.reading import parse_duration
-    from ..stream.decider import Decider
+    from ..stream.announcements import Announcer
+    from ..stream.follower import following
     from ..stream.scorer import TOPICS, Pace, Scorer
     from ..stream.stores import RedisStore
 
     window = parse_duration(review_window)
     pace = Pace(batch_size=batch_size, batch_wait=batch_wait_ms / 1000, review_window=window)
-    decider = Decider(load_bundle(model), Policy(threshold), hardware.choose())
+    bundle, policy, place = load_bundle(model) if model else None, routing.choose(), hardware.choose()
     require_topics(servers, *TOPICS)
-    roles = decider.bundle.contract.roles
-    scorer = Scorer(servers, decider, RedisStore(servers) if roles.card or roles.merchant else None, pace)
-    with nullcontext(instance) if instance else instance_name(servers, "scorer") as name:
-        scorer.run(name, stop)
+    if model and bundle:
+        Announcer(servers).offer(model, bundle.version)
+    written = Counter[str]()
+    with (
+        following(servers, bundle, policy, place, stop) as decider,
+        nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
+    ):
+        if decider:
+            scorer = Scorer(servers, decider, partial(RedisStore, servers), pace)
+            scorer.run(name, stop)
+            written = scorer.written
 
-    counts = ", ".join(f"{count:,} on {topic}" for topic, count in scorer.written.items()) or "nothing"
-    report(scorer.written, f"Stopped, having written {counts}.", as_json)
+    counts = ", ".join(f"{count:,} on {topic}" for topic, count in written.items()) or "nothing"
+    report(written, f"Stopped, having written {counts}.", as_json)

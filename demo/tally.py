@@ -1,7 +1,7 @@
 """What the demo's payment system has sent, and what has come back."""
 
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 
 import numpy as np
@@ -19,8 +19,12 @@ class Tally:
         self.routes = Counter(dict.fromkeys(ROUTES, 0))
         self.frauds = self.routes.copy()
         """Of each route, the transactions that the history labels as fraud."""
-        self.latest: deque[Decision] = deque(maxlen=5)
+        self.latest: deque[Decision] = deque(maxlen=3)
         """The latest decisions that were not approvals."""
+        self.reigns: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """For each model in its turn: what it `decided`, the `frauds` among that, and those `stopped`."""
+        self.labels = 0
+        self.news = ""
 
     @property
     def in_flight(self) -> int:
@@ -31,7 +35,9 @@ class Tally:
 
     def decided(self, decision: Decision) -> None:
         self.routes[decision.route] += 1
-        self.frauds[decision.route] += self._is_fraud.get(decision.transaction_id, False)
+        self.frauds[decision.route] += (is_fraud := self._is_fraud.get(decision.transaction_id, False))
+        stopped = is_fraud and decision.route != "approved"
+        self.reigns[decision.model_version].update(decided=1, frauds=is_fraud, stopped=stopped)
         if decision.route != "approved":
             self.latest.append(decision)
         if sent_at := self._sent_at.pop(decision.transaction_id, None):
@@ -46,6 +52,8 @@ class Tally:
             "frauds": self.frauds.total(),
             "frauds_declined": self.frauds["declined"],
             "frauds_reviewed": self.frauds["review"],
+            "labels": self.labels,
+            "models": len(self.reigns),
             "per_second": len(self._latencies) / (self._last - self._first or 1),
             "latency_p50_ms": median,
             "latency_p99_ms": tail,

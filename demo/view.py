@@ -17,16 +17,39 @@ def live_view(tally: Tally, total: int) -> RenderableType:
         "{decided:,} of {total:,} decided   {per_second:,.0f} a second   "
         "latency {latency_p50_ms:.0f} ms, p99 {latency_p99_ms:.0f} ms"
     )
-    parts = Group(pace.format(total=total, **figures), "", _routes(tally), "", _latest(tally))
-    return Panel(parts, title="Dubio", title_align="left", width=80, padding=(1, 1))
+    news = f"{tally.labels:,} labels have come. {tally.news}"
+    parts = Group(
+        pace.format(total=total, **figures),
+        "",
+        _routes(tally),
+        "",
+        _latest(tally),
+        "",
+        _models(tally),
+        Text(news, "cyan"),
+    )
+    return Panel(parts, title="Dubio", title_align="left", width=80, padding=(0, 1))
 
 
 def closing_words(tally: Tally) -> str:
+    figures = tally.summary()
+    swaps = {1: "The first model served throughout.", 2: "A retrained model took over."}
     return (
         "Decided {decided:,} transactions: {approved:,} approved, {declined:,} declined, {review:,} sent to "
         "review.\nOf {frauds:,} frauds, {frauds_declined:,} were declined and {frauds_reviewed:,} went to "
-        "an investigator."
-    ).format_map(tally.summary())
+        "an investigator.\n{labels:,} labels came back. "
+    ).format_map(figures) + swaps.get(
+        len(tally.reigns), f"{len(tally.reigns) - 1} retrained models took over."
+    )
+
+
+def _models(tally: Tally) -> Table:
+    counts = (Column(name, justify="right") for name in ("decided", "frauds", "declined or reviewed"))
+    table = Table("model", *counts, box=None, pad_edge=False, header_style="dim")
+    for version, reign in list(tally.reigns.items())[-3:]:
+        share = f"{reign['stopped'] / reign['frauds']:.0%}" if reign["frauds"] else ""
+        table.add_row(version, f"{reign['decided']:,}", f"{reign['frauds']:,}", share)
+    return table
 
 
 def _routes(tally: Tally) -> Table:

@@ -5,18 +5,19 @@ It keeps 5 MiB a partition, forgets all when it stops, and does not isolate tran
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from confluent_kafka import Producer
 
 from . import kafka
-from .settings import Settings
+from .settings import HOME, Settings
 from .topics import Topic
 
 
 @contextmanager
-def builtin_broker() -> Iterator[Settings]:
+def builtin_broker(home: Path = HOME) -> Iterator[Settings]:
     """A broker on loopback, with Dubio's topics."""
     with Producer({"test.mock.num.brokers": 1, "log_level": 0}) as host:
         for topic in Topic:  # asking for a topic makes it
             (broker,) = host.list_topics(topic.value, kafka.PATIENCE).brokers.values()
-        yield Settings(bootstrap=f"{broker.host}:{broker.port}")
+        yield Settings(bootstrap=f"{broker.host}:{broker.port}", home=home)

@@ -1,9 +1,10 @@
 """Kafka clients, all set up alike."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from ..errors import ServiceError
@@ -61,13 +62,34 @@ def partitions(settings: Settings, *topics: str) -> list[TopicPartition]:
     return [TopicPartition(name, p, OFFSET_BEGINNING) for name in topics for p in known[name].partitions]
 
 
-def send(producer: Producer, topic: str, key: bytes | None, value: bytes | None, headers: Any = None) -> None:
+def send(
+    producer: Producer,
+    topic: str,
+    key: bytes | None,
+    value: bytes | None,
+    headers: Any = None,
+    **options: Any,
+) -> None:
     """Queue one record, waiting for room if the broker is slower than we are."""
     while True:
         try:
-            return producer.produce(topic, value, key, headers=headers)
+            return producer.produce(topic, value, key, headers=headers, **options)
         except BufferError:
             producer.poll(0.01)
+
+
+def deliver(
+    producer: Producer, topic: str, records: Iterable[tuple[bytes | None, bytes | None, Any]]
+) -> None:
+    """Send records of key, value and headers, and return only when the broker has them all."""
+    errors: list[KafkaError | None] = []
+    for record in records:
+        send(producer, topic, *record, on_delivery=lambda error, _: errors.append(error))
+    undelivered = producer.flush(6 * PATIENCE)
+    if (error := next(filter(None, errors), None)) or undelivered:
+        raise ServiceError(
+            f"Kafka does not take a message for {topic}: {error.str() if error else 'no answer'}."
+        )
 
 
 def _common(settings: Settings) -> dict[str, Any]:

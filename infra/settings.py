@@ -32,6 +32,14 @@ class Settings:
     prefix: str = ""
     home: Path = HOME
 
+    @property
+    def ledger(self) -> Path:
+        return self.home / f"{self.prefix}ledger"
+
+    @property
+    def registry(self) -> Path:
+        return self.home / f"{self.prefix}models"
+
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{0,100}", self.prefix):
             raise InputError(

@@ -6,6 +6,7 @@ from .familiarity import Completeness, Novelty
 from .features import Schema
 from .model import Model
 from .roles import Roles
+from .traffic import Traffic
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,12 @@ class Origin:
     first_time: int
     last_time: int
     epochs: int
+    seen_until: int
+    """Any row up to this time may have been learned from. Of later ones, only those with a verdict were."""
+    known_at: int | None = None
+    """For a retrained model, the time as of which its labels were taken."""
+    parent: str | None = None
+    """The version that it was retrained from."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,5 +49,7 @@ class Bundle:
     completeness: Completeness
     novelty: Novelty
     origin: Origin
+    usual: Traffic
+    """How held-out rows were scored, until there is live traffic to go by."""
     version: str = ""
     """A hash of the content, given when the bundle is saved."""

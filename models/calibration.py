@@ -28,7 +28,7 @@ class Calibration:
         return _bend(logits, self.low_slope, self.high_slope, self.shift)
 
     @classmethod
-    def fit(cls, logits: Tensor, is_fraud: Tensor) -> Self:
+    def fit(cls, logits: Tensor, is_fraud: Tensor, weights: Tensor | float = 1) -> Self:
         """The best for the mean over passes, from logits of (passes, rows) and labels of (rows,)."""
         change = torch.zeros(3, requires_grad=True)  # the logarithms of the slopes, and the shift
         optimizer = torch.optim.LBFGS([change], max_iter=15, line_search_fn="strong_wolfe")
@@ -36,7 +36,9 @@ class Calibration:
         def objective() -> Tensor:
             optimizer.zero_grad()
             bent = _bend(logits, change[0].exp(), change[1].exp(), change[2])
-            cost = (log_loss(bent, is_fraud) + PRIOR * change.square().sum()) / is_fraud.sum()
+            cost = (log_loss(bent, is_fraud, weights) + PRIOR * change.square().sum()) / (
+                weights * is_fraud
+            ).sum()
             cost.backward()  # type: ignore[no-untyped-call]
             return cost
 
@@ -45,10 +47,10 @@ class Calibration:
         return cls(math.exp(low), math.exp(high), shift)
 
 
-def log_loss(logits: Tensor, is_fraud: Tensor) -> Tensor:
+def log_loss(logits: Tensor, is_fraud: Tensor, weights: Tensor | float = 1) -> Tensor:
     """Of the mean probability over passes, in nats, summed over rows."""
     right = functional.logsigmoid(logits * (is_fraud * 2.0 - 1))
-    return (math.log(len(logits)) - right.logsumexp(0)).sum()
+    return (weights * (math.log(len(logits)) - right.logsumexp(0))).sum()
 
 
 def _bend(logits: Tensor, low: float | Tensor, high: float | Tensor, shift: float | Tensor) -> Tensor:

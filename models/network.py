@@ -1,7 +1,7 @@
 """The members of an ensemble, stacked so that one matrix product serves them all."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
@@ -39,7 +39,7 @@ class Ensemble(nn.Module):
         self.architecture = architecture
         members, categories = architecture.members, architecture.categories
         self.register_buffer("offsets", torch.tensor((0, *categories)).cumsum(0)[:-1], persistent=False)
-        self.embeddings = nn.Parameter(0.1 * torch.randn(sum(categories), members, architecture.embedding))
+        self.embeddings = nn.Parameter(torch.randn(sum(categories), members, architecture.embedding))
 
         inputs = architecture.inputs + len(categories) * architecture.embedding
         units = torch.tensor([(inputs, *widths, 1) for widths in architecture.widths]).T  # (layers, members)
@@ -69,6 +69,17 @@ class Ensemble(nn.Module):
     @torch.no_grad()
     def multiply_odds(self, factor: float) -> None:
         self.biases[-1].add_(math.log(factor))
+
+    @torch.no_grad()
+    def with_codes(self, categories: tuple[int, ...]) -> "Ensemble":
+        """A copy in which each feature has this many codes. The new ones are embedded at random."""
+        grown = Ensemble(replace(self.architecture, categories=categories))
+        for known, start in zip(
+            self.embeddings.split_with_sizes(self.architecture.categories), grown.offsets, strict=True
+        ):
+            grown.embeddings[start : start + len(known)] = known
+        grown.load_state_dict(self.state_dict() | {"embeddings": grown.embeddings})
+        return grown
 
 
 def _starting_weights(inputs: Tensor, outputs: Tensor) -> Tensor:

@@ -1,30 +1,130 @@
-"""From a prediction to what should happen. A policy is apart from the model, and has no state."""
+"""From a prediction to what should happen.
 
-from dataclasses import dataclass
+A policy is apart from the model, and has no state: restarts, replays and any number of scorers agree.
+"""
+
+from dataclasses import astuple, dataclass
+from hashlib import blake2b
+from typing import Literal
+
+import numpy as np
 
 from ..errors import InputError
-from .arrays import Bools
+from .arrays import Bools, Floats, Texts
 from .uncertainty import Prediction
+
+PolicyName = Literal["entropy", "mutual-information", "expected-loss"]
+
+USUAL_THRESHOLDS: dict[PolicyName, float] = {"entropy": 0.4, "mutual-information": 0.02, "expected-loss": 10}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What an error costs: a share of the payment's amount, and a fee."""
+
+    fraud_share: float = 1
+    fraud_fee: float = 15
+    decline_share: float = 0.1
+    decline_fee: float = 5
+
+    def __post_init__(self) -> None:
+        if not all(0 <= cost < np.inf for cost in astuple(self)):
+            raise InputError(f"Costs are numbers from 0 up; one of {astuple(self)} is not.")
+
+    def of_missed_fraud(self, amounts: Floats) -> Floats:
+        return self.fraud_share * _spending(amounts) + self.fraud_fee
+
+    def of_false_decline(self, amounts: Floats) -> Floats:
+        return self.decline_share * _spending(amounts) + self.decline_fee
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The chances that an automatic decision is reviewed all the same. Nothing else tests a decline."""
+
+    approvals: float = 0
+    declines: float = 0
+    key: str | None = None
+    """Keeps the draw from being foreseen. The model's version serves unless one is given."""
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.approvals <= 1 and 0 <= self.declines <= 1):
+            raise InputError(f"Audit shares go from 0 to 1; {self.approvals} and {self.declines} do not.")
+
+    def chances(self, declined: Bools) -> Floats:
+        return np.where(declined, float(self.declines), float(self.approvals))
+
+    def picks(self, ids: Texts, declined: Bools, model_version: str) -> Bools:
+        """A draw by a keyed hash of each id, and so the same wherever and whenever it is made."""
+        if not self.approvals and not self.declines:
+            return np.zeros(len(ids), dtype=bool)
+        key = blake2b((self.key or model_version).encode()).digest()
+        hashes = b"".join(blake2b(name.encode(), digest_size=8, key=key).digest() for name in ids.tolist())
+        draws: Floats = np.frombuffer(hashes, "<u8") / 2.0**64
+        return draws < self.chances(declined)
+
+
+USUAL_AUDIT = Audit(approvals=0.001, declines=0.05)
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Review what is uncertain; otherwise take the likelier class."""
+    """Review what is doubted more than `threshold`, and take the better action on the rest."""
 
-    threshold: float = 0.4
-    """Bits of entropy above which a transaction goes to review."""
+    threshold: float = USUAL_THRESHOLDS["entropy"]
+    """In bits, or for `expected-loss` in money."""
+    name: PolicyName = "entropy"
+    costs: Costs = Costs()
+    audit: Audit = Audit()
+    budget: float | None = None
+    """A share of traffic to review. `budget.within_budget` turns it into a threshold of at least this one."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.threshold <= 1:
+        if self.name != "expected-loss" and not 0 <= self.threshold <= 1:
             raise InputError(f"--threshold is in bits, from 0 to 1; {self.threshold} is not.")
+        if not 0 <= self.threshold < np.inf:
+            raise InputError(f"--threshold is an amount of money, from 0 up; {self.threshold} is not.")
+        if self.budget is not None and not 0 <= self.budget <= 1:
+            raise InputError(f"--review-budget is a share, such as 0.01 or 1%; {self.budget} is not.")
 
     @property
     def version(self) -> str:
-        return f"entropy>{self.threshold:g}"
+        """Says all that is needed to recompute a route.
 
-    def reviews(self, prediction: Prediction) -> Bools:
-        return prediction.entropy > self.threshold
+        >>> Policy().version, Policy(12.5, "expected-loss", audit=Audit(0.001, 0.05)).version
+        ('entropy>0.4', 'expected-loss>12.5 costs=1,15,0.1,5 audit=0.001,0.05')
+        """
+        parts = [f"{self.name}>{self.threshold:.12g}"]
+        if self.name == "expected-loss":
+            parts.append("costs=" + ",".join(f"{cost:g}" for cost in astuple(self.costs)))
+        if self.audit.approvals or self.audit.declines:
+            parts.append(f"audit={self.audit.approvals:g},{self.audit.declines:g}")
+        return " ".join(parts)
 
-    def declines(self, prediction: Prediction) -> Bools:
-        """What to do at once, whether or not a review follows."""
-        return prediction.probability > 0.5
+    def doubt(self, prediction: Prediction, amounts: Floats) -> Floats:
+        match self.name:
+            case "entropy":
+                return prediction.entropy
+            case "mutual-information":
+                return prediction.mutual_information
+            case "expected-loss":
+                return np.minimum(*self._expected_losses(prediction, amounts))
+
+    def reviews(self, prediction: Prediction, amounts: Floats) -> Bools:
+        return self.doubt(prediction, amounts) > self.threshold
+
+    def declines(self, prediction: Prediction, amounts: Floats) -> Bools:
+        """What to do at once, whether or not a review follows: the likelier class, or the cheaper action."""
+        if self.name != "expected-loss":
+            return prediction.probability > 0.5
+        of_approving, of_declining = self._expected_losses(prediction, amounts)
+        return of_approving > of_declining
+
+    def _expected_losses(self, prediction: Prediction, amounts: Floats) -> tuple[Floats, Floats]:
+        fraud = prediction.probability
+        return fraud * self.costs.of_missed_fraud(amounts), (1 - fraud) * self.costs.of_false_decline(amounts)
+
+
+def _spending(amounts: Floats) -> Floats:
+    """A refund puts no amount at stake."""
+    return np.maximum(amounts, 0)

@@ -45,6 +45,8 @@ class Recipe:
     """The decay of the moving average of the weights, which is what is kept; 0 keeps the last."""
     genuine_per_fraud: int | None = None
     """Each epoch takes all frauds and this many fresh genuine rows for each; `None` takes all."""
+    taught: float = 0
+    """Made-up rows with a teacher's verdict, for each real row."""
     least_steps: int = 0
     """Where frauds are few, an epoch draws again until it has this many batches."""
     validation: float = 0
@@ -62,17 +64,18 @@ DEFAULT = Recipe(
     members=5,
     passes=16,
     widths=((256, 256), (128, 128)),
-    dropout=0.3,
+    dropout=0.2,
     encoder="piecewise",
     least_category_count=5,
-    embedding=8,
-    category_dropout=0.5,
+    embedding=16,
+    category_dropout=0.3,
     epochs=8,
     batch_size=512,
-    weight_decay=1,
+    weight_decay=0.5,
     sparsity=30,
     averaging=0.998,
-    genuine_per_fraud=16,
+    genuine_per_fraud=8,
+    taught=1,
     least_steps=100,
     validation=0.15,
 )

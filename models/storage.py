@@ -21,9 +21,11 @@ from .calibration import Calibration
 from .encoding import ENCODERS
 from .familiarity import Completeness, Novelty
 from .features import Schema
+from .files import replacing
 from .model import Model
 from .network import Architecture, Ensemble
 from .roles import Roles
+from .traffic import Traffic
 from .vocabulary import Vocabulary
 
 FORMAT = 1
@@ -38,6 +40,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
         | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
         | {f"completeness.{name}": _tensor(value) for name, value in vars(bundle.completeness).items()}
         | {f"novelty.{name}": _tensor(value) for name, value in vars(bundle.novelty).items()}
+        | {f"usual.{name}": _tensor(value) for name, value in vars(bundle.usual).items()}
     )
     manifest = {
         "format": FORMAT,
@@ -84,6 +87,11 @@ def load_bundle(folder: Path) -> Bundle:
     return _assemble(_with_tuples(manifest), safetensors.torch.load(tensors), version)
 
 
+def manifest_hash(folder: Path) -> str:
+    """The SHA-256 of the manifest's file, which in turn holds that of the tensors."""
+    return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest()
+
+
 def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: str) -> Bundle:
     def part(owner: str) -> dict[str, Tensor]:
         prefix = f"{owner}."
@@ -111,6 +119,7 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         completeness=Completeness(**arrays("completeness")),
         novelty=Novelty(**arrays("novelty")),
         origin=Origin(**manifest["origin"]),
+        usual=Traffic(**arrays("usual")),
         version=version,
     )
 
@@ -135,9 +144,8 @@ def _tensor_file(manifest: Mapping[str, Any]) -> str:
 
 
 def _write(path: Path, content: bytes) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with replacing(path) as file:
+        file.write(content)
 
 
 def _damaged(folder: Path, fault: str) -> InputError:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..errors import InputError
 from .arrays import Bools
@@ -52,7 +53,7 @@ def fit(
     then starts again on all rows: the freshest ones are too valuable to leave out.
     """
     _require_both_classes(is_fraud)
-    with _seeded(seed, hardware.device):
+    with seeded(seed, hardware.device):
         validation = (
             _validate(features, is_fraud, recipe, seed, hardware, progress) if recipe.validation else None
         )
@@ -66,6 +67,13 @@ def fit(
     return replace(trainer.model(), calibration=calibration), validation
 
 
+def raw_logits(model: Model, features: Features, hardware: Hardware) -> Tensor:
+    """What a calibration is fitted to: (passes, rows)."""
+    uncalibrated = replace(model, calibration=Calibration())
+    passes = min(model.passes, VALIDATION_PASSES)
+    return Predictor(uncalibrated, hardware, passes=passes).logits(features).clone()
+
+
 def _validate(
     features: Features, is_fraud: Bools, recipe: Recipe, seed: int, hardware: Hardware, progress: Progress
 ) -> Validation:
@@ -76,8 +84,7 @@ def _validate(
     tried: list[Validation] = []
     for epoch in range(1, recipe.epochs + 1):
         trainer.run_epoch()
-        predictor = Predictor(trainer.model(), hardware, passes=min(recipe.passes, VALIDATION_PASSES))
-        logits = predictor.logits(features[start:]).clone()
+        logits = raw_logits(trainer.model(), features[start:], hardware)
         calibration = Calibration.fit(logits, truth)
         loss = log_loss(calibration(logits), truth).item()
         prediction = Prediction.from_passes([calibration(logits).sigmoid()])
@@ -115,7 +122,7 @@ def _require_both_classes(is_fraud: Bools) -> None:
 
 
 @contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch for a while, and leave the caller's random state as it was."""
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(seed)

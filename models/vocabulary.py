@@ -30,6 +30,12 @@ class Vocabulary:
         commonest = (Counter(filter(None, column)).most_common(MOST_CATEGORIES) for column in categorical.T)
         return cls([sorted(name for name, count in counts if count >= least_count) for counts in commonest])
 
+    def extended(self, categorical: Texts, least_count: int) -> Self:
+        """With the categories that are common in these rows too. No code changes."""
+        common = self.fit(categorical, least_count).categories
+        merged = (dict.fromkeys(old + new) for old, new in zip(self.categories, common, strict=True))
+        return type(self)([list(names)[:MOST_CATEGORIES] for names in merged])
+
     @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(len(known) + FIRST_KNOWN for known in self.categories)

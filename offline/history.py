@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..models.arrays import Floats, Ints, Texts
+import numpy as np
+
+from ..models.arrays import Bools, Floats, Ints, Texts
 from ..models.features import Rows
 from ..models.roles import Roles
 from ..stream.transactions import Transactions
@@ -19,6 +21,12 @@ class History:
     fraud_types: Texts
     places: Ints  # each row's place in its files, counted from 0
     roles: Roles
+
+    @property
+    def gaps_in_label_times(self) -> Bools:
+        """The rows without a label time, in a history that has some: usually the genuine ones."""
+        unstated = np.isnan(self.label_times)
+        return np.logical_and(unstated, ~unstated.all())
 
     def __len__(self) -> int:
         return len(self.transactions)

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from ..errors import InputError
-from ..models.arrays import Floats
+from ..models.arrays import Bools, Floats
 from ..models.bundle import Bundle
 from ..models.hardware import CPU, Hardware
 from ..models.model import Model, Predictor
@@ -18,6 +18,7 @@ from ..stream import clock
 from ..stream.decider import Decider
 from ..stream.derivation import model_inputs
 from .evaluation import Outcomes
+from .history import History
 from .period import Period
 from .prediction import score_period
 
@@ -31,12 +32,8 @@ def gather_outcomes(
 ) -> Outcomes:
     """Decide the period's rows, and return those that have a label."""
     rows = period.rows
-    labelled = ~np.isnan(rows.labels)
-    if not labelled.any():
-        raise InputError("Evaluation needs labels, and these rows have none. Name their column with --label.")
-    if not labelled.all():
-        _log.warning("%d rows have no label: they are scored, but not measured.", (~labelled).sum())
-    _warn_of_hindsight(int(rows.transactions.times[0]), bundle)
+    labelled = require_labels(rows)
+    warn_of_hindsight(int(rows.transactions.times[0]), bundle)
 
     own, variants = METHOD_NAMES[bundle.model.method], _variants(bundle.model, hardware)
     decided, parts = [], defaultdict(list)
@@ -80,7 +77,17 @@ def _variants(model: Model, hardware: Hardware) -> dict[str, Predictor]:
     return {name: Predictor(model, hardware, members=m, passes=t) for name, (m, t) in shapes.items()}
 
 
-def _warn_of_hindsight(first_time: int, bundle: Bundle) -> None:
+def require_labels(rows: History) -> Bools:
+    """Which rows have one."""
+    labelled = ~np.isnan(rows.labels)
+    if not labelled.any():
+        raise InputError("Measuring needs labels, and these rows have none. Name their column with --label.")
+    if not labelled.all():
+        _log.warning("%d rows have no label: they are scored, but not measured.", (~labelled).sum())
+    return labelled
+
+
+def warn_of_hindsight(first_time: int, bundle: Bundle) -> None:
     trained_until = bundle.origin.last_time
     (last,) = clock.rfc3339(np.array([trained_until]))
     if first_time <= trained_until:

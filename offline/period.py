@@ -13,7 +13,7 @@ from ..models.progress import Progress
 from ..stream import clock
 from ..stream.cards import MEMORY
 from ..stream.derivation import State
-from ..stream.merchants import count_days
+from ..stream.merchants import count_history
 from ..stream.transactions import Transactions
 from .history import History
 
@@ -45,7 +45,7 @@ class Period:
         history = self.history
         if not contract.roles.merchant:
             return State()
-        days = count_days(history.transactions, history.labels, history.label_times, contract.label_delay)
+        days = count_history(history.transactions, history.labels, history.label_times, contract.label_delay)
         return State(merchants=days)
 
     def batches(

@@ -19,7 +19,7 @@ from ..infra.topics import Topic
 from ..models.features import Features
 from ..models.progress import Progress, silently
 from ..stream import clock
-from ..stream.messages import BACKFILL_HEADER, Label, Transaction
+from ..stream.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, Label, Transaction
 from ..stream.records import Record
 from ..stream.transactions import Transactions
 from .history import History
@@ -45,18 +45,23 @@ def transaction_events(transactions: Transactions, *, backfill: bool = False) ->
             yield Event(moment, Record(Topic.TRANSACTIONS, key, _encode(message), headers))
 
 
-def label_events(history: History, delay: int) -> Iterator[Event]:
+def label_events(history: History, delay: int, *, backfill: bool = False) -> Iterator[Event]:
     """Known labels in the order they became known: at their stated time, or else after `delay`."""
     transactions = history.transactions
     times = np.where(np.isnan(history.label_times), transactions.times + delay, history.label_times)
+    assumed = np.isnan(history.label_times) if backfill else history.gaps_in_label_times
     known = np.flatnonzero(~np.isnan(history.labels))
     known = known[np.argsort(times[known], kind="stable")]
     for rows in np.array_split(known, len(known) // _CHUNK + 1):
         moments = times[rows].astype(np.int64).clip(max=clock.LATEST)
         ids, verdicts = transactions.ids[rows], (history.labels[rows] == 1).tolist()
         fields = zip(ids, verdicts, repeat("chargeback"), clock.rfc3339(moments), history.fraud_types[rows])
-        for moment, label in zip(moments.tolist(), starmap(Label, fields), strict=True):
-            yield Event(moment, Record(Topic.LABELS, str(label.transaction_id).encode(), _encode(label)))
+        yield from map(label_event, moments.tolist(), starmap(Label, fields), assumed[rows].tolist())
+
+
+def label_event(time: int, label: Label, assumed: bool = False) -> Event:
+    headers = {ASSUMED_TIME_HEADER: "1"} if assumed else None
+    return Event(time, Record(Topic.LABELS, str(label.transaction_id).encode(), _encode(label), headers))
 
 
 def in_time_order(*streams: Iterable[Event]) -> Iterator[Event]:

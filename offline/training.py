@@ -12,7 +12,9 @@ from ..models.familiarity import Completeness, Novelty
 from ..models.hardware import CPU, Hardware
 from ..models.progress import Progress, silently
 from ..models.recipes import Recipe
-from ..models.training import Validation, fit
+from ..models.traffic import SAMPLE_ROWS, Traffic
+from ..models.training import Validation, fit, raw_logits
+from ..models.uncertainty import Prediction
 from ..stream.clock import DAY
 from ..stream.derivation import State, derivable, derive, feed, foreign, model_inputs
 from ..stream.merchants import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
@@ -83,10 +85,25 @@ def train(
         first_time=int(batch.times[0]),
         last_time=int(batch.times[-1]),
         epochs=validation.epochs if validation else recipe.epochs,
+        seen_until=int(batch.times[-1]),
     )
     received = feed(batch, contract)
     completeness, novelty = Completeness.fit(received), Novelty.fit(received)
-    bundle = Bundle(model=model, contract=contract, completeness=completeness, novelty=novelty, origin=origin)
+    if validation:
+        scores = validation.prediction
+    else:
+        logits = raw_logits(model, inputs[-SAMPLE_ROWS:], hardware)
+        scores = Prediction.from_passes([logits.sigmoid()])
+    latest = slice(-len(scores.probability), None)
+    forced = completeness.incomplete(received[latest]) | novelty.unfamiliar(received[latest])
+    bundle = Bundle(
+        model=model,
+        contract=contract,
+        completeness=completeness,
+        novelty=novelty,
+        origin=origin,
+        usual=Traffic.of(scores, batch.amounts[latest], forced)[-SAMPLE_ROWS:],
+    )
     return bundle, validation
 
 

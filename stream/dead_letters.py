@@ -1,4 +1,4 @@
-"""Records that are not transactions, kept with their cause."""
+"""Records that are not what their topic holds, kept with their cause."""
 
 from dataclasses import dataclass
 from typing import Literal

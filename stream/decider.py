@@ -1,11 +1,13 @@
 """The one way from transactions to decisions: the Kafka scorer, `predict` and `evaluate` all take it."""
 
 import logging
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..models.arrays import Bools, Floats, Ints
+from ..models.budget import within_budget
 from ..models.bundle import Bundle
 from ..models.hardware import CPU, Hardware
 from ..models.model import Predictor
@@ -17,6 +19,8 @@ from .merchants import MERCHANT_FEATURES
 from .transactions import Transactions
 
 REVIEW_WINDOW = 4 * HOUR
+FORCED_REASONS = ("incomplete", "unfamiliar", "future-dated")
+"""The reviews that no policy has a say in."""
 
 _log = logging.getLogger(__name__)
 
@@ -30,9 +34,17 @@ class Scored:
 
 class Decider:
     def __init__(self, bundle: Bundle, policy: Policy, hardware: Hardware = CPU) -> None:
-        self.bundle, self._policy = bundle, policy
-        self._predictor = Predictor(bundle.model, hardware)
+        self.bundle, self.policy = bundle, within_budget(policy, bundle.usual)
+        self._hardware, self._predictor = hardware, Predictor(bundle.model, hardware)
         self._lacks_labels = False
+
+    def replaced(self, bundle: Bundle, policy: Policy) -> "Decider":
+        """A decider with this model and policy. This one is not changed, for it may be at work."""
+        if bundle.version != self.bundle.version:
+            return Decider(bundle, policy, self._hardware)
+        successor = copy(self)
+        successor.policy = within_budget(policy, bundle.usual)
+        return successor
 
     def decide(self, batch: Transactions, sent_at: Ints, live: Bools, state: State) -> Scored:
         """Decide the `live` rows of a batch; the others only feed the features. `state` is not changed."""
@@ -40,27 +52,30 @@ class Decider:
         return Scored(derived, self._judge(batch[live], sent_at[live], derived[live]), cards)
 
     def _judge(self, batch: Transactions, sent_at: Ints, derived: Floats) -> Decisions:
-        bundle, contract = self.bundle, self.bundle.contract
+        bundle, contract, policy = self.bundle, self.bundle.contract, self.policy
         self._watch_labels(batch, derived)
         prediction = self._predictor.predict(model_inputs(batch, derived, contract))
-        received = feed(batch, contract)
+        received, declined = feed(batch, contract), policy.declines(prediction, batch.amounts)
         # The first that holds is the reason given. None of them changes the action.
         doubts = {
             "incomplete": bundle.completeness.incomplete(received),
             "unfamiliar": bundle.novelty.unfamiliar(received) | foreign(batch, contract),
             "future-dated": future_dated(batch, sent_at),
-            "uncertain": self._policy.reviews(prediction),
+            "uncertain": policy.reviews(prediction, batch.amounts),
         }
+        chances = np.where(np.any(list(doubts.values()), axis=0), 1, policy.audit.chances(declined))
+        doubts["audit"] = policy.audit.picks(batch.ids, declined, bundle.version)
         first = np.select(list(doubts.values()), list(range(len(doubts))), len(doubts))
         return Decisions(
             transactions=batch,
             prediction=prediction,
             reviewed=first < len(doubts),
-            declined=self._policy.declines(prediction),
+            review_chances=chances,
+            declined=declined,
             reasons=np.array([*doubts, "certain"], dtype=object)[first],
             passes=self._predictor.passes,
             model_version=bundle.version,
-            policy_version=self._policy.version,
+            policy_version=policy.version,
         )
 
     def _watch_labels(self, batch: Transactions, derived: Floats) -> None:
@@ -73,6 +88,6 @@ class Decider:
             _log.warning(
                 "No labels are known for the days that closed one label delay before these transactions, "
                 "so merchant features are missing and less fraud is caught. Give labelled earlier history: "
-                "before --from in a file, or to a live scorer with `dubio backfill`."
+                "before --from in a file, or to a live scorer with `dubio backfill` and `dubio feedback`."
             )
         self._lacks_labels = lacking

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..models.arrays import Bools, Ints, Texts
+from ..models.arrays import Bools, Floats, Ints, Texts
 from ..models.uncertainty import Prediction
 from .clock import rfc3339
 from .transactions import Transactions
@@ -20,6 +20,7 @@ class Decisions:
     transactions: Transactions
     prediction: Prediction
     reviewed: Bools
+    review_chances: Floats
     declined: Bools  # the action, whether or not a review follows
     reasons: Texts
     passes: int

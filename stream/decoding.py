@@ -1,10 +1,10 @@
 """From Kafka records to columns. What is not a transaction is set aside, and spoils no neighbour."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import nan
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,8 +14,10 @@ from ..models.arrays import Bools, Ints, Texts
 from ..models.features import Features, Schema, category
 from . import clock
 from .dead_letters import DeadLetter, Refusal
-from .messages import BACKFILL_HEADER, LARGEST_TRANSACTION, Category, Number, Transaction
+from .messages import BACKFILL_HEADER, LARGEST_MESSAGE, Category, Number, Transaction
 from .transactions import Transactions
+
+_T = TypeVar("_T")
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -61,19 +63,9 @@ class Decoder:
         return Arrivals(self._columns(messages), accepted, sent_at, live, dead_letters)
 
     def _message(self, key: bytes | None, value: bytes | None) -> Any:
-        if value is None:
-            raise Refusal("tombstone", "The record has no value.")
-        if (size := len(value) + len(key or b"")) > LARGEST_TRANSACTION:
-            raise Refusal("oversize", f"It takes {size} bytes; a transaction may take {LARGEST_TRANSACTION}.")
-        try:
-            # As text, so that the fields we skip are checked too: a review passes them on.
-            message: Any = self._decode(value.decode())
-        except msgspec.ValidationError as error:
-            raise Refusal("invalid", str(error)) from None
-        except (ValueError, msgspec.DecodeError, RecursionError) as error:
-            raise Refusal("malformed", str(error)) from None
+        message: Any = parse(self._decode, key, value)
         if isinstance(message.timestamp, datetime):
-            message.timestamp = _milliseconds(message.timestamp)
+            message.timestamp = milliseconds(message.timestamp)
         return message
 
     def _columns(self, messages: Sequence[Any]) -> Transactions:
@@ -98,7 +90,22 @@ class Decoder:
         )
 
 
-def _milliseconds(moment: datetime) -> int:
+def parse(decode: Callable[[str], _T], key: bytes | None, value: bytes | None) -> _T:
+    """One record's message, or a `Refusal` with the cause."""
+    if value is None:
+        raise Refusal("tombstone", "The record has no value.")
+    if (size := len(value) + len(key or b"")) > LARGEST_MESSAGE:
+        raise Refusal("oversize", f"It takes {size} bytes; a message may take {LARGEST_MESSAGE}.")
+    try:
+        # As text, so that the fields we skip are checked too: a review passes them on.
+        return decode(value.decode())
+    except msgspec.ValidationError as error:
+        raise Refusal("invalid", str(error)) from None
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise Refusal("malformed", str(error)) from None
+
+
+def milliseconds(moment: datetime) -> int:
     time = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
     if not clock.EARLIEST <= time <= clock.LATEST:
         raise Refusal("invalid", "Expected a time in the years 1970 to 9999 - at `$.timestamp`")

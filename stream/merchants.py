@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..models.arrays import Floats, Ints
+from ..models.arrays import Floats, Ints, Texts
 from .clock import DAY
 from .packing import distinct, pack, places, unpack
 from .transactions import Transactions
@@ -29,16 +29,24 @@ EVERYONE = ""
 
 LONGEST_LABEL_DELAY = 180 * DAY
 
+REMEMBERED_DAYS = 65
+"""Before the day being closed: the longest window, and the longest backlog that Kafka can hold."""
+
 _DAYS = 2**23  # more than the calendar has, so that owner × _DAYS + day sorts by owner and then by day
 
 
-def count_days(batch: Transactions, labels: Floats, label_times: Floats, delay: int) -> dict[str, bytes]:
+def count_history(batch: Transactions, labels: Floats, label_times: Floats, delay: int) -> dict[str, bytes]:
     """The state of every merchant in a history. A label of no stated time is known after `delay`."""
-    days = batch.times // DAY
-    known = ~np.isnan(labels) & ~(label_times > (days + 1) * DAY + delay)
-    merchants = [EVERYONE, *distinct(batch.merchants)]
-    owners = places(batch.merchants, merchants)
-    counted = np.isin(days, days[known]) & (owners >= 0) & (batch.amounts >= 0)
+    too_late = label_times > (batch.times // DAY + 1) * DAY + delay
+    return count_days(batch.times, batch.merchants, batch.amounts, np.where(too_late, np.nan, labels))
+
+
+def count_days(times: Ints, names: Texts, amounts: Floats, labels: Floats) -> dict[str, bytes]:
+    """The state of every merchant, from its payments and the labels known when their days closed."""
+    days, known = times // DAY, ~np.isnan(labels)
+    merchants = [EVERYONE, *distinct(names)]
+    owners = places(names, merchants)
+    counted = np.isin(days, days[known]) & (owners >= 0) & (amounts >= 0)
 
     cells = np.concatenate([days[counted], (owners * _DAYS + days)[counted]])
     cells, cell_of_row = np.unique(cells, return_inverse=True)
@@ -49,13 +57,13 @@ def count_days(batch: Transactions, labels: Floats, label_times: Floats, delay: 
     return pack(merchants, cells // _DAYS, buckets)
 
 
-def merge_days(old: Mapping[str, bytes], new: Mapping[str, bytes], delay: int) -> dict[str, bytes]:
+def merge_days(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> dict[str, bytes]:
     """The merchants of `new`, with their days of `old` that `new` has not counted and that still matter."""
     merchants = list(new)
-    parts = (unpack(state, merchants, BUCKET) for state in (new, old))
-    owners, buckets = map(np.concatenate, zip(*parts, strict=True))
+    parts = [unpack(state, merchants, BUCKET) for state in (new, old)]
+    oldest = parts[0][1]["day"].min(initial=_DAYS) - REMEMBERED_DAYS
+    owners, buckets = np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
     _, first = np.unique(owners * _DAYS + buckets["day"], return_index=True)
-    oldest = buckets["day"].max(initial=0) - delay // DAY - 2 * WINDOWS["30d"]
     kept = first[buckets["day"][first] >= oldest]
     return pack(merchants, owners[kept], buckets[kept])
 

@@ -9,12 +9,14 @@ from msgspec import Meta, Struct
 from ..models.arrays import FLOAT32_MAX
 from .clock import EARLIEST, LATEST
 
-LARGEST_TRANSACTION = 64 * 1024
+LARGEST_MESSAGE = 64 * 1024
 """Bytes of key and value together."""
 LONGEST_ID = 256
 
 BACKFILL_HEADER = "dubio-backfill"
 """Marks a transaction of the past: it feeds the features and gets no decision."""
+ASSUMED_TIME_HEADER = "dubio-assumed-time"
+"""Marks a label of the past whose time is a guess, and so says nothing of how long labels take."""
 
 Id = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)] | int
 OptionalId = Annotated[str, Meta(max_length=LONGEST_ID)] | int | None
@@ -27,6 +29,7 @@ Time = (
 Stamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
 Route = Literal["approved", "declined", "review"]
+LabelSource = Literal["chargeback", "customer", "investigator"]
 Action = Literal["approve", "decline"]
 
 
@@ -68,7 +71,7 @@ class Label(Struct, omit_defaults=True, gc=False):
 
     transaction_id: Id
     is_fraud: Annotated[bool | None, Meta(description="null withdraws this source's label.")]
-    source: Literal["chargeback", "customer", "investigator"]
+    source: LabelSource
     timestamp: Time
     fraud_type: str | None = None
 

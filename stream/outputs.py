@@ -37,8 +37,9 @@ def outputs(
         yield Record(Topic.DEAD_LETTERS, letter.key, letter.value, letter.headers)
 
     if len(arrivals.transactions):
-        table = scored_table(arrivals.transactions, arrivals.live, scored.derived, derived_names, decisions)
-        for chunk in chunks(table):
+        table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
+        partitions = pa.array([record.partition() for record in arrivals.records], pa.int32())
+        for chunk in chunks(table.append_column("partition", partitions)):
             yield Record(Topic.SCORED, None, chunk)
 
 

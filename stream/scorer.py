@@ -2,8 +2,10 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from threading import Event
 
 from confluent_kafka import KafkaException
@@ -11,6 +13,7 @@ from confluent_kafka import KafkaException
 from ..errors import ServiceError
 from ..infra.settings import Settings
 from ..infra.topics import Topic
+from ..models.bundle import Contract
 from .decider import REVIEW_WINDOW, Decider
 from .decoding import Arrivals, Decoder
 from .derivation import State
@@ -20,7 +23,7 @@ from .sink import Sink
 from .source import Batch, Source
 from .stores import FORMAT, Store
 
-TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED)
+TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED, Topic.MODELS)
 
 _log = logging.getLogger(__name__)
 
@@ -34,12 +37,16 @@ class Pace:
 
 
 class Scorer:
-    """One member of the scorers' consumer group. A model without cards or merchants needs no `store`."""
+    """One member of the scorers' consumer group.
 
-    def __init__(self, settings: Settings, decider: Decider, store: Store | None, pace: Pace) -> None:
-        self._settings, self._decider, self._store, self._pace = settings, decider, store, pace
-        self._contract = decider.bundle.contract
-        self._decoder = Decoder(self._contract.schema)
+    `decider` is asked before each batch. `store` is called only for a model with cards or merchants.
+    """
+
+    def __init__(
+        self, settings: Settings, decider: Callable[[], Decider], store: Callable[[], Store], pace: Pace
+    ) -> None:
+        self._settings, self._decider, self._store, self._pace = settings, decider, cache(store), pace
+        self._decoder = lru_cache(1)(Decoder)
         self.written: Counter[str] = Counter()
         """Records committed so far, by topic."""
         self.ready = Event()
@@ -47,6 +54,9 @@ class Scorer:
 
     def run(self, instance: str, stop: Event) -> None:
         """Score until `stop` is set, finishing the batch in hand."""
+        self._store_for(
+            self._decider().bundle.contract
+        )  # a wrong address fails before the group is disturbed
         try:
             sink = Sink(self._settings, instance)
             with closing(Source(self._settings, self._pace.batch_size, self._pace.batch_wait)) as source:
@@ -62,27 +72,35 @@ class Scorer:
 
     def _settle(self, batch: Batch, source: Source, sink: Sink) -> bool:
         """Decide and commit one batch. False if nothing of it was written."""
-        arrivals = self._decoder.decode(batch.records)
-        state = self._current_state(arrivals, batch, source)
+        decider = self._decider()
+        contract = decider.bundle.contract
+        store = self._store_for(contract)
+        arrivals = self._decoder(contract.schema).decode(batch.records)
+        state = self._current_state(store, contract, arrivals, batch, source) if store else State()
         if state is None or not batch.records:
             return False
-        scored = self._decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
-        records = list(outputs(arrivals, scored, self._contract.derived, self._pace.review_window))
+        scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
+        records = list(outputs(arrivals, scored, contract.derived, self._pace.review_window))
         if not sink.commit(records, batch):
             return False
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind.
-        if self._store:
-            self._store.write(scored.cards, batch.before, batch.after)
+        if store and contract.roles.card:
+            store.write(scored.cards, batch.before, batch.after)
         self.written.update(record.topic.value for record in records)
         return True
 
-    def _current_state(self, arrivals: Arrivals, batch: Batch, source: Source) -> State | None:
+    def _store_for(self, contract: Contract) -> Store | None:
+        return self._store() if contract.roles.card or contract.roles.merchant else None
+
+    def _current_state(
+        self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source
+    ) -> State | None:
         """The state as of the committed offsets, or None if another scorer has taken over meanwhile."""
-        if not self._store:
-            return State()
+        if not contract.roles.card:  # the checkpoints stay behind, so a later model's cards are rebuilt
+            return store.read(arrivals.transactions, [])[0]
         while True:
-            state, checkpoints = self._store.read(arrivals.transactions, batch.before)
+            state, checkpoints = store.read(arrivals.transactions, batch.before)
             if checkpoints == batch.before:
                 return state
             if source.committed_in_kafka(batch.before) != batch.before:
@@ -91,7 +109,7 @@ class Scorer:
                 if (checkpoint := checkpoints[partition]) > committed:
                     raise self._redis_leads(partition, checkpoint, committed)
                 if checkpoint < committed:
-                    catch_up(self._settings, self._store, self._contract, partition, checkpoint, committed)
+                    catch_up(self._settings, store, contract, partition, checkpoint, committed)
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
         return ServiceError(

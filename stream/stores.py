@@ -27,9 +27,15 @@ class Store(Protocol):
     def write(self, cards: Mapping[str, bytes], before: Offsets, after: Offsets) -> bool:
         """Write cards and move checkpoints in one step, if those still stand at `before`."""
 
+    def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
+        """Merge newly counted days into the merchants' state."""
+
+    def labelled_days(self) -> bytes | None:
+        """The state of `EVERYONE`, by which a writer notices that the merchants were lost."""
+
 
 class MemoryStore:
-    """For the demo: lost with the process, and then rebuilt from Kafka like an empty Redis."""
+    """For replay and the demo: lost with the process, and then rebuilt from Kafka like an empty Redis."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -42,6 +48,12 @@ class MemoryStore:
         self._state.cards.update(cards)
         self._checkpoints.update(after)
         return True
+
+    def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
+        self._state.merchants.update(merge_days(self._state.merchants, counted))
+
+    def labelled_days(self) -> bytes | None:
+        return self._state.merchants.get(EVERYONE)
 
 
 class RedisStore:
@@ -69,14 +81,16 @@ class RedisStore:
         with explained(self._redis):
             return bool(self._write(keys, [len(after), CARD_LIFETIME, *values]))
 
-    def add_merchant_days(self, counted: Mapping[str, bytes], delay: int) -> None:
-        """Merge newly counted days into the merchants' state."""
+    def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
         if not counted:
             return
         merchants = list(counted)
-        merged = merge_days(_found(merchants, self._get(self._keys("merchant", merchants))), counted, delay)
+        merged = merge_days(_found(merchants, self._get(self._keys("merchant", merchants))), counted)
         with explained(self._redis):
             self._redis.mset(dict(zip(self._keys("merchant", merged), merged.values(), strict=True)))
+
+    def labelled_days(self) -> bytes | None:
+        return self._get(self._keys("merchant", [EVERYONE]))[0]
 
     def _keys(self, kind: str, names: Collection[object]) -> list[str]:
         return [f"{self._namespace}{kind}:{name}" for name in names]

@@ -170,6 +170,23 @@ def model(history_file, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def attack_file(history_file, tmp_path_factory):
+    """The same history, where from February on every small online payment is a fraud."""
+    import pandas as pd
+
+    payments = pd.read_parquet(history_file)
+    attacked = (
+        (payments.timestamp >= "2025-02-01")
+        & (payments.channel == "online")
+        & payments.amount.between(10, 25)
+    )
+    payments.assign(is_fraud=payments.is_fraud | attacked).to_parquet(
+        file := tmp_path_factory.mktemp("attack") / "attack.parquet"
+    )
+    return file
+
+
+@pytest.fixture(scope="session")
 def bundle(model):
     from dubio.models.storage import load_bundle
 

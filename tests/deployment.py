@@ -17,13 +17,21 @@ DECISIONS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
 
 
 def server_flags(settings):
-    return ["--bootstrap", settings.bootstrap, "--redis", settings.redis, f"--prefix={settings.prefix}"]
+    return [f"--{name}={value}" for name, value in vars(settings).items()]
+
+
+def scorer(settings, model, *flags, **options):
+    return service(settings, "score", *filter(None, [model]), *flags, **options)
+
+
+def feedback(settings, *flags, **options):
+    return service(settings, "feedback", "--interval", 0.3, *flags, **options)
 
 
 @contextmanager
-def scorer(settings, model, *flags, program=("-m", "dubio"), **options):
-    """A running `dubio score`, stopped with SIGTERM at the end."""
-    command = [sys.executable, *program, "score", str(model), *server_flags(settings), *map(str, flags)]
+def service(settings, name, *flags, program=("-m", "dubio"), **options):
+    """A running service, stopped with SIGTERM at the end."""
+    command = [sys.executable, *program, name, *map(str, flags), *server_flags(settings)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
@@ -35,11 +43,11 @@ def scorer(settings, model, *flags, program=("-m", "dubio"), **options):
                 process.kill()
 
 
-def send(settings, *records):
-    """Put (key, value) pairs on `transactions`."""
+def send(settings, *records, topic=Topic.TRANSACTIONS):
+    """Put (key, value) pairs on a topic."""
     producer = kafka.producer(settings, {"message.max.bytes": 2**21})
     for key, value in records:
-        kafka.send(producer, Topic.TRANSACTIONS.named(settings), key, value)
+        kafka.send(producer, topic.named(settings), key, value)
     assert producer.flush(60) == 0
 
 

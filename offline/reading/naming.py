@@ -44,6 +44,13 @@ def role_names(roles: Roles) -> Callable[[str], bool]:
     return lambda name: _bare(name) in known
 
 
+def recognise(role: str, columns: Sequence[str]) -> str | None:
+    """The column whose name is best known for a role."""
+    return next(
+        (name for usual in map(_bare, _NAMES[role]) for name in columns if _bare(name) == usual), None
+    )
+
+
 def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tuple[Roles, list[str]]:
     """The roles as these files have them, and the columns that remain to be features."""
     columns: dict[str, str] = {}

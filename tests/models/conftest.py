@@ -43,4 +43,4 @@ def default_model(past, small):
 
 @pytest.fixture(scope="session")
 def paper_model(past):
-    return fit(*past[:2], replace(PAPER, members=4, passes=25, epochs=4))[0]
+    return fit(*past[:2], replace(PAPER, members=4, passes=25, epochs=10))[0]

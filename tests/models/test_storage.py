@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from dubio.errors import InputError
@@ -9,6 +10,7 @@ from dubio.models.familiarity import Completeness, Novelty
 from dubio.models.model import Predictor
 from dubio.models.roles import Roles
 from dubio.models.storage import load_bundle, save_bundle
+from dubio.models.traffic import Traffic
 
 
 @pytest.fixture
@@ -19,7 +21,8 @@ def bundle(default_model, past):
         contract=Contract(roles=roles, schema=features.schema, derived=(), currency="EUR", label_delay=5),
         completeness=Completeness.fit(features),
         novelty=Novelty.fit(features),
-        origin=Origin(recipe="default", rows=9, frauds=2, first_time=0, last_time=8, epochs=1),
+        origin=Origin(recipe="default", rows=9, frauds=2, first_time=0, last_time=8, epochs=1, seen_until=8),
+        usual=Traffic(*np.random.default_rng(0).random((4, 5)), np.arange(5) > 3),
     )
 
 
@@ -28,6 +31,7 @@ def test_a_loaded_bundle_is_the_saved_one(bundle, recipe, request, future, tmp_p
     saved = save_bundle(replace(bundle, model=request.getfixturevalue(recipe)), tmp_path)
     loaded = load_bundle(tmp_path)
     assert (loaded.version, loaded.contract, loaded.origin) == (saved.version, saved.contract, saved.origin)
+    np.testing.assert_equal(vars(loaded.usual), vars(saved.usual))
     assert loaded.novelty.most_excess == saved.novelty.most_excess
     assert loaded.completeness.always_present.tolist() == [True, True, False, True]
     before, after = (Predictor(b.model).predict(future[0][:100]).probability for b in (saved, loaded))

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from dubio.models.policy import Policy
-from dubio.models.uncertainty import Prediction
 from dubio.offline.period import Period
 from dubio.stream import clock
 from dubio.stream.decider import Decider
@@ -27,12 +26,6 @@ def decide(bundle, history):
         return Decider(bundle, Policy()).decide(batch, sent_at, live, state)
 
     return decide
-
-
-def test_the_policy_reviews_above_its_threshold_and_takes_the_likelier_class():
-    prediction = Prediction(np.array([0.01, 0.3, 0.6, 0.99]), np.array([0.4, 0.88, 0.97, 0.08]), np.zeros(4))
-    assert Policy().reviews(prediction).tolist() == [False, True, True, False]
-    assert Policy().declines(prediction).tolist() == [False, False, True, True]
 
 
 def test_routes_follow_the_entropy(decide, batch):

@@ -3,7 +3,7 @@ from math import nan
 import numpy as np
 
 from dubio.stream.clock import DAY
-from dubio.stream.merchants import BUCKET, MERCHANT_FEATURES, count_days, merchant_features, merge_days
+from dubio.stream.merchants import BUCKET, MERCHANT_FEATURES, count_history, merchant_features, merge_days
 from tests.stream.batches import payments
 
 DELAY = 7 * DAY
@@ -13,7 +13,7 @@ def days(*rows):
     """From tuples of (merchant, day, label) or (merchant, day, label, the day it arrived)."""
     batch = payments([(None, row[1] * DAY + 5, 10, row[0]) for row in rows])
     arrivals = np.array([row[3] * DAY if row[3:] else nan for row in rows])
-    return count_days(batch, np.array([row[2] for row in rows], dtype=float), arrivals, DELAY)
+    return count_history(batch, np.array([row[2] for row in rows], dtype=float), arrivals, DELAY)
 
 
 def seen(state, merchant, time):
@@ -54,4 +54,4 @@ def test_features_are_missing_without_labels_or_merchant_and_zero_for_a_new_one(
 
 def test_merging_replaces_recounted_days_and_drops_the_ancient():
     old, new = days(("m", 1, 1), ("m", 99, 0), ("m", 100, 0)), days(("m", 100, 1), ("m", 100, 1))
-    assert np.frombuffer(merge_days(old, new, DELAY)["m"], BUCKET).tolist() == [(99, 1, 0), (100, 2, 2)]
+    assert np.frombuffer(merge_days(old, new)["m"], BUCKET).tolist() == [(99, 1, 0), (100, 2, 2)]

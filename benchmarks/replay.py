@@ -1,0 +1,93 @@
+"""`dubio replay` on IEEE-CIS: what retraining gains, what a review budget saves, and how fast it runs.
+
+The model and the ledger come from `train`; `gap` and `test` are replayed; `test` is measured.
+"""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import average_precision_score
+
+from benchmarks.reference_sets import model_for, parser
+from benchmarks.tables import print_table
+
+
+class Bench:
+    def __init__(self, options):
+        files = [options.data / "ieee-cis" / f"{part}.parquet" for part in ("train", "gap", "test")]
+        start = pd.read_parquet(files[1], columns=["TransactionDT"]).TransactionDT.min()
+        self.arguments, self.out = (
+            [model_for("ieee-cis", options), *files, "--from", start, "--json"],
+            options.out,
+        )
+        self.test = pd.read_parquet(files[2], columns=["TransactionID", "TransactionAmt", "isFraud"])
+
+    def dubio(self, command, *flags):
+        started = time.perf_counter()
+        printed = subprocess.check_output(
+            [sys.executable, "-m", "dubio", command, *map(str, [*self.arguments, *flags])]
+        )
+        return json.loads(printed), time.perf_counter() - started
+
+    def replay(self, name, *flags):
+        """For each scenario, its summary and its figures on `test`, worked out here from the decisions."""
+        result, _ = self.dubio("replay", *flags, "--out", self.out / name)
+        decisions = pd.read_parquet(self.out / name / "decisions.parquet")
+        for summary in result["scenarios"]:
+            rows = decisions[decisions.scenario == summary["name"]].set_index("transaction_id")
+            rows = rows.loc[self.test.TransactionID.astype(str)]
+            fraud, amounts = self.test.isFraud.to_numpy() == 1, self.test.TransactionAmt.to_numpy()
+            missed, wronged = fraud & (rows.route == "approved"), ~fraud & (rows.route == "declined")
+            yield (
+                summary,
+                {
+                    "AP": average_precision_score(fraud, rows.fraud_probability),
+                    "reviewed": f"{(rows.route == 'review').mean():.2%}",
+                    "cost": np.sum(missed * (amounts + 15) + wronged * (0.1 * amounts + 5)),
+                },
+            )
+
+    def retraining(self, delays):
+        ((_, frozen),) = self.replay("frozen", "--retrain-every", "never")
+        yield {"labels": "frozen model", "new models": "", "AP": frozen["AP"], "gain": ""}
+        for delay in delays:
+            ((summary, test),) = self.replay(delay, "--retrain-every", "14d", "--label-delay", delay)
+            models = f"{summary['promotions']} of {len(summary['retrainings'])}"
+            yield {"labels": delay, "new models": models, "AP": test["AP"], "gain": test["AP"] - frozen["AP"]}
+
+    def budget(self):
+        flags = ["--retrain-every", "never", "--policy", "entropy,expected-loss", "--review-budget", "0,1%"]
+        return [
+            {"scenario": s["name"], "reviewed": t["reviewed"], "cost": t["cost"]}
+            for s, t in self.replay("budget", *flags)
+        ]
+
+    def speed(self):
+        _, predict = self.dubio("predict", "--out", self.out / "predicted.parquet")
+        _, replay = self.dubio("replay", "--retrain-every", "never", "--out", self.out / "speed")
+        return [{"predict, seconds": predict, "replay, seconds": replay, "ratio of speeds": predict / replay}]
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--out", type=Path, default=Path("build/replay"))
+    arguments.add_argument("--parts", nargs="+", default=["speed", "budget", "retraining"])
+    arguments.add_argument("--delays", nargs="+", default=["1d", "7d", "30d", "realistic"])
+    options = arguments.parse_args()
+    bench = Bench(options)
+    parts = {
+        "speed": bench.speed,
+        "budget": bench.budget,
+        "retraining": lambda: bench.retraining(options.delays),
+    }
+    for part in options.parts:
+        print_table(list(parts[part]()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The options that say when to retrain, and what to keep."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter, validators
+
+from ..errors import InputError
+from .options import Count, Positive
+
+if TYPE_CHECKING:
+    from ..feedback.loop import Plan
+    from ..models.policy import Policy
+
+
+@Parameter(name="*", group="Learning")
+@dataclass(frozen=True, kw_only=True)
+class LearningOptions:
+    """
+    Parameters
+    ----------
+    retrain_every
+        The schedule, in event time: such as 14d, or never.
+    retrain_after_labels
+        Retrain sooner when this many new labels have come.
+    retrain_on_drift
+        Retrain sooner when the scores' population stability index reaches this. 0.25 is a large shift.
+    retention
+        How long the ledger keeps rows and labels, in event time.
+    seed
+        Of everything random.
+    """
+
+    retrain_every: str = "14d"
+    retrain_after_labels: Count | None = None
+    retrain_on_drift: Positive | None = None
+    retention: str = "400d"
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0
+
+    def plan(self, policy: "Policy", *, automatic_promotion: bool = True) -> "Plan":
+        from ..feedback.loop import Plan
+        from ..feedback.triggers import Triggers
+        from ..offline.reading import parse_duration
+
+        every = None if self.retrain_every == "never" else parse_duration(self.retrain_every)
+        retention = parse_duration(self.retention)
+        if 0 in (every, retention):
+            raise InputError("--retrain-every and --retention cannot be 0. For no schedule, say never.")
+        return Plan(
+            policy=policy,
+            triggers=Triggers(every=every, labels=self.retrain_after_labels, drift=self.retrain_on_drift),
+            automatic_promotion=automatic_promotion,
+            retention=retention,
+            seed=self.seed,
+        )
+
+
+USUAL_LEARNING = LearningOptions()

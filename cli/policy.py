@@ -1,0 +1,95 @@
+"""The options that choose a policy."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cyclopts import Parameter
+
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from ..models.policy import Policy
+
+
+@Parameter(name="*", group="Policy")
+@dataclass(frozen=True, kw_only=True)
+class PolicyOptions:
+    """
+    Parameters
+    ----------
+    policy
+        What to doubt a payment by: entropy, mutual-information or expected-loss.
+    threshold
+        The doubt above which a payment goes to review. Unless given: 0.4 bits of entropy, 0.02 bits of
+        mutual information, or an expected loss of 10.
+    review_budget
+        The share of traffic to review, audits included, such as 1%. It sets the threshold.
+    audit_approvals
+        The share of automatic approvals that go to review all the same. Unless given: 0.1% in feedback
+        and replay, and none elsewhere.
+    audit_declines
+        The same for automatic declines: 5% in feedback and replay.
+    audit_key
+        The secret behind the draw of audits. Give it in DUBIO_AUDIT_KEY, not as a flag.
+    fraud_share
+        What a missed fraud costs, as a share of its amount.
+    fraud_fee
+        What it costs on top of that.
+    decline_share
+        What a false decline costs, as a share of its amount.
+    decline_fee
+        What it costs on top of that.
+    """
+
+    policy: str = "entropy"
+    threshold: float | None = None
+    review_budget: str | None = None
+    audit_approvals: str | None = None
+    audit_declines: str | None = None
+    audit_key: str | None = None
+    fraud_share: float = 1
+    fraud_fee: float = 15
+    decline_share: float = 0.1
+    decline_fee: float = 5
+
+    def choose(self, *, audited: bool = False) -> "Policy":
+        """`audited`: whether anything learns from the audits, and so whether there are any by default."""
+        from ..models.policy import USUAL_AUDIT, USUAL_THRESHOLDS, Audit, Costs, Policy
+
+        name = next((name for name in USUAL_THRESHOLDS if name == self.policy), None)
+        if name is None:
+            raise InputError(f'--policy is one of {", ".join(USUAL_THRESHOLDS)}; "{self.policy}" is not.')
+        budget = (
+            None if self.review_budget in (None, "none") else share(self.review_budget, "--review-budget")
+        )
+        usual, threshold = (
+            USUAL_AUDIT if audited else Audit(),
+            USUAL_THRESHOLDS[name] if budget is None else 0,
+        )
+        return Policy(
+            threshold=threshold if self.threshold is None else self.threshold,
+            name=name,
+            costs=Costs(self.fraud_share, self.fraud_fee, self.decline_share, self.decline_fee),
+            audit=Audit(
+                share(self.audit_approvals or usual.approvals, "--audit-approvals"),
+                share(self.audit_declines or usual.declines, "--audit-declines"),
+                self.audit_key,
+            ),
+            budget=budget,
+        )
+
+
+USUAL_POLICY = PolicyOptions()
+
+
+def share(given: str | float | None, flag: str) -> float:
+    """
+    >>> share("0.01", ""), share("2.5%", "")
+    (0.01, 0.025)
+    """
+    text = str(given).strip()
+    with suppress(ValueError):
+        if 0 <= (value := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+            return value
+    raise InputError(f'{flag} is a share from 0 to 1, such as 0.01 or 1%; "{text}" is not.')

@@ -1,0 +1,82 @@
+"""`dubio replay`"""
+
+import json
+import logging
+import sys
+from pathlib import Path
+
+from .history import RECOGNISED, Files, HistoryOptions
+from .learning import USUAL_LEARNING, LearningOptions
+from .options import ANY_HARDWARE, Exact, HardwareOptions, Json, ModelFolder
+from .output import progress_bars
+from .policy import USUAL_POLICY, PolicyOptions
+from .scenarios import USUAL_WORLD, WorldOptions, scenarios
+
+
+def replay(
+    model: ModelFolder,
+    history: Files,
+    /,
+    *,
+    out: Path | None = None,
+    exact: Exact = False,
+    world: WorldOptions = USUAL_WORLD,
+    learning: LearningOptions = USUAL_LEARNING,
+    routing: PolicyOptions = USUAL_POLICY,
+    reading: HistoryOptions = RECOGNISED,
+    hardware: HardwareOptions = ANY_HARDWARE,
+    as_json: Json = False,
+) -> None:
+    """Run the whole loop on a labelled history, with no servers: decisions, reviews, labels and retraining.
+
+    Rows before --from start the ledger. Values separated by commas are run side by side, in --label-delay,
+    --capacity, --investigator-delay, --error-rate, --retrain-every, --policy and --review-budget.
+
+    Example: `dubio replay model 2026.csv --from 2026-04-01 --retrain-every never,14d --out replay`
+
+    Parameters
+    ----------
+    out
+        A folder to write decisions.parquet and a self-contained report.html to.
+    """
+    import pyarrow as pa
+    from rich.console import Console
+
+    from ..models.storage import load_bundle
+    from ..offline.outcomes import require_labels, warn_of_hindsight
+    from ..offline.prediction import write_decisions
+    from ..offline.replay import run
+    from ..offline.replay.results import Results
+    from ..offline.report.replay import comparison, write_report
+    from ..stream.clock import rfc3339
+
+    bundle, place = load_bundle(model), hardware.choose()
+    chosen = scenarios(world, learning, routing, bundle.contract.label_delay)
+    period = reading.read(history, bundle.contract)
+    times = period.rows.transactions.times
+    require_labels(period.rows)
+    warn_of_hindsight(int(times[0]), bundle)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    logging.getLogger("dubio.feedback").setLevel(logging.WARNING)
+    with progress_bars() as progress:
+        results = [Results(run.replay(period, bundle, scenario, place, progress)) for scenario in chosen]
+
+    summaries = [each.summary() for each in results]
+    if as_json:
+        print(json.dumps({"model_version": bundle.version, "scenarios": summaries}, allow_nan=False))
+    else:
+        Console().print(comparison(summaries))
+    if out:
+        write_decisions(pa.concat_tables(each.decisions() for each in results), out / "decisions.parquet")
+        facts = {
+            "Model": bundle.version,
+            "History": ", ".join(file.name for file in history),
+            "Period": " to ".join(time[:10] for time in rfc3339(times[[0, -1]])),
+            "Policy": routing.policy + (f", budget {routing.review_budget}" if routing.review_budget else ""),
+            "Label delay": world.label_delay or "the history's or the model's",
+            "Retraining": learning.retrain_every,
+            "Seed": str(learning.seed),
+        }
+        page = write_report(results, out, title=f"Replay of {model.resolve().name}", facts=facts)
+        print(f"Wrote {out / 'decisions.parquet'} and {page}.", file=sys.stderr)

@@ -1,0 +1,116 @@
+"""The scorer and the feedback service on the built-in broker, between a payment system's two ends."""
+
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+import msgspec
+import numpy as np
+
+from ..errors import ServiceError
+from ..feedback.service import Feedback
+from ..infra import kafka
+from ..infra.builtin import builtin_broker
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from ..models.hardware import CPU
+from ..offline import publishing
+from ..offline.history import History
+from ..offline.publishing import in_time_order, label_events, paced, transaction_events
+from ..stream.derivation import State
+from ..stream.follower import following
+from ..stream.messages import Decision
+from ..stream.outputs import ROUTES
+from ..stream.scorer import Pace, Scorer
+from ..stream.source import is_record
+from ..stream.stores import MemoryStore
+from .story import Stage
+from .tally import Tally
+
+RATE = 1000
+MOST_IN_FLIGHT = 1000
+"""The built-in broker drops what is not read in time."""
+LAST_ACT = 0.7
+"""The share of the stream at which it waits for a retraining, to have something left for the new model."""
+PATIENCE = 60
+
+
+class Show:
+    def __init__(
+        self, settings: Settings, feedback: Feedback, services: list[Future[None]], tally: Tally
+    ) -> None:
+        self.settings, self._feedback, self._services, self._tally = settings, feedback, services, tally
+        self._producer = kafka.producer(settings)
+        self._consumer = kafka.consumer(settings, "demo", {"fetch.wait.max.ms": 10})
+        self._consumer.assign(kafka.partitions(settings, *(topic.value for topic in ROUTES.values())))
+        self._decode = msgspec.json.Decoder(Decision).decode
+        self._next_look = 0.0
+
+    def stream(self, history: History, label_delay: int) -> None:
+        """Send the transactions, and the labels that come in their time; return when all are decided."""
+        unstated = replace(history, label_times=np.full(len(history), np.nan))
+        events = list(in_time_order(transaction_events(history.transactions), label_events(unstated, label_delay)))
+        times, ids = history.transactions.times, iter(history.transactions.ids)
+        pause = times[int(LAST_ACT * len(times))]
+        self._play((event for event in events if event.time < pause), ids)
+        while self._feedback.loop.is_retraining:
+            self.listen(1)
+        self._play((event for event in events if pause <= event.time <= times[-1]), ids)
+
+    def _play(self, events: Iterable[publishing.Event], ids: Iterator[str]) -> None:
+        for _, (topic, key, value, _) in paced(events, rate=RATE, sleep=self.listen):
+            if topic is Topic.TRANSACTIONS:
+                self._tally.sent(next(ids))
+            else:
+                self._tally.labels += 1
+            kafka.send(self._producer, topic, key, value)
+            self._wait_for(MOST_IN_FLIGHT)
+        self._wait_for(0)
+
+    def listen(self, seconds: float) -> None:
+        """Count the decisions that come in this time."""
+        for service in filter(Future.done, self._services):
+            service.result()
+        for record in filter(is_record, self._consumer.consume(MOST_IN_FLIGHT, seconds)):
+            self._tally.decided(self._decode(record.value() or b""))
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + 0.25
+            latest = [event.why for event in self._feedback.registry.read().events if event.snapshot]
+            self._tally.news = "Retraining…" if self._feedback.loop.is_retraining else "".join(latest[-1:])
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _wait_for(self, in_flight: int) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while self._tally.in_flight > in_flight:
+            self.listen(0.01)
+            if time.monotonic() > deadline:
+                raise ServiceError(f"The scorer has left transactions undecided for {PATIENCE} seconds.")
+
+
+@contextmanager
+def running(stage: Stage, tally: Tally, home: Path) -> Iterator[Show]:
+    stop, plan = Event(), stage.plan
+    with (
+        builtin_broker(home) as settings,
+        following(settings, stage.bundle, plan.policy, CPU, stop) as decider,
+        ThreadPoolExecutor(2) as background,
+    ):
+        assert decider
+        scorer = Scorer(settings, decider, lambda: MemoryStore(stage.state), Pace())
+        # The demo's days pass in seconds, too fast to count merchants in: the stage has their days ready.
+        feedback = Feedback(settings, plan, lambda: MemoryStore(State()), "cpu")
+        feedback.registry.adopt(stage.bundle, "The demo started with it.")
+        services = [background.submit(scorer.run, "demo", stop), background.submit(feedback.run, stop, 1)]
+        try:
+            with closing(Show(settings, feedback, services, tally)) as show:
+                while not scorer.ready.is_set():
+                    show.listen(0.05)
+                yield show
+        finally:
+            stop.set()

@@ -1,0 +1,1 @@
+"""What comes back: labels and the ledger, verification latency, and retraining."""

@@ -1,0 +1,140 @@
+"""From the topics `scored` and `labels` into the ledger."""
+
+import logging
+import time
+from collections.abc import Iterable
+from itertools import groupby
+from threading import Event
+
+import pyarrow as pa
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+
+from ..errors import ServiceError
+from ..infra import kafka
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from ..stream.dead_letters import DeadLetter, Refusal
+from ..stream.decisions import TIME
+from ..stream.scored import read_chunk
+from ..stream.source import is_record
+from .event_clock import EventClock
+from .journal import Journal
+from .labels import decode_labels
+from .ledger import Ledger
+
+MOST_PENDING = 64 * 2**20
+"""Bytes of records held before they are written, on a backlog."""
+
+_NO_ROWS = pa.schema({"timestamp": TIME}).empty_table()
+_log = logging.getLogger(__name__)
+
+
+class Intake:
+    """The ledger's files say where to go on, so no offset is committed to Kafka."""
+
+    def __init__(self, settings: Settings, ledger: Ledger, skip_lost: bool = False) -> None:
+        self._settings, self._ledger = settings, ledger
+        self._scored, self._labels = Topic.SCORED.named(settings), Topic.LABELS.named(settings)
+        self._clock = EventClock(ledger.now)
+        self._pending: list[Message] = []
+        self._pending_bytes = 0
+        self._reached: dict[str | None, dict[int, int]] = {self._scored: {}, self._labels: {}}
+        self._producer = kafka.producer(settings)
+        config = {"enable.partition.eof": True, "auto.offset.reset": "earliest" if skip_lost else "error"}
+        self._consumer = kafka.consumer(settings, "dubio-feedback", config)
+        offsets = {self._scored: ledger.scored.mark.offsets, self._labels: ledger.labels.mark.offsets}
+        places = [
+            TopicPartition(
+                place.topic, place.partition, offsets[place.topic].get(place.partition, OFFSET_BEGINNING)
+            )
+            for place in kafka.partitions(settings, *offsets)
+        ]
+        self._consumer.assign(places)
+        self._behind: set[tuple[str | None, int | None]] = {
+            (place.topic, place.partition) for place in places
+        }
+
+    def read_for(self, seconds: float, stop: Event) -> None:
+        """Read this long, and on until each partition has been at its end once; then write it all down."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not stop.is_set():
+            self._poll()
+        awaited = set(self._behind)
+        while awaited and not stop.is_set():
+            awaited -= self._poll()
+        self._flush(caught_up=not awaited)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _poll(self) -> set[tuple[str | None, int | None]]:
+        """Take in some records, and return the partitions that came to their end."""
+        ended = set()
+        for record in self._consumer.consume(200, 0.05):
+            place, error = (record.topic(), record.partition()), record.error()
+            if error and error.code() == KafkaError._PARTITION_EOF:
+                self._behind.discard(place)
+                ended.add(place)
+                # Past the commit marker, which retention may be the last to remove.
+                self._reached[place[0]][place[1] or 0] = record.offset() or 0
+            elif error and error.code() == KafkaError._AUTO_OFFSET_RESET:
+                raise ServiceError(
+                    f"Partition {place[1]} of {place[0]} does not hold the record that {self._ledger.folder} "
+                    "needs next: retention has removed it, or the ledger is of another Kafka. To go on "
+                    "without what is lost, start once with --skip-lost."
+                )
+            elif is_record(record):
+                self._behind.add(place)
+                self._reached[place[0]] |= _offsets_after([record])
+                self._pending.append(record)
+                self._pending_bytes += len(record)
+        if self._pending_bytes > MOST_PENDING:
+            self._flush(caught_up=False)
+        return ended
+
+    def _flush(self, caught_up: bool) -> None:
+        records, self._pending, self._pending_bytes = self._pending, [], 0
+        journal, reached = self._ledger.labels, self._reached[self._labels]
+        if _is_news(reached, journal):
+            rows, dead_letters = decode_labels(record for record in records if record.topic() == self._labels)
+            self._send(dead_letters)
+            journal.append(rows, reached, self._ledger.now)
+        self._write_scored([record for record in records if record.topic() == self._scored], caught_up)
+
+    def _write_scored(self, records: list[Message], caught_up: bool) -> None:
+        chunks: list[tuple[Message, pa.Table]] = []
+        for record in records:
+            try:
+                chunks.append((record, rows := read_chunk(record.value())))
+                self._clock.observe(rows, record.timestamp()[1])
+            except Refusal as refusal:
+                self._send([DeadLetter(record, refusal.cause, refusal.detail)])
+        now = self._clock.advance() if caught_up else self._ledger.now
+        journal, reached = self._ledger.scored, self._reached[self._scored]
+        # Models may differ in their columns, and a file has one schema.
+        runs = [list(run) for _, run in groupby(chunks, key=lambda chunk: chunk[1].schema)]
+        for run in runs:
+            written, tables = zip(*run, strict=True)
+            journal.append(
+                pa.concat_tables(tables), reached if run is runs[-1] else _offsets_after(written), now
+            )
+        if _is_news(reached, journal) or now > self._ledger.now:
+            journal.append(_NO_ROWS, reached, now)
+
+    def _send(self, dead_letters: list[DeadLetter]) -> None:
+        """Before the ledger moves past them: a crash may repeat a dead letter, but cannot lose one."""
+        if dead_letters:
+            _log.warning(
+                "%d records are dead letters, the first as: %s", len(dead_letters), dead_letters[0].cause
+            )
+            topic = Topic.DEAD_LETTERS.named(self._settings)
+            kafka.deliver(self._producer, topic, [(one.key, one.value, one.headers) for one in dead_letters])
+
+
+def _is_news(offsets: dict[int, int], journal: Journal) -> bool:
+    recorded = journal.mark.offsets
+    return any(offset != recorded.get(partition, 0) for partition, offset in offsets.items())
+
+
+def _offsets_after(records: Iterable[Message]) -> dict[int, int]:
+    return {record.partition() or 0: (record.offset() or 0) + 1 for record in records}

@@ -1,0 +1,137 @@
+"""An append-only table as a folder of Parquet files, each of which records how far Kafka had been read.
+
+A file appears by one rename, with its rows and its offsets together. So a restart takes up the topic
+exactly where the last file ends, and no crash loses a row or doubles one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..errors import InputError
+from ..models.files import replacing
+from ..stream import clock
+
+FORMAT = 1
+
+MERGED_AT_ONCE = 16
+LARGEST_MERGE = 64 * 2**20
+LONGEST_MERGE = clock.DAY
+"""Of event time. A file is deleted whole, so this is how long its rows may outlive their retention."""
+
+_MARK = b"dubio.ledger"
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """What a file says of itself, and of the journal up to its end."""
+
+    format: int = FORMAT
+    entries: int = 0
+    offsets: dict[int, int] = {}
+    now: int = 0
+    """The event clock."""
+    oldest: int = 0
+    newest: int = 0
+
+
+@dataclass(frozen=True)
+class Part:
+    """The file that holds the appends from number `first` to `last`."""
+
+    path: Path
+    first: int
+    last: int
+    mark: Mark
+
+
+class Journal:
+    """Rows with a `timestamp`, numbered in their order of arrival as `entry`. One process may write."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._parts: dict[Path, Part] = {}
+
+    def parts(self, since: int = 0, until: int = clock.LATEST) -> list[Part]:
+        """The files, in order, that may have rows of these times."""
+        found = self._folder.glob("*-*.parquet")
+        self._parts = {path: self._parts.get(path) or _open(path) for path in found}
+        parts: list[Part] = []
+        for part in sorted(self._parts.values(), key=lambda part: (part.first, -part.last)):
+            # A crash in mid-merge leaves the small files beside the one that replaces them.
+            if not parts or part.first > parts[-1].last:
+                parts.append(part)
+        return [part for part in parts if part.mark.newest >= since and part.mark.oldest <= until]
+
+    @property
+    def mark(self) -> Mark:
+        return parts[-1].mark if (parts := self.parts()) else Mark()
+
+    def oldest_after(self, entries: int) -> int:
+        """No row that came after the first `entries` is older than this."""
+        return min((p.mark.oldest for p in self.parts() if p.mark.entries > entries), default=clock.LATEST)
+
+    def append(self, rows: pa.Table, offsets: Mapping[int, int], now: int) -> None:
+        number, before = parts[-1].last + 1 if (parts := self.parts()) else 0, self.mark
+        rows = rows.append_column("entry", pa.array(before.entries + np.arange(len(rows))))
+        span = (
+            pc.min_max(rows["timestamp"].cast(pa.int64())).as_py() if len(rows) else {"min": now, "max": now}
+        )
+        # One row from the far future must not keep its file for ever.
+        oldest, newest = (min(span[end], clock.now() + clock.DAY) for end in ("min", "max"))
+        mark = Mark(FORMAT, before.entries + len(rows), before.offsets | dict(offsets), now, oldest, newest)
+        self._write(rows, number, number, mark)
+
+    def tidy(self, keep_from: int) -> None:
+        """Merge small files and delete those before `keep_from`. The last one stays, for its offsets."""
+        while _belong_together(latest := self.parts()[-MERGED_AT_ONCE:]):
+            marks = [part.mark for part in latest]
+            oldest, newest = min(mark.oldest for mark in marks), max(mark.newest for mark in marks)
+            rows = pa.concat_tables(pq.read_table(part.path) for part in _filled(latest))
+            mark = msgspec.structs.replace(marks[-1], oldest=oldest, newest=newest)
+            self._write(rows, latest[0].first, latest[-1].last, mark)
+        kept = {part.path for part in self.parts(since=keep_from) + self.parts()[-1:]}
+        # Narrow files first: they would come back to life if the merged one went before them.
+        for path in sorted(
+            self._parts.keys() - kept, key=lambda p: self._parts[p].last - self._parts[p].first
+        ):
+            path.unlink()
+
+    def _write(self, rows: pa.Table, first: int, last: int, mark: Mark) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self._folder / f"{first:012}-{last:012}.parquet") as file:
+            pq.write_table(rows.replace_schema_metadata({_MARK: msgspec.json.encode(mark)}), file)
+
+
+def _belong_together(parts: list[Part]) -> bool:
+    """Files of one size class, so that a row is rewritten only a few times in its life."""
+    return (
+        len(parts) == MERGED_AT_ONCE
+        and len({part.last - part.first for part in parts}) == 1
+        and parts[-1].mark.now - parts[0].mark.now <= LONGEST_MERGE
+        and sum(part.path.stat().st_size for part in parts) <= LARGEST_MERGE
+        and len({pq.read_schema(part.path).remove_metadata() for part in _filled(parts)}) == 1
+    )
+
+
+def _filled(parts: list[Part]) -> list[Part]:
+    """Without the files that only move the offsets on, unless all do."""
+    return [part for part in parts if pq.read_metadata(part.path).num_rows] or parts[:1]
+
+
+def _open(path: Path) -> Part:
+    try:
+        first, last = map(int, path.stem.split("-"))
+        mark = msgspec.json.decode((pq.read_schema(path).metadata or {})[_MARK], type=Mark)
+    except (ValueError, KeyError, msgspec.DecodeError) as error:
+        raise InputError(
+            f"{path} is damaged, or is no file of the ledger. Restore it, or move it away."
+        ) from error
+    if mark.format > FORMAT:
+        raise InputError(f"{path} has format {mark.format}; this Dubio reads up to {FORMAT}. Upgrade it.")
+    return Part(path, first, last, mark)

@@ -1,0 +1,53 @@
+"""Labels as the ledger holds them, and decoding them from Kafka."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from confluent_kafka import Message
+
+from ..stream import clock
+from ..stream.dead_letters import DeadLetter, Refusal
+from ..stream.decisions import TIME
+from ..stream.decoding import milliseconds, parse
+from ..stream.messages import ASSUMED_TIME_HEADER, Label
+
+LABELS = pa.schema(
+    {
+        "transaction_id": pa.string(),
+        "is_fraud": pa.bool_(),
+        "source": pa.string(),
+        "timestamp": TIME,
+        "fraud_type": pa.string(),
+        "arrived_at": TIME,  # on Kafka, by the wall clock
+        "time_assumed": pa.bool_(),  # from a history that did not say when; no evidence of a delay
+    }
+)
+
+_decode = msgspec.json.Decoder(Label).decode
+
+
+def decode_labels(records: Iterable[Message]) -> tuple[pa.Table, list[DeadLetter]]:
+    rows, dead_letters = [], []
+    for record in records:
+        try:
+            rows.append(_row(record))
+        except Refusal as refusal:
+            dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+    return pa.Table.from_pylist(rows, LABELS), dead_letters
+
+
+def _row(record: Message) -> dict[str, Any]:
+    label = parse(_decode, record.key(), record.value())
+    stated = label.timestamp
+    return msgspec.structs.asdict(label) | {
+        "transaction_id": str(label.transaction_id),
+        "timestamp": milliseconds(stated)
+        if isinstance(stated, datetime)
+        else int(clock.from_unix(np.array(stated))),
+        "arrived_at": record.timestamp()[1],
+        "time_assumed": ASSUMED_TIME_HEADER in dict(record.headers() or ()),
+    }

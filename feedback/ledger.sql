@@ -1,0 +1,47 @@
+-- What `scored` and `labels` say together. The variables are set by `Ledger._query`.
+
+-- Each transaction once, as it was first scored.
+CREATE VIEW payments AS
+SELECT *, epoch_ms(timestamp) AS time
+FROM scored
+WHERE entry < getvariable('rows') AND time BETWEEN getvariable('since') AND getvariable('until')
+QUALIFY entry = min(entry) OVER (PARTITION BY transaction_id);
+
+-- What each source last said of each payment, unless that was to withdraw its label.
+CREATE VIEW statements AS
+WITH known AS (
+    SELECT
+        labels.*, time, greatest(epoch_ms(labels.timestamp), time) AS label_time,
+        -- A history calls a payment genuine for want of a complaint, so any real label outranks that.
+        time_assumed AND is_fraud IS FALSE AS presumed
+    FROM labels JOIN payments USING (transaction_id)
+    WHERE labels.entry < getvariable('labels')
+      AND label_time <= least(getvariable('at'), (time // 86400000 + 1) * 86400000 + getvariable('closing'))
+)
+SELECT
+    transaction_id, source, is_fraud, fraud_type, time_assumed, presumed, time,
+    -- Saying a thing again does not make it later news.
+    min(label_time) OVER (PARTITION BY transaction_id, source, is_fraud) AS label_time,
+    min(label_time) OVER (PARTITION BY transaction_id) AS first_heard
+FROM known
+QUALIFY row_number() OVER (PARTITION BY transaction_id, source ORDER BY presumed, timestamp DESC, entry DESC) = 1
+    AND is_fraud IS NOT NULL;
+
+-- Each payment with the statement of its highest-ranking source.
+CREATE VIEW facts AS
+SELECT
+    entry, transaction_id, payments.time, amount, currency, merchant_id, backfill,
+    coalesce(action = 'decline', false) AS declined,
+    coalesce(route = 'review', false) AS reviewed,
+    coalesce(review_chance, 0) AS review_chance,
+    coalesce(reason, '') AS reason,
+    is_fraud::DOUBLE AS label,
+    coalesce(source, '') AS source,
+    coalesce(presumed, false) AS presumed,
+    first_heard::DOUBLE AS first_heard,
+    fraud_type
+FROM payments LEFT JOIN statements USING (transaction_id)
+QUALIFY row_number() OVER (
+    PARTITION BY transaction_id
+    ORDER BY presumed, list_position(['chargeback', 'customer', 'investigator'], source)
+) = 1;

@@ -1,0 +1,42 @@
+"""Keeping the merchants' days in the store as the ledger has them."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..stream.clock import DAY
+from ..stream.merchants import EVERYONE, REMEMBERED_DAYS, count_days, merge_days
+from ..stream.stores import Store
+from .ledger import Ledger, Snapshot
+
+
+class MerchantDays:
+    """Days are counted afresh and overwritten, never added to, so that no restart counts a payment twice."""
+
+    def __init__(self, ledger: Ledger, store: Store) -> None:
+        self._ledger, self._store = ledger, store
+        self._counted: Snapshot | None = None
+        self._written: tuple[bytes | None, int] | None = None
+
+    def refresh(self, now: int, delay: int) -> None:
+        """Count what may have changed, up to the day after the next to close: a scorer must find it ready."""
+        ledger, snapshot, closing = self._ledger, self._ledger.snapshot(now), (now - delay) // DAY
+        first = closing - REMEMBERED_DAYS
+        stored = self._store.labelled_days()
+        if self._counted and self._written == (stored, delay):
+            changed = (
+                (self._counted.at - delay) // DAY + 2,
+                ledger.scored.oldest_after(self._counted.rows) // DAY,
+                (ledger.labels.oldest_after(self._counted.labels) - delay) // DAY - 1,
+            )
+            first = max(first, min(changed))
+        if first <= closing + 1:
+            facts = ledger.closing_facts(first * DAY, (closing + 2) * DAY - 1, delay)
+            merchants = pa.array(facts.merchant_id, pa.string()).to_numpy(zero_copy_only=False)
+            columns = (
+                facts[name].to_numpy(dtype=np.float64, na_value=np.nan) for name in ("amount", "label")
+            )
+            days = count_days(facts.time.to_numpy(), merchants, *columns)
+            self._store.add_merchant_days(days)
+            if days:  # worked out and not read back, so that a loss at any moment shows next time
+                stored = merge_days({EVERYONE: stored or b""}, {EVERYONE: days[EVERYONE]})[EVERYONE]
+        self._counted, self._written = snapshot, (stored, delay)

@@ -1,0 +1,37 @@
+"""When to retrain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..models.bundle import Origin
+from ..stream.clock import DAY
+from .ledger import Ledger
+from .registry import Record
+
+PAUSE = DAY
+"""Of event time between two attempts, unless the schedule is quicker: drift lasts, and labels take time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Triggers:
+    every: int | None = 14 * DAY
+    labels: int | None = None
+    drift: float | None = None
+
+    def reason(
+        self, now: int, champion: Origin, record: Record, ledger: Ledger, drift: Callable[[], float | None]
+    ) -> str | None:
+        """Why a retraining is due, if it is."""
+        attempts = [(event.snapshot.at, event) for event in record.events if event.snapshot]
+        if attempts and now - attempts[-1][0] < min(PAUSE, self.every or PAUSE):
+            return None
+        learned = max(
+            [champion.known_at or champion.last_time, *(at for at, event in attempts if event.scores)]
+        )
+        if self.every and now - learned >= self.every:
+            return "on schedule"
+        if self.labels and (count := ledger.labels_between(learned, now)) >= self.labels:
+            return f"after {count:,} new labels"
+        if self.drift and (index := drift()) and index >= self.drift:
+            return f"on a drift of {index:.2f}"
+        return None

@@ -1,0 +1,29 @@
+"""Rows as gradient descent takes them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .arrays import Bools, Floats, Ints
+from .features import Features
+from .vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Lessons:
+    numeric: Floats  # (rows, numeric), float32
+    codes: Ints  # (rows, categorical)
+    targets: Floats  # (rows,): 1 for fraud, 0 for genuine, or a teacher's probability
+
+    @classmethod
+    def of(cls, features: Features, is_fraud: Bools, vocabulary: Vocabulary) -> Self:
+        return cls(
+            np.array(features.numeric), vocabulary.encode(features.categorical), is_fraud.astype(np.float32)
+        )
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def followed_by(self, more: Self) -> Self:
+        return type(self)(*(np.concatenate([own, vars(more)[name]]) for name, own in vars(self).items()))

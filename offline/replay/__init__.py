@@ -1,0 +1,1 @@
+"""The whole loop on a history, in event time and with no broker."""

@@ -1,0 +1,148 @@
+"""One scenario, through the scorer's `Decider` and the feedback service's `Loop`."""
+
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+
+from ...feedback.estimates import Status
+from ...feedback.ledger import Ledger
+from ...feedback.loop import Loop, Plan
+from ...feedback.registry import Event, Registry
+from ...feedback.retraining import Job, retrain
+from ...models.bundle import Bundle
+from ...models.hardware import CPU, Hardware
+from ...models.progress import Progress, silently
+from ...stream import clock
+from ...stream.clock import DAY, HOUR, MINUTE
+from ...stream.decider import REVIEW_WINDOW, Decider
+from ...stream.derivation import State
+from ...stream.scored import scored_table
+from ...stream.stores import MemoryStore
+from ..period import BATCH, Period
+from .fates import Fates
+from .world import Investigators, LabelDelay
+
+STEPS = (DAY, 6 * HOUR, HOUR, 10 * MINUTE, MINUTE)
+FEWEST_STEPS = 24
+ROWS_IN_A_FILE = 2**17
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    name: str
+    plan: Plan
+    label_delay: LabelDelay
+    investigators: Investigators = field(default_factory=Investigators)
+    review_window: int = REVIEW_WINDOW
+
+
+@dataclass(frozen=True)
+class Replay:
+    scenario: Scenario
+    period: Period
+    decisions: pa.Table  # the first decision on each of the period's rows, in time order
+    fates: Fates
+    retrainings: list[Event]
+    bundles: dict[str, Bundle]  # those that served, by version
+    status: Status  # what the feedback service believed at the end
+
+
+def replay(
+    period: Period,
+    bundle: Bundle,
+    scenario: Scenario,
+    hardware: Hardware = CPU,
+    progress: Progress = silently,
+) -> Replay:
+    """Rows before the period are backfill. A retraining takes no event time."""
+    with TemporaryDirectory(prefix="dubio-replay-") as home:
+        return _Run(period, bundle, scenario, hardware, Path(home)).play(progress)
+
+
+class _Run:
+    def __init__(
+        self, period: Period, bundle: Bundle, scenario: Scenario, hardware: Hardware, home: Path
+    ) -> None:
+        self._period, self._scenario, self._hardware = period, scenario, hardware
+        history, plan = period.history, scenario.plan
+        self._fates = Fates(
+            history, scenario.label_delay, scenario.investigators, scenario.review_window, plan.seed
+        )
+        self._state = self._backfilled_merchants(bundle)
+        self._ledger, self._registry = Ledger(home / "ledger"), Registry(home / "models")
+        self._registry.adopt(bundle, "The replay started with it.")
+        self._loop = Loop(plan, self._ledger, self._registry, lambda: MemoryStore(self._state), self._retrain)
+        self._decider = Decider(bundle, plan.policy, hardware)
+        self._bundles = {bundle.version: bundle}
+        self._decisions: list[pa.Table] = []
+
+    def play(self, progress: Progress) -> Replay:
+        times, done = self._period.history.transactions.times, 0
+        for now in self._ticks():
+            end = int(times.searchsorted(now))
+            self._score(done, end, now)
+            self._ledger.labels.append(self._fates.new_labels(end, now), {}, now)
+            progress(self._scenario.name, done := end, len(times))
+            if done == len(times):
+                break
+            self._loop.tick(now)
+            if champion := self._loop.champion:
+                self._decider = self._decider.replaced(champion, self._loop.policy)
+                self._bundles[champion.version] = champion
+
+        status = Status.of(
+            self._ledger, self._ledger.snapshot(int(times[-1])), int(times[-1] - times[self._period.start])
+        )
+        retrainings = [event for event in self._registry.read().events if event.snapshot]
+        decisions = pa.concat_tables(self._decisions)
+        return Replay(
+            self._scenario, self._period, decisions, self._fates, retrainings, self._bundles, status
+        )
+
+    def _ticks(self) -> Iterator[int]:
+        """When the feedback service acts: at the start, then in steps that meet each day's closing."""
+        times, triggers = self._period.rows.transactions.times, self._scenario.plan.triggers
+        longest = min((times[-1] - times[0]) / FEWEST_STEPS, triggers.every or DAY)
+        step = next((step for step in STEPS if step <= longest), STEPS[-1])
+        closing = self._decider.bundle.contract.label_delay
+        yield int(times[0])
+        # Only the steps that end just before some rows, so that a gap in the history costs nothing.
+        starts = np.unique((times - closing) // step * step + closing)
+        yield from starts[1:].tolist()
+        yield int(times[-1]) + 1
+
+    def _score(self, start: int, end: int, now: int) -> None:
+        transactions, derived = self._period.history.transactions, self._decider.bundle.contract.derived
+        tables = []
+        for first in range(start, end, BATCH):
+            batch = transactions[first : min(first + BATCH, end)]
+            live = np.full(len(batch), first >= self._period.start)
+            scored = self._decider.decide(batch, np.full(len(batch), clock.now()), live, self._state)
+            self._state.cards.update(scored.cards)
+            self._fates.follow(first, scored.decisions)
+            self._decisions.append(
+                decisions := scored.decisions.table(batch.times[live], self._scenario.review_window)
+            )
+            tables.append(scored_table(batch, live, scored, derived, decisions))
+            if len(tables) * BATCH >= ROWS_IN_A_FILE or first + BATCH >= end:
+                self._ledger.scored.append(pa.concat_tables(tables), {}, now)
+                tables.clear()
+
+    def _backfilled_merchants(self, bundle: Bundle) -> State:
+        """As `dubio backfill` leaves them, from the earlier rows and their labels in this scenario."""
+        earlier, told = (
+            self._period.history[: self._period.start],
+            self._fates.label_times[: self._period.start],
+        )
+        known = replace(earlier, labels=np.where(np.isnan(told), np.nan, earlier.labels), label_times=told)
+        return Period(known, 0).starting_state(bundle.contract)
+
+    def _retrain(self, job: Job) -> Future[Event]:
+        result = Future[Event]()
+        result.set_result(retrain(job, self._ledger, self._registry, self._hardware))
+        return result

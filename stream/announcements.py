@@ -1,0 +1,115 @@
+"""The `models` topic: which model and policy the scorers should run. The latest under each key counts."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from confluent_kafka import KafkaError
+
+from ..errors import InputError, ServiceError
+from ..infra import kafka
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from ..models.bundle import Bundle
+from ..models.policy import Policy
+from ..models.storage import load_bundle, manifest_hash
+from .source import is_record
+
+FORMAT = 1
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    version: str
+    place: str
+    hash: str
+
+    @classmethod
+    def of(cls, folder: Path, version: str) -> Self:
+        return cls(version, str(folder.absolute()), manifest_hash(folder))
+
+    def load(self) -> Bundle:
+        bundle = load_bundle(Path(self.place))
+        if (bundle.version, manifest_hash(Path(self.place))) != (self.version, self.hash):
+            raise InputError(f"{self.place} does not hold the version {self.version} that was announced.")
+        return bundle
+
+
+class Announcer:
+    """Says each thing once, and returns when Kafka has it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._producer, self._topic = kafka.producer(settings), Topic.MODELS.named(settings)
+        self._version: str | None = None
+        self._policy: Policy | None = None
+
+    def bundle(self, folder: Path, version: str) -> None:
+        if version != self._version:
+            self._say("bundle", Whereabouts.of(folder, version))
+            self._version = version
+
+    def policy(self, policy: Policy) -> None:
+        if policy != self._policy:
+            self._say("policy", policy)
+            self._policy = policy
+
+    def offer(self, folder: Path, version: str) -> None:
+        """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
+        self._say("offered", Whereabouts.of(folder, version))
+
+    def _say(self, key: str, value: Whereabouts | Policy) -> None:
+        message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value))
+        kafka.deliver(self._producer, self._topic, [(key.encode(), message, None)])
+
+
+class Listener:
+    """Holds the latest announcements: from the start, all that were made before."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.bundle: Whereabouts | None = None
+        self.offered: Whereabouts | None = None
+        self.policy: Policy | None = None
+        self._consumer = kafka.consumer(settings, "dubio-models", {"enable.partition.eof": True})
+        places = kafka.partitions(settings, topic := Topic.MODELS.named(settings))
+        self._consumer.assign(places)
+        self._unread = {place.partition for place in places}
+        for _ in range(int(3 * kafka.PATIENCE / 0.02)):
+            if not self._unread:
+                return
+            self.listen(0.02)
+        raise ServiceError(f"Kafka does not send {topic}, which says what model to run.")
+
+    def listen(self, seconds: float) -> None:
+        for record in self._consumer.consume(10_000, seconds):
+            if (error := record.error()) and error.code() == KafkaError._PARTITION_EOF:
+                self._unread.discard(record.partition() or 0)
+            elif is_record(record):
+                try:
+                    self._hear(record.key(), record.value())
+                except (ValueError, msgspec.DecodeError, InputError) as fault:
+                    _log.error("Ignoring offset %s of %s: %s", record.offset(), record.topic(), fault)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _hear(self, key: bytes | None, value: bytes | None) -> None:
+        match key:
+            case b"bundle":
+                self.bundle = _decode(value, Whereabouts)
+            case b"offered":
+                self.offered = _decode(value, Whereabouts)
+            case b"policy":
+                self.policy = _decode(value, Policy)
+
+
+def _decode(value: bytes | None, kind: type) -> Any:
+    if value is None:
+        return None
+    fields = msgspec.json.decode(value, type=dict)
+    if fields.get("format") != FORMAT:
+        raise InputError(f"its format is not {FORMAT}, which this Dubio reads.")
+    return msgspec.convert(fields, kind)

@@ -1,0 +1,90 @@
+"""Getting each announced model ready beside the scorer, so that a swap costs it no time."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from threading import Event
+
+from ..errors import InputError
+from ..infra.settings import Settings
+from ..models.bundle import Bundle
+from ..models.hardware import Hardware
+from ..models.policy import Policy
+from .announcements import Listener, Whereabouts
+from .decider import Decider
+
+RETRY = 5.0
+"""Seconds before a bundle that could not be read is tried again: a shared folder may lag."""
+
+_log = logging.getLogger(__name__)
+
+
+class Follower:
+    """What is announced outranks the `bundle` and `policy` that the scorer was started with."""
+
+    def __init__(self, listener: Listener, bundle: Bundle | None, policy: Policy, hardware: Hardware) -> None:
+        self._listener, self._bundle, self._own_policy, self._hardware = listener, bundle, policy, hardware
+        self._policy = policy
+        self._refused: tuple[Whereabouts | None, float] = None, 0
+        self.decider: Decider | None = None
+
+    def follow(self, seconds: float) -> None:
+        self._listener.listen(seconds)
+        bundle, policy = self._announced_bundle() or self._bundle, self._listener.policy or self._own_policy
+        if not bundle or (self.decider and bundle is self._bundle and policy == self._policy):
+            return
+        if self._bundle and bundle is not self._bundle:
+            _log.warning("Model %s is announced, and replaces %s.", bundle.version, self._bundle.version)
+        if self._policy is self._own_policy and policy != self._policy:
+            _log.warning('The policy "%s" is announced, and outranks this scorer\'s flags.', policy.version)
+        self._bundle, self._policy = bundle, policy
+        self.decider = (
+            self.decider.replaced(bundle, policy) if self.decider else Decider(bundle, policy, self._hardware)
+        )
+
+    def _announced_bundle(self) -> Bundle | None:
+        """None if it is the one in service, or cannot be read."""
+        announced, (refused, when) = self._listener.bundle, self._refused
+        if not announced or (self._bundle and announced.version == self._bundle.version):
+            return None
+        if announced == refused and time.monotonic() < when + RETRY:
+            return None
+        try:
+            return announced.load()
+        except InputError as error:
+            if announced != refused:
+                _log.error("Not taking up model %s. %s", announced.version, error)
+            self._refused = announced, time.monotonic()
+            return None
+
+
+@contextmanager
+def following(
+    settings: Settings, bundle: Bundle | None, policy: Policy, hardware: Hardware, stop: Event
+) -> Iterator[Callable[[], Decider] | None]:
+    """Gives a function that returns the decider now in force; or None, if stopped before there was one."""
+    with closing(Listener(settings)) as listener, ThreadPoolExecutor(1) as background:
+        follower, done = Follower(listener, bundle, policy, hardware), Event()
+        follower.follow(0)
+        if not follower.decider:
+            _log.warning("Waiting for a model. Give MODEL, or announce one with `dubio models promote`.")
+        while not follower.decider and not stop.is_set():
+            follower.follow(0.2)
+
+        def keep_following() -> None:
+            while not done.is_set():
+                follower.follow(0.2)
+
+        def current() -> Decider:
+            if work.done():
+                work.result()  # a scorer that can no longer hear a rollback must not go on
+            assert follower.decider
+            return follower.decider
+
+        work = background.submit(keep_following)
+        try:
+            yield current if follower.decider else None
+        finally:
+            done.set()

@@ -1,0 +1,101 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dubio.feedback.ledger import Ledger
+from dubio.stream.clock import DAY
+from tests.feedback.ledgers import label_rows, scored_rows
+
+RANKED = ["chargeback", "customer", "investigator"]
+PAYMENTS = {"a": 1, "b": 4}
+
+
+def verdicts(ledger, snapshot):
+    facts = ledger.facts(snapshot).dropna(subset="label")
+    return {row.transaction_id: (bool(row.label), row.source) for row in facts.itertuples()}
+
+
+def by_hand(labels, day):
+    """The rule as the docs state it."""
+    found = {}
+    for payment in (name for name, paid in PAYMENTS.items() if paid <= day):
+        for source in reversed(RANKED):
+            said = [
+                label for label in labels if (label[0], label[3]) == (payment, source) and label[1] <= day
+            ]
+            if said and (latest := sorted(said, key=lambda label: label[1])[-1][2]) is not None:
+                found[payment] = latest, source
+    return found
+
+
+LABEL = st.tuples(
+    st.sampled_from(["a", "b", "unknown"]),
+    st.integers(0, 8),
+    st.sampled_from([True, False, None]),
+    st.sampled_from(RANKED),
+)
+
+
+@settings(max_examples=30)
+@given(labels=st.lists(LABEL, min_size=4, max_size=14), day=st.integers(0, 9))
+def test_labels_in_any_order_give_what_was_known_at_the_time(tmp_path_factory, labels, day):
+    ledger = Ledger(tmp_path_factory.mktemp("ledger"))
+    ledger.scored.append(scored_rows(list(PAYMENTS), list(PAYMENTS.values())), {}, 0)
+    ledger.labels.append(pa.concat_tables(label_rows(*label) for label in labels), {}, 0)
+    assert verdicts(ledger, ledger.snapshot(day * DAY)) == by_hand(labels, day)
+
+
+def test_a_withdrawn_chargeback_leaves_the_investigators_verdict(ledger):
+    ledger.scored.append(scored_rows(["a"], 1), {}, 0)
+    for label in (("a", 2, False, "investigator"), ("a", 9, None), ("a", 5, True)):
+        ledger.labels.append(label_rows(*label), {}, 0)
+    known = [verdicts(ledger, ledger.snapshot(day * DAY)).get("a") for day in (1, 2, 5, 9)]
+    assert known == [None, (False, "investigator"), (True, "chargeback"), (False, "investigator")]
+
+
+def test_a_snapshot_is_not_changed_by_what_arrives_later(ledger):
+    ledger.scored.append(scored_rows(["a"], 1), {}, 10 * DAY)
+    snapshot = ledger.snapshot()
+    ledger.scored.append(scored_rows(["late"], 1), {}, 10 * DAY)
+    ledger.labels.append(label_rows(["a", "late"], 2), {}, 0)
+    assert (len(ledger.facts(snapshot)), verdicts(ledger, snapshot)) == (1, {})
+    assert len(verdicts(ledger, ledger.snapshot())) == 2
+
+
+def test_what_is_sent_twice_counts_once_and_from_the_first_time(ledger):
+    ledger.scored.append(scored_rows(["a", "a"], 1, declined=[False, True]), {}, 30 * DAY)
+    ledger.labels.append(label_rows("a", [20, 3, 3]), {}, 0)
+    assert ledger.facts(ledger.snapshot()).declined.tolist() == [False]
+    assert ledger.delays(ledger.snapshot())[["delay", "age"]].to_numpy().tolist() == [[2 * DAY, 29 * DAY]]
+
+
+def test_an_assumed_time_is_no_delay_and_an_early_label_has_none(ledger):
+    ledger.scored.append(scored_rows(["a", "b"], 5), {}, 30 * DAY)
+    ledger.labels.append(pa.concat_tables([label_rows("a", 12, assumed=True), label_rows("b", 2)]), {}, 0)
+    assert ledger.delays(ledger.snapshot()).delay.tolist() == [0]
+
+
+def test_a_large_ledger_is_sampled_but_keeps_every_fraud(ledger):
+    ledger.scored.append(scored_rows(np.arange(20_000), 1), {}, 9 * DAY)
+    ledger.labels.append(label_rows(np.arange(50), 2), {}, 0)
+    facts = ledger.facts(ledger.snapshot(), most=2000)
+    assert (facts.label == 1).sum() == 50
+    assert len(facts) == pytest.approx(2000, rel=0.1)
+    assert facts.stands_for.sum() == pytest.approx(20_000, rel=0.1)
+
+
+def test_rows_come_back_in_the_order_asked_whatever_columns_their_model_had(ledger):
+    ledger.scored.append(scored_rows(["a"], 1, x=["text"]), {}, 0)
+    ledger.scored.append(scored_rows(["b", "c"], 1, x=[1.0, 2.0]), {}, 0)
+    found = ledger.rows(np.array([2, 0]), pa.schema({"transaction_id": pa.string(), "x": pa.float64()}))
+    assert found.to_pydict() == {"transaction_id": ["c", "a"], "x": [2.0, None]}
+
+
+@pytest.mark.parametrize(("day", "source"), [(3, "chargeback"), (20, "investigator")])
+def test_any_real_label_outranks_a_historys_presumption_of_innocence(ledger, day, source):
+    ledger.scored.append(scored_rows(["a"], 1), {}, 30 * DAY)
+    ledger.labels.append(label_rows("a", day, source=source), {}, 0)
+    ledger.labels.append(label_rows("a", 8, is_fraud=False, assumed=True), {}, 0)
+    assert verdicts(ledger, ledger.snapshot()) == {"a": (True, source)}

@@ -1,0 +1,69 @@
+"""What each release stored still opens, and means the same. Never rewrite a sample: add a folder.
+
+The samples come from the simulator. `expected.json` holds what the release that wrote them made of them.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from redis import Redis
+
+from dubio.feedback.ledger import Ledger
+from dubio.feedback.registry import Registry
+from dubio.infra.topics import Topic
+from dubio.models.policy import Audit, Policy
+from dubio.stream import clock
+from dubio.stream.announcements import Listener
+from dubio.stream.decider import Decider
+from dubio.stream.scored import input_columns, read_chunk, read_inputs
+from dubio.stream.stores import RedisStore
+from tests.deployment import send
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name)
+def sample(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "sample")
+
+
+@pytest.fixture
+def expected(sample):
+    return json.loads((sample / "expected.json").read_text())
+
+
+def test_a_stored_model_scores_stored_rows_on_stored_state_as_it_did(sample, expected, settings):
+    registry = Registry(sample / "models")
+    bundle = registry.load(registry.read().champion)
+    rows = read_chunk((sample / "scored.arrows").read_bytes())
+    batch, derived = read_inputs(rows.select(input_columns(bundle.contract).names), bundle.contract)
+    keys = json.loads((sample / "redis.json").read_text())
+    Redis.from_url(settings.redis).mset(
+        {settings.prefix + key: bytes.fromhex(value) for key, value in keys.items()}
+    )
+    state, checkpoints = RedisStore(settings).read(batch, [0])
+
+    scored = Decider(bundle, Policy()).decide(
+        batch, np.full(len(batch), clock.now()), np.ones(len(batch), bool), state
+    )
+    assert checkpoints == {0: expected["checkpoint"]}
+    np.testing.assert_array_equal(scored.derived, derived)
+    np.testing.assert_allclose(scored.decisions.prediction.probability, rows["fraud_probability"], rtol=1e-4)
+
+
+def test_a_stored_ledger_and_registry_open_whole(sample, expected):
+    ledger, record = Ledger(sample / "ledger"), Registry(sample / "models").read()
+    facts = ledger.facts(ledger.snapshot())
+    assert dict(zip(facts.transaction_id, facts.source, strict=True)) == expected["sources"]
+    assert ledger.scored.mark.offsets == {0: expected["checkpoint"]}
+    assert [[event.kind, event.by] for event in record.events] == expected["events"]
+
+
+def test_stored_announcements_are_heard(sample, expected, settings):
+    messages = json.loads((sample / "announcements.json").read_text())
+    send(settings, *((key, json.dumps(value)) for key, value in messages.items()), topic=Topic.MODELS)
+    listener = Listener(settings)
+    listener.close()
+    assert listener.policy == Policy(12.5, "expected-loss", audit=Audit(0.001, 0.05))
+    assert listener.bundle.version == Registry(sample / "models").read().champion

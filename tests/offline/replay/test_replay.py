@@ -1,0 +1,162 @@
+import json
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score
+
+from dubio.cli.app import main
+from dubio.feedback import retraining
+from dubio.feedback.loop import Plan
+from dubio.feedback.triggers import Triggers
+from dubio.models.policy import USUAL_AUDIT, Policy
+from dubio.offline.period import Period
+from dubio.offline.reading import parse_bound, read_history
+from dubio.offline.replay.run import Scenario, replay
+from dubio.offline.replay.world import FixedDelay
+from dubio.stream.clock import DAY
+
+GO_LIVE = "2025-02-01"
+
+
+@pytest.fixture
+def dubio(model, tmp_path, capsys):
+    def run(file, *flags):
+        capsys.readouterr()
+        assert (
+            main(
+                ["replay", str(model), str(file), "--from", GO_LIVE, *flags, "--out", str(tmp_path), "--json"]
+            )
+            == 0
+        )
+        rows = pd.read_parquet(tmp_path / "decisions.parquet")
+        truth = pd.read_parquet(file, columns=["transaction_id", "amount", "is_fraud"])
+        return json.loads(capsys.readouterr().out)["scenarios"], rows.merge(truth)
+
+    return run
+
+
+def run(history, bundle):
+    plan = Plan(policy=Policy(0, audit=USUAL_AUDIT, budget=0.05), triggers=Triggers(every=7 * DAY))
+    period = Period.of(history, parse_bound(GO_LIVE, history.roles))
+    return replay(period, bundle, Scenario(name="", plan=plan, label_delay=FixedDelay(DAY)))
+
+
+@pytest.fixture(scope="module")
+def attack(attack_file):
+    return read_history([attack_file])
+
+
+@pytest.fixture(scope="module")
+def lessons():
+    return []
+
+
+@pytest.fixture(scope="module")
+def learned(attack, bundle, lessons):
+    """A replay that retrains once, with a note of what was learned from and judged on."""
+
+    def noting(function, note):
+        return lambda *arguments: lessons.append((note, arguments[1])) or function(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(retraining, "update", noting(retraining.update, "learned"))
+        patch.setattr(retraining, "_average_precision", noting(retraining._average_precision, "judged"))
+        return run(attack[:-500], bundle)
+
+
+def test_retraining_learns_a_new_fraud_and_the_budget_holds_throughout(learned, bundle):
+    rows = learned.decisions.to_pandas().assign(label=learned.period.rows.labels)
+    before, after = (
+        average_precision_score(part.label, part.fraud_probability)
+        for _, part in rows.groupby(rows.model_version != bundle.version)
+    )
+    assert [event.kind for event in learned.retrainings] == ["promoted"]
+    assert after > before + 0.2
+    assert 0.03 < (rows.route == "review").mean() <= 0.055
+
+
+def test_the_gate_judges_on_rows_that_only_the_winner_then_learns_from(learned, lessons):
+    assert [note for note, _ in lessons] == ["learned", "judged", "judged", "learned", "judged"]
+    challenger, gate, _, winner, _ = ({row.tobytes() for row in rows.features.numeric} for _, rows in lessons)
+    assert not gate & challenger
+    assert gate | challenger <= winner
+
+
+def test_the_same_seed_gives_the_same_and_labels_yet_to_come_change_nothing(learned, attack, bundle):
+    history = attack[:-500]
+    # Only one that was reviewed can be known within a day.
+    at, reviewed = learned.retrainings[0].snapshot.at, ~np.isnan(learned.fates.verdict_times)
+    unknown = history.transactions.times > np.where(reviewed, at, at - DAY)
+    again = run(replace(history, labels=np.where(unknown, 1 - history.labels, history.labels)), bundle)
+    assert again.decisions.equals(learned.decisions)
+
+
+def test_a_challenger_that_is_no_better_is_rejected(attack, bundle, monkeypatch):
+    def spoil(model, *_):
+        ensemble = deepcopy(model.ensemble)
+        ensemble.weights[-1].data.zero_()
+        return replace(model, ensemble=ensemble)
+
+    monkeypatch.setattr(retraining, "update", spoil)
+    result = run(attack[:-500], bundle)
+    assert [event.kind for event in result.retrainings] == ["rejected"]
+    assert set(result.decisions["model_version"].to_pylist()) == {bundle.version}
+
+
+def test_scenarios_are_costed_as_their_decisions_say(dubio, history_file, tmp_path):
+    summaries, rows = dubio(
+        history_file,
+        "--retrain-every",
+        "never",
+        "--capacity",
+        "unlimited,2",
+        "--label-delay",
+        "7d,realistic:3d",
+    )
+    assert len({summary["name"] for summary in summaries}) == 4
+    for summary in summaries:
+        own = rows[rows.scenario == summary["name"]]
+        amounts, stopped, fraud = own.amount.clip(lower=0), own.final_action == "decline", own.is_fraud == 1
+        assert summary["cost"] == pytest.approx(
+            (amounts + 15)[fraud & ~stopped].sum() + (amounts / 10 + 5)[stopped & ~fraud].sum()
+        )
+        assert summary["average_precision"] == pytest.approx(
+            average_precision_score(fraud, own.fraud_probability)
+        )
+        judged = own.final_decided_by == "investigator"
+        assert (stopped == fraud)[judged].all()
+        assert (own.final_action == own.action)[~judged].all()
+        assert (judged.sum() <= 29) == (summary["missed_deadlines"] > 0) == ("capacity 2" in summary["name"])
+        assert summary["name"] in (tmp_path / "report.html").read_text()
+
+
+def test_investigators_err_at_their_rate(dubio, history_file):
+    _, rows = dubio(
+        history_file, "--retrain-every", "never", "--error-rate", "20%", "--audit-approvals", "0.3"
+    )
+    judged = rows[rows.final_decided_by == "investigator"]
+    assert ((judged.final_action == "decline") != judged.is_fraud).mean() == pytest.approx(0.2, abs=0.03)
+
+
+def test_too_few_labels_postpone_a_retraining(dubio, history_file):
+    (summary,), _ = dubio(history_file, "--retrain-every", "12d", "--label-delay", "realistic:300d")
+    assert {event["outcome"] for event in summary["retrainings"]} == {"postponed"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--label-delay", "soon"], "not a length of time"),
+        (["--label-delay", "realistic:5d:wide"], "The spread"),
+        (["--policy", "entropy,luck"], '"luck" is not'),
+        (["--review-budget", "5"], "such as 0.01 or 1%"),
+        (["--retrain-every", "0"], "say never"),
+        (["--capacity", "1,2,3", "--error-rate", "0,0.1,0.2"], "9 scenarios"),
+    ],
+)
+def test_bad_options_are_named(model, history_file, flags, message, capsys):
+    assert main(["replay", str(model), str(history_file), *flags]) == 2
+    assert message in capsys.readouterr().err
