@@ -53,7 +53,9 @@ class Show:
     def stream(self, history: History, label_delay: int) -> None:
         """Send the transactions, and the labels that come in their time; return when all are decided."""
         unstated = replace(history, label_times=np.full(len(history), np.nan))
-        events = list(in_time_order(transaction_events(history.transactions), label_events(unstated, label_delay)))
+        events = list(
+            in_time_order(transaction_events(history.transactions), label_events(unstated, label_delay))
+        )
         times, ids = history.transactions.times, iter(history.transactions.ids)
         pause = times[int(LAST_ACT * len(times))]
         self._play((event for event in events if event.time < pause), ids)

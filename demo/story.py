@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..feedback.ledger import Ledger
 from ..feedback.loop import Plan
 from ..feedback.triggers import Triggers
+from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.policy import USUAL_AUDIT, Policy
 from ..models.progress import Progress, silently
@@ -15,21 +17,19 @@ from ..models.storage import save_bundle
 from ..offline.history import History
 from ..offline.period import Period
 from ..offline.reading import read_history
-from ..offline.training import contract_of, derive_period, train
-from ..stream.clock import DAY, LATEST
-from ..stream.derivation import State
-from ..feedback.ledger import Ledger
-from ..infra.settings import Settings
 from ..offline.replay.fates import Fates
 from ..offline.replay.world import FixedDelay, Investigators
+from ..offline.training import contract_of, train
+from ..stream.clock import DAY, LATEST
 from ..stream.decider import REVIEW_WINDOW, Decider
+from ..stream.derivation import State
 from ..stream.scored import scored_table
 from .simulator import simulate
 from .tally import Tally
 
 QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5
-MOST_STREAMED = 45_000
+MOST_STREAMED = 30_000
 NEW_FRAUD = "account-takeover"
 """Absent from the simulated past, so that only the labels can teach it."""
 
@@ -52,7 +52,7 @@ class Stage:
 
 
 def simulated_history(folder: Path) -> History:
-    payments = simulate(cards=1500, days=40)
+    payments = simulate(cards=1000, days=40)
     too_early = (payments.fraud_type == NEW_FRAUD) & (payments.index < len(payments) * LEARNED_SHARE)
     payments[~too_early].to_parquet(file := folder / "history.parquet")
     return read_history([file])

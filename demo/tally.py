@@ -15,7 +15,7 @@ class Tally:
         self._is_fraud = is_fraud
         self._sent_at: dict[str, float] = {}
         self._latencies: list[float] = []
-        self._first = self._last = 0.0
+        self._busy = self._last = 0.0
         self.routes = Counter(dict.fromkeys(ROUTES, 0))
         self.frauds = self.routes.copy()
         """Of each route, the transactions that the history labels as fraud."""
@@ -41,8 +41,10 @@ class Tally:
         if decision.route != "approved":
             self.latest.append(decision)
         if sent_at := self._sent_at.pop(decision.transaction_id, None):
-            self._first, self._last = self._first or sent_at, time.monotonic()
-            self._latencies.append(self._last - sent_at)
+            now = time.monotonic()
+            self._latencies.append(now - sent_at)
+            # A pause with nothing in flight does not count against the rate.
+            self._busy, self._last = self._busy + now - max(sent_at, self._last), now
 
     def summary(self) -> dict[str, float]:
         median, tail = np.percentile(self._latencies.copy() or [0], [50, 99]) * 1000
@@ -54,7 +56,7 @@ class Tally:
             "frauds_reviewed": self.frauds["review"],
             "labels": self.labels,
             "models": len(self.reigns),
-            "per_second": len(self._latencies) / (self._last - self._first or 1),
+            "per_second": len(self._latencies) / (self._busy or 1),
             "latency_p50_ms": median,
             "latency_p99_ms": tail,
         }

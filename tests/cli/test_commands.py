@@ -126,5 +126,6 @@ def test_schema_describes_each_message(dubio):
 def test_the_demo_decides_every_transaction_without_servers(dubio, frame, tmp_path):
     frame[-5000:].to_parquet(tmp_path / "own.parquet")
     result = dubio("demo", "--data", tmp_path / "own.parquet")
-    assert result["decided"] == result["approved"] + result["declined"] + result["review"] == 1000
-    assert result["frauds"] == frame[-1000:].is_fraud.sum()
+    assert result["decided"] == result["approved"] + result["declined"] + result["review"] == 2500
+    assert result["frauds"] == frame[-2500:].is_fraud.sum()
+    assert 0 < result["labels"] < 2500
