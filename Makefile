@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),$(BIN)/uv)
+# Without bytecode, each start would compile torch anew wherever Python may not cache it.
+INSTALL := $(UV) pip install --python $(BIN)/python --constraints constraints.txt --compile-bytecode
 
 # Homebrew keeps its Java off the PATH.
 export PATH := $(addsuffix :,$(firstword $(wildcard /opt/homebrew/opt/openjdk/bin /usr/local/opt/openjdk/bin)))$(PATH)
@@ -30,12 +32,12 @@ constraints: | $(BIN)/python $(UV)
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python $(UV)
 	@echo "Installing Dubio and its Python packages into .venv"
-	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --editable .
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python $(UV)
 	@echo "Installing Dubio, its Python packages and the development tools into .venv"
-	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/installed
 
 $(BIN)/uv: | $(BIN)/python
