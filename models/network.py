@@ -49,7 +49,8 @@ class Ensemble(nn.Module):
     def first_layer(self, inputs: Tensor, codes: Tensor) -> Tensor:
         """What no dropout touches: (rows, channels) and (rows, features) -> (members, rows, units)."""
         members = self.architecture.members
-        on_inputs, on_embeddings = self.weights[0].tensor_split([self.architecture.inputs], dim=1)
+        channels = inputs.shape[1], self.weights[0].shape[1] - inputs.shape[1]
+        on_inputs, on_embeddings = self.weights[0].split_with_sizes(channels, dim=1)
         hidden = torch.baddbmm(self.biases[0], inputs.expand(members, -1, -1), on_inputs)
         if self.architecture.categories:
             embedded = functional.embedding(codes + self.offsets, self.embeddings.flatten(1))
@@ -61,7 +62,7 @@ class Ensemble(nn.Module):
         """Logits, (members, rows), with fresh dropout while training and none otherwise."""
         hidden = self.first_layer(inputs, codes)
         for layer in range(1, len(self.weights)):
-            kept = functional.dropout(hidden, self.architecture.dropout, self.training)
+            kept = _drop_out(hidden, self.architecture.dropout) if self.training else hidden
             logits = torch.baddbmm(self.biases[layer], kept, self.weights[layer])
             hidden = logits.relu()
         return logits.squeeze(2)
@@ -80,6 +81,14 @@ class Ensemble(nn.Module):
             grown.embeddings[start : start + len(known)] = known
         grown.load_state_dict(self.state_dict() | {"embeddings": grown.embeddings})
         return grown
+
+
+def _drop_out(hidden: Tensor, share: float) -> Tensor:
+    """Dropout from 16 random bits a unit. On a CPU, torch's own spends a third of a step on its draws."""
+    words = torch.empty(hidden.numel() // 4 + 1, dtype=torch.int64, device=hidden.device)
+    draws = words.random_(-(2**63), None).view(torch.int16)[: hidden.numel()].view_as(hidden)
+    kept = draws.float().ge_(share * 2**16 - 2**15)
+    return hidden * kept.div_(1 - share)
 
 
 def _starting_weights(inputs: Tensor, outputs: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from dubio.errors import InputError
 from dubio.models.calibration import Calibration
 from dubio.models.hardware import Hardware
 from dubio.models.model import Predictor
+from dubio.models.network import Architecture, Ensemble
 from dubio.models.recipes import choose_recipe
 from dubio.models.training import fit
 
@@ -41,6 +42,15 @@ def test_the_seed_alone_decides_the_model(past, future, small):
         return Predictor(model).predict(future[0][:50]).probability.tolist()
 
     assert scores(1) == scores(1) != scores(2)
+
+
+def test_training_drops_its_share_of_units_and_keeps_their_mean():
+    torch.manual_seed(0)
+    ensemble = Ensemble(Architecture(inputs=1, categories=(), embedding=0, widths=((1,),) * 3, dropout=0.3))
+    for weight in ensemble.weights:
+        weight.data.fill_(1)
+    logits = ensemble.train()(torch.ones(33_333, 1), torch.empty(33_333, 0)).detach()
+    assert ((logits == 0).float().mean().item(), logits.mean().item()) == pytest.approx((0.3, 1), abs=0.01)
 
 
 def test_validation_takes_the_latest_rows_and_does_not_learn_from_them(past, small):
