@@ -37,8 +37,8 @@ def test_inference_equals_the_plain_loop_given_its_masks(paper_model, future, ro
 def test_shared_masks_estimate_what_fresh_dropout_does(paper_model, future):
     features = future[0][:100]
     torch.manual_seed(0)
-    expected = plain_loop(separate_networks(paper_model.ensemble), encoded(paper_model, features), 500)
-    found = Predictor(paper_model, passes=500).predict(features)
+    expected = plain_loop(separate_networks(paper_model.ensemble), encoded(paper_model, features), 4000)
+    found = Predictor(paper_model, passes=4000).predict(features)
     assert found.mutual_information.max() > 0.01
     np.testing.assert_allclose(columns(found), np.stack(expected), atol=0.015)
 
