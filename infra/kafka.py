@@ -1,6 +1,7 @@
 """Kafka clients, all set up alike."""
 
 import logging
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -60,6 +61,20 @@ def partitions(settings: Settings, *topics: str) -> list[TopicPartition]:
     """Every partition of these topics, at its beginning."""
     known = cluster(settings).topics
     return [TopicPartition(name, p, OFFSET_BEGINNING) for name in topics for p in known[name].partitions]
+
+
+def committed(consumer: Consumer, places: list[TopicPartition]) -> list[TopicPartition]:
+    """The group's offsets, once its coordinator has settled and aborted what a dead member left open."""
+    deadline = time.monotonic() + 6 * PATIENCE
+    while True:
+        try:
+            return consumer.committed(places, timeout=6 * PATIENCE)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.NOT_COORDINATOR or time.monotonic() > deadline:
+                raise ServiceError(
+                    f"Kafka does not tell the group's offsets: {error.args[0].str()}"
+                ) from error
+            time.sleep(0.1)
 
 
 def send(

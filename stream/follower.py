@@ -53,7 +53,7 @@ class Follower:
             return None
         try:
             return announced.load()
-        except InputError as error:
+        except (InputError, OSError) as error:
             if announced != refused:
                 _log.error("Not taking up model %s. %s", announced.version, error)
             self._refused = announced, time.monotonic()

@@ -7,6 +7,7 @@ more when it comes back old or empty. The missing records are read again here, a
 import logging
 from collections.abc import Iterator
 from contextlib import closing
+from threading import Event
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
@@ -27,12 +28,14 @@ _log = logging.getLogger(__name__)
 
 
 def catch_up(
-    settings: Settings, store: Store, contract: Contract, partition: int, start: int, end: int
+    settings: Settings, store: Store, contract: Contract, partition: int, start: int, end: int, stop: Event
 ) -> None:
-    """Apply one partition's records from `start` up to `end`, or until another writer gets ahead of us."""
+    """Apply a partition's records from `start` up to `end`, unless stopped or another writer gets ahead."""
     _log.info("Rebuilding card state from offsets %d to %d of partition %d.", start, end, partition)
     decoder = Decoder(contract.schema)
     for records, reached in _reread(settings, partition, start, end):
+        if stop.is_set():
+            return
         arrivals = decoder.decode(records)
         state, checkpoints = store.read(arrivals.transactions, [partition])
         _, cards = derive(arrivals.transactions, arrivals.sent_at, state, contract)

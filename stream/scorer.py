@@ -63,20 +63,20 @@ class Scorer:
                 for batch in source.batches(stop):
                     if batch.before:
                         self.ready.set()
-                    if self._settle(batch, source, sink):
+                    if self._settle(batch, source, sink, stop):
                         source.advance(batch)
                     else:
                         source.rewind(batch)
         except KafkaException as failure:
             raise ServiceError(f"Kafka stops this scorer: {failure.args[0].str()}") from failure
 
-    def _settle(self, batch: Batch, source: Source, sink: Sink) -> bool:
+    def _settle(self, batch: Batch, source: Source, sink: Sink, stop: Event) -> bool:
         """Decide and commit one batch. False if nothing of it was written."""
         decider = self._decider()
         contract = decider.bundle.contract
         store = self._store_for(contract)
         arrivals = self._decoder(contract.schema).decode(batch.records)
-        state = self._current_state(store, contract, arrivals, batch, source) if store else State()
+        state = self._current_state(store, contract, arrivals, batch, source, stop) if store else State()
         if state is None or not batch.records:
             return False
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
@@ -94,27 +94,28 @@ class Scorer:
         return self._store() if contract.roles.card or contract.roles.merchant else None
 
     def _current_state(
-        self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source
+        self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source, stop: Event
     ) -> State | None:
-        """The state as of the committed offsets, or None if another scorer has taken over meanwhile."""
+        """The state as of the committed offsets; None if told to stop, or replaced, before it is rebuilt."""
         if not contract.roles.card:  # the checkpoints stay behind, so a later model's cards are rebuilt
             return store.read(arrivals.transactions, [])[0]
         while True:
             state, checkpoints = store.read(arrivals.transactions, batch.before)
             if checkpoints == batch.before:
                 return state
-            if source.committed_in_kafka(batch.before) != batch.before:
+            if stop.is_set() or source.committed_in_kafka(batch.before) != batch.before:
                 return None
             for partition, committed in batch.before.items():
                 if (checkpoint := checkpoints[partition]) > committed:
                     raise self._redis_leads(partition, checkpoint, committed)
                 if checkpoint < committed:
-                    catch_up(self._settings, store, contract, partition, checkpoint, committed)
+                    catch_up(self._settings, store, contract, partition, checkpoint, committed, stop)
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
         return ServiceError(
             f"The cards in Redis reflect partition {partition} up to offset {checkpoint}, but Kafka has it "
-            f"decided only up to {committed}: the offsets were reset, or this Redis served another Kafka. "
-            "Going on would count payments twice. Stop all scorers and delete the keys "
+            f"decided only up to {committed}. Going on would count payments twice. Stop all scorers. If "
+            "Kafka lost the group's offsets, set them to the checkpoints in Redis. If you mean to decide "
+            "from Kafka's offsets on, or this Redis served another Kafka, delete the keys "
             f"{self._settings.prefix}dubio:{FORMAT}:card*; the cards are then rebuilt from Kafka."
         )

@@ -16,6 +16,8 @@ from .source import Batch
 TRANSACTION_TIMEOUT = 10
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""
 ATTEMPTS = 6
+MOST_ABORTS = 10
+"""In a row. A rebalance causes one; a topic that refuses our records would cause them for ever."""
 WATCHDOG = 120
 """Seconds after which a call that ignores its own timeout ends the process."""
 
@@ -30,7 +32,7 @@ class Sink:
             "transactional.id": f"{settings.prefix}dubio-scorer-{instance}",
             "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
         }
-        self._producer = kafka.producer(settings, config)
+        self._producer, self._aborts = kafka.producer(settings, config), 0
         # Fences this instance's earlier run, and aborts what that left open.
         _persist(self._producer.init_transactions)
         # A topic first met inside a transaction would wait up to a second for its metadata.
@@ -53,7 +55,11 @@ class Sink:
             # `produce` does not say whether its failure can be aborted; if not, this raises.
             _log.warning("Aborting a batch, to decide it again: %s", failure.args[0].str())
             _persist(producer.abort_transaction)
+            self._aborts += 1
+            if self._aborts >= MOST_ABORTS:
+                raise
             return False
+        self._aborts = 0
         return True
 
 

@@ -74,8 +74,7 @@ class Source:
 
     def committed_in_kafka(self, partitions: Iterable[int]) -> Offsets:
         wanted = [TopicPartition(self.topic, partition) for partition in partitions]
-        # This waits until any transaction that a dead scorer left open has been aborted.
-        found = self._consumer.committed(wanted, timeout=6 * kafka.PATIENCE) if wanted else []
+        found = kafka.committed(self._consumer, wanted) if wanted else []
         if failed := next((place.error for place in found if place.error), None):
             raise ServiceError(f"Kafka does not tell where {self.topic} was left: {failed.str()}")
         return {place.partition: max(place.offset, 0) for place in found}

@@ -84,7 +84,7 @@ def wait_until_decided(settings, *scorers, share=1.0, patience=120):
     deadline = time.monotonic() + patience
     with closing(kafka.consumer(settings, GROUP)) as observer:
         total = sum(observer.get_watermark_offsets(place, 30)[1] for place in places)
-        while sum(max(place.offset, 0) for place in observer.committed(places, 60)) < share * total:
+        while sum(max(place.offset, 0) for place in kafka.committed(observer, places)) < share * total:
             assert all(process.poll() is None for process in scorers), "a scorer has exited"
             assert time.monotonic() < deadline, "the scorers do not finish"
             time.sleep(0.05)

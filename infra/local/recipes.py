@@ -32,6 +32,8 @@ _BROKER = {
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
     "transaction.state.log.num.partitions": 2,
+    # Longer than `transactions` is kept: a scorer whose offsets were forgotten would decide it all again.
+    "offsets.retention.minutes": 70 * 24 * 60,
     "group.initial.rebalance.delay.ms": 0,
     # A dead scorer's open transaction stalls every reader until the broker aborts it.
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,

@@ -25,8 +25,8 @@ from dubio.stream.stores import RedisStore
 
 calls, send, write = count(), kafka.send, RedisStore.write
 
-def send_and_die(producer, *record):
-    send(producer, *record)
+def send_and_die(producer, *record, **options):
+    send(producer, *record, **options)
     if next(calls) == 200 and producer.flush(10) == 0:
         os.kill(os.getpid(), signal.SIGKILL)
 

@@ -4,6 +4,9 @@ import json
 import subprocess
 from datetime import datetime, timedelta
 
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+
+from dubio.infra import kafka
 from dubio.infra.topics import Topic
 from dubio.offline.publishing import transaction_events
 from tests.deployment import DECISIONS, decisions, read, scored, scorer, send, wait_until_decided
@@ -54,6 +57,17 @@ def test_bad_messages_become_dead_letters_and_their_neighbours_are_decided(setti
     headers = [{name: value.decode() for name, value in letter.headers()} for letter in letters]
     assert [(h["cause"], h["offset"]) for h in headers] == [(c, str(2 * i)) for i, (_, c) in enumerate(bad)]
     assert [letter.value() for letter in letters] == [value and value[: 768 * 1024] for value, _ in bad]
+
+
+def test_a_topic_that_refuses_every_batch_stops_the_scorer(settings, model):
+    limit = ConfigEntry("max.message.bytes", "100", incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", Topic.SCORED.named(settings), incremental_configs=[limit])
+    admin = kafka.admin(settings)
+    admin.incremental_alter_configs([topic])[topic].result()
+    send(settings, (None, json.dumps({"transaction_id": 7, "timestamp": 1_738_400_000, "amount": 5})))
+    with scorer(settings, model) as process:
+        assert process.wait(60) == 1
+    assert not decisions(settings)
 
 
 def test_a_transaction_without_its_features_goes_to_review_whole(settings, model):
