@@ -1,7 +1,7 @@
 """`dubio backfill`"""
 
-from .history import RECOGNISED, AsModel, Files, HistoryOptions, contract_in
-from .options import LOCAL, Json, LabelDelay, Servers
+from .history import RECOGNISED, AsModel, AsModelDelay, Files, HistoryOptions, contract_in, delay_of
+from .options import LOCAL, Json, Servers
 from .output import progress_bars, report
 
 
@@ -9,7 +9,7 @@ def backfill(
     history: Files,
     /,
     *,
-    label_delay: LabelDelay = "7d",
+    label_delay: AsModelDelay = None,
     model: AsModel = None,
     reading: HistoryOptions = RECOGNISED,
     servers: Servers = LOCAL,
@@ -25,12 +25,11 @@ def backfill(
 
     from ..infra.topics import Topic, require_topics
     from ..offline.publishing import in_time_order, label_events, publish, transaction_events
-    from ..offline.reading import parse_duration
     from ..stream.merchants import count_history
     from ..stream.stores import RedisStore
 
     contract = contract_in(model)
-    delay = contract.label_delay if contract else parse_duration(label_delay)
+    delay = delay_of(label_delay, contract)
     period = reading.read(history, contract)
     rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)

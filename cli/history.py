@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 Files = Annotated[list[Path], Parameter(help="One or more CSV, Parquet or JSON Lines files.")]
 Columns = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 AsModel = Annotated[Path | None, Parameter(help="Read the columns as this model was trained to.")]
+AsModelDelay = Annotated[
+    str | None, Parameter(help="How long after a payment its label is known: that of --model, or else 7d.")
+]
 
 
 @Parameter(name="*", group="History")
@@ -85,6 +88,12 @@ class HistoryOptions:
 
 
 RECOGNISED = HistoryOptions()
+
+
+def delay_of(given: str | None, contract: "Contract | None") -> int:
+    from ..offline.reading import parse_duration
+
+    return contract.label_delay if contract and not given else parse_duration(given or "7d")
 
 
 def contract_in(model: Path | None) -> "Contract | None":

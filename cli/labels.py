@@ -61,8 +61,9 @@ def import_file(
     roles = Roles(id=id, label=label, label_time=label_time)
     found = read_labels(file, roles, source, parse_bound(known_at, roles) if known_at else None)
     require_topics(servers, Topic.LABELS)
+    events = (label_event(0, one, assumed=assumed) for one, assumed in found)
     with progress_bars() as progress:
-        publish(servers, (label_event(0, one, assumed) for one, assumed in found), len(found), progress)
+        publish(servers, events, len(found), progress)
     frauds = sum(one.is_fraud is True for one, _ in found)
     report(
         {"labels": len(found), "frauds": frauds}, f"Sent {len(found):,} labels, {frauds:,} of fraud.", as_json
@@ -136,7 +137,8 @@ def export(
     rows = rows.replace({"source": {"": "silence"}})
     for name in ("is_fraud", "source", "fraud_type", "weight"):
         table = table.append_column(name, pyarrow.array(rows[name]))
-    pyarrow.parquet.write_table(table, out)
+    with out.open("wb") as file:
+        pyarrow.parquet.write_table(table, file)
     report({"out": str(out), "rows": len(table)}, f"Wrote {out}: {len(table):,} rows.", as_json)
 
 

@@ -1,7 +1,7 @@
 """`dubio produce`"""
 
-from .history import RECOGNISED, AsModel, Files, HistoryOptions, contract_in
-from .options import LOCAL, Json, LabelDelay, Positive, Servers
+from .history import RECOGNISED, AsModel, AsModelDelay, Files, HistoryOptions, contract_in, delay_of
+from .options import LOCAL, Json, Positive, Servers
 from .output import progress_bars, report
 
 
@@ -12,7 +12,7 @@ def produce(
     rate: Positive | None = None,
     speed: Positive | None = None,
     with_labels: bool = False,
-    label_delay: LabelDelay = "7d",
+    label_delay: AsModelDelay = None,
     model: AsModel = None,
     reading: HistoryOptions = RECOGNISED,
     servers: Servers = LOCAL,
@@ -35,10 +35,10 @@ def produce(
 
     from ..infra.topics import Topic, require_topics
     from ..offline.publishing import in_time_order, label_events, paced, publish, transaction_events
-    from ..offline.reading import parse_duration
 
-    delay = parse_duration(label_delay)
-    rows = reading.read(history, contract_in(model)).rows
+    contract = contract_in(model)
+    delay = delay_of(label_delay, contract)
+    rows = reading.read(history, contract).rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     labelled = rows if with_labels else rows[:0]
     events = in_time_order(transaction_events(rows.transactions), label_events(labelled, delay))

@@ -34,9 +34,9 @@ class Estimates:
         rows = weighed[~weighed.backfill]
         frauds, declined = rows.share[rows.is_fraud].sum(), rows.share[rows.declined].sum()
         caught = rows.share[rows.is_fraud & rows.declined].sum()
-        # Without audits or labels, nothing stands for the automatic declines.
+        # Only audits stand for the automatic declines, unless labels come for most of them anyway.
         automatic = rows[rows.declined & (rows.review_chance < 1)]
-        blind = len(automatic) > 0 and not automatic.share.any()
+        blind = automatic.label.isna().mean() > 0.5 and not (automatic.source == "investigator").any()
         audited = rows[(rows.reason == "audit") & ~rows.declined & rows.label.notna()]
         return cls(
             payments=round(rows.stands_for.sum()),

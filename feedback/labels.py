@@ -12,8 +12,8 @@ from confluent_kafka import Message
 from ..stream import clock
 from ..stream.dead_letters import DeadLetter, Refusal
 from ..stream.decisions import TIME
-from ..stream.decoding import milliseconds, parse
-from ..stream.messages import ASSUMED_TIME_HEADER, Label
+from ..stream.decoding import header_names, milliseconds, parse
+from ..stream.messages import ASSUMED_TIME_HEADER, PRESUMED_HEADER, Label
 
 LABELS = pa.schema(
     {
@@ -24,6 +24,7 @@ LABELS = pa.schema(
         "fraud_type": pa.string(),
         "arrived_at": TIME,  # on Kafka, by the wall clock
         "time_assumed": pa.bool_(),  # from a history that did not say when; no evidence of a delay
+        "presumed": pa.bool_(),  # genuine for want of a complaint
     }
 )
 
@@ -42,12 +43,13 @@ def decode_labels(records: Iterable[Message]) -> tuple[pa.Table, list[DeadLetter
 
 def _row(record: Message) -> dict[str, Any]:
     label = parse(_decode, record.key(), record.value())
-    stated = label.timestamp
+    stated, headers = label.timestamp, header_names(record)
     return msgspec.structs.asdict(label) | {
         "transaction_id": str(label.transaction_id),
         "timestamp": milliseconds(stated)
         if isinstance(stated, datetime)
         else int(clock.from_unix(np.array(stated))),
         "arrived_at": record.timestamp()[1],
-        "time_assumed": ASSUMED_TIME_HEADER in dict(record.headers() or ()),
+        "time_assumed": ASSUMED_TIME_HEADER in headers,
+        "presumed": PRESUMED_HEADER in headers and label.is_fraud is False,
     }

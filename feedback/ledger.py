@@ -67,7 +67,8 @@ class Ledger:
     def tidy(self, keep_from: int) -> None:
         with suppress(Timeout), self._reading.acquire(blocking=False):
             self.scored.tidy(keep_from)
-            self.labels.tidy(keep_from)
+            # A fraud that outlived its label would be taken for genuine.
+            self.labels.tidy(min(keep_from, self.scored.oldest_after(0)))
 
     def facts(self, snapshot: Snapshot, since: int = 0, most: int | None = None) -> pd.DataFrame:
         """The `facts` of ledger.sql in time order, with the number of payments that each `stands_for`.
@@ -88,18 +89,22 @@ class Ledger:
         return self._query(query, self.snapshot(clock.LATEST), since, until, closing=delay)
 
     def delays(self, snapshot: Snapshot, since: int = 0) -> pd.DataFrame:
-        """For each standing label of a stated time: how long it took, and the longest that it could have."""
-        query = """
-            SELECT transaction_id, source, is_fraud, label_time - time AS delay,
-                getvariable('at') - time AS age
-            FROM statements WHERE NOT time_assumed ORDER BY time, transaction_id, delay, source
-        """
+        """The `delays` of ledger.sql, in their payments' order."""
+        query = "SELECT * FROM delays ORDER BY time, transaction_id, delay, source"
         return self._query(query, snapshot, since, snapshot.at)
 
-    def labels_between(self, after: int, until: int) -> int:
-        known = pyarrow.dataset.field("timestamp")
-        between = (known > pa.scalar(after, TIME)) & (known <= pa.scalar(until, TIME))
-        return int(_dataset(self.labels.parts(after, until), LABELS).count_rows(filter=between))
+    def labels_between(self, before: Snapshot, now: int) -> int:
+        """How many are known by `now` and were not `before`. One that is repeated counts once."""
+        query = """
+            SELECT count(*) AS news FROM (
+                SELECT 1 FROM labels WHERE epoch_ms(timestamp) <= getvariable('at')
+                GROUP BY transaction_id, source, is_fraud
+                HAVING NOT bool_or(entry < $entries AND epoch_ms(timestamp) <= $time)
+            )
+        """
+        return int(
+            self._query(query, self.snapshot(now), 0, 0, entries=before.labels, time=before.at).news[0]
+        )
 
     def latest_decisions(self, count: int) -> pd.DataFrame:
         """The rows that were decided last, in that order."""

@@ -10,27 +10,38 @@ QUALIFY entry = min(entry) OVER (PARTITION BY transaction_id);
 -- What each source last said of each payment, unless that was to withdraw its label.
 CREATE VIEW statements AS
 WITH known AS (
-    SELECT
-        labels.*, time, greatest(epoch_ms(labels.timestamp), time) AS label_time,
-        -- A history calls a payment genuine for want of a complaint, so any real label outranks that.
-        time_assumed AND is_fraud IS FALSE AS presumed
+    SELECT labels.*, time, backfill, greatest(epoch_ms(labels.timestamp), time) AS label_time
     FROM labels JOIN payments USING (transaction_id)
     WHERE labels.entry < getvariable('labels')
       AND label_time <= least(getvariable('at'), (time // 86400000 + 1) * 86400000 + getvariable('closing'))
 )
 SELECT
-    transaction_id, source, is_fraud, fraud_type, time_assumed, presumed, time,
+    transaction_id, source, is_fraud, fraud_type, presumed, time, backfill,
     -- Saying a thing again does not make it later news.
-    min(label_time) OVER (PARTITION BY transaction_id, source, is_fraud) AS label_time,
+    min(label_time) OVER same AS label_time,
+    min(label_time) FILTER (NOT time_assumed) OVER same AS stated_time,
     min(label_time) OVER (PARTITION BY transaction_id) AS first_heard
 FROM known
+WINDOW same AS (PARTITION BY transaction_id, source, is_fraud)
+-- A history calls a payment genuine for want of a complaint, so any real label outranks that.
 QUALIFY row_number() OVER (PARTITION BY transaction_id, source ORDER BY presumed, timestamp DESC, entry DESC) = 1
     AND is_fraud IS NOT NULL;
+
+-- How long each standing label of a stated time took, and the longest that it could have.
+-- Of a backfill without label times only the late labels would show, so none of its payments count.
+CREATE VIEW delays AS
+SELECT transaction_id, source, is_fraud, time, stated_time - time AS delay, getvariable('at') - time AS age
+FROM statements
+WHERE stated_time IS NOT NULL AND (NOT backfill OR (
+    SELECT avg((stated_time IS NOT NULL)::INT) > 0.5
+    FROM statements
+    WHERE is_fraud AND label_time <= (SELECT max(time) FROM payments WHERE backfill)
+));
 
 -- Each payment with the statement of its highest-ranking source.
 CREATE VIEW facts AS
 SELECT
-    entry, transaction_id, payments.time, amount, currency, merchant_id, backfill,
+    entry, transaction_id, payments.time, amount, currency, merchant_id, payments.backfill,
     coalesce(action = 'decline', false) AS declined,
     coalesce(route = 'review', false) AS reviewed,
     coalesce(review_chance, 0) AS review_chance,

@@ -83,10 +83,8 @@ class Loop:
             try:
                 self.champion = self._registry.load(version)
             except InputError as error:
-                if not self.champion:
-                    raise
                 if version != self._unreadable:
-                    _log.error("%s", error)
+                    _log.error("%s Or choose another with `dubio models rollback` or `promote`.", error)
                 self._unreadable = version
         return self.champion
 

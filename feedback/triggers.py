@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from ..models.bundle import Origin
 from ..stream.clock import DAY
@@ -25,10 +26,12 @@ class Triggers:
         attempts = [(event.snapshot.at, event) for event in record.events if event.snapshot]
         if attempts and now - attempts[-1][0] < min(PAUSE, self.every or PAUSE):
             return None
+        judged = [event.snapshot for event in record.events if event.snapshot and event.scores]
+        # Of equal times the first wins: a gate's own snapshot also tells which labels were sent later.
         learned = max(
-            [champion.known_at or champion.last_time, *(at for at, event in attempts if event.scores)]
+            [*judged, ledger.snapshot(champion.known_at or champion.last_time)], key=attrgetter("at")
         )
-        if self.every and now - learned >= self.every:
+        if self.every and now - learned.at >= self.every:
             return "on schedule"
         if self.labels and (count := ledger.labels_between(learned, now)) >= self.labels:
             return f"after {count:,} new labels"

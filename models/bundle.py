@@ -36,6 +36,8 @@ class Origin:
     epochs: int
     seen_until: int
     """Any row up to this time may have been learned from. Of later ones, only those with a verdict were."""
+    last_label_time: int = 0
+    """The latest that its history stated; 0 if it stated none."""
     known_at: int | None = None
     """For a retrained model, the time as of which its labels were taken."""
     parent: str | None = None

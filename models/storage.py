@@ -66,11 +66,13 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
 
 def load_bundle(folder: Path) -> Bundle:
     """Read a bundle, after checking that it is whole."""
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} is not a model: it holds no {MANIFEST}. Make one with `dubio train`.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         written_as = int(manifest["format"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(
+            f"{folder} is not a model: it holds no {MANIFEST}. Make one with `dubio train`."
+        ) from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{MANIFEST} cannot be read") from error
     if written_as > FORMAT:

@@ -28,6 +28,16 @@ class History:
         unstated = np.isnan(self.label_times)
         return np.logical_and(unstated, ~unstated.all())
 
+    def known_at(self, time: int) -> Self:
+        """Without the labels that came later. Where silence counts as genuine, so do their payments."""
+        late, until_then = self.label_times > time, 0 if self.gaps_in_label_times.any() else np.nan
+        return replace(
+            self,
+            labels=np.where(late, until_then, self.labels),
+            label_times=np.where(late, np.nan, self.label_times),
+            fraud_types=np.where(late, np.array(None), self.fraud_types),
+        )
+
     def __len__(self) -> int:
         return len(self.transactions)
 

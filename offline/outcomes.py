@@ -98,3 +98,5 @@ def warn_of_hindsight(first_time: int, bundle: Bundle) -> None:
             "would not have had its latest labels yet.",
             last,
         )
+    elif first_time < bundle.origin.last_label_time:
+        _log.warning("The model learned from labels that came after these rows start. Train it with --until.")

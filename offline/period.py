@@ -24,6 +24,7 @@ BATCH = 8192
 class Period:
     history: History  # ends with the period
     start: int  # the period's first row
+    until: int | None = None  # the time at which the history was cut, if it was
 
     @classmethod
     def of(cls, history: History, since: int | None = None, until: int | None = None) -> Self:
@@ -34,7 +35,7 @@ class Period:
         if start >= end:
             first, last = clock.rfc3339(times[[0, -1]])
             raise InputError(f"No row lies between --from and --until: the history runs {first} to {last}.")
-        return cls(history[:end], start)
+        return cls(history[:end], start, until)
 
     @property
     def rows(self) -> History:

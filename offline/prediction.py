@@ -52,5 +52,6 @@ def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return spelled(column)
     if pa.types.is_string(column.type):
         # An apostrophe keeps a spreadsheet from running an id as a formula.
-        return pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+        escaped = pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+        return pc.if_else(pc.match_substring_regex(column, r"^-\d+$"), column, escaped)
     return column

@@ -19,7 +19,7 @@ from ..infra.topics import Topic
 from ..models.features import Features
 from ..models.progress import Progress, silently
 from ..stream import clock
-from ..stream.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, Label, Transaction
+from ..stream.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, PRESUMED_HEADER, Label, Transaction
 from ..stream.records import Record
 from ..stream.transactions import Transactions
 from .history import History
@@ -56,11 +56,13 @@ def label_events(history: History, delay: int, *, backfill: bool = False) -> Ite
         moments = times[rows].astype(np.int64).clip(max=clock.LATEST)
         ids, verdicts = transactions.ids[rows], (history.labels[rows] == 1).tolist()
         fields = zip(ids, verdicts, repeat("chargeback"), clock.rfc3339(moments), history.fraud_types[rows])
-        yield from map(label_event, moments.tolist(), starmap(Label, fields), assumed[rows].tolist())
+        for moment, label, guess in zip(moments.tolist(), starmap(Label, fields), assumed[rows], strict=True):
+            yield label_event(moment, label, assumed=guess, presumed=guess and not label.is_fraud)
 
 
-def label_event(time: int, label: Label, assumed: bool = False) -> Event:
-    headers = {ASSUMED_TIME_HEADER: "1"} if assumed else None
+def label_event(time: int, label: Label, *, assumed: bool = False, presumed: bool = False) -> Event:
+    marks = {ASSUMED_TIME_HEADER: assumed, PRESUMED_HEADER: presumed}
+    headers = {name: "1" for name, holds in marks.items() if holds} or None
     return Event(time, Record(Topic.LABELS, str(label.transaction_id).encode(), _encode(label), headers))
 
 

@@ -67,13 +67,16 @@ def train(
     progress: Progress = silently,
 ) -> tuple[Bundle, Validation | None]:
     """Learn from the period's labelled rows."""
-    rows, derived = period.rows, derive_period(period, contract, period.starting_state(contract), progress)
+    rows = _without_hindsight(period, contract)
+    derived = derive_period(period, contract, period.starting_state(contract), progress)
     usable = ~np.isnan(rows.labels) & ~foreign(rows.transactions, contract)
     if not usable.all():
         _log.warning("Not learning from %d rows that have no label or another currency.", (~usable).sum())
         rows, derived = rows[usable], derived[usable]
     if contract.roles.merchant and np.isnan(derived[:, contract.derived.index(MERCHANT_FEATURES[0])]).all():
-        _log.warning("The history is shorter than the label delay, so merchant features are all missing.")
+        _log.warning(
+            "Merchant features are all missing: no day of the history had labels one label delay later."
+        )
 
     batch, is_fraud = rows.transactions, rows.labels == 1
     inputs = model_inputs(batch, derived, contract)
@@ -86,6 +89,7 @@ def train(
         last_time=int(batch.times[-1]),
         epochs=validation.epochs if validation else recipe.epochs,
         seen_until=int(batch.times[-1]),
+        last_label_time=int(np.nanmax(rows.label_times, initial=0)),
     )
     received = feed(batch, contract)
     completeness, novelty = Completeness.fit(received), Novelty.fit(received)
@@ -105,6 +109,16 @@ def train(
         usual=Traffic.of(scores, batch.amounts[latest], forced)[-SAMPLE_ROWS:],
     )
     return bundle, validation
+
+
+def _without_hindsight(period: Period, contract: Contract) -> History:
+    """A history that is cut short stands for a training one label delay after the cut."""
+    if period.until is None:
+        return period.rows
+    trained_at = period.until + contract.label_delay
+    if late := int((period.rows.label_times > trained_at).sum()):
+        _log.warning("Not using %d labels that came more than --label-delay after --until.", late)
+    return period.rows.known_at(trained_at)
 
 
 def _currency(history: History, given: str | None) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import nan
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import msgspec
@@ -21,6 +22,8 @@ _T = TypeVar("_T")
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_headers = methodcaller("headers")
+"""Once warm, a plain call would skip the check that turns the library's stray error into a `SystemError`."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Decoder:
             except Refusal as refusal:
                 dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
         sent_at = np.array([record.timestamp()[1] for record in accepted], dtype=np.int64)
-        live = np.array([BACKFILL_HEADER not in dict(record.headers() or ()) for record in accepted], bool)
+        live = np.array([BACKFILL_HEADER not in header_names(record) for record in accepted], bool)
         return Arrivals(self._columns(messages), accepted, sent_at, live, dead_letters)
 
     def _message(self, key: bytes | None, value: bytes | None) -> Any:
@@ -103,6 +106,14 @@ def parse(decode: Callable[[str], _T], key: bytes | None, value: bytes | None) -
         raise Refusal("invalid", str(error)) from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Refusal("malformed", str(error)) from None
+
+
+def header_names(record: Message) -> list[str]:
+    """Empty if any is not UTF-8. Ask only once: confluent-kafka keeps a half-made list, and crashes on it."""
+    try:
+        return [name for name, _ in _headers(record) or ()]
+    except SystemError:
+        return []
 
 
 def milliseconds(moment: datetime) -> int:

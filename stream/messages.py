@@ -17,6 +17,8 @@ BACKFILL_HEADER = "dubio-backfill"
 """Marks a transaction of the past: it feeds the features and gets no decision."""
 ASSUMED_TIME_HEADER = "dubio-assumed-time"
 """Marks a label of the past whose time is a guess, and so says nothing of how long labels take."""
+PRESUMED_HEADER = "dubio-presumed"
+"""Marks a label that calls a payment of the past genuine only for want of a complaint."""
 
 Id = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)] | int
 OptionalId = Annotated[str, Meta(max_length=LONGEST_ID)] | int | None

@@ -29,7 +29,7 @@ class _Kind(Enum):
     CODES = "codes"
     NUMBERS = "numbers"
     WORDS = "words"
-    EMPTY = "empty"
+    EMPTY = "no row has a value"
 
 
 def infer_schema(sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str]) -> Schema:
@@ -42,10 +42,10 @@ def infer_schema(sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[
     def of(*wanted: _Kind) -> tuple[str, ...]:
         return tuple(name for name in names if kinds[name] in wanted)
 
-    for kind in (_Kind.CARD_NUMBERS, _Kind.NESTED, _Kind.DATES):
+    for kind in (_Kind.CARD_NUMBERS, _Kind.NESTED, _Kind.DATES, _Kind.EMPTY):
         if of(kind):
             log.warning("Left out %s: %s.", listed(of(kind)), kind.value)
-    return Schema(numeric=of(_Kind.NUMBERS, _Kind.EMPTY), categorical=of(_Kind.CODES, _Kind.WORDS))
+    return Schema(numeric=of(_Kind.NUMBERS), categorical=of(_Kind.CODES, _Kind.WORDS))
 
 
 def _kind(column: Column, *, is_code: bool) -> _Kind:

@@ -59,7 +59,6 @@ class Fates:
                 known,
                 history.fraud_types[due],
             )
-            tables.append(
-                pa.table([*columns, known, self._assumed[due] & (source == "chargeback")], schema=LABELS)
-            )
+            assumed = self._assumed[due] & (source == "chargeback")
+            tables.append(pa.table([*columns, known, assumed, assumed & ~is_fraud[due]], schema=LABELS))
         return pa.concat_tables(tables)

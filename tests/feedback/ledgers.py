@@ -29,10 +29,19 @@ def scored_rows(ids, days, *, declined=False, reviewed=False, chance=0.0, **more
     )
 
 
-def label_rows(ids, days, is_fraud=True, source="chargeback", assumed=False):
+def label_rows(ids, days, is_fraud=True, source="chargeback", assumed=False, presumed=False):
     ids, days, is_fraud = np.broadcast_arrays(np.atleast_1d(ids).astype(str), days, is_fraud)
     times, rows = milliseconds(days), len(ids)
     return pa.table(
-        [ids, is_fraud.tolist(), [source] * rows, times, [None] * rows, times, [assumed] * rows],
+        [
+            ids,
+            is_fraud.tolist(),
+            [source] * rows,
+            times,
+            [None] * rows,
+            times,
+            [assumed] * rows,
+            [presumed] * rows,
+        ],
         schema=LABELS,
     )

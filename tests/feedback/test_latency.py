@@ -71,6 +71,8 @@ def test_corrected_estimates_hold_where_the_naive_one_does_not(ledger, answered)
 
 def test_without_audits_nothing_is_claimed_of_declines(ledger):
     planted_bank(ledger, audit_declines=0)
+    ledger.scored.append(scored_rows(["protested"], 70, declined=True), {}, 75 * DAY)
+    ledger.labels.append(label_rows("protested", 71, False, "customer"), {}, 0)
     found = Status.of(ledger, ledger.snapshot()).estimates
     assert (found.fraud_rate, found.precision, found.recall) == (None, None, None)
 

@@ -97,5 +97,40 @@ def test_rows_come_back_in_the_order_asked_whatever_columns_their_model_had(ledg
 def test_any_real_label_outranks_a_historys_presumption_of_innocence(ledger, day, source):
     ledger.scored.append(scored_rows(["a"], 1), {}, 30 * DAY)
     ledger.labels.append(label_rows("a", day, source=source), {}, 0)
-    ledger.labels.append(label_rows("a", 8, is_fraud=False, assumed=True), {}, 0)
+    ledger.labels.append(label_rows("a", 8, is_fraud=False, assumed=True, presumed=True), {}, 0)
     assert verdicts(ledger, ledger.snapshot()) == {"a": (True, source)}
+
+
+def test_an_imported_reversal_counts_although_its_time_is_assumed(ledger):
+    ledger.scored.append(scored_rows(["a"], 1), {}, 40 * DAY)
+    ledger.labels.append(
+        pa.concat_tables([label_rows("a", 5), label_rows("a", 30, False, assumed=True)]), {}, 0
+    )
+    assert verdicts(ledger, ledger.snapshot()) == {"a": (False, "chargeback")}
+
+
+def test_a_backfill_shows_delays_only_once_its_chargebacks_have_their_dates(ledger):
+    ledger.scored.append(scored_rows(["a", "b", "c"], [0, 1, 50], backfill=[True] * 3), {}, 0)
+    ledger.scored.append(scored_rows(["live"], 60), {}, 90 * DAY)
+    ledger.labels.append(label_rows(["a", "b"], [7, 8], assumed=True), {}, 0)
+    ledger.labels.append(label_rows(["c", "live"], [80, 62]), {}, 0)
+    assert (ledger.delays(ledger.snapshot()).delay / DAY).tolist() == [2]
+    ledger.labels.append(label_rows(["a", "b"], [3, 21]), {}, 0)
+    assert (ledger.delays(ledger.snapshot()).delay / DAY).tolist() == [3, 20, 30, 2]
+
+
+def test_retention_keeps_a_label_as_long_as_its_payment(ledger):
+    ledger.scored.append(scored_rows(["old", "new"], [1, 100]), {}, 110 * DAY)
+    for label in (("old", 2), ("new", 101)):
+        ledger.labels.append(label_rows(*label), {}, 0)
+    ledger.tidy(keep_from=50 * DAY)
+    assert verdicts(ledger, ledger.snapshot()).keys() == {"old", "new"}
+
+
+def test_new_labels_count_once_even_if_dated_before_the_snapshot(ledger):
+    ledger.labels.append(label_rows(["known", "postdated"], [5, 12]), {}, 0)
+    before = ledger.snapshot(10 * DAY)
+    ledger.labels.append(
+        label_rows(["known", "backdated", "twice", "twice", "future"], [11, 3, 11, 11, 30]), {}, 0
+    )
+    assert ledger.labels_between(before, 20 * DAY) == 3

@@ -54,6 +54,20 @@ def test_a_label_counts_only_from_its_stated_time(history, bundle):
     )
 
 
+@pytest.mark.parametrize("genuine_are_dated", [False, True])
+def test_training_uses_no_label_that_came_too_long_after_the_cut(history, genuine_are_dated):
+    cut, times = parse_bound("2025-02-01", history.roles), history.transactions.times
+    label_times = np.where((history.labels == 1) | genuine_are_dated, times + 20 * DAY, np.nan)
+    history, late = replace(history, label_times=label_times), label_times > cut + 7 * DAY
+    ours, other = (
+        train(Period.of(told, until=cut), contract_of(told), TINY)[0]
+        for told in (history, flipped(history, late))
+    )
+    assert ours.origin.frauds == history.labels[~late].sum()
+    assert ours.origin.rows == ((times < cut) & ~(late & genuine_are_dated)).sum()
+    assert scores(history, ours, cut, cut + DAY) == scores(history, other, cut, cut + DAY)
+
+
 def test_later_transactions_change_no_score(history, bundle):
     today = parse_bound("2025-02-10", history.roles)
     first = scores(history, bundle, today, today + DAY // 2)

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -30,6 +31,13 @@ def test_a_transaction_becomes_columns():
     assert [column.item() for column in (batch.ids, batch.cards, batch.merchants)] == ["123", "9", None]
     assert (batch.amounts.item(), batch.currencies.item()) == (42.5, "EUR")
     np.testing.assert_array_equal(batch.features.numeric, [[np.nan, 2]])
+
+
+def test_a_header_that_the_client_cannot_read_costs_no_decision():
+    unreadable = record(message())
+    unreadable.headers = Mock(side_effect=SystemError)
+    assert decode([unreadable]).live.tolist() == [True]
+    unreadable.headers.assert_called_once()
 
 
 @pytest.mark.parametrize("features", [None, {}, {"V1": None, "code": None}, {"code": ""}])
