@@ -6,27 +6,20 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-import pandas as pd
-
 from ..errors import InputError
-from ..models.budget import within_budget
 from ..models.bundle import Bundle
 from ..models.policy import Policy
-from ..models.traffic import SAMPLE_ROWS, Traffic, drift
-from ..models.uncertainty import Prediction
+from ..models.traffic import SAMPLE_ROWS, drift
 from ..stream.clock import DAY
-from ..stream.decider import FORCED_REASONS
 from ..stream.stores import Store
 from .ledger import Ledger
 from .merchant_days import MerchantDays
 from .registry import Event, Registry
 from .retraining import Job
+from .spending import Spending, traffic_of
 from .triggers import Triggers
 
 FEWEST_FOR_DRIFT = 2000
-REVIEWS_IN_WINDOW = 200
-"""A budget is fitted to as much traffic as it gives this many reviews: enough for an error of about 7%."""
-LONGEST_WINDOW = 500_000
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +47,7 @@ class Loop:
         self._plan, self._ledger, self._registry, self._retrain = plan, ledger, registry, retrain
         self._merchant_days = cache(lambda: MerchantDays(ledger, store()))
         self._retraining: tuple[Job, Future[Event]] | None = None
-        self._tuned: tuple[str, int] | None = None
+        self._spending = Spending(plan.policy, ledger)
         self._unreadable: str | None = None
         self.champion: Bundle | None = None
         self.policy = plan.policy
@@ -75,7 +68,7 @@ class Loop:
             (job, result), self._retraining = self._retraining, None
             event = self._registry.settle(result.result(), job.champion, self._plan.automatic_promotion)
             _log.info("%s %s", event.why, " ".join(filter(None, (event.kind.capitalize(), event.version))))
-        self._hold_budget(self._follow_registry() or champion)
+        self.policy = self._spending.policy_for(self._follow_registry() or champion)
 
     def _follow_registry(self) -> Bundle | None:
         version = self._registry.read().champion
@@ -97,37 +90,5 @@ class Loop:
             self._retraining = job, self._retrain(job)
 
     def _drift(self, champion: Bundle) -> float | None:
-        own = _traffic_of(champion, self._ledger.latest_decisions(SAMPLE_ROWS))
+        own = traffic_of(champion, self._ledger.latest_decisions(SAMPLE_ROWS))
         return drift(champion.usual.probability, own.probability) if len(own) >= FEWEST_FOR_DRIFT else None
-
-    def _hold_budget(self, champion: Bundle) -> None:
-        """Fit the threshold to the latest traffic, and make up for what that traffic overspent."""
-        if (budget := self._plan.policy.budget) is None:
-            return
-        window, rows = (
-            int(min(REVIEWS_IN_WINDOW / (budget or 1), LONGEST_WINDOW)),
-            self._ledger.scored.mark.entries,
-        )
-        if self._tuned and self._tuned[0] == champion.version and rows - self._tuned[1] < window / 40:
-            return  # a threshold that moved with every batch would only be harder to explain
-        recent = self._ledger.latest_decisions(window)
-        overspent = max(0, (recent.route == "review").sum() - budget * len(recent)) / (window / 4)
-        traffic = _traffic_of(champion, recent)
-        # Until a model has scored enough traffic, its held-out rows make up the number.
-        traffic = (
-            champion.usual.followed_by(traffic)[-max(len(traffic), window // 4) :]
-            if len(traffic)
-            else champion.usual
-        )
-        self.policy, self._tuned = (
-            within_budget(self._plan.policy, traffic, overspent),
-            (champion.version, rows),
-        )
-
-
-def _traffic_of(bundle: Bundle, decisions: pd.DataFrame) -> Traffic:
-    own = decisions[decisions.model_version == bundle.version]
-    scores = Prediction(
-        *(own[name].to_numpy() for name in ("fraud_probability", "entropy", "mutual_information"))
-    )
-    return Traffic.of(scores, own.amount.to_numpy(), own.reason.isin(FORCED_REASONS).to_numpy())

@@ -11,6 +11,8 @@ from .traffic import Traffic
 
 AUDITS_AT_MOST = 0.15
 """Of a budget. Larger audit shares are scaled down to this."""
+ALWAYS_SPENT = 1 / 3
+"""Of what a budget leaves for doubts, however much was overspent: the greatest doubts are worth the most."""
 
 
 def within_budget(policy: Policy, traffic: Traffic, overspent: float = 0) -> Policy:
@@ -26,7 +28,8 @@ def within_budget(policy: Policy, traffic: Traffic, overspent: float = 0) -> Pol
         approvals, declines = (round(s * allowed / audits, 6) for s in (audit.approvals, audit.declines))
         audit, audits = replace(audit, approvals=approvals, declines=declines), allowed
 
-    reviews = int((policy.budget - overspent - audits - traffic.forced.mean()) * len(traffic))
+    left = policy.budget - audits - _usually_forced(traffic)
+    reviews = int(max(left - overspent, ALWAYS_SPENT * left) * len(traffic))
     doubts = np.sort(policy.doubt(prediction, traffic.amounts)[~traffic.forced])[::-1]
     if reviews <= 0:
         threshold = FLOAT32_MAX if policy.name == "expected-loss" else 1
@@ -36,3 +39,9 @@ def within_budget(policy: Policy, traffic: Traffic, overspent: float = 0) -> Pol
     if policy.name != "expected-loss":
         threshold = min(threshold, 1)
     return replace(policy, threshold=max(threshold, policy.threshold), audit=audit, budget=None)
+
+
+def _usually_forced(traffic: Traffic) -> float:
+    """A median over stretches of it, for a burst that is over says nothing of what comes next."""
+    stretches = np.array_split(traffic.forced, min(5, len(traffic)))
+    return float(np.median([stretch.mean() for stretch in stretches]))
