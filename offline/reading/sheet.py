@@ -1,5 +1,6 @@
 """A file's cells before they mean anything, and the way back from a cell to its line."""
 
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -94,7 +95,9 @@ class Column:
         if bad.any():
             row = int(bad.argmax())
             value = self.cells.slice(row, 1).cast(pa.string())[0].as_py()
-            shown = f'"{card_numbers.hide(value)[:60]}"' if value else "an empty cell"
+            shown = (
+                json.dumps(card_numbers.hide(value)[:60], ensure_ascii=False) if value else "an empty cell"
+            )
             raise InputError(f"{self.place(row)}: {shown} {problem}")
 
     def place(self, row: int) -> str:

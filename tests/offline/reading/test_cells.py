@@ -146,6 +146,7 @@ def test_rest_of_the_file_tells_thousands_from_decimals(read, content, amount):
         ("time;amount\n1;1,5\n2;2,5\n3;3.5\n", '"3.5" is not a number'),
         ("time,amount\n1,$5\n2,€5\n", "another currency"),
         ("time,amount\n1,\n", "an empty cell"),
+        ("time,amount\n1,\x1b[2J5\n", '"\\u001b[2J5" is not a number'),
     ],
 )
 def test_doubtful_amount_is_refused(refusal, content, cause):
