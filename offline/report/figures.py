@@ -79,14 +79,17 @@ def panels(figure: Figure, count: int, *, share_y: bool = True) -> list[Axes]:
 
 
 def legend_above(figure: Figure) -> None:
-    """One legend for all panels, naming each series once."""
+    """One legend for all panels, naming each series once, in as few rows as fit."""
     series = {
         label: handle
         for axes in figure.axes
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    if series:
-        figure.legend(series.values(), series, loc="outside upper right", ncols=len(series))
+    for columns in range(len(series), 0, -1):
+        legend = figure.legend(series.values(), series, loc="outside upper right", ncols=columns)
+        if columns == 1 or legend.get_window_extent().width < figure.bbox.width:
+            return
+        legend.remove()
 
 
 def percent_ticks() -> FuncFormatter:
