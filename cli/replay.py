@@ -68,12 +68,13 @@ def replay(
     else:
         Console().print(comparison(summaries))
     if out:
+        policy = routing.policy + (f" with budget {routing.review_budget}" if routing.review_budget else "")
         write_decisions(pa.concat_tables(each.decisions() for each in results), out / "decisions.parquet")
         facts = {
             "Model": bundle.version,
             "History": ", ".join(file.name for file in history),
             "Period": " to ".join(time[:10] for time in rfc3339(times[[0, -1]])),
-            "Policy": routing.policy + (f", budget {routing.review_budget}" if routing.review_budget else ""),
+            "Policy": policy.replace(",", " or "),
             "Label delay": world.label_delay or "the history's or the model's",
             "Retraining": learning.retrain_every,
             "Seed": str(learning.seed),
