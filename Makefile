@@ -13,7 +13,7 @@ demo: .venv/installed
 	$(BIN)/dubio demo
 
 test: lint server-programs
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # mypy names a package after its folder, so it reaches the checkout through a link called dubio.
 lint: .venv/installed-dev

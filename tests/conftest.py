@@ -17,6 +17,8 @@ PARTITIONS = 3
 
 def pytest_configure():
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the `dubio` command does
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the other core is the other worker's
     with suppress(ImportError):
         from hypothesis import settings
 
@@ -133,7 +135,7 @@ def containers(home):
         yield settings
 
 
-def wait_until(condition, patience=120):
+def wait_until(condition, patience=300):
     deadline = time.monotonic() + patience
     while not condition():
         if time.monotonic() > deadline:
