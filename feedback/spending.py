@@ -25,7 +25,7 @@ class Spending:
     def __init__(self, wanted: Policy, ledger: Ledger) -> None:
         self._wanted, self._ledger = wanted, ledger
         self._policy, self._version, self._counted = wanted, "", 0
-        self._owed = 0.0
+        self._owed, self._decided = 0.0, 0
 
     def policy_for(self, champion: Bundle) -> Policy:
         if (budget := self._wanted.budget) is None:
@@ -40,13 +40,16 @@ class Spending:
         # An idle hour cannot be spent later, so what is owed never falls below nothing.
         self._owed = min(max(self._owed + (routes == "review").sum() - budget * len(routes), 0), MOST_OWED)
         self._version, self._counted = champion.version, entries
+        self._decided += len(routes)
+        # An early excess is a large part of all that was spent, so it is made up for sooner.
+        repaid_over = min(max(self._decided, 1), WINDOWS_TO_REPAY * window)
 
         own = traffic_of(champion, recent)
         # Until a model has scored enough traffic, its held-out rows make up the number.
         traffic = (
             champion.usual.followed_by(own)[-max(len(own), window // 4) :] if len(own) else champion.usual
         )
-        self._policy = within_budget(self._wanted, traffic, self._owed / (WINDOWS_TO_REPAY * window))
+        self._policy = within_budget(self._wanted, traffic, self._owed / repaid_over)
         return self._policy
 
 
