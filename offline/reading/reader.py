@@ -17,11 +17,11 @@ from ...models.features import Features, Schema
 from ...models.roles import Roles
 from ...stream.transactions import Transactions
 from ..history import History
-from . import card_numbers, naming, texts
+from . import naming, texts
 from .files import load
 from .kinds import infer_schema
 from .numbers import amounts, numbers
-from .sheet import Column, Sheet, fold, listed
+from .sheet import Column, Sheet, fold, listed, quoted
 from .times import times
 
 log = logging.getLogger(__name__)
@@ -129,7 +129,7 @@ def _stated_ids(sheets: Sequence[Sheet], name: str | None) -> Texts:
         value = ids[repeated.argmax()]
         first, second = (_place(sheets, name, int(row)) for row in np.flatnonzero(ids == value)[:2])
         raise InputError(
-            f'{second}: "{card_numbers.hide(value)}" is already the id at {first}. '
+            f"{second}: {quoted(value, longest=None)} is already the id at {first}. "
             "Remove the repeated rows, or name another column with --id."
         )
     return ids

@@ -21,11 +21,16 @@ def fold(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def quoted(text: str, longest: int | None = 60) -> str:
+    """A file's text for a message, with card numbers hidden and control characters escaped."""
+    return json.dumps(card_numbers.hide(text)[:longest], ensure_ascii=False)
+
+
 def listed(names: Iterable[str], most: int = 40) -> str:
     """Column names for a message. They are cells where a file has no header, hence the hiding."""
-    quoted = [f'"{name[:60]}"' for name in names]
-    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return card_numbers.hide(", ".join(quoted[:most])) + rest
+    shown = [quoted(name) for name in names]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +100,7 @@ class Column:
         if bad.any():
             row = int(bad.argmax())
             value = self.cells.slice(row, 1).cast(pa.string())[0].as_py()
-            shown = (
-                json.dumps(card_numbers.hide(value)[:60], ensure_ascii=False) if value else "an empty cell"
-            )
+            shown = quoted(value) if value else "an empty cell"
             raise InputError(f"{self.place(row)}: {shown} {problem}")
 
     def place(self, row: int) -> str:

@@ -117,6 +117,11 @@ def test_files_whose_columns_differ_are_refused(write):
         read_history(paths)
 
 
+def test_control_characters_in_a_repeated_id_are_shown_escaped(write):
+    with pytest.raises(InputError, match=r'"a\\u001bb" is already the id'):
+        read_history([write("transaction_id,time,amount\na\x1bb,1,1\na\x1bb,2,2\n")])
+
+
 def test_same_file_twice_is_refused_for_its_repeated_ids(write):
     with pytest.raises(InputError, match=r'"007" is already the id at march.csv, line 2'):
         read_history([write(CLEAN), Path("march.csv")])
