@@ -135,7 +135,7 @@ def containers(home):
         yield settings
 
 
-def wait_until(condition, patience=300):
+def wait_until(condition, patience=120):
     deadline = time.monotonic() + patience
     while not condition():
         if time.monotonic() > deadline:
