@@ -19,7 +19,7 @@ from .decoding import Arrivals, Decoder
 from .derivation import State
 from .outputs import ROUTES, outputs
 from .recovery import catch_up
-from .sink import Sink
+from .sink import Sink, TransactionExpiredError
 from .source import Batch, Source
 from .stores import FORMAT, Store
 
@@ -57,18 +57,23 @@ class Scorer:
         self._store_for(
             self._decider().bundle.contract
         )  # a wrong address fails before the group is disturbed
-        try:
-            sink = Sink(self._settings, instance)
-            with closing(Source(self._settings, self._pace.batch_size, self._pace.batch_wait)) as source:
-                for batch in source.batches(stop):
-                    if batch.before:
-                        self.ready.set()
-                    if self._settle(batch, source, sink, stop):
-                        source.advance(batch)
-                    else:
-                        source.rewind(batch)
-        except KafkaException as failure:
-            raise ServiceError(f"Kafka stops this scorer: {failure.args[0].str()}") from failure
+        while not stop.is_set():
+            try:
+                self._score(Sink(self._settings, instance), stop)
+            except TransactionExpiredError:
+                _log.warning("A transaction stayed open too long. Going on from what Kafka has committed.")
+            except KafkaException as failure:
+                raise ServiceError(f"Kafka stops this scorer: {failure.args[0].str()}") from failure
+
+    def _score(self, sink: Sink, stop: Event) -> None:
+        with closing(Source(self._settings, self._pace.batch_size, self._pace.batch_wait)) as source:
+            for batch in source.batches(stop):
+                if batch.before:
+                    self.ready.set()
+                if self._settle(batch, source, sink, stop):
+                    source.advance(batch)
+                else:
+                    source.rewind(batch)
 
     def _settle(self, batch: Batch, source: Source, sink: Sink, stop: Event) -> bool:
         """Decide and commit one batch. False if nothing of it was written."""

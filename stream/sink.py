@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import time
 from collections.abc import Callable, Iterable
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -25,6 +26,10 @@ _STANDARD_ERROR = 2
 _log = logging.getLogger(__name__)
 
 
+class TransactionExpiredError(Exception):
+    """Kafka ends a transaction that outlasts its timeout by fencing the producer, so the sink is spent."""
+
+
 class Sink:
     def __init__(self, settings: Settings, instance: str) -> None:
         self._topics = {topic: topic.named(settings) for topic in Topic}
@@ -41,6 +46,16 @@ class Sink:
 
     def commit(self, records: Iterable[Record], batch: Batch) -> bool:
         """False if Kafka aborted the transaction, and the batch must be read again."""
+        begun = time.monotonic()
+        try:
+            return self._transact(records, batch)
+        except KafkaException as failure:
+            # The error is the same as when a successor takes this instance's name; only the time differs.
+            if failure.args[0].fatal() and time.monotonic() - begun > TRANSACTION_TIMEOUT:
+                raise TransactionExpiredError from failure
+            raise
+
+    def _transact(self, records: Iterable[Record], batch: Batch) -> bool:
         producer, source = self._producer, self._topics[Topic.TRANSACTIONS]
         offsets = [TopicPartition(source, partition, offset) for partition, offset in batch.after.items()]
         try:

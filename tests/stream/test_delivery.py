@@ -15,12 +15,13 @@ from tests.deployment import decisions, scorer, send, wait_until_decided
 
 SMALL_BATCHES = ("--batch-size", 25)
 
-# The two moments at which a crash does most harm, which a kill from outside would seldom hit.
+# The moments at which a crash or a stall does most harm, which a signal from outside would seldom hit.
 DIES = """
-import os, signal, sys
+import os, signal, sys, time
 from itertools import count
 from dubio.cli.app import main
 from dubio.infra import kafka
+from dubio.stream.sink import TRANSACTION_TIMEOUT
 from dubio.stream.stores import RedisStore
 
 calls, send, write = count(), kafka.send, RedisStore.write
@@ -29,6 +30,11 @@ def send_and_die(producer, *record, **options):
     send(producer, *record, **options)
     if next(calls) == 200 and producer.flush(10) == 0:
         os.kill(os.getpid(), signal.SIGKILL)
+
+def send_and_stall(producer, *record, **options):
+    send(producer, *record, **options)
+    if next(calls) == 200 and producer.flush(10) == 0:
+        time.sleep(TRANSACTION_TIMEOUT + 4)
 
 def die_before_writing(*arguments):
     if next(calls) == 5:
@@ -40,6 +46,7 @@ sys.exit(main())
 """
 INSIDE_A_TRANSACTION = ("-c", DIES.format("kafka.send = send_and_die"))
 BETWEEN_KAFKA_AND_REDIS = ("-c", DIES.format("RedisStore.write = die_before_writing"))
+STALLS_IN_A_TRANSACTION = ("-c", DIES.format("kafka.send = send_and_stall"))
 
 
 @pytest.fixture
@@ -96,6 +103,14 @@ def test_scorers_share_the_work_and_a_paused_one_does_no_harm(warm, settings, mo
             process.terminate()
             assert json.loads(process.communicate(timeout=60)[0])["decisions.approved"] > 0
     warm.check()
+
+
+def test_scorer_goes_on_after_kafka_gave_up_on_its_transaction(warm, settings, model):
+    warm.produce()
+    with scorer(settings, model, *SMALL_BATCHES, program=STALLS_IN_A_TRANSACTION) as process:
+        wait_until_decided(settings, process)
+    warm.check()
+    assert len(decisions(settings)) < len(decisions(settings, isolation="read_uncommitted"))
 
 
 @pytest.mark.parametrize("redis_returns", ["empty", "old"])
