@@ -1,0 +1,1 @@
+"""Rounds in which banks learn from each other's fraud without sharing a transaction."""

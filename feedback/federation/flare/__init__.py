@@ -1,0 +1,1 @@
+"""The federation on NVIDIA FLARE. Nothing outside this folder imports it."""

@@ -1,0 +1,173 @@
+"""A federated round. The coordinator, the simulation and the demo all play it through `play_round`."""
+
+import logging
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Literal, Protocol, TypeVar
+
+import msgspec
+import numpy as np
+
+from ...errors import InputError
+from ...models.federated.averaging import Update, Weights, average, faults, shares
+from ...stream import clock
+
+LATE = "it did not answer in time"
+FAILED = "its training failed; its own log says why"
+
+W = TypeVar("W")
+"""Weights as the coordinator holds them: arrays, or ciphertext."""
+T = TypeVar("T")
+
+_log = logging.getLogger("dubio.federation")
+
+
+class Participant(Protocol):
+    """One bank, as its node sees it."""
+
+    def is_ready(self) -> bool:
+        """Whether it has gathered enough new verified labels."""
+
+    def contribute(self, number: int, weights: Weights) -> Update:
+        """Train from these weights. It takes seconds to minutes, and may raise."""
+
+    def wants(self, number: int) -> bool:
+        """Whether it has yet to judge the result of this round."""
+
+    def receive(self, number: int, weights: Weights) -> None:
+        """Adapt the result, gate it, and perhaps go live. The outcome stays in the bank."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    fraction: float = 1.0
+    """Of the ready banks, this share is asked, but never fewer than `least_banks`."""
+    least_banks: int = 2
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.fraction <= 1:
+            raise InputError(f"--fraction is {self.fraction}. Give a share above 0 and up to 1.")
+        if self.least_banks < 1:
+            raise InputError(f"--least-banks is {self.least_banks}. Give 1 or more.")
+        if self.seed < 0:
+            raise InputError(f"--seed is {self.seed}. Give 0 or more.")
+
+    def sample(self, ready: Collection[str], number: int) -> list[str]:
+        size = max(math.ceil(round(self.fraction * len(ready), 9)), self.least_banks)
+        order = np.random.default_rng([self.seed, number]).permutation(sorted(ready))
+        return sorted(order[:size].tolist())
+
+
+class Round(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    outcome: Literal["open", "averaged", "too-few", "interrupted"] = "open"
+    time: int = msgspec.field(default_factory=clock.now)
+    ready: list[str]
+    sampled: list[str]
+    shares: dict[str, float] = {}
+    """Each bank's part in the average."""
+    dropped: dict[str, str] = {}
+    """The sampled banks that were left out, and why."""
+
+
+@dataclass
+class Minutes(Generic[W]):
+    """What a federation remembers: its rounds, and the latest result or else the starting weights."""
+
+    weights: W
+    rounds: list[Round] = field(default_factory=list)
+
+    @property
+    def latest(self) -> int:
+        """The round that gave the weights; 0 for none."""
+        return max((played.number for played in self.rounds if played.outcome == "averaged"), default=0)
+
+    def enter(self, played: Round, weights: W | None = None) -> None:
+        self.rounds = [*self.rounds[: played.number - 1], played]
+        if weights is not None:
+            self.weights = weights
+
+
+@dataclass(frozen=True)
+class Tally(Generic[W]):
+    """What came of asking some banks for their updates."""
+
+    labels: dict[str, int]
+    """The counts of the banks whose updates are sound."""
+    dropped: dict[str, str]
+    average: Callable[[], W]
+    """Of the sound updates."""
+
+
+def tally(updates: Mapping[str, Update], start: Weights, dropped: Mapping[str, str]) -> Tally[Weights]:
+    """For updates that can be read."""
+    dropped = {**dropped, **faults(updates, start)}
+    sound = {bank: update for bank, update in sorted(updates.items()) if bank not in dropped}
+    labels = {bank: update.labels for bank, update in sound.items()}
+    return Tally(labels, dropped, lambda: average(list(sound.values())))
+
+
+class Banks(Protocol[W]):
+    """The banks, as the coordinator sees them. What goes wrong at a bank is never raised here."""
+
+    def ready(self) -> Collection[str]: ...
+
+    def gather(self, banks: Sequence[str], number: int, weights: W) -> Tally[W]:
+        """A bank that is late is not in the tally."""
+
+    def offer(self, number: int, weights: W) -> None:
+        """Hand this round's result to every bank that wants it."""
+
+
+def play_round(banks: Banks[W], minutes: Minutes[W], rules: Rules) -> Round | None:
+    """Play the next round, or none if too few banks are ready. Either way, offer the latest result."""
+    played = None
+    if len(ready := sorted(banks.ready())) >= rules.least_banks:
+        number = len(minutes.rounds) + 1
+        played = Round(number=number, ready=ready, sampled=rules.sample(ready, number))
+        minutes.enter(played)  # before any bank hears the number, so that no crash lets it be used again
+
+        answers = banks.gather(played.sampled, number, minutes.weights)
+        dropped = {b: answers.dropped.get(b, LATE) for b in played.sampled if b not in answers.labels}
+        if len(answers.labels) < rules.least_banks:
+            minutes.enter(played := msgspec.structs.replace(played, outcome="too-few", dropped=dropped))
+        else:
+            parts = dict(zip(answers.labels, shares(list(answers.labels.values())), strict=True))
+            played = msgspec.structs.replace(played, outcome="averaged", shares=parts, dropped=dropped)
+            minutes.enter(played, answers.average())
+    if minutes.latest:
+        banks.offer(minutes.latest, minutes.weights)
+    return played
+
+
+@dataclass(frozen=True)
+class LocalBanks:
+    """Banks in this process, by name. Each gets its own copy of the weights, as it would over a wire."""
+
+    participants: Mapping[str, Participant]
+
+    def ready(self) -> list[str]:
+        return [bank for bank in self.participants if self._ask(bank, lambda it: it.is_ready())]
+
+    def gather(self, banks: Sequence[str], number: int, weights: Weights) -> Tally[Weights]:
+        answers = {bank: self._ask(bank, lambda it: it.contribute(number, _copy(weights))) for bank in banks}
+        updates = {bank: update for bank, update in answers.items() if update}
+        return tally(updates, weights, {bank: FAILED for bank in banks if bank not in updates})
+
+    def offer(self, number: int, weights: Weights) -> None:
+        for bank in self.participants:
+            if self._ask(bank, lambda it: it.wants(number)):
+                self._ask(bank, lambda it: it.receive(number, _copy(weights)))
+
+    def _ask(self, bank: str, question: Callable[[Participant], T]) -> T | None:
+        try:
+            return question(self.participants[bank])
+        except Exception:
+            _log.exception("The bank %s failed.", bank)
+            return None
+
+
+def _copy(weights: Weights) -> Weights:
+    return {name: array.copy() for name, array in weights.items()}

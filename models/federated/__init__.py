@@ -1,0 +1,1 @@
+"""What the banks of a federation agree on, learn and average."""

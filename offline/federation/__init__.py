@@ -1,0 +1,1 @@
+"""A federation simulated on history, in one process."""
