@@ -13,6 +13,7 @@ from ..errors import DubioError, InputError
 from .backfill import backfill
 from .demo import demo
 from .evaluate import evaluate
+from .federation import federation
 from .feedback import feedback
 from .labels import labels
 from .models import models
@@ -29,6 +30,7 @@ COMMANDS = (
     backfill,
     demo,
     evaluate,
+    federation,
     feedback,
     labels,
     models,

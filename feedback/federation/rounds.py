@@ -14,7 +14,7 @@ from ...models.federated.averaging import Update, Weights, average, faults, shar
 from ...stream import clock
 
 LATE = "it did not answer in time"
-FAILED = "its training failed; its own log says why"
+FAILED = "it failed, and its own log says why"
 
 W = TypeVar("W")
 """Weights as the coordinator holds them: arrays, or ciphertext."""
@@ -62,7 +62,7 @@ class Rules:
 
 class Round(msgspec.Struct, frozen=True, kw_only=True):
     number: int
-    outcome: Literal["open", "averaged", "too-few", "interrupted"] = "open"
+    outcome: Literal["open", "averaged", "too-few", "interrupted", "withdrawn"] = "open"
     time: int = msgspec.field(default_factory=clock.now)
     ready: list[str]
     sampled: list[str]
@@ -70,6 +70,19 @@ class Round(msgspec.Struct, frozen=True, kw_only=True):
     """Each bank's part in the average."""
     dropped: dict[str, str] = {}
     """The sampled banks that were left out, and why."""
+
+    def __str__(self) -> str:
+        """
+        >>> print(Round(number=2, outcome="too-few", ready=["b"], sampled=["b"], dropped={"b": LATE}))
+        Round 2: too few sound updates. Without b: it did not answer in time.
+        """
+        result = {
+            "open": f"waiting for {', '.join(self.sampled)}",
+            "averaged": "averaged " + ", ".join(f"{bank} {share:.0%}" for bank, share in self.shares.items()),
+            "too-few": "too few sound updates",
+        }.get(self.outcome, self.outcome)
+        without = [f"Without {bank}: {why}." for bank, why in self.dropped.items()]
+        return " ".join([f"Round {self.number}: {result}.", *without])
 
 
 @dataclass

@@ -1,0 +1,60 @@
+"""`dubio federation bank`"""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from .extras import needing_flare
+from .options import LOCAL, Count, Json, Servers
+from .output import report
+from .stopping import stop_signal
+
+
+def bank(
+    kit: Path,
+    /,
+    *,
+    least_labels: Count = 1000,
+    promotion: Literal["auto", "manual"] = "auto",
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    servers: Servers = LOCAL,
+    as_json: Json = False,
+) -> None:
+    """Take part in rounds, beside `dubio feedback` and with the same --home. Run one.
+
+    Parameters
+    ----------
+    kit
+        The folder that `dubio federation enrol` wrote for this bank.
+    least_labels
+        New verified labels that make this bank ready for a round.
+    promotion
+        Whether a federated model that wins the gate serves at once, or waits for `dubio models promote`.
+    device
+        Where training runs.
+    """
+    stop = stop_signal()
+
+    with needing_flare():
+        from ..feedback.federation.flare.attending import attend
+        from ..feedback.federation.folders import Kit
+
+        name = Kit(kit).invitation().bank
+
+        from ..feedback.federation.bank import Bank
+        from ..models.hardware import Hardware
+
+        participant = partial(
+            Bank,
+            servers,
+            least_labels=least_labels,
+            automatic_promotion=promotion == "auto",
+            hardware=Hardware.choose(device),
+        )
+        os.nice(10)  # a scorer on the same machine comes first
+        attend(Kit(kit), participant, stop)
+    report({"bank": name}, "Stopped.", as_json)
+    sys.stdout.flush()
+    os._exit(0)  # Python would wait for training in hand, whose result has nowhere to go

@@ -1,0 +1,74 @@
+"""`dubio federation coordinator` and `rollback`"""
+
+from ..errors import InputError
+from .enrolment import FederationFolder
+from .extras import needing_flare
+from .options import Count, Json
+from .output import report
+from .stopping import stop_signal
+
+
+def coordinator(
+    folder: FederationFolder,
+    /,
+    *,
+    every: str = "1h",
+    deadline: str = "30m",
+    fraction: float = 1.0,
+    least_banks: Count | None = None,
+    seed: int = 0,
+    listen: str | None = None,
+    as_json: Json = False,
+) -> None:
+    """Play a round whenever enough banks are ready. It resumes where it stopped. Run one.
+
+    Parameters
+    ----------
+    every
+        How often to ask who is ready, such as 10m or 1d.
+    deadline
+        How long a bank may take to train, and again to judge the result.
+    fraction
+        The share of the ready banks that is asked to train.
+    least_banks
+        The fewest sound updates that make a round: 2 unless given, and 3 with encryption.
+    seed
+        Of the sampling.
+    listen
+        The address to listen on, such as 0.0.0.0 behind a gateway. The federation's --host unless given.
+    """
+    stop = stop_signal()
+
+    with needing_flare():
+        from ..feedback.federation.flare.coordinator import LEAST_ENCRYPTED, Timetable, coordinate
+        from ..feedback.federation.folders import Federation
+        from ..feedback.federation.minutes import read_rounds
+        from ..feedback.federation.rounds import Rules
+
+        federation = Federation(folder)
+        usual = LEAST_ENCRYPTED if federation.roster().terms.key else Rules.least_banks
+        rules = Rules(fraction=fraction, least_banks=least_banks or usual, seed=seed)
+        timetable = Timetable(every=_seconds(every, "--every"), deadline=_seconds(deadline, "--deadline"))
+        coordinate(federation, rules, timetable, listen, stop)
+    rounds = len(read_rounds(federation.rounds))
+    report({"rounds": rounds}, f"Stopped. The next round will be number {rounds + 1}.", as_json)
+
+
+def rollback(folder: FederationFolder, /, *, as_json: Json = False) -> None:
+    """Withdraw the latest result: the next round starts from the one before. Stop the coordinator first."""
+    from ..feedback.federation.folders import Federation
+    from ..feedback.federation.minutes import open_minutes
+
+    (federation := Federation(folder)).roster()
+    with open_minutes(federation.rounds) as minutes:
+        number = minutes.withdraw()
+    start = f"the result of round {number}" if number else "the charter's weights"
+    report({"round": number}, f"The next round starts from {start}.", as_json)
+
+
+def _seconds(text: str, flag: str) -> float:
+    from ..offline.reading.times import parse_duration
+
+    if not 0 < (seconds := parse_duration(text) / 1000) <= 366 * 86_400:
+        raise InputError(f"{flag} is {text}. Give a time above 0 and up to a year, such as 10m.")
+    return seconds

@@ -1,0 +1,152 @@
+"""`dubio federation describe`, `init`, `enrol`, `renew` and `remove`"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from ..errors import InputError
+from .extras import needing_flare
+from .options import Count, Json, ModelFolder, Port
+from .output import report
+
+if TYPE_CHECKING:
+    from ..feedback.federation.folders import Enrolment
+
+FederationFolder = Annotated[Path, Parameter(help="The folder that `dubio federation init` wrote.")]
+KitFolder = Annotated[Path | None, Parameter(help="Where to write the kit. FOLDER/kits/NAME unless given.")]
+
+
+def describe(model: ModelFolder, /, *, out: Path, as_json: Json = False) -> None:
+    """Write what a founding bank sends to the founder: its features and their bins, and no rows.
+
+    Parameters
+    ----------
+    out
+        A JSON file. Read it before you send it.
+    """
+    from ..models.federated import description
+    from ..models.storage import load_bundle
+
+    description.save_description(description.describe(load_bundle(model)), out)
+    report({"description": str(out)}, f"Wrote {out}. Read it, then send it to the founder.", as_json)
+
+
+def init(
+    folder: Path,
+    /,
+    *models: Path,
+    host: str = "127.0.0.1",
+    port: Port = 8002,
+    encrypt: bool = False,
+    members: Count = 5,
+    seed: int = 0,
+    as_json: Json = False,
+) -> None:
+    """Found a federation: its charter, its starting weights and its certificate authority.
+
+    Example: `dubio federation init alliance north.json south.json --host coordinator.example.org`
+
+    Parameters
+    ----------
+    folder
+        A new folder for it.
+    models
+        The founding banks' models, or what `dubio federation describe` wrote of them.
+    host
+        The name or IPv4 address at which the banks reach the coordinator.
+    port
+        The coordinator's port.
+    encrypt
+        Have the banks encrypt their updates, so that the coordinator adds them without reading them.
+    members
+        Networks in the federation's ensemble.
+    seed
+        Of the starting weights.
+    """
+    if not models:
+        raise InputError("Name at least one model, or a file that `dubio federation describe` wrote.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed is {seed}. Give one from 0 to {2**32 - 1}.")
+    with needing_flare():
+        from ..feedback.federation.flare.enrolment import found
+        from ..feedback.federation.folders import Address, Federation
+        from ..models.federated.charter import found_charter
+        from ..models.federated.description import read_description
+
+        address = Address(host, port)
+        charter = found_charter({str(m): read_description(m) for m in models}, members=members, seed=seed)
+        terms = found(Federation(folder), charter, address, encrypt).terms
+    result = {"folder": str(folder), "address": str(address), "charter": terms.charter, "key": terms.key}
+    sentence = (
+        f"Founded {folder} with the charter {terms.charter}. Next: dubio federation enrol {folder} NAME"
+    )
+    report(result, sentence, as_json)
+
+
+def enrol(folder: FederationFolder, name: str, /, *, out: KitFolder = None, as_json: Json = False) -> None:
+    """Admit a bank, and write its kit: a certificate, keys and the charter. The coordinator may be running.
+
+    Parameters
+    ----------
+    name
+        The bank's, such as north-bank.
+    """
+    with needing_flare():
+        from ..feedback.federation.flare import enrolment
+    from ..feedback.federation.folders import Federation, Kit
+
+    kit = out or folder / "kits" / name
+    _report_kit(name, kit, enrolment.enrol(Federation(folder), name, Kit(kit)), as_json)
+
+
+def renew(
+    folder: FederationFolder, name: str | None = None, /, *, out: KitFolder = None, as_json: Json = False
+) -> None:
+    """Give a bank a new kit, which ends its old one; or give the coordinator a new certificate.
+
+    Parameters
+    ----------
+    name
+        The bank's. Leave it out for the coordinator.
+    """
+    with needing_flare():
+        from ..feedback.federation.flare import enrolment
+    from ..feedback.federation.folders import Federation, Kit
+
+    if name is None:
+        day = day_of(enrolment.renew_coordinator(Federation(folder)).expires)
+        report({"expires": day}, f"The coordinator's certificate lasts until {day}. Restart it.", as_json)
+    else:
+        kit = out or folder / "kits" / name
+        _report_kit(name, kit, enrolment.renew_bank(Federation(folder), name, Kit(kit)), as_json)
+
+
+def remove(folder: FederationFolder, name: str, /, *, as_json: Json = False) -> None:
+    """Shut a bank out. The coordinator may be running.
+
+    Parameters
+    ----------
+    name
+        The bank's.
+    """
+    with needing_flare():
+        from ..feedback.federation.flare import enrolment
+    from ..feedback.federation.folders import Federation
+
+    enrolment.remove(Federation(folder), name)
+    report({"removed": name}, f"{name} is removed, and its kit admits nobody.", as_json)
+
+
+def day_of(time: int) -> str:
+    return f"{datetime.fromtimestamp(time / 1000, UTC):%Y-%m-%d}"
+
+
+def _report_kit(name: str, kit: Path, enrolment: "Enrolment", as_json: bool) -> None:
+    day = day_of(enrolment.expires)
+    sentence = (
+        f"Wrote {kit}, valid until {day}. It holds private keys: hand it to {name} safely, and keep no copy. "
+        "There: dubio federation bank KIT"
+    )
+    report({"bank": name, "kit": str(kit), "expires": day}, sentence, as_json)

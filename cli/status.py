@@ -1,0 +1,43 @@
+"""`dubio federation status`"""
+
+import json
+
+from .enrolment import FederationFolder, day_of
+from .options import Json
+
+ROUNDS_SHOWN = 20
+
+
+def status(folder: FederationFolder, /, *, as_json: Json = False) -> None:
+    """Show the banks and the rounds."""
+    import msgspec
+    import numpy as np
+
+    from ..feedback.federation.folders import Federation
+    from ..feedback.federation.status import read_status
+    from ..stream.clock import rfc3339
+
+    def spell(time: int | None) -> str | None:
+        return None if time is None else rfc3339(np.array([time]))[0]
+
+    found = read_status(Federation(folder))
+    if as_json:
+        content = msgspec.to_builtins(found)
+        for part in (content, *content["banks"], *content["rounds"]):
+            part |= {key: spell(part[key]) for key in ("time", "seen", "expires") if key in part}
+        print(json.dumps(content))
+        return
+    print(f"The coordinator at {found.address} {'runs' if found.running else 'is not running'}.", end=" ")
+    print(f"Its certificate lasts until {day_of(found.expires)}.")
+    print(f"Charter {found.charter}. Updates are {'' if found.encrypted else 'not '}encrypted.\n")
+    width = max(len(name) for name in ("bank", *(row.name for row in found.banks)))
+    print(f"{'bank':{width}}  state      rounds  last seen         kit expires")
+    for row in found.banks:
+        seen = (spell(row.seen) or "never")[:16]
+        line = f"{row.name:{width}}  {row.state:9}  {row.rounds:6}  {seen:16}  {day_of(row.expires)}"
+        print(f"{line}   {row.problem or ''}".rstrip())
+    print()
+    for played in found.rounds[-ROUNDS_SHOWN:]:
+        print(f"{spell(played.time):.16}  {played}")
+    if not found.rounds:
+        print("No round has been played.")

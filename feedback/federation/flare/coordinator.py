@@ -1,0 +1,120 @@
+"""The coordinator: it plays a round every so often, and calls the roll in between."""
+
+import errno
+import logging
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Event
+
+from ....errors import InputError, ServiceError
+from ....stream import clock
+from ..folders import Address, Federation, Roster
+from ..minutes import open_minutes
+from ..packing import Adding, Plain
+from ..remote import RemoteBanks
+from ..rounds import Minutes, Rules, play_round
+from ..status import ROLL_CALL, note_attendance
+from .cells import CoordinatorCell
+
+LEAST_ENCRYPTED = 3
+"""Of two banks, each could subtract its own update from the average, and have the other's."""
+
+RECONNECTING = 20.0
+"""Seconds for all banks to find a coordinator that has started. They try every 10."""
+
+_log = logging.getLogger("dubio.federation")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timetable:
+    every: float
+    """Seconds from the end of one round to the start of the next."""
+    deadline: float
+    """Seconds for a bank to train, or to judge a result."""
+
+
+def coordinate(
+    federation: Federation, rules: Rules, timetable: Timetable, listen: str | None, stop: Event
+) -> None:
+    """Run until `stop` is set. A round in hand is then given up."""
+    roster = federation.roster()
+    adding = _adding(federation, roster, rules)
+    address = Address(listen or roster.address.host, roster.address.port)
+    with open_minutes(federation.rounds) as minutes, ThreadPoolExecutor(1) as player:
+        _require_free(address)
+        with closing(CoordinatorCell(address, federation.credentials, roster.identities)) as cell:
+            _log.info("Listening on %s. The next round is number %d.", address, len(minutes.rounds) + 1)
+            banks = RemoteBanks(cell, roster.terms, adding, timetable.deadline)
+            playing = player.submit(_play, banks, minutes, rules, timetable.every, stop)
+            playing.add_done_callback(lambda _: stop.set())
+            try:
+                _call_the_roll(federation, cell, banks, min(timetable.every, ROLL_CALL), stop)
+                if playing.done():
+                    playing.result()  # raises what ended it, such as a full disk
+            finally:
+                stop.set()
+                note_attendance(federation, None)
+
+
+def _play(banks: RemoteBanks, minutes: Minutes[bytes], rules: Rules, every: float, stop: Event) -> None:
+    # Counted from the last round, or else a coordinator that is restarted often would never play.
+    waited = (clock.now() - minutes.rounds[-1].time) / clock.SECOND if minutes.rounds else every
+    pause = min(max(every - waited, RECONNECTING), every)
+    while not stop.wait(pause):
+        if played := play_round(banks, minutes, rules):
+            _log.info("%s", played)
+        pause = every
+
+
+def _call_the_roll(
+    federation: Federation, cell: CoordinatorCell, banks: RemoteBanks, every: float, stop: Event
+) -> None:
+    present: dict[str, str | None] = {}
+    while not stop.is_set():
+        try:
+            cell.enrolled = federation.roster().identities
+        except InputError as error:  # as while the founder's new one is being copied in
+            _log.warning("Going on with the banks enrolled so far. %s", error)
+        before, present = present, banks.greet(ROLL_CALL)
+        _log_changes(before, present)
+        note_attendance(federation, present)
+        stop.wait(every)
+
+
+def _adding(federation: Federation, roster: Roster, rules: Rules) -> Adding:
+    if not roster.terms.key:
+        return Plain()
+    if rules.least_banks < LEAST_ENCRYPTED:
+        raise InputError(
+            f"With --least-banks {rules.least_banks}, a bank could work out another's encrypted update from "
+            f"the average. Give {LEAST_ENCRYPTED} or more."
+        )
+    if federation.secret_key.exists():
+        _log.warning("This coordinator could read every update with %s. Move it away.", federation.secret_key)
+    from .encryption import AddingKey
+
+    return AddingKey(federation.adding_key)
+
+
+def _require_free(address: Address) -> None:
+    """CellNet would retry for ever."""
+    try:
+        socket.create_server((address.host, address.port)).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ServiceError(f"{address} is taken. Stop what listens there.") from error
+        raise InputError(
+            f"This machine cannot listen on {address}. Name one of its own addresses with --listen."
+        ) from error
+
+
+def _log_changes(before: dict[str, str | None], present: dict[str, str | None]) -> None:
+    for bank in sorted(before.keys() - present.keys()):
+        _log.info("%s is absent.", bank)
+    for bank, objection in present.items() - before.items():
+        if objection:
+            _log.warning("%s is refused: %s.", bank, objection)
+        else:
+            _log.info("%s is connected.", bank)

@@ -1,0 +1,134 @@
+"""A federation's folder and a bank's kit: what lies where."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from ...errors import InputError
+from .documents import read_document
+from .messages import Terms
+
+
+class Address(msgspec.Struct, frozen=True):
+    host: str
+    port: int
+
+    def __post_init__(self) -> None:
+        # It becomes part of a URL, in which FLARE would obey options such as "no TLS".
+        if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?", self.host):
+            raise InputError(
+                f'"{self.host}" is neither a host name nor an IPv4 address. Give one, without scheme or port.'
+            )
+        if not 1 <= self.port <= 65535:
+            raise InputError(f"{self.port} is not a port. Give one from 1 to 65535.")
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+class Enrolment(msgspec.Struct, frozen=True):
+    identity: str
+    """The name in the certificate. Each certificate has its own, so that an earlier one admits nobody."""
+    expires: int
+
+
+class Roster(msgspec.Struct, frozen=True):
+    address: Address
+    terms: Terms
+    coordinator: Enrolment
+    banks: dict[str, Enrolment] = {}
+
+    @property
+    def identities(self) -> dict[str, str]:
+        return {bank: enrolment.identity for bank, enrolment in self.banks.items()}
+
+
+class Invitation(msgspec.Struct, frozen=True):
+    bank: str
+    address: Address
+    encrypted: bool
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """The files of one end of mutual TLS."""
+
+    root: Path
+    certificate: Path
+    key: Path
+
+
+@dataclass(frozen=True)
+class Federation:
+    folder: Path
+
+    @property
+    def roster_file(self) -> Path:
+        return self.folder / "federation.json"
+
+    @property
+    def charter(self) -> Path:
+        return self.folder / "charter"
+
+    @property
+    def rounds(self) -> Path:
+        return self.folder / "rounds"
+
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(*(self.folder / n for n in ("root.crt", "coordinator.crt", "coordinator.key")))
+
+    @property
+    def adding_key(self) -> Path:
+        """What adds ciphertexts, and opens none."""
+        return self.folder / "adding.tenseal"
+
+    @property
+    def secrets(self) -> Path:
+        """Only enrolling needs these. A coordinator is better off without them."""
+        return self.folder / "secrets"
+
+    @property
+    def authority(self) -> Credentials:
+        return Credentials(self.credentials.root, self.credentials.root, self.secrets / "root.key")
+
+    @property
+    def secret_key(self) -> Path:
+        return self.secrets / "secret.tenseal"
+
+    def roster(self) -> Roster:
+        if not self.roster_file.is_file():
+            raise InputError(f"{self.folder} holds no federation. Found one with `dubio federation init`.")
+        return read_document(self.roster_file, Roster)
+
+
+@dataclass(frozen=True)
+class Kit:
+    """Certificates, keys and the charter. Nothing in it is run, and nothing in it sets a bank's policy."""
+
+    folder: Path
+
+    @property
+    def invitation_file(self) -> Path:
+        return self.folder / "kit.json"
+
+    @property
+    def charter(self) -> Path:
+        return self.folder / "charter"
+
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(*(self.folder / name for name in ("root.crt", "bank.crt", "bank.key")))
+
+    @property
+    def secret_key(self) -> Path:
+        return self.folder / "secret.tenseal"
+
+    def invitation(self) -> Invitation:
+        if not self.invitation_file.is_file():
+            raise InputError(
+                f"{self.folder} is not a bank's kit. Name the folder that `dubio federation enrol` wrote."
+            )
+        return read_document(self.invitation_file, Invitation)

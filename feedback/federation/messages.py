@@ -1,0 +1,49 @@
+"""All that a coordinator can ask of a bank, and all that a bank answers. No field names a file or code."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+PROTOCOL = 1
+
+Kind = Literal["hello", "ready", "contribute", "wants", "receive"]
+
+
+class Terms(msgspec.Struct, frozen=True):
+    """What both ends must agree on."""
+
+    charter: str
+    """Its fingerprint."""
+    key: str | None = None
+    """The fingerprint of the banks' secret key, where updates are encrypted."""
+    protocol: int = PROTOCOL
+
+    def mismatch(self, coordinators: "Terms") -> str | None:
+        """
+        >>> Terms("5c1f", key="77aa").mismatch(Terms("5c1f"))
+        "its key is 77aa, and the coordinator's is none"
+        """
+        for name in ("protocol", "charter", "key"):
+            if (own := getattr(self, name)) != (other := getattr(coordinators, name)):
+                return printable(f"its {name} is {own or 'none'}, and the coordinator's is {other or 'none'}")
+        return None
+
+
+class Question(msgspec.Struct, frozen=True):
+    kind: Kind
+    terms: Terms
+    number: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 1
+    weights: bytes = b""
+
+
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
+    yes: bool = False
+    labels: int = 0
+    weights: bytes = b""
+    refusal: str | None = None
+    """One of Dubio's own sentences, never the text of an exception."""
+
+
+def printable(text: str) -> str:
+    """The other end's words, made fit for a log or a terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text[:200])

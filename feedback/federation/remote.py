@@ -1,0 +1,70 @@
+"""Banks at the far end of a connection, as `play_round` wants to see them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import msgspec
+
+from .messages import Answer, Question, Terms, printable
+from .packing import Adding
+from .rounds import Tally
+
+GONE = "its connection was lost"
+
+PATIENCE = 60.0
+"""Seconds for an answer that takes no training."""
+
+
+class Line(Protocol):
+    def connected(self) -> list[str]:
+        """The enrolled banks that can be asked now."""
+
+    def ask(self, banks: Collection[str], message: bytes, patience: float) -> dict[str, bytes]:
+        """Ask all at once, and return the answers that come within so many seconds."""
+
+
+@dataclass(frozen=True)
+class RemoteBanks:
+    line: Line
+    terms: Terms
+    adding: Adding
+    deadline: float
+    """Seconds for a bank to train, or to judge a result."""
+
+    def greet(self, patience: float) -> dict[str, str | None]:
+        """The banks that answer, each with its objection to the terms, if it has one."""
+        answers = self._ask(self.line.connected(), Question("hello", self.terms), patience)
+        return {bank: answer.refusal for bank, answer in answers.items()}
+
+    def ready(self) -> list[str]:
+        return self._poll(Question("ready", self.terms))
+
+    def gather(self, banks: Sequence[str], number: int, weights: bytes) -> Tally[bytes]:
+        answers = self._ask(banks, Question("contribute", self.terms, number, weights), self.deadline)
+        gone = dict.fromkeys(set(banks) - answers.keys() - set(self.line.connected()), GONE)
+        refused = {bank: answer.refusal for bank, answer in answers.items() if answer.refusal}
+        counted = self.adding.tally({b: a for b, a in answers.items() if b not in refused}, weights)
+        return replace(counted, dropped=gone | refused | counted.dropped)
+
+    def offer(self, number: int, weights: bytes) -> None:
+        wanting = self._poll(Question("wants", self.terms, number))
+        self._ask(wanting, Question("receive", self.terms, number, weights), self.deadline)
+
+    def _poll(self, question: Question) -> list[str]:
+        answers = self._ask(self.line.connected(), question, min(PATIENCE, self.deadline))
+        return [bank for bank, answer in answers.items() if answer.yes]
+
+    def _ask(self, banks: Collection[str], question: Question, patience: float) -> dict[str, Answer]:
+        if not banks:
+            return {}
+        messages = self.line.ask(banks, msgspec.msgpack.encode(question), patience)
+        return {bank: _answer(message) for bank, message in messages.items()}
+
+
+def _answer(message: bytes) -> Answer:
+    try:
+        answer = msgspec.msgpack.decode(message, type=Answer)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return Answer(refusal="its answer cannot be read")
+    return Answer(refusal=printable(answer.refusal)) if answer.refusal else answer
