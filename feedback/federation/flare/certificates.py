@@ -49,8 +49,9 @@ def found_authority(authority: Credentials) -> None:
 def issue(identity: str, holder: Credentials, authority: Credentials, host: str | None = None) -> Enrolment:
     """Write a new key and its certificate."""
     root, now = _read(authority), datetime.now(UTC)
-    if (end := min(now + LIFE, root.not_valid_after_utc)) <= now:
+    if (end := root.not_valid_after_utc) <= now:
         raise InputError(f"{authority.certificate} expired on {end:%Y-%m-%d}. Found a new federation.")
+    end = min(now + LIFE, end)
     key, public = generate_keys()
     certificate = generate_cert(
         Identity(identity),

@@ -47,12 +47,13 @@ def sides(request, tmp_path):
 
 
 def play(sides, third):
-    """A round of two honest banks, whose average is a shift of 0.5, and a third."""
+    """Two rounds of two honest banks, whose average is a shift of 0.5, and a third."""
     packing, adding = sides
     honest = Shifting(1, 300), Shifting(-1, 100)
     wire = Wire({"a": node(honest[0], packing), "b": node(honest[1], packing), "c": third})
-    played = play_round(RemoteBanks(wire, TERMS, adding, 60), Minutes(packing.pack(START)), Rules())
-    assert shift_of(honest[0].received[1]) == 0.5
+    banks, minutes = RemoteBanks(wire, TERMS, adding, 60), Minutes(packing.pack(START))
+    played, _ = (play_round(banks, minutes, Rules()) for _ in range(2))
+    assert [shift_of(result) for result in honest[0].received.values()] == [0.5, 1]
     return played, wire
 
 
