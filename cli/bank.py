@@ -4,10 +4,12 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
 
 from .extras import needing_flare
-from .options import LOCAL, Count, Json, Servers
+from .options import LOCAL, Json, Servers
 from .output import report
 from .stopping import stop_signal
 
@@ -16,7 +18,7 @@ def bank(
     kit: Path,
     /,
     *,
-    least_labels: Count = 1000,
+    least_labels: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 1000,
     promotion: Literal["auto", "manual"] = "auto",
     device: Literal["auto", "cpu", "cuda"] = "auto",
     servers: Servers = LOCAL,
@@ -29,7 +31,7 @@ def bank(
     kit
         The folder that `dubio federation enrol` wrote for this bank.
     least_labels
-        New verified labels that make this bank ready for a round.
+        New verified labels that make this bank ready for a round. 0 serves to found a federation.
     promotion
         Whether a federated model that wins the gate serves at once, or waits for `dubio models promote`.
     device

@@ -20,12 +20,12 @@ def demo(
     reading: HistoryOptions = RECOGNISED,
     as_json: Json = False,
 ) -> None:
-    """See Dubio at work, with no servers: train, score a stream, and retrain on its labels.
+    """See Dubio at work, with no servers: train, score a stream, retrain on its labels, and federate.
 
     Parameters
     ----------
     data
-        Your own labelled history, in place of simulated payments.
+        Your own labelled history, in place of simulated payments. There is no federated round then.
     stay
         Keep the broker and the scorer running afterwards, for transactions of your own.
     """
@@ -33,6 +33,7 @@ def demo(
     from rich.live import Live
 
     from ..demo import story
+    from ..demo.partners import THEIR_FRAUD
     from ..demo.show import running
     from ..demo.view import closing_words, live_view
 
@@ -41,19 +42,26 @@ def demo(
     console = Console(stderr=True, highlight=False)
     with TemporaryDirectory() as name:
         folder = Path(name)
-        history = reading.read(data).rows if data else story.simulated_history(folder)
+        history, encore = (reading.read(data).rows, 0) if data else story.simulated_history(folder)
         kind = "payments" if data else "simulated payments"
-        console.print(f"Learning from the first {story.LEARNED_SHARE:.0%} of {len(history):,} {kind}.")
+        console.print(
+            f"Learning from the first {story.LEARNED_SHARE:.0%} of {len(history) - encore:,} {kind}."
+        )
         with progress_bars() as progress:
-            stage = story.set_stage(history, folder, progress)
+            stage = story.set_stage(history, encore, folder, progress)
 
         console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
         if not data:
             console.print(f"They bring a kind of fraud that the model has never seen: {story.NEW_FRAUD}.")
         tally = stage.tally()
-        view = Live(get_renderable=lambda: live_view(tally, len(stage.future)), console=console)
+        view = Live(get_renderable=lambda: live_view(tally, len(stage.future) + encore), console=console)
         with running(stage, tally, folder) as show, view:
             show.stream(stage.future, stage.bundle.contract.label_delay)
+            if encore:
+                console.print(
+                    f"Then it joins two banks, of which one has met a fraud that it has not: {THEIR_FRAUD}."
+                )
+                show.federate(stage)
             if stay:
                 console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
             with suppress(KeyboardInterrupt):

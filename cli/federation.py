@@ -7,6 +7,7 @@ from cyclopts import App
 from .bank import bank
 from .coordinator import coordinator, rollback
 from .enrolment import describe, enrol, init, remove, renew
+from .simulation import simulate
 from .status import status
 
 COMMANDS: list[Callable[..., None]] = [
@@ -19,6 +20,7 @@ COMMANDS: list[Callable[..., None]] = [
     renew,
     remove,
     rollback,
+    simulate,
 ]
 
 federation = App(name="federation", help="Learn from other banks' fraud without sharing a transaction.")

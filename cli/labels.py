@@ -134,6 +134,7 @@ def export(
             raise InputError(f"{chosen} was not retrained from this ledger. Give --as-of instead.")
         snapshot = made[0] if version else _snapshot(ledger, as_of)
         rows, table, _ = training_set(ledger, snapshot, registry.load(chosen).contract)
+    table = table.drop_columns("entry")
     rows = rows.replace({"source": {"": "silence"}})
     for name in ("is_fraud", "source", "fraud_type", "weight"):
         table = table.append_column(name, pyarrow.array(rows[name]))

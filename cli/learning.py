@@ -1,4 +1,4 @@
-"""The options that say when to retrain, and what to keep."""
+"""The options that say how to learn from labels, and what to keep."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -7,6 +7,7 @@ from cyclopts import Parameter, validators
 
 from ..errors import InputError
 from .options import Count, Positive
+from .policy import share
 
 if TYPE_CHECKING:
     from ..feedback.loop import Plan
@@ -25,6 +26,9 @@ class LearningOptions:
         Retrain sooner when this many new labels have come.
     retrain_on_drift
         Retrain sooner when the scores' population stability index reaches this. 0.25 is a large shift.
+    extra_reviews
+        The share of traffic that may go to review for resembling a verified fraud, on top of the policy's.
+        Unless given: 0.8%, and none under a --review-budget.
     retention
         How long the ledger keeps rows and labels, in event time.
     seed
@@ -34,22 +38,26 @@ class LearningOptions:
     retrain_every: str = "14d"
     retrain_after_labels: Count | None = None
     retrain_on_drift: Positive | None = None
+    extra_reviews: str | None = None
     retention: str = "400d"
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0
 
     def plan(self, policy: "Policy", *, automatic_promotion: bool = True) -> "Plan":
         from ..feedback.loop import Plan
         from ..feedback.triggers import Triggers
+        from ..models.fewshot.support import EXTRA_REVIEWS
         from ..offline.reading import parse_duration
 
         every = None if self.retrain_every == "never" else parse_duration(self.retrain_every)
         retention = parse_duration(self.retention)
         if 0 in (every, retention):
             raise InputError("--retrain-every and --retention cannot be 0. For no schedule, say never.")
+        usual = EXTRA_REVIEWS if policy.budget is None else 0
         return Plan(
             policy=policy,
             triggers=Triggers(every=every, labels=self.retrain_after_labels, drift=self.retrain_on_drift),
             automatic_promotion=automatic_promotion,
+            extra_reviews=share(self.extra_reviews or usual, "--extra-reviews"),
             retention=retention,
             seed=self.seed,
         )

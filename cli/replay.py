@@ -30,7 +30,8 @@ def replay(
     """Run the whole loop on a labelled history, with no servers: decisions, reviews, labels and retraining.
 
     Rows before --from start the ledger. Values separated by commas are run side by side, in --label-delay,
-    --capacity, --investigator-delay, --error-rate, --retrain-every, --policy and --review-budget.
+    --capacity, --investigator-delay, --error-rate, --retrain-every, --extra-reviews, --policy and
+    --review-budget.
 
     Example: `dubio replay model 2026.csv --from 2026-04-01 --retrain-every never,14d --out replay`
 

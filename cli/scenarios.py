@@ -82,6 +82,7 @@ _LISTS = (
     "investigator_delay",
     "error_rate",
     "retrain_every",
+    "extra_reviews",
     "policy",
     "review_budget",
 )

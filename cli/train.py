@@ -1,6 +1,6 @@
 """`dubio train`"""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,6 +20,7 @@ def train(
     recipe: Literal["default", "paper"] = "default",
     members: int | None = None,
     passes: int | None = None,
+    few_shot: Literal["mlp", "resnet", "none"] | None = None,
     label_delay: LabelDelay = "7d",
     currency: str | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0,
@@ -43,6 +44,8 @@ def train(
         Networks in the ensemble. The recipe's number unless given.
     passes
         Dropout passes of each member. The recipe's number unless given.
+    few_shot
+        The few-shot learner's encoder. Unless given, mlp, and none for the paper's recipe.
     currency
         The one currency of the amounts. Transactions that state another go to review.
     seed
@@ -56,6 +59,8 @@ def train(
     from ..offline.reading import parse_duration
 
     chosen, delay = choose_recipe(recipe, method, members, passes), parse_duration(label_delay)
+    if few_shot:
+        chosen = replace(chosen, few_shot=None if few_shot == "none" else few_shot)
     place = hardware.choose()
     period = reading.read(history)
     contract = training.contract_of(period.history, currency, delay)

@@ -1,7 +1,7 @@
 """The scorer and the feedback service on the built-in broker, between a payment system's two ends."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -21,6 +21,7 @@ from ..models.hardware import CPU
 from ..offline import publishing
 from ..offline.history import History
 from ..offline.publishing import in_time_order, label_events, paced, transaction_events
+from ..stream.decider import Decider
 from ..stream.derivation import State
 from ..stream.follower import following
 from ..stream.messages import Decision
@@ -28,6 +29,7 @@ from ..stream.outputs import ROUTES
 from ..stream.scorer import Pace, Scorer
 from ..stream.source import is_record
 from ..stream.stores import MemoryStore
+from .partners import THEIR_FRAUD, join
 from .story import Stage
 from .tally import Tally
 
@@ -41,9 +43,15 @@ PATIENCE = 60
 
 class Show:
     def __init__(
-        self, settings: Settings, feedback: Feedback, services: list[Future[None]], tally: Tally
+        self,
+        settings: Settings,
+        decider: Callable[[], Decider],
+        feedback: Feedback,
+        services: list[Future[None]],
+        tally: Tally,
     ) -> None:
         self.settings, self._feedback, self._services, self._tally = settings, feedback, services, tally
+        self._decider = decider
         self._producer = kafka.producer(settings)
         self._consumer = kafka.consumer(settings, "demo", {"fetch.wait.max.ms": 10})
         self._consumer.assign(kafka.partitions(settings, *(topic.value for topic in ROUTES.values())))
@@ -62,6 +70,24 @@ class Show:
         while self._feedback.loop.is_retraining:
             self.listen(1)
         self._play((event for event in events if pause <= event.time <= times[-1]), ids)
+
+    def federate(self, stage: Stage) -> None:
+        """Join the partners, and then stream the encore."""
+        before, tally, registry = self._decider(), self._tally, self._feedback.registry
+        for tally.news in join(self.settings, before.bundle):
+            if registry.read().champion != before.bundle.version:
+                break
+        while self._decider().bundle.version != registry.read().champion:
+            self.listen(0.1)
+
+        # What the scorer would have done without the round, on the same payments and the same state.
+        batch, theirs = stage.encore.transactions, stage.encore.fraud_types == THEIR_FRAUD
+        would = before.decide(batch, batch.times, theirs, stage.state).decisions
+        tally.watched, tally.of_watched["stopped_before"] = (
+            THEIR_FRAUD,
+            int((would.reviewed | would.declined).sum()),
+        )
+        self._play(transaction_events(batch), iter(batch.ids))
 
     def _play(self, events: Iterable[publishing.Event], ids: Iterator[str]) -> None:
         for _, (topic, key, value, _) in paced(events, rate=RATE, sleep=self.listen):
@@ -110,7 +136,7 @@ def running(stage: Stage, tally: Tally, home: Path) -> Iterator[Show]:
         feedback.registry.adopt(stage.bundle, "The demo started with it.")
         services = [background.submit(scorer.run, "demo", stop), background.submit(feedback.run, stop, 1)]
         try:
-            with closing(Show(settings, feedback, services, tally)) as show:
+            with closing(Show(settings, decider, feedback, services, tally)) as show:
                 while not scorer.ready.is_set():
                     show.listen(0.05)
                 yield show

@@ -1,17 +1,21 @@
 """A seeded history of card payments, with fraud of several kinds among them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..offline.history import History
+from ..offline.reading import read_history
 from ..stream.clock import DAY
 from .population import CATEGORIES, COUNTRIES, Population
-from .stories import FRAUD, GENUINE
+from .stories import FRAUD, GENUINE, RARE_FRAUD
 
 START = np.datetime64("2025-01-01", "ms")
 
 
-def simulate(*, cards: int = 2000, days: int = 60, seed: int = 0) -> pd.DataFrame:
+def simulate(*, cards: int = 2000, days: int = 60, seed: int = 0, rare_fraud: bool = False) -> pd.DataFrame:
     """Payments in time order, about 1.5 per card and day, of which a little over 1% are fraud.
 
     The columns are a transaction message's fields, six features, `is_fraud` and `fraud_type`. Only payments
@@ -26,10 +30,17 @@ def simulate(*, cards: int = 2000, days: int = 60, seed: int = 0) -> pd.DataFram
     rng = np.random.default_rng(seed)
     people = Population.draw(rng, cards, days)
     genuine = [story(rng, people) for story in GENUINE]
-    fraud = [story(rng, people).assign(fraud_type=name) for name, story in FRAUD.items()]
+    kinds = FRAUD | RARE_FRAUD if rare_fraud else FRAUD
+    fraud = [story(rng, people).assign(fraud_type=name) for name, story in kinds.items()]
     payments = pd.concat(genuine + fraud)
     # Ids are given after sorting, so that they say nothing of the story behind a payment.
     return _as_recorded(rng, people, payments[payments["time"] < days].sort_values("time", ignore_index=True))
+
+
+def as_history(payments: pd.DataFrame, scratch: Path) -> History:
+    """By way of a file in this folder, as a bank's own history comes."""
+    payments.to_parquet(file := scratch / "history.parquet")
+    return read_history([file])
 
 
 def _as_recorded(rng: np.random.Generator, people: Population, payments: pd.DataFrame) -> pd.DataFrame:

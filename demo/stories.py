@@ -79,6 +79,14 @@ def compromised_merchant(rng: np.random.Generator, people: Population) -> pd.Dat
     return _on_new_devices(rng, payments, run, chance=0.5).assign(online=True)
 
 
+def night_orders(rng: np.random.Generator, people: Population) -> pd.DataFrame:
+    """Malware orders medicines from the holder's own device, while the holder sleeps."""
+    cards, times, run = people.episodes(rng, every=120, payments=(1, 1), lasting=0)
+    night = np.floor(times) + rng.uniform(1, 5, len(run)) * HOUR
+    payments = people.pay(rng, cards, night, people.merchants_in(rng, ("health",), len(run)))
+    return payments.assign(amount=rng.lognormal(3.8, 0.3, len(run)), online=True)
+
+
 GENUINE: tuple[Story, ...] = (everyday, trips, splurges, game_nights)
 FRAUD: dict[str, Story] = {
     "card-testing": card_testing,
@@ -86,6 +94,8 @@ FRAUD: dict[str, Story] = {
     "account-takeover": account_takeover,
     "compromised-merchant": compromised_merchant,
 }
+RARE_FRAUD: dict[str, Story] = {"night-orders": night_orders}
+"""Only where asked for. It has no twin: a model misses it only for never having heard of it."""
 
 
 def _by_run(draws: np.ndarray, run: Ints) -> np.ndarray:

@@ -10,13 +10,13 @@ from ..feedback.loop import Plan
 from ..feedback.triggers import Triggers
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
+from ..models.fewshot.support import EXTRA_REVIEWS
 from ..models.policy import USUAL_AUDIT, Policy
 from ..models.progress import Progress, silently
 from ..models.recipes import DEFAULT
 from ..models.storage import save_bundle
 from ..offline.history import History
 from ..offline.period import Period
-from ..offline.reading import read_history
 from ..offline.replay.fates import Fates
 from ..offline.replay.world import FixedDelay, Investigators
 from ..offline.training import contract_of, train
@@ -24,12 +24,14 @@ from ..stream.clock import DAY, LATEST
 from ..stream.decider import REVIEW_WINDOW, Decider
 from ..stream.derivation import State
 from ..stream.scored import scored_table
-from .simulator import simulate
+from .partners import THEIR_FRAUD
+from .simulator import as_history, simulate
 from .tally import Tally
 
 QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5
 MOST_STREAMED = 30_000
+DAYS, ENCORE_DAYS = 40, 4
 NEW_FRAUD = "account-takeover"
 """Absent from the simulated past, so that only the labels can teach it."""
 
@@ -41,33 +43,46 @@ class Stage:
     bundle: Bundle
     state: State
     future: History
+    encore: History
+    """What comes after the federated round, if there is one."""
 
     @property
     def plan(self) -> Plan:
-        every = int(np.ptp(self.future.transactions.times)) // 2 + 1
-        return Plan(policy=Policy(audit=USUAL_AUDIT), triggers=Triggers(every=every))
+        every = int(np.ptp(self.future.transactions.times)) * 11 // 20
+        return Plan(
+            policy=Policy(audit=USUAL_AUDIT), triggers=Triggers(every=every), extra_reviews=EXTRA_REVIEWS
+        )
 
     def tally(self) -> Tally:
-        return Tally(dict(zip(self.future.transactions.ids, (self.future.labels == 1).tolist(), strict=True)))
+        frauds = [part[part.labels == 1] for part in (self.future, self.encore)]
+        return Tally(
+            {i: t for part in frauds for i, t in zip(part.transactions.ids, part.fraud_types, strict=True)}
+        )
 
 
-def simulated_history(folder: Path) -> History:
-    payments = simulate(cards=1000, days=40)
-    too_early = (payments.fraud_type == NEW_FRAUD) & (payments.index < len(payments) * LEARNED_SHARE)
-    payments[~too_early].to_parquet(file := folder / "history.parquet")
-    return read_history([file])
+def simulated_history(folder: Path) -> tuple[History, int]:
+    """And how many of its last rows are the encore, in which the partners' fraud arrives."""
+    payments = simulate(cards=950, days=DAYS + ENCORE_DAYS, rare_fraud=True)
+    day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
+    first_day = payments.fraud_type.map({NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS}).fillna(0)
+    return as_history(payments[day >= first_day], folder), int((day >= DAYS).sum())
 
 
-def set_stage(history: History, folder: Path, progress: Progress) -> Stage:
-    now = int(len(history) * LEARNED_SHARE)
-    past, whole = Period(history[:now], 0), Period(history[: now + MOST_STREAMED], now)
+def set_stage(history: History, encore: int, folder: Path, progress: Progress) -> Stage:
+    now = int((len(history) - encore) * LEARNED_SHARE)
+    end = min(now + MOST_STREAMED, len(history) - encore)
+    past, future = Period(history[:now], 0), history[now:end]
     # Far quicker than real chargebacks, or none would come before the demo ends.
-    delay = min(DAY, int(np.ptp(whole.rows.transactions.times)) // 15)
+    delay = min(DAY, int(np.ptp(future.transactions.times)) // 15)
     contract = contract_of(history, label_delay=delay)
-    bundle, _ = train(past, contract, QUICK, progress=progress)
-    bundle, state = save_bundle(bundle, folder / "model"), whole.starting_state(contract)
+    bundle = save_bundle(train(past, contract, QUICK, progress=progress)[0], folder / "model")
+
+    # No fraud of the encore is reported, so that not even the merchant features can give one away.
+    reported = history[: end + encore]
+    reported = replace(reported, labels=np.append(reported.labels[:end], np.zeros(encore)))
+    state = Period(reported, now).starting_state(contract)
     _backfill(past, Decider(bundle, Policy()), state, Ledger(Settings(home=folder).ledger))
-    return Stage(bundle, state, whole.rows)
+    return Stage(bundle, state, future, history[end : end + encore])
 
 
 def _backfill(past: Period, decider: Decider, state: State, ledger: Ledger) -> None:

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..stream.decider import RESEMBLES_FRAUD
 from ..stream.messages import Decision
 from ..stream.outputs import ROUTES
 
 
 class Tally:
-    def __init__(self, is_fraud: Mapping[str, bool]) -> None:
-        self._is_fraud = is_fraud
+    def __init__(self, fraud_types: Mapping[str, str | None]) -> None:
+        """`fraud_types`: by the id of each fraud."""
+        self._fraud_types = fraud_types
         self._sent_at: dict[str, float] = {}
         self._latencies: list[float] = []
         self._busy = self._last = 0.0
@@ -23,6 +25,11 @@ class Tally:
         """The latest decisions that were not approvals."""
         self.reigns: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """For each model in its turn: what it `decided`, the `frauds` among that, and those `stopped`."""
+        self.resemblances = Counter[bool]()
+        """Reviews for resembling a verified fraud, by whether they were one."""
+        self.watched = ""
+        self.of_watched = Counter[str]()
+        """Of that type: the `frauds`, those `stopped`, and those `stopped_before` the federated round."""
         self.labels = 0
         self.news = ""
 
@@ -35,9 +42,12 @@ class Tally:
 
     def decided(self, decision: Decision) -> None:
         self.routes[decision.route] += 1
-        self.frauds[decision.route] += (is_fraud := self._is_fraud.get(decision.transaction_id, False))
+        self.frauds[decision.route] += (is_fraud := decision.transaction_id in self._fraud_types)
         stopped = is_fraud and decision.route != "approved"
         self.reigns[decision.model_version].update(decided=1, frauds=is_fraud, stopped=stopped)
+        self.resemblances.update({is_fraud: decision.reason == RESEMBLES_FRAUD})
+        if is_fraud and self._fraud_types[decision.transaction_id] == self.watched:
+            self.of_watched.update(frauds=1, stopped=stopped)
         if decision.route != "approved":
             self.latest.append(decision)
         if sent_at := self._sent_at.pop(decision.transaction_id, None):
@@ -54,6 +64,9 @@ class Tally:
             "frauds": self.frauds.total(),
             "frauds_declined": self.frauds["declined"],
             "frauds_reviewed": self.frauds["review"],
+            "resembled": self.resemblances.total(),
+            "frauds_resembled": self.resemblances[True],
+            **{f"partners_{name}": count for name, count in self.of_watched.items()},
             "labels": self.labels,
             "models": len(self.reigns),
             "per_second": len(self._latencies) / (self._busy or 1),

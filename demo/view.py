@@ -32,15 +32,22 @@ def live_view(tally: Tally, total: int) -> RenderableType:
 
 
 def closing_words(tally: Tally) -> str:
-    figures = tally.summary()
-    swaps = {1: "The first model served throughout.", 2: "A retrained model took over."}
-    return (
+    swaps = {1: "The first model served throughout.", 2: "A new model took over."}
+    lines = [
         "Decided {decided:,} transactions: {approved:,} approved, {declined:,} declined, {review:,} sent to "
-        "review.\nOf {frauds:,} frauds, {frauds_declined:,} were declined and {frauds_reviewed:,} went to "
-        "an investigator.\n{labels:,} labels came back. "
-    ).format_map(figures) + swaps.get(
-        len(tally.reigns), f"{len(tally.reigns) - 1} retrained models took over."
-    )
+        "review.",
+        "Of {frauds:,} frauds, {frauds_declined:,} were declined and {frauds_reviewed:,} went to an "
+        "investigator, {frauds_resembled:,} of those only for resembling a verified fraud.",
+        "{labels:,} labels came back. "
+        + swaps.get(len(tally.reigns), f"{len(tally.reigns) - 1} new models took over."),
+    ]
+    if tally.watched:
+        lines.append(
+            "Then came {watched}, which only another bank had seen. Of {partners_frauds:,} such payments, "
+            "{partners_stopped:,} were stopped after the round. The model before it would have stopped "
+            "{partners_stopped_before:,}."
+        )
+    return "\n".join(lines).format(watched=tally.watched, **tally.summary())
 
 
 def _models(tally: Tally) -> Table:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import InputError
-from ..models.files import replacing
+from ..models.files import replacing, require_format
 from ..stream import clock
 
 FORMAT = 1
@@ -132,6 +132,5 @@ def _open(path: Path) -> Part:
         raise InputError(
             f"{path} is damaged, or is no file of the ledger. Restore it, or move it away."
         ) from error
-    if mark.format > FORMAT:
-        raise InputError(f"{path} has format {mark.format}; this Dubio reads up to {FORMAT}. Upgrade it.")
+    require_format(path, mark.format, FORMAT)
     return Part(path, first, last, mark)

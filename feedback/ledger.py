@@ -16,11 +16,14 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from ..errors import InputError
-from ..models.arrays import Ints
+from ..models.arrays import Ints, Texts
 from ..stream import clock
 from ..stream.decisions import TIME
 from .journal import Journal, Part
 from .labels import LABELS
+
+MOST_ACCUSED = 20_000
+"""The latest labels of fraud that are searched for cases."""
 
 _VIEWS = files(__package__).joinpath("ledger.sql").read_text()
 _DECIDED = pa.schema(
@@ -93,18 +96,40 @@ class Ledger:
         query = "SELECT * FROM delays ORDER BY time, transaction_id, delay, source"
         return self._query(query, snapshot, since, snapshot.at)
 
-    def labels_between(self, before: Snapshot, now: int) -> int:
-        """How many are known by `now` and were not `before`. One that is repeated counts once."""
+    def labels_between(self, before: Snapshot, now: int, *, verified: bool = False) -> int:
+        """How many are known by `now` and were not `before`. One that is repeated counts once.
+
+        `verified` leaves out withdrawals, and payments that a history merely presumes genuine.
+        """
         query = """
             SELECT count(*) AS news FROM (
                 SELECT 1 FROM labels WHERE epoch_ms(timestamp) <= getvariable('at')
+                    AND NOT ($verified AND (presumed OR is_fraud IS NULL))
                 GROUP BY transaction_id, source, is_fraud
                 HAVING NOT bool_or(entry < $entries AND epoch_ms(timestamp) <= $time)
             )
         """
-        return int(
-            self._query(query, self.snapshot(now), 0, 0, entries=before.labels, time=before.at).news[0]
+        known = self._query(
+            query, self.snapshot(now), 0, 0, entries=before.labels, time=before.at, verified=verified
         )
+        return int(known.news[0])
+
+    def latest_frauds(self, since: int, until: int) -> pd.DataFrame:
+        """The verified frauds of these times by all labels that have arrived, the latest first."""
+        query = """
+            SELECT entry, transaction_id, named.fraud_type FROM facts JOIN (
+                SELECT transaction_id, arg_max(nullif(fraud_type, ''), (label_time, source)) AS fraud_type
+                FROM statements WHERE is_fraud GROUP BY transaction_id
+            ) AS named USING (transaction_id)
+            WHERE label = 1 AND reason != 'incomplete'
+            ORDER BY time DESC, entry DESC
+        """
+        labels = _dataset(self.labels.parts(since), LABELS)
+        accused = labels.to_table(["transaction_id"], pyarrow.dataset.field("is_fraud"))["transaction_id"]
+        frauds = self._query(
+            query, self.snapshot(clock.LATEST), since, until, among=accused[-MOST_ACCUSED:].to_pylist()
+        )
+        return frauds.astype({"fraud_type": "string"})
 
     def latest_decisions(self, count: int) -> pd.DataFrame:
         """The rows that were decided last, in that order."""
@@ -117,22 +142,24 @@ class Ledger:
         return decisions
 
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
-        """Those of these entries that are still there, in this order.
+        """Those of these entries that are still there, in this order, each with its `entry`.
 
         A column is null in rows that were scored without it.
         """
         columns = columns.append(pa.field("entry", pa.int64()))
         tables = [columns.empty_table()]
+        before = 0
         for part in self.scored.parts():
+            first, before = before, part.mark.entries
+            if not ((first <= entries) & (entries < before)).any():
+                continue
             with pq.ParquetFile(part.path) as file:
                 wanted = np.isin(file.read(["entry"])["entry"], entries)
                 if wanted.any():
                     there = set(file.schema_arrow) & set(columns)
                     tables.append(file.read([column.name for column in there]).filter(wanted))
         table = pa.concat_tables(tables, promote_options="default")
-        return table.take(
-            np.searchsorted(table["entry"], entries[np.isin(entries, table["entry"])])
-        ).drop_columns("entry")
+        return table.take(np.searchsorted(table["entry"], entries[np.isin(entries, table["entry"])]))
 
     def _query(
         self,
@@ -141,6 +168,7 @@ class Ledger:
         since: int,
         until: int,
         closing: int = clock.LATEST,
+        among: list[str] | None = None,
         **values: int,
     ) -> pd.DataFrame:
         with (
@@ -149,13 +177,27 @@ class Ledger:
                 config={"temp_directory": spill, "memory_limit": "1GB", "autoinstall_known_extensions": False}
             ) as database,
         ):
-            database.register("scored", _dataset(self.scored.parts(since, until), _DECIDED))
-            database.register("labels", _dataset(self.labels.parts(), LABELS.append(_DECIDED.field("entry"))))
+            tables = {
+                "scored": _dataset(self.scored.parts(since, until), _DECIDED),
+                "labels": _dataset(self.labels.parts(), LABELS.append(_DECIDED.field("entry"))),
+            }
+            for name, table in tables.items():
+                if among is not None:
+                    table = table.to_table(
+                        filter=pyarrow.dataset.field("transaction_id").isin(pa.array(among, pa.string()))
+                    )
+                database.register(name, table)
             for name, value in (
                 vars(snapshot) | {"since": since, "until": until, "closing": closing}
             ).items():
                 database.execute(f'SET VARIABLE "{name}" = {int(value)}::BIGINT')
             return database.execute(_VIEWS).execute(query, values).df()
+
+
+def texts(column: pd.Series) -> Texts:
+    """A column of a query's result, with None for its gaps."""
+    values: Texts = pa.array(column, pa.string()).to_numpy(zero_copy_only=False)
+    return values
 
 
 def _dataset(parts: list[Part], schema: pa.Schema) -> pyarrow.dataset.Dataset:

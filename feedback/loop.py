@@ -8,11 +8,13 @@ from functools import cache, partial
 
 from ..errors import InputError
 from ..models.bundle import Bundle
+from ..models.fewshot.support import Support
 from ..models.policy import Policy
 from ..models.traffic import SAMPLE_ROWS, drift
 from ..stream.clock import DAY
 from ..stream.stores import Store
 from .ledger import Ledger
+from .lookout import Lookout
 from .merchant_days import MerchantDays
 from .registry import Event, Registry
 from .retraining import Job
@@ -29,12 +31,14 @@ class Plan:
     policy: Policy = field(default_factory=Policy)
     triggers: Triggers = field(default_factory=Triggers)
     automatic_promotion: bool = True
+    extra_reviews: float = 0
+    """The share of traffic that may be reviewed for resembling a verified fraud."""
     retention: int = 400 * DAY
     seed: int = 0
 
 
 class Loop:
-    """After each `tick`, `champion` and `policy` are what the scorers should run."""
+    """After each `tick`, `champion`, `policy` and `support` are what the scorers should run."""
 
     def __init__(
         self,
@@ -49,7 +53,9 @@ class Loop:
         self._retraining: tuple[Job, Future[Event]] | None = None
         self._spending = Spending(plan.policy, ledger)
         self._unreadable: str | None = None
+        self._lookout: Lookout | None = None
         self.champion: Bundle | None = None
+        self.support: Support | None = None
         self.policy = plan.policy
 
     @property
@@ -67,8 +73,16 @@ class Loop:
         if self._retraining and self._retraining[1].done():
             (job, result), self._retraining = self._retraining, None
             event = self._registry.settle(result.result(), job.champion, self._plan.automatic_promotion)
-            _log.info("%s %s", event.why, " ".join(filter(None, (event.kind.capitalize(), event.version))))
-        self.policy = self._spending.policy_for(self._follow_registry() or champion)
+            _log.info("%s", event)
+        champion = self._follow_registry() or champion
+        self.policy = self._spending.policy_for(champion)
+        if not self._lookout or self._lookout.version != champion.version:
+            self._lookout = Lookout(self._ledger, champion, self._plan.extra_reviews)
+        try:
+            self.support = self._lookout.support(now)
+        except Exception:  # the ledger and the retraining matter more
+            _log.exception("No support set can be made for model %s, so it runs without.", champion.version)
+            self._lookout, self.support = Lookout(self._ledger, champion, share=0), None
 
     def _follow_registry(self) -> Bundle | None:
         version = self._registry.read().champion

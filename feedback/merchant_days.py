@@ -1,12 +1,11 @@
 """Keeping the merchants' days in the store as the ledger has them."""
 
 import numpy as np
-import pyarrow as pa
 
 from ..stream.clock import DAY
 from ..stream.merchants import EVERYONE, REMEMBERED_DAYS, count_days, merge_days
 from ..stream.stores import Store
-from .ledger import Ledger, Snapshot
+from .ledger import Ledger, Snapshot, texts
 
 
 class MerchantDays:
@@ -31,7 +30,7 @@ class MerchantDays:
             first = max(first, min(changed))
         if first <= closing + 1:
             facts = ledger.closing_facts(first * DAY, (closing + 2) * DAY - 1, delay)
-            merchants = pa.array(facts.merchant_id, pa.string()).to_numpy(zero_copy_only=False)
+            merchants = texts(facts.merchant_id)
             columns = (
                 facts[name].to_numpy(dtype=np.float64, na_value=np.nan) for name in ("amount", "label")
             )

@@ -38,6 +38,9 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For a retraining, what it learned from."""
     scores: Scores | None = None
 
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.why, self.kind.capitalize(), self.version)))
+
 
 class Record(msgspec.Struct, frozen=True):
     format: int = FORMAT

@@ -53,6 +53,7 @@ class Feedback:
                 loop.tick(self.ledger.now)
                 if loop.champion:
                     announcer.bundle(self.registry.folder / loop.champion.version, loop.champion.version)
+                announcer.support(self.registry.folder / "support", loop.support)
                 announcer.policy(loop.policy)
                 intake.read_for(interval, stop)
 

@@ -7,7 +7,7 @@ from ..models.bundle import Bundle
 from ..models.policy import Policy
 from ..models.traffic import Traffic
 from ..models.uncertainty import Prediction
-from ..stream.decider import FORCED_REASONS
+from ..stream.decider import FORCED_REASONS, RESEMBLES_FRAUD
 from .ledger import Ledger
 
 REVIEWS_IN_WINDOW = 200
@@ -36,7 +36,8 @@ class Spending:
             return self._policy  # a threshold that moved with every batch would only be harder to explain
 
         recent = self._ledger.latest_decisions(window)
-        routes = recent.route[recent.entry >= self._counted]
+        new = recent[recent.entry >= self._counted]
+        routes = new.route.mask(new.reason == RESEMBLES_FRAUD)  # those have a share of their own
         # An idle hour cannot be spent later, so what is owed never falls below nothing.
         self._owed = min(max(self._owed + (routes == "review").sum() - budget * len(routes), 0), MOST_OWED)
         self._version, self._counted = champion.version, entries

@@ -23,10 +23,11 @@ class Triggers:
         self, now: int, champion: Origin, record: Record, ledger: Ledger, drift: Callable[[], float | None]
     ) -> str | None:
         """Why a retraining is due, if it is."""
-        attempts = [(event.snapshot.at, event) for event in record.events if event.snapshot]
-        if attempts and now - attempts[-1][0] < min(PAUSE, self.every or PAUSE):
+        own = [event for event in record.events if event.by == "feedback"]  # a lost round puts nothing off
+        attempts = [event.snapshot.at for event in own if event.snapshot]
+        if attempts and now - attempts[-1] < min(PAUSE, self.every or PAUSE):
             return None
-        judged = [event.snapshot for event in record.events if event.snapshot and event.scores]
+        judged = [event.snapshot for event in own if event.snapshot and event.scores]
         # Of equal times the first wins: a gate's own snapshot also tells which labels were sent later.
         learned = max(
             [*judged, ledger.snapshot(champion.known_at or champion.last_time)], key=attrgetter("at")

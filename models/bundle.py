@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from .familiarity import Completeness, Novelty
 from .features import Schema
+from .fewshot.learner import Learner
 from .model import Model
 from .roles import Roles
 from .traffic import Traffic
@@ -53,5 +54,6 @@ class Bundle:
     origin: Origin
     usual: Traffic
     """How held-out rows were scored, until there is live traffic to go by."""
+    learner: Learner | None = None
     version: str = ""
     """A hash of the content, given when the bundle is saved."""

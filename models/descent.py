@@ -9,28 +9,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .arrays import Floats, Ints
+from .arrays import Ints
 from .lessons import Lessons
 from .model import Model
 from .recipes import Recipe
-from .teacher import blends
 from .vocabulary import UNKNOWN
-
-BLENDS_PER_FRAUD = 100
 
 
 class Descent:
     """Trains all members side by side on the same batches. Dropout comes from torch's global generator.
 
-    `draws` says how often the caller will draw each row, in proportion. That changes the odds of fraud by a
-    known factor, which `model` undoes: `enrichment`.
+    The caller draws frauds more often than they occur, which changes their odds by a known factor,
+    `enrichment`. `model` undoes that.
     """
 
     def __init__(
         self,
         start: Model,
         real: Lessons,
-        draws: Floats,
+        made_up: Lessons,
         enrichment: float,
         recipe: Recipe,
         rng: np.random.Generator,
@@ -39,9 +36,7 @@ class Descent:
         self._start, self._recipe, self._enrichment, self._rng = start, recipe, enrichment, rng
         self._encoder = start.encoder.to(device)
         frauds, self._real = int(real.targets.sum()), len(real)
-        lessons = (
-            real.followed_by(blends(real, draws, BLENDS_PER_FRAUD * frauds, rng)) if recipe.taught else real
-        )
+        lessons = real.followed_by(made_up) if recipe.taught else real
         self._numeric, self._codes, self._targets = (
             torch.from_numpy(np.ascontiguousarray(column)).to(device) for column in vars(lessons).values()
         )
@@ -53,6 +48,7 @@ class Descent:
         layers: dict[str, Any] = {"params": [*self._ensemble.weights, *self._ensemble.biases]}
         # Decay would wipe out the embedding of a rare category between two of its rows.
         embeddings = {"params": [self._ensemble.embeddings], "weight_decay": 0}
+        embeddings["lr"] = recipe.learning_rate * recipe.embedding_pace
         self._optimizer = torch.optim.AdamW(
             [layers, embeddings], recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )

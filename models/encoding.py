@@ -4,12 +4,13 @@ An encoder is fitted once, holds only tensors, and runs on the network's device 
 encoded matrix is many times the size of the raw one, and is never held whole.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .arrays import Bools, Floats, Ints
@@ -85,6 +86,10 @@ class PiecewiseEncoder(_Tensors):
 
     @classmethod
     def fit(cls, numeric: Floats, codes: Ints, is_fraud: Bools, rng: np.random.Generator) -> Self:
+        return cls.with_edges(numeric, list(cls._edges(numeric, is_fraud, rng)))
+
+    @classmethod
+    def with_edges(cls, numeric: Floats, edges: Sequence[Floats]) -> Self:
         medians = quantiles(numeric, [0.5])[0]
         sizes, spreads = [], []
         for values, median in zip(present(numeric), medians, strict=True):
@@ -95,13 +100,22 @@ class PiecewiseEncoder(_Tensors):
 
         gaps = np.packbits(np.isnan(numeric), axis=0).T
         flagged = {pattern.tobytes(): feature for feature, pattern in enumerate(gaps) if pattern.any()}
+        return cls.of(medians, sizes, spreads, list(flagged.values()), edges)
 
-        edges = list(cls._edges(numeric, is_fraud, rng))
+    @classmethod
+    def of(
+        cls,
+        medians: ArrayLike,
+        sizes: ArrayLike,
+        spreads: ArrayLike,
+        flagged: list[int],
+        edges: Sequence[Floats],
+    ) -> Self:
         return cls(
             _floats(medians),
             _floats(sizes),
             _floats(spreads),
-            torch.tensor(list(flagged.values()), dtype=torch.int64),
+            torch.tensor(flagged, dtype=torch.int64),
             torch.repeat_interleave(torch.tensor([len(feature) - 1 for feature in edges])),
             _floats(np.concatenate([feature[:-1] for feature in edges])),
             _floats(np.concatenate([np.diff(feature) for feature in edges])),
@@ -122,6 +136,11 @@ class PiecewiseEncoder(_Tensors):
                 ).fit(column[rows, None], is_fraud[rows])
                 edges = np.append(edges, tree.tree_.threshold[tree.tree_.feature >= 0])
             yield np.unique(edges.astype(np.float32))
+
+    def edges(self, feature: int) -> Floats:
+        """Of its bins; none if it never varied."""
+        starts, widths = (column[self.owners == feature].numpy() for column in (self.starts, self.widths))
+        return np.append(starts, starts[-1:] + widths[-1:])
 
     @property
     def channels(self) -> int:

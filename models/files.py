@@ -1,10 +1,12 @@
-"""Writing a file so that a crash leaves the old one or the new one, and never a part."""
+"""What all stored files have in common: they are written whole or not at all, and have a format."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from ..errors import InputError
 
 
 @contextmanager
@@ -15,3 +17,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def require_format(path: Path, written_as: int, readable: int) -> None:
+    if written_as > readable:
+        raise InputError(f"{path} has format {written_as}; this Dubio reads up to {readable}. Upgrade it.")

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ..errors import InputError
+from .fewshot.encoders import EncoderName
 
 Method = Literal["mcd", "ensemble", "emcd"]
 RecipeName = Literal["default", "paper"]
@@ -28,6 +29,8 @@ class Recipe:
     least_category_count: int = 1
     embedding: int = 0
     """Channels that each member learns for each categorical feature."""
+    embedding_pace: float = 1
+    """Their learning rate, as a multiple of the layers'."""
     category_dropout: float = 0
     """How often training shows a category as unknown, so that no member leans on one."""
 
@@ -52,6 +55,9 @@ class Recipe:
     validation: float = 0
     """The latest share of the history, which chooses the epochs and calibrates the probabilities."""
     patience: int = 2
+
+    few_shot: EncoderName | None = "mlp"
+    """The few-shot learner's encoder; `None` for no learner."""
 
     def draw_widths(self, rng: np.random.Generator) -> tuple[tuple[int, ...], ...]:
         least, most = np.array(self.widths).T
@@ -90,6 +96,7 @@ PAPER = Recipe(
     encoder="standard",
     epochs=50,
     batch_size=256,
+    few_shot=None,
 )
 PAPER_MCD_WIDTHS = ((256, 256), (64, 64), (16, 16))
 

@@ -18,32 +18,36 @@ from torch import Tensor
 from ..errors import InputError
 from .bundle import Bundle, Contract, Origin
 from .calibration import Calibration
-from .encoding import ENCODERS
+from .encoding import ENCODERS, PiecewiseEncoder
 from .familiarity import Completeness, Novelty
 from .features import Schema
-from .files import replacing
+from .fewshot.learner import Learner
+from .files import replacing, require_format
 from .model import Model
 from .network import Architecture, Ensemble
 from .roles import Roles
 from .traffic import Traffic
 from .vocabulary import Vocabulary
 
-FORMAT = 1
+FORMAT = 2
+"""2 adds the few-shot learner. A bundle without one is written as 1, and so keeps its version."""
 MANIFEST = "bundle.json"
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
     """Write the bundle, over any that is there, and return it with its version."""
-    model = bundle.model
+    model, learner = bundle.model, bundle.learner
     tensors = safetensors.torch.save(
         {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
         | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
         | {f"completeness.{name}": _tensor(value) for name, value in vars(bundle.completeness).items()}
         | {f"novelty.{name}": _tensor(value) for name, value in vars(bundle.novelty).items()}
         | {f"usual.{name}": _tensor(value) for name, value in vars(bundle.usual).items()}
+        | ({f"learner.{name}": t for name, t in learner.state_dict().items()} if learner else {})
+        | ({f"learner_encoding.{name}": t for name, t in vars(learner.encoding).items()} if learner else {})
     )
     manifest = {
-        "format": FORMAT,
+        "format": FORMAT if learner else 1,
         "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
         "origin": asdict(bundle.origin),
         "contract": asdict(bundle.contract),
@@ -53,7 +57,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
         "seed": model.seed,
         "calibration": asdict(model.calibration),
         "categories": model.vocabulary.categories,
-    }
+    } | ({"learner": learner.name} if learner else {})
     version = _version(manifest)
     kept = folder / _tensor_file(manifest)
     folder.mkdir(parents=True, exist_ok=True)
@@ -75,8 +79,7 @@ def load_bundle(folder: Path) -> Bundle:
         ) from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{MANIFEST} cannot be read") from error
-    if written_as > FORMAT:
-        raise InputError(f"{folder} has format {written_as}; this Dubio reads up to {FORMAT}. Upgrade it.")
+    require_format(folder, written_as, FORMAT)
     version = manifest.pop("version", None)
     if version != _version(manifest):
         raise _damaged(folder, f"{MANIFEST} does not match its version")
@@ -86,7 +89,7 @@ def load_bundle(folder: Path) -> Bundle:
         raise _damaged(folder, f"{_tensor_file(manifest)} cannot be read") from error
     if hashlib.sha256(tensors).hexdigest() != manifest["tensors_sha256"]:
         raise _damaged(folder, f"{_tensor_file(manifest)} does not match its hash")
-    return _assemble(_with_tuples(manifest), safetensors.torch.load(tensors), version)
+    return _assemble(with_tuples(manifest), safetensors.torch.load(tensors), version)
 
 
 def manifest_hash(folder: Path) -> str:
@@ -108,6 +111,11 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
     ensemble.load_state_dict(part("ensemble"))
     contract = manifest["contract"]
     contract |= {"roles": Roles(**contract["roles"]), "schema": Schema(**contract["schema"])}
+    learner = None
+    if "learner" in manifest:
+        encoding = PiecewiseEncoder(**part("learner_encoding"))
+        learner = Learner(encoding, len(manifest["categories"]), manifest["learner"])
+        learner.load_state_dict(part("learner"))
     return Bundle(
         model=Model(
             vocabulary=Vocabulary(manifest["categories"]),
@@ -122,6 +130,7 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         novelty=Novelty(**arrays("novelty")),
         origin=Origin(**manifest["origin"]),
         usual=Traffic(**arrays("usual")),
+        learner=learner,
         version=version,
     )
 
@@ -130,11 +139,11 @@ def _tensor(value: Any) -> Tensor:
     return torch.tensor(value, dtype=torch.float64) if isinstance(value, float) else torch.tensor(value)
 
 
-def _with_tuples(value: Any) -> Any:
+def with_tuples(value: Any) -> Any:
     """JSON gives lists where the frozen dataclasses hold tuples."""
     if isinstance(value, dict):
-        return {key: _with_tuples(item) for key, item in value.items()}
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+        return {key: with_tuples(item) for key, item in value.items()}
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
 def _version(manifest: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from .arrays import Floats
 from .lessons import Lessons
 
+BLENDS_PER_FRAUD = 100
 MOST_BLENDS = 250_000
 MOST_FRAUDS = 20_000
 GENUINE_PER_FRAUD = 16
@@ -18,7 +19,7 @@ FRAUD_SHARE = 0.2
 """Of the rows that are blended."""
 
 
-def blends(real: Lessons, weights: Floats, count: int, rng: np.random.Generator) -> Lessons:
+def blends(real: Lessons, weights: Floats, rng: np.random.Generator) -> Lessons:
     """Made-up rows, with probabilities at the odds that `weights` give to fraud."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and scoring never needs it
 
@@ -45,7 +46,8 @@ def blends(real: Lessons, weights: Floats, count: int, rng: np.random.Generator)
     trees.fit(table[:, told], is_fraud, within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds))
 
     chances = within_class * np.where(is_fraud, FRAUD_SHARE, 1 - FRAUD_SHARE)
-    blended, donors = table[rng.choice(len(rows), (2, min(count, MOST_BLENDS)), p=chances)]
+    count = min(BLENDS_PER_FRAUD * len(frauds), MOST_BLENDS)
+    blended, donors = table[rng.choice(len(rows), (2, count), p=chances)]
     swapped = rng.random(blended.shape, np.float32) < MOST_SWAPPED * rng.random((len(blended), 1))
     np.copyto(blended, donors, where=swapped)
     numeric, codes = np.hsplit(blended, [real.numeric.shape[1]])

@@ -11,6 +11,7 @@ from .lessons import Lessons
 from .model import Model
 from .network import Architecture, Ensemble
 from .recipes import Recipe
+from .teacher import blends
 from .vocabulary import Vocabulary
 
 
@@ -29,7 +30,8 @@ class Trainer:
         vocabulary = Vocabulary.fit(features.categorical, recipe.least_category_count)
         real, enrichment = Lessons.of(features, is_fraud, vocabulary), len(self._genuine) / self._drawn
         start, draws = self._untrained(real, vocabulary, recipe, seed), np.where(is_fraud, 1, 1 / enrichment)
-        self._descent = Descent(start, real, draws, enrichment, recipe, self._rng, device)
+        made_up = blends(real, draws, self._rng) if recipe.taught else real
+        self._descent = Descent(start, real, made_up, enrichment, recipe, self._rng, device)
 
     def run_epoch(self) -> None:
         for _ in range(self._draws):

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..errors import InputError
 from .arrays import Bools
 from .calibration import Calibration, log_loss
+from .examples import Examples
 from .features import Features
 from .hardware import CPU, Hardware
 from .model import Model, Predictor
@@ -74,11 +75,18 @@ def raw_logits(model: Model, features: Features, hardware: Hardware) -> Tensor:
     return Predictor(uncalibrated, hardware, passes=passes).logits(features).clone()
 
 
+def calibrated(model: Model, held_out: Examples, hardware: Hardware) -> Model:
+    if not held_out.is_fraud.any():
+        return model
+    logits, weights = raw_logits(model, held_out.features, hardware), torch.tensor(held_out.weights).float()
+    return replace(model, calibration=Calibration.fit(logits, torch.tensor(held_out.is_fraud), weights))
+
+
 def _validate(
     features: Features, is_fraud: Bools, recipe: Recipe, seed: int, hardware: Hardware, progress: Progress
 ) -> Validation:
     progress("Validating", 0, recipe.epochs)
-    start = _validation_start(is_fraud, recipe.validation)
+    start = validation_start(is_fraud, recipe.validation)
     trainer = Trainer(features[:start], is_fraud[:start], recipe, seed, hardware.device)
     truth = torch.tensor(is_fraud[start:])
     tried: list[Validation] = []
@@ -98,7 +106,7 @@ def _validate(
     return best
 
 
-def _validation_start(is_fraud: Bools, share: float) -> int:
+def validation_start(is_fraud: Bools, share: float) -> int:
     """Where the latest `share` of the frauds begins, so that both sides have some however they bunch."""
     frauds = np.flatnonzero(is_fraud)
     start = int(frauds[int(len(frauds) * (1 - share))])

@@ -1,17 +1,18 @@
 """Carrying a trained model on with new labels, at a cost that follows their number and not the history's."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 
 from .arrays import Bools, Floats, Ints
 from .descent import Descent
-from .features import Features, Rows
+from .examples import Examples
+from .features import Features
 from .hardware import CPU, Hardware
 from .lessons import Lessons
 from .model import Model
 from .recipes import DEFAULT
+from .teacher import blends
 from .training import seeded
 
 RECIPE = DEFAULT
@@ -21,17 +22,6 @@ SHOWINGS = 6
 """How often each fresh fraud is drawn, on average."""
 GENUINE_PER_FRAUD = 8
 FEWEST_DRAWS, MOST_DRAWS = 60_000, 2_000_000
-
-
-@dataclass(frozen=True)
-class Examples:
-    features: Features
-    is_fraud: Bools
-    weights: Floats
-    """How many payments each row stands for; above zero."""
-
-    def __getitem__(self, rows: Rows) -> Self:
-        return type(self)(self.features[rows], self.is_fraud[rows], self.weights[rows])
 
 
 def update(model: Model, examples: Examples, fresh: Bools, seed: int, hardware: Hardware = CPU) -> Model:
@@ -53,12 +43,12 @@ def update(model: Model, examples: Examples, fresh: Bools, seed: int, hardware: 
     with seeded(seed, hardware.device):
         start = _with_new_categories(model, examples.features)
         real = Lessons.of(examples.features, is_fraud, start.vocabulary)
-        descent = Descent(start, real, weights, enrichment, RECIPE, rng, hardware.device)
-        descent.run(_draw(weights, rows, rng))
+        descent = Descent(start, real, blends(real, weights, rng), enrichment, RECIPE, rng, hardware.device)
+        descent.run(draw_evenly(weights, rows, rng))
     return descent.model()
 
 
-def _draw(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+def draw_evenly(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     """Each row as often as its weight says, to within one: independent draws would miss many frauds."""
     reach = weights.cumsum()
     marks = (np.arange(count) + rng.random()) * reach[-1] / count

@@ -8,7 +8,9 @@ import numpy as np
 from ..errors import InputError
 from ..models.arrays import Floats
 from ..models.bundle import Bundle, Contract, Origin
+from ..models.examples import Examples
 from ..models.familiarity import Completeness, Novelty
+from ..models.fewshot.training import fit_learner
 from ..models.hardware import CPU, Hardware
 from ..models.progress import Progress, silently
 from ..models.recipes import Recipe
@@ -57,16 +59,10 @@ def derive_period(period: Period, contract: Contract, state: State, progress: Pr
     return np.concatenate(parts)
 
 
-def train(
-    period: Period,
-    contract: Contract,
-    recipe: Recipe,
-    *,
-    seed: int = 0,
-    hardware: Hardware = CPU,
-    progress: Progress = silently,
-) -> tuple[Bundle, Validation | None]:
-    """Learn from the period's labelled rows."""
+def examples_of(
+    period: Period, contract: Contract, progress: Progress = silently
+) -> tuple[History, Examples]:
+    """The period's rows that can be learned from, and the same as a model takes them."""
     rows = _without_hindsight(period, contract)
     derived = derive_period(period, contract, period.starting_state(contract), progress)
     usable = ~np.isnan(rows.labels) & ~foreign(rows.transactions, contract)
@@ -77,9 +73,22 @@ def train(
         _log.warning(
             "Merchant features are all missing: no day of the history had labels one label delay later."
         )
+    inputs = model_inputs(rows.transactions, derived, contract)
+    return rows, Examples(inputs, rows.labels == 1, np.ones(len(rows)), rows.fraud_types)
 
-    batch, is_fraud = rows.transactions, rows.labels == 1
-    inputs = model_inputs(batch, derived, contract)
+
+def train(
+    period: Period,
+    contract: Contract,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    hardware: Hardware = CPU,
+    progress: Progress = silently,
+) -> tuple[Bundle, Validation | None]:
+    """Learn from the period's labelled rows."""
+    rows, examples = examples_of(period, contract, progress)
+    batch, inputs, is_fraud = rows.transactions, examples.features, examples.is_fraud
     model, validation = fit(inputs, is_fraud, recipe, seed=seed, hardware=hardware, progress=progress)
     origin = Origin(
         recipe=recipe.name,
@@ -107,6 +116,7 @@ def train(
         novelty=novelty,
         origin=origin,
         usual=Traffic.of(scores, batch.amounts[latest], forced)[-SAMPLE_ROWS:],
+        learner=fit_learner(examples, recipe.few_shot, seed, progress) if recipe.few_shot else None,
     )
     return bundle, validation
 

@@ -1,9 +1,9 @@
-"""The `models` topic: which model and policy the scorers should run. The latest under each key counts."""
+"""The `models` topic: the model, policy and support set to run. The latest under each key counts."""
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 from confluent_kafka import KafkaError
@@ -13,11 +13,15 @@ from ..infra import kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Bundle
+from ..models.fewshot.storage import save_support
+from ..models.fewshot.support import Support
 from ..models.policy import Policy
 from ..models.storage import load_bundle, manifest_hash
 from .source import is_record
 
 FORMAT = 1
+KEPT_SUPPORTS = 10
+"""For a scorer that is a few announcements behind."""
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +43,12 @@ class Whereabouts:
         return bundle
 
 
+@dataclass(frozen=True)
+class SupportFile:
+    place: str
+    """Its name is its hash."""
+
+
 class Announcer:
     """Says each thing once, and returns when Kafka has it."""
 
@@ -46,6 +56,7 @@ class Announcer:
         self._producer, self._topic = kafka.producer(settings), Topic.MODELS.named(settings)
         self._version: str | None = None
         self._policy: Policy | None = None
+        self._support: Support | Literal["unsaid"] | None = "unsaid"
 
     def bundle(self, folder: Path, version: str) -> None:
         if version != self._version:
@@ -57,12 +68,22 @@ class Announcer:
             self._say("policy", policy)
             self._policy = policy
 
+    def support(self, folder: Path, support: Support | None) -> None:
+        """By way of a file: it changes often, and each scorer that starts reads the whole topic."""
+        if support is self._support:
+            return
+        self._say("support", SupportFile(str(save_support(support, folder.absolute()))) if support else None)
+        self._support = support
+        files = sorted(folder.glob("*.safetensors"), key=lambda file: file.stat().st_mtime_ns)
+        for file in files[:-KEPT_SUPPORTS] if support else files:
+            file.unlink()
+
     def offer(self, folder: Path, version: str) -> None:
         """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
         self._say("offered", Whereabouts.of(folder, version))
 
-    def _say(self, key: str, value: Whereabouts | Policy) -> None:
-        message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value))
+    def _say(self, key: str, value: Whereabouts | Policy | SupportFile | None) -> None:
+        message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value)) if value else None
         kafka.deliver(self._producer, self._topic, [(key.encode(), message, None)])
 
 
@@ -73,6 +94,7 @@ class Listener:
         self.bundle: Whereabouts | None = None
         self.offered: Whereabouts | None = None
         self.policy: Policy | None = None
+        self.support: SupportFile | None = None
         self._consumer = kafka.consumer(settings, "dubio-models", {"enable.partition.eof": True})
         places = kafka.partitions(settings, topic := Topic.MODELS.named(settings))
         self._consumer.assign(places)
@@ -104,6 +126,8 @@ class Listener:
                 self.offered = _decode(value, Whereabouts)
             case b"policy":
                 self.policy = _decode(value, Policy)
+            case b"support":
+                self.support = _decode(value, SupportFile)
 
 
 def _decode(value: bytes | None, kind: type) -> Any:

@@ -9,6 +9,8 @@ import numpy as np
 from ..models.arrays import Bools, Floats, Ints
 from ..models.budget import within_budget
 from ..models.bundle import Bundle
+from ..models.features import Features
+from ..models.fewshot.support import Resemblance, Support
 from ..models.hardware import CPU, Hardware
 from ..models.model import Predictor
 from ..models.policy import Policy
@@ -21,6 +23,7 @@ from .transactions import Transactions
 REVIEW_WINDOW = 4 * HOUR
 FORCED_REASONS = ("incomplete", "unfamiliar", "future-dated")
 """The reviews that no policy has a say in."""
+RESEMBLES_FRAUD = "resembles-fraud"
 
 _log = logging.getLogger(__name__)
 
@@ -36,14 +39,15 @@ class Decider:
     def __init__(self, bundle: Bundle, policy: Policy, hardware: Hardware = CPU) -> None:
         self.bundle, self.policy = bundle, within_budget(policy, bundle.usual)
         self._hardware, self._predictor = hardware, Predictor(bundle.model, hardware)
+        self._support: Support | None = None
         self._lacks_labels = False
 
-    def replaced(self, bundle: Bundle, policy: Policy) -> "Decider":
-        """A decider with this model and policy. This one is not changed, for it may be at work."""
-        if bundle.version != self.bundle.version:
-            return Decider(bundle, policy, self._hardware)
-        successor = copy(self)
+    def replaced(self, bundle: Bundle, policy: Policy, support: Support | None = None) -> "Decider":
+        """A decider with these. This one is not changed, for it may be at work."""
+        is_same = bundle.version == self.bundle.version
+        successor = copy(self) if is_same else Decider(bundle, policy, self._hardware)
         successor.policy = within_budget(policy, bundle.usual)
+        successor._support = support if support and support.model_version == bundle.version else None
         return successor
 
     def decide(self, batch: Transactions, sent_at: Ints, live: Bools, state: State) -> Scored:
@@ -54,7 +58,7 @@ class Decider:
     def _judge(self, batch: Transactions, sent_at: Ints, derived: Floats) -> Decisions:
         bundle, contract, policy = self.bundle, self.bundle.contract, self.policy
         self._watch_labels(batch, derived)
-        prediction = self._predictor.predict(model_inputs(batch, derived, contract))
+        prediction = self._predictor.predict(inputs := model_inputs(batch, derived, contract))
         received, declined = feed(batch, contract), policy.declines(prediction, batch.amounts)
         # The first that holds is the reason given. None of them changes the action.
         doubts = {
@@ -63,6 +67,8 @@ class Decider:
             "future-dated": future_dated(batch, sent_at),
             "uncertain": policy.reviews(prediction, batch.amounts),
         }
+        resemblances = self._resemblances(inputs, ~np.any([declined, *doubts.values()], axis=0))
+        doubts[RESEMBLES_FRAUD] = np.isin(np.arange(len(batch)), list(resemblances))
         chances = np.where(np.any(list(doubts.values()), axis=0), 1, policy.audit.chances(declined))
         doubts["audit"] = policy.audit.picks(batch.ids, declined, bundle.version)
         first = np.select(list(doubts.values()), list(range(len(doubts))), len(doubts))
@@ -73,10 +79,18 @@ class Decider:
             review_chances=chances,
             declined=declined,
             reasons=np.array([*doubts, "certain"], dtype=object)[first],
+            resemblances=resemblances,
             passes=self._predictor.passes,
             model_version=bundle.version,
             policy_version=policy.version,
         )
+
+    def _resemblances(self, inputs: Features, approved: Bools) -> dict[int, Resemblance]:
+        if not self._support or not self.bundle.learner:
+            return {}
+        rows = np.flatnonzero(approved)
+        found = self._support.resemblances(self.bundle.learner, inputs[rows])
+        return {int(rows[place]): resemblance for place, resemblance in found.items()}
 
     def _watch_labels(self, batch: Transactions, derived: Floats) -> None:
         """Warn each time that the latest closed day stops having labels."""

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..models.arrays import Bools, Floats, Ints, Texts
+from ..models.fewshot.support import Resemblance
 from ..models.uncertainty import Prediction
 from .clock import rfc3339
 from .transactions import Transactions
@@ -23,6 +24,7 @@ class Decisions:
     review_chances: Floats
     declined: Bools  # the action, whether or not a review follows
     reasons: Texts
+    resemblances: dict[int, Resemblance]  # by row
     passes: int
     model_version: str
     policy_version: str
@@ -31,7 +33,7 @@ class Decisions:
         return len(self.transactions)
 
     def table(self, decided_at: Ints, review_window: int) -> pa.Table:
-        """The fields of the `Decision` message, in its order."""
+        """The fields that every `Decision` message has, in their order."""
         rows = len(self)
         routes = np.select([self.reviewed, self.declined], [0, 1], 2)
         return pa.table(

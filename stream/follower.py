@@ -5,14 +5,18 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
 from threading import Event
 
 from ..errors import InputError
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
+from ..models.fewshot.storage import load_support
+from ..models.fewshot.support import Support
 from ..models.hardware import Hardware
 from ..models.policy import Policy
-from .announcements import Listener, Whereabouts
+from .announcements import Listener, SupportFile, Whereabouts
 from .decider import Decider
 
 RETRY = 5.0
@@ -28,21 +32,37 @@ class Follower:
         self._listener, self._bundle, self._own_policy, self._hardware = listener, bundle, policy, hardware
         self._policy = policy
         self._refused: tuple[Whereabouts | None, float] = None, 0
+        self._support: Support | None = None
+        self._load_support = lru_cache(1)(load_support)
+        self._refused_support: SupportFile | None = None
         self.decider: Decider | None = None
 
     def follow(self, seconds: float) -> None:
         self._listener.listen(seconds)
         bundle, policy = self._announced_bundle() or self._bundle, self._listener.policy or self._own_policy
-        if not bundle or (self.decider and bundle is self._bundle and policy == self._policy):
+        support = self._announced_support()
+        is_unchanged = bundle is self._bundle and policy == self._policy and support is self._support
+        if not bundle or (self.decider and is_unchanged):
             return
         if self._bundle and bundle is not self._bundle:
             _log.warning("Model %s is announced, and replaces %s.", bundle.version, self._bundle.version)
         if self._policy is self._own_policy and policy != self._policy:
             _log.warning('The policy "%s" is announced, and outranks this scorer\'s flags.', policy.version)
-        self._bundle, self._policy = bundle, policy
-        self.decider = (
-            self.decider.replaced(bundle, policy) if self.decider else Decider(bundle, policy, self._hardware)
-        )
+        self._bundle, self._policy, self._support = bundle, policy, support
+        decider = self.decider or Decider(bundle, policy, self._hardware)
+        self.decider = decider.replaced(bundle, policy, support)
+
+    def _announced_support(self) -> Support | None:
+        """The one in service stays while the new one cannot be read."""
+        if not (announced := self._listener.support):
+            return None
+        try:
+            return self._load_support(Path(announced.place))
+        except (InputError, OSError) as error:
+            if announced != self._refused_support:
+                _log.error("Not taking up the new support set. %s", error)
+            self._refused_support = announced
+            return self._support
 
     def _announced_bundle(self) -> Bundle | None:
         """None if it is the one in service, or cannot be read."""

@@ -66,6 +66,10 @@ class Decision(Struct, omit_defaults=True, gc=False):
     model_version: str
     policy_version: str
     transaction: Annotated[Any, Meta(description="On a review: the transaction as it was sent.")] = None
+    resembles: Annotated[
+        list[str] | None, Meta(description="For resembles-fraud: the ids of the nearest verified frauds.")
+    ] = None
+    resembled_type: Annotated[str | None, Meta(description="Their fraud_type, if they have one.")] = None
 
 
 class Label(Struct, omit_defaults=True, gc=False):

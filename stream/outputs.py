@@ -26,10 +26,13 @@ def outputs(
 ) -> Iterator[Record]:
     """A decision for each live transaction, a dead letter for each other message, and `scored` chunks."""
     decisions = scored.decisions.table(np.full(len(scored.decisions), clock.now()), review_window)
-    for row, *fields in zip(np.flatnonzero(arrivals.live), *map(_values, decisions.columns), strict=True):
+    rows = zip(np.flatnonzero(arrivals.live), *map(_values, decisions.columns), strict=True)
+    for place, (row, *fields) in enumerate(rows):
         decision, record = Decision(*fields), arrivals.records[row]
         if decision.route == "review":
             decision.transaction = msgspec.Raw(record.value() or b"")
+            if resemblance := scored.decisions.resemblances.get(place):
+                decision.resembled_type, decision.resembles = resemblance
         key = record.key() or (decision.card_id or decision.transaction_id).encode()
         yield Record(ROUTES[decision.route], key, _encode(decision))
 

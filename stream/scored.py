@@ -37,6 +37,9 @@ def scored_table(
     undescribed = [name for name in decisions.column_names if name not in columns]
     columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}
     columns["review_chance"] = pa.array(scored.decisions.review_chances, pa.float32()).take(decision_of_row)
+    found = map(scored.decisions.resemblances.get, range(len(decisions)))
+    resembles = pa.array([one and one.cases for one in found], pa.list_(pa.field("element", pa.string())))
+    columns["resembles"] = resembles.take(decision_of_row)
 
     categorical = [pa.array(column, pa.string()) for column in features.categorical.T]
     values = [*_numbers(features.numeric), *categorical]

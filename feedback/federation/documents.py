@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from ...errors import InputError
-from ...models.files import replacing
+from ...models.files import replacing, require_format
 
 FORMAT = 1
 
@@ -16,11 +16,12 @@ T = TypeVar("T")
 def read_document(file: Path, kind: type[T]) -> T:
     try:
         content = msgspec.json.decode(file.read_bytes(), type=dict)
-        if (written_as := int(content["format"])) <= FORMAT:
-            return msgspec.convert(content, kind, str_keys=True)
+        require_format(file, int(content["format"]), FORMAT)
+        return msgspec.convert(content, kind, str_keys=True)
+    except InputError:
+        raise
     except (msgspec.DecodeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is damaged: {error}. Restore it from a copy.") from error
-    raise InputError(f"{file} has format {written_as}; this Dubio reads up to {FORMAT}. Upgrade it.")
 
 
 def write_document(file: Path, document: msgspec.Struct) -> None:

@@ -92,7 +92,7 @@ class _Run:
                 break
             self._loop.tick(now)
             if champion := self._loop.champion:
-                self._decider = self._decider.replaced(champion, self._loop.policy)
+                self._decider = self._decider.replaced(champion, self._loop.policy, self._loop.support)
                 self._bundles[champion.version] = champion
 
         status = Status.of(

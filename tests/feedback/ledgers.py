@@ -4,8 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from dubio.feedback.labels import LABELS
+from dubio.models.policy import Policy
+from dubio.offline.period import Period
 from dubio.stream.clock import DAY
+from dubio.stream.decider import Decider
 from dubio.stream.decisions import TIME
+from dubio.stream.scored import scored_table
 
 
 def milliseconds(days):
@@ -29,7 +33,7 @@ def scored_rows(ids, days, *, declined=False, reviewed=False, chance=0.0, **more
     )
 
 
-def label_rows(ids, days, is_fraud=True, source="chargeback", assumed=False, presumed=False):
+def label_rows(ids, days, is_fraud=True, source="chargeback", assumed=False, presumed=False, fraud_type=None):
     ids, days, is_fraud = np.broadcast_arrays(np.atleast_1d(ids).astype(str), days, is_fraud)
     times, rows = milliseconds(days), len(ids)
     return pa.table(
@@ -38,10 +42,22 @@ def label_rows(ids, days, is_fraud=True, source="chargeback", assumed=False, pre
             is_fraud.tolist(),
             [source] * rows,
             times,
-            [None] * rows,
+            [fraud_type] * rows,
             times,
             [assumed] * rows,
             [presumed] * rows,
         ],
         schema=LABELS,
     )
+
+
+def backfill(ledger, history, bundle, labelled=True):
+    """A history's rows as a scorer takes them in, each labelled on the spot."""
+    batch, live, contract = history.transactions, np.zeros(len(history), bool), bundle.contract
+    scored = Decider(bundle, Policy()).decide(
+        batch, batch.times, live, Period(history, 0).starting_state(contract)
+    )
+    now, decisions = int(batch.times[-1]), scored.decisions.table(batch.times[live], 0)
+    ledger.scored.append(scored_table(batch, live, scored, contract.derived, decisions), {}, now)
+    if labelled:
+        ledger.labels.append(label_rows(batch.ids, batch.times / DAY, history.labels == 1), {}, now)

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 from dubio.models.calibration import Calibration
+from dubio.models.examples import Examples
 from dubio.models.model import Predictor
-from dubio.models.updating import Examples, update
+from dubio.models.updating import update
 
 
 def updated(model, features, is_fraud, weights):
     fresh = np.arange(len(is_fraud)) >= len(is_fraud) // 2
-    return update(replace(model, calibration=Calibration()), Examples(features, is_fraud, weights), fresh, 0)
+    examples = Examples(features, is_fraud, weights, np.full(len(features), None))
+    return update(replace(model, calibration=Calibration()), examples, fresh, 0)
 
 
 def test_a_new_category_is_learned_and_the_old_model_is_left_as_it_was(default_model, past):

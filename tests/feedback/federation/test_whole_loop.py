@@ -24,7 +24,7 @@ def test_labels_on_kafka_trigger_a_round_and_the_scorer_starts_using_its_model(
         assert main([*map(str, arguments), *server_flags(settings)]) == 0
 
     def start_bank(name, its):
-        flags = ["--least-labels=5000", *server_flags(its)]
+        flags = [f"--least-labels={5000 if name == 'north' else 0}", *server_flags(its)]
         alliance.start(name, "federation", "bank", alliance.kit(name), *flags)
 
     payments = pd.read_parquet(attack_file)

@@ -1,0 +1,45 @@
+"""The demo's last act: its bank joins two others, one of which has met a fraud that it has not."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from ..feedback.federation.bank import Bank
+from ..feedback.federation.rounds import LocalBanks, Minutes, Rules, play_round
+from ..infra.settings import Settings
+from ..models.bundle import Bundle, Contract
+from ..models.examples import Examples
+from ..models.federated.description import Conventions
+from ..models.federated.study import Study
+from ..offline.federation.consortium import SimulatedBank, charter_of, rounds
+from ..offline.period import Period
+from ..offline.training import examples_of
+from .simulator import as_history, simulate
+
+THEIR_FRAUD = "night-orders"
+"""Only the first partner has seen it."""
+EARLIER_ROUNDS = 4
+MOST_ROUNDS = 3
+
+
+def join(settings: Settings, bundle: Bundle) -> Iterator[str]:
+    """Play rounds until the caller has had enough, telling what is going on. The bank's gate judges each."""
+    yield "Two other banks are founding a federation…"
+    partners = {
+        "north": _partner(settings.home, bundle.contract, seed=1, cards=2500, attacked=True),
+        "south": _partner(settings.home, bundle.contract, seed=2, cards=500, attacked=False),
+    }
+    charter = charter_of(partners, Conventions.of(bundle.contract), bundle.model.members, seed=0)
+    studies = {name: Study(charter, examples, seed=0) for name, examples in partners.items()}
+    *_, weights = islice(rounds(studies, charter.weights, Rules()), EARLIER_ROUNDS)
+
+    others = {name: SimulatedBank(study) for name, study in studies.items()}
+    banks, minutes = LocalBanks({**others, "this": Bank(settings, charter, least_labels=0)}), Minutes(weights)
+    for _ in range(MOST_ROUNDS):
+        yield "This bank joins their round. Only weights are exchanged…"
+        play_round(banks, minutes, Rules())
+
+
+def _partner(folder: Path, contract: Contract, *, seed: int, cards: int, attacked: bool) -> Examples:
+    history = as_history(simulate(cards=cards, days=40, seed=seed, rare_fraud=attacked), folder)
+    return examples_of(Period(history, 0), contract)[1]

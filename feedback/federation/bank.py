@@ -1,0 +1,149 @@
+"""One bank in a federation: its ledger and its registry, as a round sees them."""
+
+import logging
+from dataclasses import replace
+from functools import cache, partial
+
+import msgspec
+
+from ...errors import ServiceError
+from ...infra.settings import Settings
+from ...models.bundle import Bundle
+from ...models.federated.averaging import Update, Weights
+from ...models.federated.charter import Charter
+from ...models.federated.columns import Columns
+from ...models.federated.study import Study
+from ...models.hardware import CPU, Hardware
+from ..gate import FEWEST_FRAUDS, Gate, Ruling
+from ..ledger import Ledger, Snapshot
+from ..registry import Event, Registry
+from .documents import read_document, write_document
+
+BY = "federation"
+MOST_UPDATES = 3
+"""On the same labels. Each one tells a coordinator that chooses the weights more about the rows."""
+
+_log = logging.getLogger("dubio.federation")
+
+
+class Standing(msgspec.Struct, frozen=True, kw_only=True):
+    """What a bank remembers of one federation."""
+
+    spent: Snapshot = Snapshot(0, 0, 0)
+    """The labels up to here have been in a round."""
+    sent: tuple[int, Snapshot] | None = None
+    """The round of its latest update. Until a result of that round or a later one comes, nothing is spent."""
+    updates: int = 0
+    """Since labels were last spent."""
+    shared_until: int = -1
+    """The gate must not judge by rows up to this time, for the shared weights have learned from them."""
+    judged: int = 0
+    postponed: tuple[int, Snapshot] | None = None
+
+
+class Bank:
+    """It works beside the feedback service, which announces whatever this promotes."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        charter: Charter,
+        *,
+        least_labels: int = 1000,
+        automatic_promotion: bool = True,
+        hardware: Hardware = CPU,
+    ) -> None:
+        self._charter, self._least_labels, self._hardware = charter, least_labels, hardware
+        self._automatic_promotion = automatic_promotion
+        self._ledger, self._registry = Ledger(settings.ledger), Registry(settings.registry)
+        self._file = self._registry.folder / f"federation-{charter.fingerprint}.json"
+        self._standing = read_document(self._file, Standing) if self._file.exists() else Standing()
+        if self._registry.read().champion:
+            self._champion()
+
+    def is_ready(self) -> bool:
+        if not self._has_started():
+            return False
+        with (ledger := self._ledger).held():
+            return (
+                ledger.labels_between(self._standing.spent, ledger.now, verified=True) >= self._least_labels
+                and len(ledger.latest_frauds(0, ledger.now)) >= 2 * FEWEST_FRAUDS
+            )
+
+    def contribute(self, number: int, weights: Weights) -> Update:
+        gate = self._gate()
+        if lack := gate.lack(~gate.later, "to learn from"):
+            raise ServiceError(f"This bank sits round {number} out: it has {lack}.")
+        columns = Columns(self._charter, gate.champion.contract)
+        study = Study(columns.charter, gate.examples[~gate.later], number, self._hardware)
+        update = study.contribution(columns.inward(weights))
+
+        until = max(self._standing.shared_until, int(gate.rows.time[~gate.later].max()))
+        self._note(sent=(number, gate.snapshot), updates=self._standing.updates + 1, shared_until=until)
+        if self._standing.updates >= MOST_UPDATES:
+            self._note(spent=gate.snapshot, updates=0)
+        # The count is close to the bank's volume of payments, which two digits tell well enough.
+        return Update(columns.outward(update.weights), int(float(f"{update.labels:.2g}")))
+
+    def wants(self, number: int) -> bool:
+        standing = self._standing
+        if number == standing.judged or not self._has_started():
+            return False
+        with self._ledger.held():
+            return standing.postponed != (number, self._ledger.snapshot())
+
+    def receive(self, number: int, weights: Weights) -> None:
+        standing, gate = self._standing, self._gate()
+        if standing.sent and standing.sent[0] <= number:
+            self._note(spent=standing.sent[1], sent=None, updates=0)
+        ruling = self._adapt(gate, number, weights)
+        event = Event(
+            kind=ruling.kind,
+            version=self._registry.add(ruling.winner) if ruling.winner else None,
+            by=BY,
+            why=f"Adapted round {number}: {ruling.finding}.",
+            snapshot=gate.snapshot,
+            scores=ruling.scores,
+        )
+        is_repeat = ruling.kind == "postponed" and standing.postponed and standing.postponed[0] == number
+        if not is_repeat:
+            _log.info("%s", self._registry.settle(event, gate.champion.version, self._automatic_promotion))
+        if ruling.kind == "postponed":
+            self._note(postponed=(number, gate.snapshot))
+        else:
+            self._note(judged=number)
+
+    def _adapt(self, gate: Gate, number: int, shared: Weights) -> Ruling:
+        columns, hardware = Columns(self._charter, gate.champion.contract), self._hardware
+        weights = columns.inward(shared)
+        study = partial(Study, columns.charter, seed=number, hardware=hardware)
+        of_all_rows = cache(lambda: study(gate.examples))
+        ruling = gate.rule(
+            ~gate.later,
+            lambda: study(gate.examples[~gate.later]).adapted_model(weights),
+            lambda _: of_all_rows().adapted_model(weights),
+            hardware,
+        )
+        if not ruling.winner:
+            return ruling
+        learner = of_all_rows().adapted_learner(weights)
+        if not learner.is_sound(gate.examples.features[gate.judged]):
+            return Ruling("rejected", f"{ruling.finding}, but its few-shot learner is broken", ruling.scores)
+        return replace(ruling, winner=replace(ruling.winner, learner=learner))
+
+    def _has_started(self) -> bool:
+        return self._ledger.folder.is_dir() and self._registry.read().champion is not None
+
+    def _champion(self) -> Bundle:
+        champion = self._registry.load(self._registry.read().champion or "")
+        self._charter.require_match(champion.contract)
+        return champion
+
+    def _gate(self) -> Gate:
+        with self._ledger.held():
+            snapshot = self._ledger.snapshot()
+        return Gate.of(self._ledger, snapshot, self._champion(), self._standing.shared_until)
+
+    def _note(self, **changes: object) -> None:
+        self._standing = msgspec.structs.replace(self._standing, **changes)
+        write_document(self._file, self._standing)

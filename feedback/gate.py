@@ -1,0 +1,144 @@
+"""The gate: a challenger serves only if it beats the champion on later labels that neither has seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..models.arrays import Bools
+from ..models.bundle import Bundle, Origin
+from ..models.examples import Examples
+from ..models.hardware import Hardware
+from ..models.metrics.detection import Ranking
+from ..models.model import Model, Predictor
+from ..models.traffic import SAMPLE_ROWS, Traffic
+from ..models.training import calibrated
+from ..stream.derivation import feed, model_inputs
+from ..stream.scored import input_columns, read_inputs
+from .delays import Delays
+from .evidence import training_set
+from .ledger import Ledger, Snapshot, texts
+from .registry import Kind, Scores
+
+HELD_OUT = 0.3
+"""The latest share of what is new to the champion, which the gate judges on."""
+FEWEST_FRAUDS = 20
+"""On either side of the gate."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    kind: Kind
+    finding: str
+    scores: Scores | None = None
+    winner: Bundle | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    champion: Bundle
+    snapshot: Snapshot
+    rows: pd.DataFrame
+    """The weighed facts of `examples`."""
+    examples: Examples
+    complaints: Delays
+    latest: pa.Table
+    judged: Bools
+    later: Bools
+    """All rows from the first that is judged on. The challenger must not see them."""
+
+    @classmethod
+    def of(cls, ledger: Ledger, snapshot: Snapshot, champion: Bundle, shared_until: int = -1) -> Self:
+        """`shared_until`: the time up to which the challenger's start has learned from this ledger."""
+        contract = champion.contract
+        with ledger.held():
+            rows, inputs, complaints = training_set(ledger, snapshot, contract)
+            latest = ledger.rows(
+                np.arange(snapshot.rows - SAMPLE_ROWS, snapshot.rows), input_columns(contract)
+            )
+        features = model_inputs(*read_inputs(inputs, contract), contract)
+        types = texts(rows.fraud_type)
+        unshared = (rows.time > shared_until).to_numpy()
+        judged, later = (part & unshared for part in held_out(rows, champion.origin))
+        return cls(
+            champion=champion,
+            snapshot=snapshot,
+            rows=rows,
+            examples=Examples(features, rows.is_fraud.to_numpy(), rows.weight.to_numpy(), types),
+            complaints=complaints,
+            latest=latest,
+            judged=judged,
+            later=later,
+        )
+
+    def lack(self, part: Bools, use: str) -> str | None:
+        is_fraud = self.examples.is_fraud
+        frauds, genuine = int((part & is_fraud).sum()), int((part & ~is_fraud).sum())
+        if min(frauds, genuine) >= FEWEST_FRAUDS:
+            return None
+        hint = "" if self.complaints.is_known else ", and too few complaints to tell what silence means"
+        return f"only {frauds:,} new frauds and {genuine:,} genuine payments {use}{hint}"
+
+    def rule(
+        self, lessons: Bools, begin: Callable[[], Model], finish: Callable[[Model], Model], hardware: Hardware
+    ) -> Ruling:
+        """`begin` makes the challenger without the `later` rows, and `finish` a winner with them."""
+        if lack := self.lack(lessons & ~self.later, "to learn from") or self.lack(self.judged, "to judge by"):
+            return Ruling("postponed", lack)
+        test = replace(self.examples[self.judged], weights=self.rows.share.to_numpy()[self.judged])
+        challenger = calibrated(begin(), test, hardware)
+        old, new = (_average_precision(model, test, hardware) for model in (self.champion.model, challenger))
+        scores = Scores(old, new, int(test.is_fraud.sum()))
+        finding = f"average precision {new:.3f} against the champion's {old:.3f}, on {scores.frauds:,} frauds"
+        if not new > old:
+            return Ruling("rejected", finding, scores)
+        # The gate has had its use of the freshest rows, and they are the most valuable.
+        winner = replace(finish(challenger), calibration=challenger.calibration)
+        if not _average_precision(winner, test, hardware) > old:
+            return Ruling("rejected", f"{finding}, but the latest rows then spoiled it", scores)
+        usual, origin = self._traffic(winner, hardware), self._origin()
+        bundle = replace(self.champion, model=winner, usual=usual, origin=origin)
+        return Ruling("waiting", finding, scores, bundle)
+
+    def _traffic(self, winner: Model, hardware: Hardware) -> Traffic:
+        champion, contract = self.champion, self.champion.contract
+        batch, derived = read_inputs(self.latest, contract)
+        received = feed(batch, contract)
+        forced = champion.completeness.incomplete(received) | champion.novelty.unfamiliar(received)
+        prediction = Predictor(winner, hardware).predict(model_inputs(batch, derived, contract))
+        return Traffic.of(prediction, batch.amounts, forced)
+
+    def _origin(self) -> Origin:
+        before, rows = self.champion.origin, self.rows
+        return replace(
+            before,
+            rows=len(rows),
+            frauds=int(rows.is_fraud.sum()),
+            last_time=max(before.last_time, int(rows.time.max())),
+            seen_until=int(
+                rows.time[rows.source != "investigator"].to_numpy().max(initial=before.seen_until)
+            ),
+            known_at=self.snapshot.at,
+            parent=self.champion.version,
+        )
+
+
+def held_out(rows: pd.DataFrame, champion: Origin) -> tuple[Bools, Bools]:
+    """The rows that the gate judges on, and all from their start on, which the challenger must not see."""
+    had_verdict = rows.first_heard <= (champion.known_at or -1)
+    unseen = ((rows.time > champion.seen_until) & ~had_verdict & (rows.share > 0)).to_numpy()
+    if not unseen.any():
+        return unseen, unseen
+    start = np.quantile(rows.time[unseen], 1 - HELD_OUT, weights=rows.share[unseen], method="inverted_cdf")
+    later = (rows.time >= start).to_numpy()
+    return unseen & later, later
+
+
+def _average_precision(model: Model, test: Examples, hardware: Hardware) -> float:
+    scores = Predictor(model, hardware).predict(test.features).probability
+    if not np.isfinite(scores).all():
+        return 0
+    return Ranking(test.is_fraud, scores).curve(test.weights).average_precision() or 0

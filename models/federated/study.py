@@ -1,0 +1,74 @@
+"""A bank's own learning in a federation: its part of a round, and adapting the result to its data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..descent import Descent
+from ..examples import Examples
+from ..fewshot.episodes import Episodes
+from ..fewshot.learner import Learner
+from ..fewshot.training import Practice, practise
+from ..hardware import CPU, Hardware
+from ..lessons import Lessons
+from ..model import Model
+from ..recipes import DEFAULT, Recipe
+from ..teacher import blends
+from ..training import seeded
+from ..updating import GENUINE_PER_FRAUD, draw_evenly
+from ..vocabulary import Vocabulary
+from .averaging import Update, Weights
+from .charter import Charter
+
+# Averaging restrains the networks as decay would, and it waters down whatever only one bank has seen.
+IN_A_ROUND = replace(DEFAULT, weight_decay=0, sparsity=0, averaging=0, embedding_pace=40)
+ADAPTING = replace(DEFAULT, weight_decay=0, sparsity=0, learning_rate=5e-4, embedding_pace=10)
+MOMENTUM = 0.7
+"""The share of each round's step that the next takes again."""
+FEWEST_DRAWS, MOST_DRAWS = 12_500, 1_000_000
+"""Real rows in a round, which is otherwise one epoch: each fraud once."""
+ADAPTING_EPOCHS = 2
+"""With no least number of draws: a small bank would learn its few frauds by heart, and lose the others'."""
+PRACTICE = Practice(episodes=15)
+
+
+class Study:
+    """One bank's rows, made ready once for any number of rounds. Columns are in the charter's order."""
+
+    def __init__(self, charter: Charter, examples: Examples, seed: int, hardware: Hardware = CPU) -> None:
+        self._layout, self._untrained = charter.layout, charter.layout.learner(charter.weights)
+        self._hardware, self._rng = hardware, np.random.default_rng(seed)
+        is_fraud, weights = examples.is_fraud, examples.weights
+        self._labels = int(weights.sum().round())
+        self._enrichment = weights[~is_fraud].sum() / weights[is_fraud].sum() / GENUINE_PER_FRAUD
+        self._draws = weights * np.where(is_fraud, self._enrichment, 1)
+        self._epoch = min(int(is_fraud.sum()) * (1 + GENUINE_PER_FRAUD), MOST_DRAWS)
+
+        self._vocabulary = Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count)
+        self._real = Lessons.of(examples.features, is_fraud, self._vocabulary)
+        self._made_up = blends(self._real, self._draws, self._rng)
+        self._episodes = Episodes(examples, self._rng)
+
+    def contribution(self, weights: Weights) -> Update:
+        model = self._trained(weights, IN_A_ROUND, max(self._epoch, FEWEST_DRAWS))
+        learner = self.adapted_learner(weights)
+        return Update(self._layout.weights(weights, model, learner, MOMENTUM), self._labels)
+
+    def shared_model(self, weights: Weights) -> Model:
+        return self._layout.model(weights, self._vocabulary)
+
+    def adapted_model(self, weights: Weights) -> Model:
+        """Not yet calibrated."""
+        return self._trained(weights, ADAPTING, ADAPTING_EPOCHS * self._epoch)
+
+    def adapted_learner(self, weights: Weights) -> Learner:
+        with seeded(int(self._rng.integers(2**63)), CPU.device):
+            return practise(self._layout.learner(weights), self._untrained, self._episodes, PRACTICE)
+
+    def _trained(self, weights: Weights, recipe: Recipe, draws: int) -> Model:
+        rng, device = self._rng, self._hardware.device
+        with seeded(int(rng.integers(2**63)), device):
+            start = self.shared_model(weights)
+            descent = Descent(start, self._real, self._made_up, self._enrichment, recipe, rng, device)
+            descent.run(draw_evenly(self._draws, draws, rng))
+        return descent.model()

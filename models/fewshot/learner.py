@@ -1,0 +1,63 @@
+"""The few-shot learner: from features to embeddings, and from those to relation scores."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..arrays import Floats
+from ..encoding import PiecewiseEncoder
+from ..features import Features
+from ..scales import quantiles
+from ..signatures import signatures
+from .encoders import DIMENSIONS, ENCODERS, EncoderName
+from .prototypes import Prototypes
+from .relation import Relation
+
+SIGNS = 16
+"""For each category. There is no vocabulary, for a new fraud often brings a new device or domain."""
+TAILS = np.array([0.001, 0.003, 0.01, 0.02, 0.04, 0.08, 0.16, 0.3])
+
+_ROWS_AT_ONCE = 1024
+
+
+def tail_encoding(numeric: Floats) -> PiecewiseEncoder:
+    """Bins that narrow towards both ends. The ensemble's are fine only where known fraud lies."""
+    edges = quantiles(numeric, [*TAILS, 0.5, *(1 - TAILS)]).astype(np.float32)
+    return PiecewiseEncoder.with_edges(numeric, [np.unique(column) for column in edges.T])
+
+
+class Learner(nn.Module):
+    """Small enough to stay on the CPU."""
+
+    def __init__(self, encoding: PiecewiseEncoder, categorical: int, name: EncoderName = "mlp") -> None:
+        super().__init__()
+        self.encoding, self.name = encoding, name
+        self.encoder = ENCODERS[name](encoding.channels + categorical * SIGNS)
+        self.relation = Relation()
+
+    def inputs(self, features: Features) -> Tensor:
+        numbers = self.encoding(torch.from_numpy(np.array(features.numeric, np.float32)), torch.empty(0))
+        signs = signatures((name or "" for name in features.categorical.ravel().tolist()), SIGNS)
+        return torch.cat([numbers, torch.from_numpy(signs).view(len(features), -1) / SIGNS**0.5], dim=1)
+
+    def forward(self, features: Features) -> Tensor:
+        embeddings: Tensor = self.encoder(self.inputs(features))
+        return embeddings
+
+    @torch.no_grad()
+    def embed(self, features: Features) -> Tensor:
+        """(rows, dimensions), in bounded memory."""
+        starts = range(0, len(features), _ROWS_AT_ONCE)
+        chunks = (self(features[start : start + _ROWS_AT_ONCE]) for start in starts)
+        return torch.cat([torch.empty(0, DIMENSIONS), *chunks])
+
+    def is_sound(self, features: Features) -> bool:
+        """Whether it gives numbers that can be computed with. Finite weights alone do not promise that."""
+        values = self.embed(features[-_ROWS_AT_ONCE:]), *self.relation.parameters()
+        return all((value.abs() < 1e6).all() for value in values)
+
+    @torch.no_grad()
+    def relate(self, embeddings: Tensor, prototypes: Prototypes) -> Tensor:
+        """The logit of each row's relation to each class, in bounded memory: (rows, classes)."""
+        chunks = embeddings.tensor_split(len(embeddings) // _ROWS_AT_ONCE + 1)
+        return torch.cat([self.relation(chunk, prototypes) for chunk in chunks])

@@ -1,0 +1,109 @@
+"""A bank's latest verified frauds, as classes that new payments are compared with."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..arrays import Bools, Ints, Texts
+from ..features import Features
+from .learner import Learner
+from .prototypes import Background, Prototypes
+
+EXTRA_REVIEWS = 0.008
+"""The usual share of traffic: under 1% even where the next hours differ from those it was fitted to."""
+
+MOST_TYPES, CASES_OF_A_TYPE = 12, 16
+MOST_UNTYPED = 192
+CASES_IN_A_CLUSTER = 16
+"""On average. Smaller clusters fit what their cases share by chance, and catch less."""
+NAMED_CASES = 3
+LEAST_SCORE = 0.05
+"""However many reviews are left, a payment must resemble a class this much."""
+
+
+class Resemblance(NamedTuple):
+    fraud_type: str | None
+    cases: list[str]
+    """The nearest first."""
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Verified frauds, the latest first."""
+
+    ids: Texts
+    fraud_types: Texts
+    embeddings: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Support:
+    model_version: str
+    """Embeddings mean nothing to another model's learner."""
+    cases: Cases
+    classes: Tensor  # (cases,)
+    prototypes: Prototypes
+    threshold: float
+    """On the logit of the relation score."""
+
+    def resemblances(self, learner: Learner, features: Features) -> dict[int, Resemblance]:
+        """For each row that resembles a class."""
+        embeddings = learner.embed(features)
+        logits, likeliest = learner.relate(embeddings, self.prototypes).max(1)
+        found = {}
+        for row in np.flatnonzero(logits > self.threshold).tolist():
+            members = np.flatnonzero(self.classes == likeliest[row])
+            distances = (self.cases.embeddings[members] - embeddings[row]).square().sum(1)
+            nearest = members[distances.argsort(stable=True)[:NAMED_CASES].numpy()]
+            found[row] = Resemblance(self.cases.fraud_types[nearest[0]], self.cases.ids[nearest].tolist())
+        return found
+
+
+def worth_keeping(fraud_types: Texts) -> Ints:
+    """Of frauds with the latest first, the places of those that a support set holds."""
+    by_type: dict[str | None, list[int]] = {None: []}
+    for place, name in enumerate(fraud_types.tolist()):
+        by_type.setdefault(name, []).append(place)
+    untyped, *typed = by_type.values()
+    kept = [
+        untyped[:MOST_UNTYPED],
+        *(one[:CASES_OF_A_TYPE] for one in typed[:MOST_TYPES]),
+    ]
+    return np.array(sorted(place for places in kept for place in places), np.int64)
+
+
+def gather_support(
+    learner: Learner, model_version: str, cases: Cases, traffic: Tensor, approved: Bools, share: float
+) -> Support:
+    """With the threshold that would have sent `share` of `traffic` to review, from its `approved` rows."""
+    background = Background(traffic)
+    classes = torch.from_numpy(_classes(cases, traffic.mean(0)))
+    pooled = torch.stack(
+        [cases.embeddings[classes == each].mean(0) for each in range(int(classes.max()) + 1)]
+    )
+    prototypes = background.prototypes(pooled)
+
+    logits = learner.relate(traffic[torch.tensor(approved)], prototypes).amax(1).sort(descending=True).values
+    allowed = int(share * len(traffic))
+    threshold = max([math.log(LEAST_SCORE / (1 - LEAST_SCORE)), *logits[allowed : allowed + 1].tolist()])
+    return Support(
+        model_version=model_version, cases=cases, classes=classes, prototypes=prototypes, threshold=threshold
+    )
+
+
+def _classes(cases: Cases, centre: Tensor) -> Ints:
+    """One for each type, and clusters of the cases without one."""
+    from sklearn.cluster import AgglomerativeClustering  # slow to import, and scoring never needs it
+
+    untyped = np.equal(cases.fraud_types, np.array(None))
+    classes = np.zeros(len(untyped), np.int64)
+    if (clusters := math.ceil(untyped.sum() / CASES_IN_A_CLUSTER)) > 1:
+        directions = functional.normalize(cases.embeddings[torch.tensor(untyped)] - centre)
+        classes[untyped] = AgglomerativeClustering(clusters).fit_predict(directions.numpy())
+    classes[~untyped] = clusters + np.unique(cases.fraud_types[~untyped], return_inverse=True)[1]
+    return classes

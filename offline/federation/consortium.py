@@ -1,0 +1,58 @@
+"""Banks in one process, which play the live system's rounds on rows from a file."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from ...errors import DubioError
+from ...feedback.federation.rounds import LocalBanks, Minutes, Rules, play_round
+from ...models.encoding import PiecewiseEncoder
+from ...models.examples import Examples
+from ...models.federated.averaging import Update, Weights
+from ...models.federated.charter import Charter, found_charter
+from ...models.federated.description import Conventions, Description
+from ...models.federated.study import Study
+from ...models.fewshot.learner import tail_encoding
+from ...models.recipes import DEFAULT
+from ...models.vocabulary import Vocabulary
+
+
+def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members: int, seed: int) -> Charter:
+    """From what each bank would tell of a model that it had trained on these rows."""
+    rng, descriptions = np.random.default_rng(seed), {}
+    for name, examples in banks.items():
+        numeric = examples.features.numeric
+        encoding = PiecewiseEncoder.fit(numeric, np.empty(0, np.int64), examples.is_fraud, rng)
+        categories = sum(Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count).sizes)
+        descriptions[name] = Description.of(conventions, encoding, tail_encoding(numeric), categories)
+    return found_charter(descriptions, members=members, seed=seed)
+
+
+def rounds(studies: Mapping[str, Study], weights: Weights, rules: Rules) -> Iterator[Weights]:
+    """The result of one round after another."""
+    banks, minutes = (
+        LocalBanks({name: SimulatedBank(study) for name, study in studies.items()}),
+        Minutes(weights),
+    )
+    while (played := play_round(banks, minutes, rules)) and played.outcome == "averaged":
+        yield minutes.weights
+    raise DubioError(f"The federation cannot go on. {played}")
+
+
+class SimulatedBank:
+    """Always ready; and the caller decides which round's result to adapt."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+
+    def is_ready(self) -> bool:
+        return True
+
+    def contribute(self, number: int, weights: Weights) -> Update:
+        return self._study.contribution(weights)
+
+    def wants(self, number: int) -> bool:
+        return False
+
+    def receive(self, number: int, weights: Weights) -> None:
+        raise AssertionError("It wants none.")

@@ -1,0 +1,57 @@
+"""What each simulated bank has: rows to learn from, to validate on and to be tested on."""
+
+from dataclasses import dataclass, replace
+
+from ...errors import InputError
+from ...models.bundle import Contract
+from ...models.examples import Examples
+from ...models.recipes import DEFAULT
+from ...models.training import validation_start
+from ..period import Period
+from ..training import examples_of
+from .split import Split, part_of
+
+FEWEST_FRAUDS = 10
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """One bank's rows."""
+
+    past: Examples
+    start_of_validation: int
+    test: Examples
+
+    @property
+    def early(self) -> Examples:
+        return self.past[: self.start_of_validation]
+
+    @property
+    def validation(self) -> Examples:
+        return self.past[self.start_of_validation :]
+
+
+def deal(past: Period, test: Period, contract: Contract, split: Split) -> dict[str, Holdings]:
+    """All banks validate from one time on, or one would learn what another is about to meet."""
+    rows = past.rows
+    if (rows.labels == 1).sum() < FEWEST_FRAUDS:
+        raise InputError(f"The history has fewer than {FEWEST_FRAUDS} frauds. Give more, or check --label.")
+    boundary = rows.transactions.times[validation_start(rows.labels == 1, DEFAULT.validation)]
+    past_owners, test_owners, banks = split.owners(past.history), split.owners(test.history), {}
+    for name in split.names:
+        own, later = (
+            part_of(past, past_owners == name),
+            part_of(replace(test, until=None), test_owners == name),
+        )
+        early = own.rows.labels[own.rows.transactions.times < boundary]
+        if min(frauds := int((early == 1).sum()), genuine := int((early == 0).sum())) < FEWEST_FRAUDS:
+            raise InputError(
+                f'"{name}" would have {frauds:,} frauds and {genuine:,} genuine rows to learn from, and '
+                f"needs {FEWEST_FRAUDS} of each. Ask for fewer --banks, or split by another column."
+            )
+        used, examples = examples_of(own, contract)
+        start = int(used.transactions.times.searchsorted(boundary))
+        banks[name] = Holdings(
+            examples, start, examples_of(later, contract)[1] if len(later.rows) else examples[:0]
+        )
+    return banks

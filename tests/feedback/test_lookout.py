@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import pytest
+
+from dubio.feedback.lookout import Lookout
+from dubio.stream.clock import DAY
+from tests.feedback.ledgers import backfill, label_rows, scored_rows
+
+
+def test_the_latest_frauds_are_those_whose_best_label_stands_with_any_type_that_was_given(ledger):
+    ledger.scored.append(scored_rows(list("abcde"), [1, 2, 3, 4, 5]), {}, 5 * DAY)
+    ledger.labels.append(
+        label_rows(list("abcd"), 5, source="investigator", fraud_type="skimming"), {}, 5 * DAY
+    )
+    # From a chargeback without a type, a refusal, and a label that is dated after the ledger's time.
+    ledger.labels.append(label_rows(list("bce"), [5, 5, 9], is_fraud=[True, False, True]), {}, 5 * DAY)
+    frauds = ledger.latest_frauds(since=2 * DAY, until=6 * DAY).fillna("")
+    assert frauds[["transaction_id", "fraud_type"]].to_numpy().tolist() == [
+        ["e", ""],
+        ["d", "skimming"],
+        ["b", "skimming"],
+    ]
+
+
+@pytest.fixture
+def rows(history, bundle, ledger):
+    backfill(ledger, history[:3000], bundle, labelled=False)
+    return history[:3000].transactions
+
+
+def test_the_support_set_follows_the_labels_and_their_withdrawal(ledger, bundle, rows):
+    lookout, now = Lookout(ledger, bundle, share=0.01), ledger.now
+    assert lookout.support(now) is None
+    ledger.labels.append(label_rows(rows.ids[[10, 20]], now / DAY), {}, now)
+    assert (support := lookout.support(now)).cases.ids.tolist() == rows.ids[[20, 10]].tolist()
+
+    ledger.labels.append(label_rows(rows.ids[30], now / DAY, is_fraud=False), {}, now)
+    assert lookout.support(now) is support
+    for withdrawn, left in ((20, [rows.ids[10]]), (10, None)):
+        ledger.labels.append(label_rows(rows.ids[withdrawn], now / DAY + 1, is_fraud=None), {}, now)
+        assert ((support := lookout.support(now)) and support.cases.ids.tolist()) == left
+
+
+def test_without_a_share_or_a_learner_there_is_no_support_set(ledger, bundle, rows, caplog):
+    ledger.labels.append(label_rows(rows.ids[:10], ledger.now / DAY), {}, ledger.now)
+    assert Lookout(ledger, bundle, share=0).support(ledger.now) is None
+    assert Lookout(ledger, replace(bundle, learner=None), share=0.01).support(ledger.now) is None
+    assert "no few-shot learner" in caplog.text
