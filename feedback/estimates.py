@@ -8,7 +8,7 @@ import pandas as pd
 from ..models.metrics.counting import ratio
 from ..stream.clock import DAY
 from .delays import Delays
-from .evidence import evidence
+from .evidence import MOST_ROWS, complaint_delays, weigh
 from .ledger import Ledger, Snapshot
 
 WINDOW = 30 * DAY
@@ -76,6 +76,9 @@ class Status:
     @classmethod
     def of(cls, ledger: Ledger, snapshot: Snapshot, window: int = WINDOW) -> Self:
         """The estimates are for the `window` before the snapshot; the latencies use the whole ledger."""
-        weighed, _ = evidence(ledger, snapshot, since=snapshot.at - window)
-        by_source = ledger.delays(snapshot).groupby("source")
+        seen = ledger.delays(snapshot)
+        weighed = weigh(
+            ledger.facts(snapshot, snapshot.at - window, MOST_ROWS), complaint_delays(seen), snapshot.at
+        )
+        by_source = seen.groupby("source")
         return cls(Estimates.of(weighed), {str(source): Latency.of(delays) for source, delays in by_source})

@@ -22,9 +22,6 @@ from ..stream.decisions import TIME
 from .journal import Journal, Part
 from .labels import LABELS
 
-MOST_ACCUSED = 20_000
-"""The latest labels of fraud that are searched for cases."""
-
 _VIEWS = files(__package__).joinpath("ledger.sql").read_text()
 _DECIDED = pa.schema(
     {"entry": pa.int64(), "timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_()}
@@ -44,6 +41,9 @@ class Snapshot:
     at: int
     rows: int
     labels: int
+
+
+NOTHING = Snapshot(0, 0, 0)
 
 
 class Ledger:
@@ -96,6 +96,14 @@ class Ledger:
         query = "SELECT * FROM delays ORDER BY time, transaction_id, delay, source"
         return self._query(query, snapshot, since, snapshot.at)
 
+    def new_labels(self, before: Snapshot, since: int) -> pa.Table:
+        """The id and `is_fraud` of those that came after `before`, less some dated before `since`."""
+        return _newer(self.labels.parts(since), before.labels, LABELS, ["transaction_id", "is_fraud"])
+
+    def new_rows(self, before: Snapshot, since: int) -> pa.Table:
+        """Likewise the ids of scored rows."""
+        return _newer(self.scored.parts(since), before.rows, _DECIDED, ["transaction_id"])
+
     def labels_between(self, before: Snapshot, now: int, *, verified: bool = False) -> int:
         """How many are known by `now` and were not `before`. One that is repeated counts once.
 
@@ -114,20 +122,20 @@ class Ledger:
         )
         return int(known.news[0])
 
-    def latest_frauds(self, since: int, until: int) -> pd.DataFrame:
-        """The verified frauds of these times by all labels that have arrived, the latest first."""
+    def frauds_among(self, ids: list[str], since: int) -> pd.DataFrame:
+        """Those of these payments, from that time on, that are frauds by all labels that have arrived."""
         query = """
-            SELECT entry, transaction_id, named.fraud_type FROM facts JOIN (
+            SELECT entry, transaction_id, time, named.fraud_type FROM facts JOIN (
                 SELECT transaction_id, arg_max(nullif(fraud_type, ''), (label_time, source)) AS fraud_type
                 FROM statements WHERE is_fraud GROUP BY transaction_id
             ) AS named USING (transaction_id)
             WHERE label = 1 AND reason != 'incomplete'
-            ORDER BY time DESC, entry DESC
         """
-        labels = _dataset(self.labels.parts(since), LABELS)
-        accused = labels.to_table(["transaction_id"], pyarrow.dataset.field("is_fraud"))["transaction_id"]
+        among = pyarrow.dataset.field("transaction_id").isin(pa.array(ids, pa.string()))
+        times = _dataset(self.scored.parts(since), _DECIDED).to_table(["timestamp"], among)["timestamp"]
+        earliest = times.cast(pa.int64()).to_numpy().min(initial=clock.LATEST)
         frauds = self._query(
-            query, self.snapshot(clock.LATEST), since, until, among=accused[-MOST_ACCUSED:].to_pylist()
+            query, self.snapshot(clock.LATEST), max(since, earliest), clock.LATEST, among=among
         )
         return frauds.astype({"fraud_type": "string"})
 
@@ -168,7 +176,7 @@ class Ledger:
         since: int,
         until: int,
         closing: int = clock.LATEST,
-        among: list[str] | None = None,
+        among: pyarrow.dataset.Expression | None = None,
         **values: int,
     ) -> pd.DataFrame:
         with (
@@ -177,16 +185,14 @@ class Ledger:
                 config={"temp_directory": spill, "memory_limit": "1GB", "autoinstall_known_extensions": False}
             ) as database,
         ):
+            # A lookup of a few payments does without labels that are dated long before them.
+            labels = self.labels.parts(0 if among is None else since - clock.DAY)
             tables = {
                 "scored": _dataset(self.scored.parts(since, until), _DECIDED),
-                "labels": _dataset(self.labels.parts(), LABELS.append(_DECIDED.field("entry"))),
+                "labels": _dataset(labels, LABELS.append(_DECIDED.field("entry"))),
             }
             for name, table in tables.items():
-                if among is not None:
-                    table = table.to_table(
-                        filter=pyarrow.dataset.field("transaction_id").isin(pa.array(among, pa.string()))
-                    )
-                database.register(name, table)
+                database.register(name, table if among is None else table.to_table(filter=among))
             for name, value in (
                 vars(snapshot) | {"since": since, "until": until, "closing": closing}
             ).items():
@@ -198,6 +204,12 @@ def texts(column: pd.Series) -> Texts:
     """A column of a query's result, with None for its gaps."""
     values: Texts = pa.array(column, pa.string()).to_numpy(zero_copy_only=False)
     return values
+
+
+def _newer(parts: list[Part], entries: int, schema: pa.Schema, columns: list[str]) -> pa.Table:
+    schema = pa.unify_schemas([schema, pa.schema({"entry": pa.int64()})])
+    parts = [part for part in parts if part.mark.entries > entries]
+    return _dataset(parts, schema).to_table(columns, pyarrow.dataset.field("entry") >= entries)
 
 
 def _dataset(parts: list[Part], schema: pa.Schema) -> pyarrow.dataset.Dataset:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 import msgspec
+import pyarrow.compute as pc
 
 from ...errors import ServiceError
 from ...infra.settings import Settings
@@ -15,7 +16,7 @@ from ...models.federated.columns import Columns
 from ...models.federated.study import Study
 from ...models.hardware import CPU, Hardware
 from ..gate import FEWEST_FRAUDS, Gate, Ruling
-from ..ledger import Ledger, Snapshot
+from ..ledger import NOTHING, Ledger, Snapshot
 from ..registry import Event, Registry
 from .documents import read_document, write_document
 
@@ -29,7 +30,7 @@ _log = logging.getLogger("dubio.federation")
 class Standing(msgspec.Struct, frozen=True, kw_only=True):
     """What a bank remembers of one federation."""
 
-    spent: Snapshot = Snapshot(0, 0, 0)
+    spent: Snapshot = NOTHING
     """The labels up to here have been in a round."""
     sent: tuple[int, Snapshot] | None = None
     """The round of its latest update. Until a result of that round or a later one comes, nothing is spent."""
@@ -67,7 +68,7 @@ class Bank:
         with (ledger := self._ledger).held():
             return (
                 ledger.labels_between(self._standing.spent, ledger.now, verified=True) >= self._least_labels
-                and len(ledger.latest_frauds(0, ledger.now)) >= 2 * FEWEST_FRAUDS
+                and len(ledger.new_labels(NOTHING, 0).filter(pc.field("is_fraud"))) >= 2 * FEWEST_FRAUDS
             )
 
     def contribute(self, number: int, weights: Weights) -> Update:

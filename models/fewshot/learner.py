@@ -37,7 +37,7 @@ class Learner(nn.Module):
 
     def inputs(self, features: Features) -> Tensor:
         numbers = self.encoding(torch.from_numpy(np.array(features.numeric, np.float32)), torch.empty(0))
-        signs = signatures((name or "" for name in features.categorical.ravel().tolist()), SIGNS)
+        signs = signatures(features.categorical.ravel().tolist(), SIGNS)
         return torch.cat([numbers, torch.from_numpy(signs).view(len(features), -1) / SIGNS**0.5], dim=1)
 
     def forward(self, features: Features) -> Tensor:

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from dubio.feedback.lookout import Lookout
+from dubio.feedback.verified import VerifiedFrauds
 from dubio.stream.clock import DAY
 from tests.feedback.ledgers import backfill, label_rows, scored_rows
 
@@ -14,12 +15,20 @@ def test_the_latest_frauds_are_those_whose_best_label_stands_with_any_type_that_
     )
     # From a chargeback without a type, a refusal, and a label that is dated after the ledger's time.
     ledger.labels.append(label_rows(list("bce"), [5, 5, 9], is_fraud=[True, False, True]), {}, 5 * DAY)
-    frauds = ledger.latest_frauds(since=2 * DAY, until=6 * DAY).fillna("")
+    frauds = VerifiedFrauds(ledger).latest(ledger.snapshot(62 * DAY)).fillna("")
     assert frauds[["transaction_id", "fraud_type"]].to_numpy().tolist() == [
         ["e", ""],
         ["d", "skimming"],
         ["b", "skimming"],
     ]
+
+
+def test_a_label_that_comes_before_its_payment_counts_once_that_has_come(ledger):
+    ledger.labels.append(label_rows(["a", "b"], 1), {}, DAY)
+    frauds = VerifiedFrauds(ledger)
+    assert frauds.latest(ledger.snapshot()).empty
+    ledger.scored.append(scored_rows(["a", "b"], [1, 300]), {}, DAY)
+    assert frauds.latest(ledger.snapshot()).transaction_id.tolist() == ["a"]
 
 
 @pytest.fixture
