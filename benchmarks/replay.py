@@ -36,7 +36,7 @@ class Bench:
 
     def replay(self, name, *flags):
         """For each scenario, its summary and its figures on `test`, worked out here from the decisions."""
-        result, _ = self.dubio("replay", *flags, "--out", self.out / name)
+        result, _ = self.dubio("replay", *flags, "--extra-reviews", 0, "--out", self.out / name)
         decisions = pd.read_parquet(self.out / name / "decisions.parquet")
         for summary in result["scenarios"]:
             rows = decisions[decisions.scenario == summary["name"]].set_index("transaction_id")

@@ -1,1 +1,1 @@
-"""What comes back: labels and the ledger, verification latency, and retraining."""
+"""What comes back: labels and the ledger, verification latency, retraining and federation."""

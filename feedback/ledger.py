@@ -125,10 +125,7 @@ class Ledger:
     def frauds_among(self, ids: list[str], since: int) -> pd.DataFrame:
         """Those of these payments, from that time on, that are frauds by all labels that have arrived."""
         query = """
-            SELECT entry, transaction_id, time, named.fraud_type FROM facts JOIN (
-                SELECT transaction_id, arg_max(nullif(fraud_type, ''), (label_time, source)) AS fraud_type
-                FROM statements WHERE is_fraud GROUP BY transaction_id
-            ) AS named USING (transaction_id)
+            SELECT entry, transaction_id, time, fraud_type FROM facts
             WHERE label = 1 AND reason != 'incomplete'
         """
         among = pyarrow.dataset.field("transaction_id").isin(pa.array(ids, pa.string()))

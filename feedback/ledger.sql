@@ -50,7 +50,11 @@ SELECT
     coalesce(source, '') AS source,
     coalesce(presumed, false) AS presumed,
     first_heard::DOUBLE AS first_heard,
-    fraud_type
+    -- A chargeback without a type does not undo an investigator's.
+    coalesce(
+        nullif(fraud_type, ''),
+        if(is_fraud, max(nullif(fraud_type, '')) FILTER (is_fraud) OVER (PARTITION BY transaction_id), NULL)
+    ) AS fraud_type
 FROM payments LEFT JOIN statements USING (transaction_id)
 QUALIFY row_number() OVER (
     PARTITION BY transaction_id

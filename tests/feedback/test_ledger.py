@@ -90,7 +90,7 @@ def test_rows_come_back_in_the_order_asked_whatever_columns_their_model_had(ledg
     ledger.scored.append(scored_rows(["a"], 1, x=["text"]), {}, 0)
     ledger.scored.append(scored_rows(["b", "c"], 1, x=[1.0, 2.0]), {}, 0)
     found = ledger.rows(np.array([2, 0]), pa.schema({"transaction_id": pa.string(), "x": pa.float64()}))
-    assert found.to_pydict() == {"transaction_id": ["c", "a"], "x": [2.0, None]}
+    assert found.to_pydict() == {"transaction_id": ["c", "a"], "x": [2.0, None], "entry": [2, 0]}
 
 
 @pytest.mark.parametrize(("day", "source"), [(3, "chargeback"), (20, "investigator")])
