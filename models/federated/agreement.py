@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..encoding import PiecewiseEncoder
+from ..fewshot.learner import IGNORED
 from .description import Description, Scale
 
 
@@ -25,11 +26,11 @@ def agree(descriptions: Mapping[str, Description]) -> Description:
 
 
 def encoding_of(description: Description, edges: Literal["edges", "tail_edges"]) -> PiecewiseEncoder:
-    scales = description.scales.values()
+    scales, ignored = description.scales.values(), IGNORED if edges == "tail_edges" else ()
     return PiecewiseEncoder.of(
         [scale.median for scale in scales],
         [scale.size for scale in scales],
-        [scale.spread or np.inf for scale in scales],
+        [np.inf if name in ignored else scale.spread or np.inf for name, scale in description.scales.items()],
         [feature for feature, scale in enumerate(scales) if scale.has_gaps],
         [np.unique(np.array(getattr(scale, edges) or [scale.median], np.float32)) for scale in scales],
     )

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Floats
 from ..encoding import PiecewiseEncoder
 from ..features import Features
 from ..scales import quantiles
@@ -16,12 +15,16 @@ from .relation import Relation
 SIGNS = 16
 """For each category. There is no vocabulary, for a new fraud often brings a new device or domain."""
 TAILS = np.array([0.001, 0.003, 0.01, 0.02, 0.04, 0.08, 0.16, 0.3])
+IGNORED = ("day_of_week",)
+"""Cases share it because they are recent. Each time their day came round, all traffic would resemble them."""
 
 _ROWS_AT_ONCE = 1024
 
 
-def tail_encoding(numeric: Floats) -> PiecewiseEncoder:
+def tail_encoding(features: Features) -> PiecewiseEncoder:
     """Bins that narrow towards both ends. The ensemble's are fine only where known fraud lies."""
+    numeric = features.numeric.copy()
+    numeric[:, [name in IGNORED for name in features.schema.numeric]] = 0
     edges = quantiles(numeric, [*TAILS, 0.5, *(1 - TAILS)]).astype(np.float32)
     return PiecewiseEncoder.with_edges(numeric, [np.unique(column) for column in edges.T])
 

@@ -48,7 +48,7 @@ def fit_learner(
 ) -> Learner:
     features = examples.features
     with seeded(seed, CPU.device):
-        start = Learner(tail_encoding(features.numeric), len(features.schema.categorical), name)
+        start = Learner(tail_encoding(features), len(features.schema.categorical), name)
         episodes = Episodes(examples, np.random.default_rng(seed))
         return practise(start, start, episodes, practice or PRACTICES[name], progress)
 

@@ -24,7 +24,9 @@ def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members:
         numeric = examples.features.numeric
         encoding = PiecewiseEncoder.fit(numeric, np.empty(0, np.int64), examples.is_fraud, rng)
         categories = sum(Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count).sizes)
-        descriptions[name] = Description.of(conventions, encoding, tail_encoding(numeric), categories)
+        descriptions[name] = Description.of(
+            conventions, encoding, tail_encoding(examples.features), categories
+        )
     return found_charter(descriptions, members=members, seed=seed)
 
 

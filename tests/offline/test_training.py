@@ -13,7 +13,7 @@ from dubio.offline.training import contract_of, train
 from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider
 
-TINY = replace(DEFAULT, members=1, passes=2, widths=((16, 16),), epochs=1, least_steps=10)
+TINY = replace(DEFAULT, few_shot=None, members=1, passes=2, widths=((16, 16),), epochs=1, least_steps=10)
 
 
 def flipped(history, rows):

@@ -19,7 +19,7 @@ def contract():
 def description(contract, past):
     features, is_fraud, _ = past
     encoding = PiecewiseEncoder.fit(features.numeric, None, is_fraud, np.random.default_rng(0))
-    return Description.of(Conventions.of(contract), encoding, tail_encoding(features.numeric), 5)
+    return Description.of(Conventions.of(contract), encoding, tail_encoding(features), 5)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
+from dubio.models.features import Schema
 from dubio.models.fewshot.episodes import MEMBERS, WAYS, Episodes
 from dubio.models.fewshot.losses import draw_negatives, relation_loss, tuplet_loss
 from dubio.models.fewshot.prototypes import Background
@@ -63,3 +66,13 @@ def test_an_embedding_does_not_depend_on_its_batch(examples, encoder):
     learner = fit_learner(examples, encoder, seed=0, practice=Practice(episodes=2))
     together, alone = learner.embed(examples.features[:1500]), learner.embed(examples.features[1234:1235])
     torch.testing.assert_close(together[1234:1235], alone, atol=1e-4, rtol=0)
+
+
+def test_the_day_of_the_week_changes_no_embedding(examples):
+    features = replace(examples.features, schema=Schema(("signal", "day_of_week", "sometimes"), ("channel",)))
+    learner = fit_learner(replace(examples, features=features), "mlp", seed=0, practice=Practice(episodes=2))
+    next_day, stronger = (
+        replace(features[:9], numeric=features.numeric[:9] + step) for step in np.eye(3)[[1, 0]]
+    )
+    assert learner.embed(next_day).equal(learner.embed(features[:9]))
+    assert not learner.embed(stronger).equal(learner.embed(features[:9]))
