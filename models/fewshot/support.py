@@ -24,6 +24,8 @@ CASES_IN_A_CLUSTER = 16
 NAMED_CASES = 3
 LEAST_SCORE = 0.05
 """However many reviews are left, a payment must resemble a class this much."""
+LATEST, LATEST_SLACK = 0.25, 1.25
+"""Cases are recent, so drifting traffic resembles them ever more. Its latest part may overspend this much."""
 
 
 class Resemblance(NamedTuple):
@@ -80,7 +82,10 @@ def worth_keeping(fraud_types: Texts) -> Ints:
 def gather_support(
     learner: Learner, model_version: str, cases: Cases, traffic: Tensor, approved: Bools, share: float
 ) -> Support:
-    """With the threshold that would have sent `share` of `traffic` to review, from its `approved` rows."""
+    """With a threshold that would have sent at most `share` of `traffic` to review, from its `approved` rows.
+
+    The traffic is in time order.
+    """
     background = Background(traffic)
     classes = torch.from_numpy(_classes(cases, traffic.mean(0)))
     pooled = torch.stack(
@@ -88,12 +93,19 @@ def gather_support(
     )
     prototypes = background.prototypes(pooled)
 
-    logits = learner.relate(traffic[torch.tensor(approved)], prototypes).amax(1).sort(descending=True).values
-    allowed = int(share * len(traffic))
-    threshold = max([math.log(LEAST_SCORE / (1 - LEAST_SCORE)), *logits[allowed : allowed + 1].tolist()])
+    logits = learner.relate(traffic, prototypes).amax(1).masked_fill(~torch.tensor(approved), -math.inf)
+    threshold = max(
+        math.log(LEAST_SCORE / (1 - LEAST_SCORE)),
+        _exceeded_by(share, logits),
+        _exceeded_by(LATEST_SLACK * share, logits[-math.ceil(LATEST * len(logits)) :]),
+    )
     return Support(
         model_version=model_version, cases=cases, classes=classes, prototypes=prototypes, threshold=threshold
     )
+
+
+def _exceeded_by(share: float, logits: Tensor) -> float:
+    return float(logits.sort(descending=True).values[min(int(share * len(logits)), len(logits) - 1)])
 
 
 def _classes(cases: Cases, centre: Tensor) -> Ints:

@@ -47,6 +47,13 @@ def test_the_threshold_spends_the_share_on_the_traffic_that_it_was_fitted_to(
     assert len(support.resemblances(learner, future[0])) == reviews
 
 
+def test_traffic_that_has_drifted_towards_the_cases_does_not_overspend(learner):
+    cases = Cases(*np.array([("a", "new")] * 10, object).T, learner.embed(planted(10, 2, noise=1.5)))
+    traffic = torch.cat([learner.embed(draw(3000, 3)[0]), learner.embed(planted(1000, 4, noise=1.5))])
+    support = gather_support(learner, "v", cases, traffic, np.ones(4000, bool), 0.01)
+    assert 0.005 < len(support.resemblances(learner, planted(10_000, 5, noise=1.5))) / 10_000 < 0.02
+
+
 @pytest.mark.parametrize("typed", [True, False], ids=["by type", "clustered"])
 def test_a_resemblance_names_the_nearest_cases_of_its_own_class(learner, support_of, typed):
     high, low = planted(16, 2, noise=3.3), planted(16, 3, noise=-3.3)
