@@ -63,7 +63,7 @@ def attempt(day, judged):
     scores = Scores(0.5, 0.4, 30) if judged else None
     return Event(
         kind="rejected" if judged else "postponed",
-        by="",
+        by="feedback",
         why="",
         snapshot=Snapshot(int(day * DAY), 0, 0),
         scores=scores,

@@ -124,24 +124,11 @@ def test_replay_and_the_live_path_give_the_same_decisions(
 ):
     monkeypatch.setenv("DUBIO_PRECISION", "fp32")
     shared = ["--policy", "expected-loss", "--audit-approvals", "2%", "--retrain-every", "never"]
+    shared += ["--extra-reviews", "0"]  # live, a support set is renewed within the day; in a replay, after it
     # No investigators, as in the live run; and past the first day whose labels only the feedback service has.
     span, end = ["--from", GO_LIVE, "--until", "2025-02-12"], int(pd.Timestamp("2025-02-12").value // 10**6)
-    assert (
-        main(
-            [
-                "replay",
-                str(model),
-                str(history_file),
-                *span,
-                *shared,
-                "--capacity",
-                "0",
-                "--out",
-                str(tmp_path),
-            ]
-        )
-        == 0
-    )
+    replay = ["replay", str(model), str(history_file), *span, "--capacity", "0", "--out", str(tmp_path)]
+    assert main([*replay, *shared]) == 0
     expected = pd.read_parquet(tmp_path / "decisions.parquet")
 
     so_far = dubio("backfill", history_file, "--until", GO_LIVE)
@@ -165,7 +152,7 @@ def test_replay_and_the_live_path_give_the_same_decisions(
 
     live = pd.DataFrame(decisions(settings)).sort_values("transaction_id")
     for field in ("transaction_id", "route", "action", "reason", "model_version", "policy_version"):
-        assert live[field].tolist() == expected[field].tolist()
+        np.testing.assert_array_equal(live[field], expected[field], field)
     np.testing.assert_allclose(live.fraud_probability, expected.fraud_probability, atol=1e-5)
     assert {"audit", "uncertain", "certain"} <= set(live.reason)
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from dubio.cli.app import main
-from dubio.feedback import retraining
+from dubio.feedback import gate, retraining
 from dubio.feedback.loop import Plan
 from dubio.feedback.triggers import Triggers
 from dubio.models.policy import USUAL_AUDIT, Policy
@@ -63,7 +63,7 @@ def learned(attack, bundle, lessons):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(retraining, "update", noting(retraining.update, "learned"))
-        patch.setattr(retraining, "_average_precision", noting(retraining._average_precision, "judged"))
+        patch.setattr(gate, "_average_precision", noting(gate._average_precision, "judged"))
         return run(attack[:-500], bundle)
 
 
@@ -80,9 +80,11 @@ def test_retraining_learns_a_new_fraud_and_the_budget_holds_throughout(learned, 
 
 def test_the_gate_judges_on_rows_that_only_the_winner_then_learns_from(learned, lessons):
     assert [note for note, _ in lessons] == ["learned", "judged", "judged", "learned", "judged"]
-    challenger, gate, _, winner, _ = ({row.tobytes() for row in rows.features.numeric} for _, rows in lessons)
-    assert not gate & challenger
-    assert gate | challenger <= winner
+    challenger, judged, _, winner, _ = (
+        {row.tobytes() for row in rows.features.numeric} for _, rows in lessons
+    )
+    assert not judged & challenger
+    assert judged | challenger <= winner
 
 
 def test_the_same_seed_gives_the_same_and_labels_yet_to_come_change_nothing(learned, attack, bundle):
