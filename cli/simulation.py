@@ -21,7 +21,7 @@ def simulate(
     test: Annotated[list[Path], Parameter(consume_multiple=True)],
     split_by: str,
     banks: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=100))] = 8,
-    rounds: Count = 40,
+    rounds: Count = 60,
     fraction: float = 1,
     members: int | None = None,
     pooled: Path | None = None,

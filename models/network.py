@@ -82,6 +82,22 @@ class Ensemble(nn.Module):
         grown.load_state_dict(self.state_dict() | {"embeddings": grown.embeddings})
         return grown
 
+    @torch.no_grad()
+    def first(self, members: int) -> "Ensemble":
+        """A copy of some members, of an ensemble whose members are equally wide."""
+        part = Ensemble(replace(self.architecture, widths=self.architecture.widths[:members]))
+        for theirs, mine in zip(part._by_member(), self._by_member(), strict=True):
+            theirs.copy_(mine[:members])
+        return part
+
+    @torch.no_grad()
+    def replace_first(self, part: "Ensemble") -> None:
+        for theirs, mine in zip(part._by_member(), self._by_member(), strict=True):
+            mine[: len(theirs)] = theirs
+
+    def _by_member(self) -> list[Tensor]:
+        return [self.embeddings.transpose(0, 1), *self.weights, *self.biases]
+
 
 def _drop_out(hidden: Tensor, share: float) -> Tensor:
     """Dropout from 16 random bits a unit. On a CPU, torch's own spends a third of a step on its draws."""

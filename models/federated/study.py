@@ -1,5 +1,6 @@
 """A bank's own learning in a federation: its part of a round, and adapting the result to its data."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,13 +23,13 @@ from .charter import Charter
 
 # Averaging restrains the networks as decay would, and it waters down whatever only one bank has seen.
 IN_A_ROUND = replace(DEFAULT, weight_decay=0, sparsity=0, averaging=0, embedding_pace=40)
-ADAPTING = replace(DEFAULT, weight_decay=0, sparsity=0, learning_rate=5e-4, embedding_pace=10)
 MOMENTUM = 0.7
 """The share of each round's step that the next takes again."""
 FEWEST_DRAWS, MOST_DRAWS = 12_500, 1_000_000
 """Real rows in a round, which is otherwise one epoch: each fraud once."""
+ADAPTED_SHARE = 0.4
+"""Of the members. They forget much of what only other banks have seen, and so the rest stay as shared."""
 ADAPTING_EPOCHS = 2
-"""With no least number of draws: a small bank would learn its few frauds by heart, and lose the others'."""
 PRACTICE = Practice(episodes=15)
 
 
@@ -50,7 +51,7 @@ class Study:
         self._episodes = Episodes(examples, self._rng)
 
     def contribution(self, weights: Weights) -> Update:
-        model = self._trained(weights, IN_A_ROUND, max(self._epoch, FEWEST_DRAWS))
+        model = self._trained(self.shared_model(weights), IN_A_ROUND, max(self._epoch, FEWEST_DRAWS))
         learner = self.adapted_learner(weights)
         return Update(self._layout.weights(weights, model, learner, MOMENTUM), self._labels)
 
@@ -59,16 +60,19 @@ class Study:
 
     def adapted_model(self, weights: Weights) -> Model:
         """Not yet calibrated."""
-        return self._trained(weights, ADAPTING, ADAPTING_EPOCHS * self._epoch)
+        model = self.shared_model(weights)
+        own = replace(model, ensemble=model.ensemble.first(math.ceil(ADAPTED_SHARE * model.members)))
+        draws = ADAPTING_EPOCHS * max(self._epoch, 2 * FEWEST_DRAWS)
+        model.ensemble.replace_first(self._trained(own, DEFAULT, draws).ensemble)
+        return model
 
     def adapted_learner(self, weights: Weights) -> Learner:
         with seeded(int(self._rng.integers(2**63)), CPU.device):
             return practise(self._layout.learner(weights), self._untrained, self._episodes, PRACTICE)
 
-    def _trained(self, weights: Weights, recipe: Recipe, draws: int) -> Model:
+    def _trained(self, start: Model, recipe: Recipe, draws: int) -> Model:
         rng, device = self._rng, self._hardware.device
         with seeded(int(rng.integers(2**63)), device):
-            start = self.shared_model(weights)
             descent = Descent(start, self._real, self._made_up, self._enrichment, recipe, rng, device)
             descent.run(draw_evenly(self._draws, draws, rng))
         return descent.model()

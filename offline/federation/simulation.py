@@ -35,7 +35,7 @@ CLOSING = 0.25
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     recipe: Recipe = DEFAULT
-    most_rounds: int = 40
+    most_rounds: int = 60
     rules: Rules = field(default_factory=Rules)
     hardware: Hardware = CPU
 

@@ -87,3 +87,10 @@ def test_the_order_of_a_banks_columns_changes_no_score(charter, contract, future
         layout.learner(own).embed(turned), charter.layout.learner(weights).embed(features)
     )
     np.testing.assert_equal(columns.outward(own), weights)
+
+
+def test_adapting_trains_some_members_and_leaves_the_others_as_shared(charter):
+    study, rows = bank(charter, 2, attacked=False), draw(50, 4)[0]
+    models = study.shared_model(charter.weights), study.adapted_model(charter.weights)
+    shared, adapted = (Predictor(model, passes=0).logits(rows) for model in models)
+    assert [torch.equal(*pair) for pair in zip(shared, adapted, strict=True)] == [False, True]
