@@ -115,7 +115,7 @@ class Registry:
                 self._record(Event(kind="promoted", version=self.add(bundle), by="feedback", why=why))
 
     def promote(self, version: str, by: str, why: str) -> None:
-        self.load(version)  # a damaged one is refused here
+        self.load(version).require_sound()  # a damaged one is refused here
         with self._lock:
             if self.read().champion != version:
                 self._record(Event(kind="promoted", version=version, by=by, why=why))

@@ -1,7 +1,9 @@
 """All that scoring needs, as one value."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import astuple, dataclass
 
+from ..errors import InputError
 from .familiarity import Completeness, Novelty
 from .features import Schema
 from .fewshot.learner import Learner
@@ -57,3 +59,7 @@ class Bundle:
     learner: Learner | None = None
     version: str = ""
     """A hash of the content, given when the bundle is saved."""
+
+    def require_sound(self) -> None:
+        if not all(map(math.isfinite, astuple(self.model.calibration))):
+            raise InputError(f"Model {self.version} gives no scores, and would approve all. Train it again.")

@@ -43,6 +43,8 @@ class Calibration:
             return cost
 
         optimizer.step(objective)  # type: ignore[no-untyped-call]
+        if not change.exp().isfinite().all():  # the search can run away on logits that say next to nothing
+            return cls()
         low, high, shift = change.tolist()
         return cls(math.exp(low), math.exp(high), shift)
 

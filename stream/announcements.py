@@ -40,6 +40,7 @@ class Whereabouts:
         bundle = load_bundle(Path(self.place))
         if (bundle.version, manifest_hash(Path(self.place))) != (self.version, self.hash):
             raise InputError(f"{self.place} does not hold the version {self.version} that was announced.")
+        bundle.require_sound()
         return bundle
 
 

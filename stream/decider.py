@@ -37,6 +37,7 @@ class Scored:
 
 class Decider:
     def __init__(self, bundle: Bundle, policy: Policy, hardware: Hardware = CPU) -> None:
+        bundle.require_sound()
         self.bundle, self.policy = bundle, within_budget(policy, bundle.usual)
         self._hardware, self._predictor = hardware, Predictor(bundle.model, hardware)
         self._support: Support | None = None

@@ -5,15 +5,18 @@ The samples come from the simulator. `expected.json` holds what the release that
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from redis import Redis
 
+from dubio.errors import InputError
 from dubio.feedback.ledger import Ledger
 from dubio.feedback.registry import Registry
 from dubio.infra.topics import Topic
+from dubio.models.calibration import Calibration
 from dubio.models.policy import Audit, Policy
 from dubio.stream import clock
 from dubio.stream.announcements import Listener
@@ -44,12 +47,17 @@ def test_a_stored_model_scores_stored_rows_on_stored_state_as_it_did(sample, exp
     )
     state, checkpoints = RedisStore(settings).read(batch, [0])
 
+    # Its calibration is NaN. `uncalibrated.json` has the scores that its release gives without that.
+    with pytest.raises(InputError, match="gives no scores"):
+        Decider(bundle, Policy())
+    bundle = replace(bundle, model=replace(bundle.model, calibration=Calibration()))
     scored = Decider(bundle, Policy()).decide(
         batch, np.full(len(batch), clock.now()), np.ones(len(batch), bool), state
     )
     assert checkpoints == {0: expected["checkpoint"]}
     np.testing.assert_array_equal(scored.derived, derived)
-    np.testing.assert_allclose(scored.decisions.prediction.probability, rows["fraud_probability"], rtol=1e-4)
+    scores = json.loads((sample / "uncalibrated.json").read_text())
+    np.testing.assert_allclose(scored.decisions.prediction.probability, scores, rtol=1e-4, equal_nan=False)
 
 
 def test_a_stored_ledger_and_registry_open_whole(sample, expected):
