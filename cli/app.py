@@ -11,6 +11,7 @@ from cyclopts.config import Env, Toml
 
 from ..errors import DubioError, InputError
 from .backfill import backfill
+from .console import console
 from .demo import demo
 from .evaluate import evaluate
 from .federation import federation
@@ -28,6 +29,7 @@ from .up import up
 
 COMMANDS = (
     backfill,
+    console,
     demo,
     evaluate,
     federation,

@@ -27,12 +27,13 @@ def demo(
     data
         Your own labelled history, in place of simulated payments. There is no federated round then.
     stay
-        Keep the broker and the scorer running afterwards, for transactions of your own.
+        Keep running afterwards, with the console open and for transactions of your own.
     """
     from rich.console import Console
     from rich.live import Live
 
     from ..demo import story
+    from ..demo.entrance import open_console
     from ..demo.partners import THEIR_FRAUD
     from ..demo.show import running
     from ..demo.view import closing_words, live_view
@@ -54,17 +55,21 @@ def demo(
         if not data:
             console.print(f"They bring a kind of fraud that the model has never seen: {story.NEW_FRAUD}.")
         tally = stage.tally()
-        view = Live(get_renderable=lambda: live_view(tally, len(stage.future) + encore), console=console)
-        with running(stage, tally, folder) as show, view:
-            show.stream(stage.future, stage.bundle.contract.label_delay)
-            if encore:
-                console.print(
-                    f"Then it joins two banks, of which one has met a fraud that it has not: {THEIR_FRAUD}."
-                )
-                show.federate(stage)
+        view = Live(
+            get_renderable=lambda: live_view(tally, len(stage.future) + len(stage.encore)), console=console
+        )
+        with running(stage, tally, folder) as show:
+            with view:
+                show.stream(stage.future, stage.bundle.contract.label_delay)
+                if encore:
+                    console.print(
+                        "Then it joins two banks, of which one has met a fraud that it has not: "
+                        f"{THEIR_FRAUD}."
+                    )
+                    show.federate(stage)
+            report(tally.summary(), closing_words(tally), as_json)
             if stay:
-                console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
-            with suppress(KeyboardInterrupt):
-                while stay:
-                    show.listen(0.1)
-    report(tally.summary(), closing_words(tally), as_json)
+                with open_console(show.settings) as link, suppress(KeyboardInterrupt):
+                    console.print(f"\nWork the queue at {link}", soft_wrap=True, markup=False)
+                    console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
+                    show.linger(stage.rest)

@@ -18,13 +18,14 @@ def feedback(
     promotion: Literal["auto", "manual"] = "auto",
     interval: Positive = 5,
     skip_lost: bool = False,
+    no_cases: bool = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     learning: LearningOptions = USUAL_LEARNING,
     routing: PolicyOptions = USUAL_POLICY,
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
-    """Keep the ledger and the merchant features, retrain, and tell the scorers what to run. Run one.
+    """Keep the ledger, cases and merchant features, retrain, and tell the scorers what to run. Run one.
 
     Example: `dubio feedback --policy expected-loss --review-budget 1%`
 
@@ -37,7 +38,9 @@ def feedback(
     interval
         Seconds between writing the ledger and acting on it.
     skip_lost
-        Go on although Kafka no longer holds the records that the ledger needs next.
+        Go on although Kafka no longer holds the records that the ledger or the cases need next.
+    no_cases
+        Open no cases and send no final decisions, because a tool of your own does.
     device
         Where retraining runs.
     """
@@ -56,7 +59,7 @@ def feedback(
     service = Feedback(servers, plan, partial(RedisStore, servers), device)
     if first:
         service.registry.adopt(first, "The feedback service started with it.")
-    service.run(stop, interval, skip_lost)
+    service.run(stop, interval, skip_lost, cases=not no_cases)
 
     written = service.ledger.snapshot()
     sentence = f"Stopped. The ledger has taken in {written.rows:,} rows and {written.labels:,} labels."

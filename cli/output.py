@@ -8,7 +8,7 @@ from ..models.progress import Progress
 
 
 def report(result: Mapping[str, object], sentence: str, as_json: bool) -> None:
-    print(json.dumps(result, allow_nan=False) if as_json else sentence)
+    print(json.dumps(result, allow_nan=False) if as_json else sentence, flush=True)
 
 
 @contextmanager

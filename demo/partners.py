@@ -18,7 +18,7 @@ from .simulator import as_history, simulate
 
 THEIR_FRAUD = "night-orders"
 """Only the first partner has seen it."""
-EARLIER_ROUNDS = 4
+EARLIER_ROUNDS = 8
 MOST_ROUNDS = 3
 
 

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from typing import NoReturn
 
 import msgspec
 import numpy as np
@@ -33,7 +34,7 @@ from .partners import THEIR_FRAUD, join
 from .story import Stage
 from .tally import Tally
 
-RATE = 1000
+RATE, TRICKLE = 1000, 8
 MOST_IN_FLIGHT = 1000
 """The built-in broker drops what is not read in time."""
 LAST_ACT = 0.7
@@ -89,8 +90,13 @@ class Show:
         )
         self._play(transaction_events(batch), iter(batch.ids))
 
-    def _play(self, events: Iterable[publishing.Event], ids: Iterator[str]) -> None:
-        for _, (topic, key, value, _) in paced(events, rate=RATE, sleep=self.listen):
+    def linger(self, rest: History) -> NoReturn:
+        self._play(transaction_events(rest.transactions), iter(rest.transactions.ids), TRICKLE)
+        while True:
+            self.listen(0.1)
+
+    def _play(self, events: Iterable[publishing.Event], ids: Iterator[str], rate: float = RATE) -> None:
+        for _, (topic, key, value, _) in paced(events, rate=rate, sleep=self.listen):
             if topic is Topic.TRANSACTIONS:
                 self._tally.sent(next(ids))
             else:
@@ -104,7 +110,8 @@ class Show:
         for service in filter(Future.done, self._services):
             service.result()
         for record in filter(is_record, self._consumer.consume(MOST_IN_FLIGHT, seconds)):
-            self._tally.decided(self._decode(record.value() or b""))
+            if (decision := self._decode(record.value() or b"")).decided_by == "model":
+                self._tally.decided(decision)
         if time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + 0.25
             latest = [event.why for event in self._feedback.registry.read().events if event.snapshot]

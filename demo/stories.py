@@ -81,7 +81,7 @@ def compromised_merchant(rng: np.random.Generator, people: Population) -> pd.Dat
 
 def night_orders(rng: np.random.Generator, people: Population) -> pd.DataFrame:
     """Malware orders medicines from the holder's own device, while the holder sleeps."""
-    cards, times, run = people.episodes(rng, every=120, payments=(1, 1), lasting=0)
+    cards, times, run = people.episodes(rng, every=50, payments=(1, 1), lasting=0)
     night = np.floor(times) + rng.uniform(1, 5, len(run)) * HOUR
     payments = people.pay(rng, cards, night, people.merchants_in(rng, ("health",), len(run)))
     return payments.assign(amount=rng.lognormal(3.8, 0.3, len(run)), online=True)

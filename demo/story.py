@@ -31,7 +31,7 @@ from .tally import Tally
 QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5
 MOST_STREAMED = 30_000
-DAYS, ENCORE_DAYS = 40, 4
+DAYS, ENCORE_DAYS, REST_DAYS = 40, 4, 6
 NEW_FRAUD = "account-takeover"
 """Absent from the simulated past, so that only the labels can teach it."""
 
@@ -45,6 +45,8 @@ class Stage:
     future: History
     encore: History
     """What comes after the federated round, if there is one."""
+    rest: History
+    """What keeps the console's queue moving afterwards."""
 
     @property
     def plan(self) -> Plan:
@@ -62,7 +64,7 @@ class Stage:
 
 def simulated_history(folder: Path) -> tuple[History, int]:
     """And how many of its last rows are the encore, in which the partners' fraud arrives."""
-    payments = simulate(cards=950, days=DAYS + ENCORE_DAYS, rare_fraud=True)
+    payments = simulate(cards=950, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
     day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
     first_day = payments.fraud_type.map({NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS}).fillna(0)
     return as_history(payments[day >= first_day], folder), int((day >= DAYS).sum())
@@ -82,7 +84,9 @@ def set_stage(history: History, encore: int, folder: Path, progress: Progress) -
     reported = replace(reported, labels=np.append(reported.labels[:end], np.zeros(encore)))
     state = Period(reported, now).starting_state(contract)
     _backfill(past, Decider(bundle, Policy()), state, Ledger(Settings(home=folder).ledger))
-    return Stage(bundle, state, future, history[end : end + encore])
+    later = history[end : end + encore]
+    is_encore = later.transactions.times < future.transactions.times[-1] + ENCORE_DAYS * DAY
+    return Stage(bundle, state, future, later[is_encore], later[~is_encore])
 
 
 def _backfill(past: Period, decider: Decider, state: State, ledger: Ledger) -> None:

@@ -17,7 +17,7 @@ from ..models.model import Model, Predictor
 from ..models.traffic import SAMPLE_ROWS, Traffic
 from ..models.training import calibrated
 from ..stream.derivation import feed, model_inputs
-from ..stream.scored import input_columns, read_inputs
+from ..stream.scored import input_columns, read_inputs, scored_inputs
 from .delays import Delays
 from .evidence import training_set
 from .ledger import Ledger, Snapshot, texts
@@ -59,7 +59,7 @@ class Gate:
             latest = ledger.rows(
                 np.arange(snapshot.rows - SAMPLE_ROWS, snapshot.rows), input_columns(contract)
             )
-        features = model_inputs(*read_inputs(inputs, contract), contract)
+        features = scored_inputs(inputs, contract)
         types = texts(rows.fraud_type)
         unshared = (rows.time > shared_until).to_numpy()
         judged, later = (part & unshared for part in held_out(rows, champion.origin))

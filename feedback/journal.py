@@ -4,9 +4,12 @@ A file appears by one rename, with its rows and its offsets together. So a resta
 exactly where the last file ends, and no crash loses a row or doubles one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import msgspec
 import numpy as np
@@ -24,8 +27,12 @@ MERGED_AT_ONCE = 16
 LARGEST_MERGE = 64 * 2**20
 LONGEST_MERGE = clock.DAY
 """Of event time. A file is deleted whole, so this is how long its rows may outlive their retention."""
+ROW_GROUP = 8192
+"""Looking one payment up reads this many."""
 
 _MARK = b"dubio.ledger"
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -50,6 +57,19 @@ class Part:
     mark: Mark
 
 
+def despite_merges(read: Callable[_P, _T]) -> Callable[_P, _T]:
+    """For a reader that may not hold the writer up: it starts again if one of its files is merged away."""
+
+    @wraps(read)
+    def reading(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        for _ in range(3):
+            with suppress(FileNotFoundError):
+                return read(*arguments, **options)
+        return read(*arguments, **options)
+
+    return reading
+
+
 class Journal:
     """Rows with a `timestamp`, numbered in their order of arrival as `entry`. One process may write."""
 
@@ -57,6 +77,7 @@ class Journal:
         self._folder = folder
         self._parts: dict[Path, Part] = {}
 
+    @despite_merges
     def parts(self, since: int = 0, until: int = clock.LATEST) -> list[Part]:
         """The files, in order, that may have rows of these times."""
         found = self._folder.glob("*-*.parquet")
@@ -105,7 +126,7 @@ class Journal:
     def _write(self, rows: pa.Table, first: int, last: int, mark: Mark) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._folder / f"{first:012}-{last:012}.parquet") as file:
-            pq.write_table(rows.replace_schema_metadata({_MARK: msgspec.json.encode(mark)}), file)
+            pq.write_table(rows.replace_schema_metadata({_MARK: msgspec.json.encode(mark)}), file, ROW_GROUP)
 
 
 def _belong_together(parts: list[Part]) -> bool:

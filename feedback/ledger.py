@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..models.arrays import Ints, Texts
 from ..stream import clock
 from ..stream.decisions import TIME
-from .journal import Journal, Part
+from .journal import Journal, Part, despite_merges
 from .labels import LABELS
 
 _VIEWS = files(__package__).joinpath("ledger.sql").read_text()
@@ -136,6 +136,23 @@ class Ledger:
         )
         return frauds.astype({"fraud_type": "string"})
 
+    def confirmed(self, snapshot: Snapshot, since: int, most: int) -> pd.DataFrame:
+        """The latest payments that a label calls fraud, and as many that one calls genuine."""
+        query = """
+            SELECT entry, label = 1 AS is_fraud, fraud_type FROM facts
+            WHERE label IS NOT NULL AND NOT presumed
+            QUALIFY row_number() OVER (PARTITION BY label ORDER BY time DESC) <= $most
+        """
+        return self._query(query, snapshot, since, clock.LATEST, most=most)
+
+    def hourly_routes(self, snapshot: Snapshot, since: int) -> pd.DataFrame:
+        """The number of `decisions` for each `route` and `hour`."""
+        query = """
+            SELECT time - time % 3600000 AS hour, route, count(*) AS decisions
+            FROM payments WHERE NOT backfill GROUP BY ALL
+        """
+        return self._query(query, snapshot, since, snapshot.at + clock.DAY)
+
     def latest_decisions(self, count: int) -> pd.DataFrame:
         """The rows that were decided last, in that order."""
         tables, decided = [_DECIDED.empty_table()], ~pyarrow.dataset.field("backfill")
@@ -146,6 +163,7 @@ class Ledger:
         decisions: pd.DataFrame = pa.concat_tables(tables)[-count:].to_pandas()
         return decisions
 
+    @despite_merges
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
         """Those of these entries that are still there, in this order, each with its `entry`.
 

@@ -14,8 +14,7 @@ from ..models.bundle import Bundle, Contract
 from ..models.fewshot.learner import Learner
 from ..models.fewshot.support import Cases, Support, gather_support, worth_keeping
 from ..stream.decider import RESEMBLES_FRAUD
-from ..stream.derivation import model_inputs
-from ..stream.scored import input_columns, read_inputs
+from ..stream.scored import input_columns, scored_inputs
 from .ledger import Ledger, texts
 from .verified import VerifiedFrauds
 
@@ -47,7 +46,7 @@ class Embedded:
         return cls(
             table["entry"].to_numpy(),
             table["timestamp"].cast(pa.int64()).to_numpy(),
-            learner.embed(model_inputs(*read_inputs(table, contract), contract)),
+            learner.embed(scored_inputs(table, contract)),
             undoubted & (table["action"].to_numpy() != "decline"),
         )
 

@@ -10,7 +10,6 @@ from ..errors import InputError
 from ..models.bundle import Bundle
 from ..models.fewshot.support import Support
 from ..models.policy import Policy
-from ..models.traffic import SAMPLE_ROWS, drift
 from ..stream.clock import DAY
 from ..stream.stores import Store
 from .ledger import Ledger
@@ -18,10 +17,8 @@ from .lookout import Lookout
 from .merchant_days import MerchantDays
 from .registry import Event, Registry
 from .retraining import Job
-from .spending import Spending, traffic_of
-from .triggers import Triggers
-
-FEWEST_FOR_DRIFT = 2000
+from .spending import Spending
+from .triggers import Triggers, drift_of
 
 _log = logging.getLogger(__name__)
 
@@ -97,12 +94,8 @@ class Loop:
 
     def _start_retraining_if_due(self, now: int, champion: Bundle) -> None:
         plan, ledger = self._plan, self._ledger
-        measure_drift = partial(self._drift, champion)
+        measure_drift = partial(drift_of, champion, ledger)
         if reason := plan.triggers.reason(now, champion.origin, self._registry.read(), ledger, measure_drift):
             _log.info("Retraining %s.", reason)
             job = Job(champion=champion.version, snapshot=ledger.snapshot(now), seed=plan.seed, reason=reason)
             self._retraining = job, self._retrain(job)
-
-    def _drift(self, champion: Bundle) -> float | None:
-        own = traffic_of(champion, self._ledger.latest_decisions(SAMPLE_ROWS))
-        return drift(champion.usual.probability, own.probability) if len(own) >= FEWEST_FOR_DRIFT else None

@@ -4,13 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 
-from ..models.bundle import Origin
+from ..models.bundle import Bundle, Origin
+from ..models.traffic import SAMPLE_ROWS, drift
 from ..stream.clock import DAY
 from .ledger import Ledger
 from .registry import Record
+from .spending import traffic_of
 
 PAUSE = DAY
 """Of event time between two attempts, unless the schedule is quicker: drift lasts, and labels take time."""
+
+FEWEST_FOR_DRIFT = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,3 +43,9 @@ class Triggers:
         if self.drift and (index := drift()) and index >= self.drift:
             return f"on a drift of {index:.2f}"
         return None
+
+
+def drift_of(champion: Bundle, ledger: Ledger) -> float | None:
+    """Of its latest scores, against those from its training."""
+    own = traffic_of(champion, ledger.latest_decisions(SAMPLE_ROWS))
+    return drift(champion.usual.probability, own.probability) if len(own) >= FEWEST_FOR_DRIFT else None

@@ -68,7 +68,10 @@ def committed(consumer: Consumer, places: list[TopicPartition]) -> list[TopicPar
     deadline = time.monotonic() + 6 * PATIENCE
     while True:
         try:
-            return consumer.committed(places, timeout=6 * PATIENCE)
+            found = consumer.committed(places, timeout=6 * PATIENCE)
+            if failed := next((place.error for place in found if place.error), None):
+                raise KafkaException(failed)
+            return found
         except KafkaException as error:
             if error.args[0].code() != KafkaError.NOT_COORDINATOR or time.monotonic() > deadline:
                 raise ServiceError(

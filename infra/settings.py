@@ -25,12 +25,15 @@ class Settings:
         Put before the name of every topic, consumer group and Redis key, such as `staging.`.
     home
         The folder for what Dubio keeps on disk.
+    database
+        For cases and accounts: a PostgreSQL URL, best given in DUBIO_DATABASE. Else SQLite, in the home.
     """
 
     bootstrap: str = f"127.0.0.1:{KAFKA_PORT}"
     redis: str = f"redis://127.0.0.1:{REDIS_PORT}"
     prefix: str = ""
     home: Path = HOME
+    database: str = ""
 
     @property
     def ledger(self) -> Path:

@@ -61,7 +61,12 @@ class Novelty:
     def unfamiliar(self, features: Features) -> Bools:
         return self._excess(features.numeric) > self.most_excess
 
-    def _excess(self, numeric: Floats) -> Floats:
+    def excesses(self, numeric: Floats) -> Floats:
+        """How far each value lies outside its usual range."""
         scaled = np.arcsinh(numeric / self.sizes)
-        excess: Floats = np.nansum(np.abs(scaled - scaled.clip(self.lows, self.highs)), axis=1)
+        excesses: Floats = np.nan_to_num(np.abs(scaled - scaled.clip(self.lows, self.highs)))
+        return excesses
+
+    def _excess(self, numeric: Floats) -> Floats:
+        excess: Floats = self.excesses(numeric).sum(1)
         return excess

@@ -37,6 +37,10 @@ class Costs:
     def of_false_decline(self, amounts: Floats) -> Floats:
         return self.decline_share * _spending(amounts) + self.decline_fee
 
+    def expected(self, fraud: Floats, amounts: Floats) -> tuple[Floats, Floats]:
+        """The losses of approving and of declining, at these probabilities of fraud."""
+        return fraud * self.of_missed_fraud(amounts), (1 - fraud) * self.of_false_decline(amounts)
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -108,7 +112,7 @@ class Policy:
             case "mutual-information":
                 return prediction.mutual_information
             case "expected-loss":
-                return np.minimum(*self._expected_losses(prediction, amounts))
+                return np.minimum(*self.costs.expected(prediction.probability, amounts))
 
     def reviews(self, prediction: Prediction, amounts: Floats) -> Bools:
         return self.doubt(prediction, amounts) > self.threshold
@@ -117,12 +121,8 @@ class Policy:
         """What to do at once, whether or not a review follows: the likelier class, or the cheaper action."""
         if self.name != "expected-loss":
             return prediction.probability > 0.5
-        of_approving, of_declining = self._expected_losses(prediction, amounts)
+        of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
         return of_approving > of_declining
-
-    def _expected_losses(self, prediction: Prediction, amounts: Floats) -> tuple[Floats, Floats]:
-        fraud = prediction.probability
-        return fraud * self.costs.of_missed_fraud(amounts), (1 - fraud) * self.costs.of_false_decline(amounts)
 
 
 def _spending(amounts: Floats) -> Floats:

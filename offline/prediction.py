@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 from ..errors import InputError
 from ..models.progress import Progress, silently
 from ..stream.decider import REVIEW_WINDOW, Decider, Scored
-from ..stream.decisions import spelled
+from ..stream.spreadsheets import write_csv
 from .period import Period
 
 
@@ -43,15 +41,4 @@ def write_decisions(decisions: pa.Table, path: Path) -> None:
     if path.suffix.lower() == ".parquet":
         pyarrow.parquet.write_table(decisions, path)
     else:
-        columns = [_for_spreadsheets(column) for column in decisions.columns]
-        pyarrow.csv.write_csv(pa.table(columns, names=decisions.column_names), path)
-
-
-def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_timestamp(column.type):
-        return spelled(column)
-    if pa.types.is_string(column.type):
-        # An apostrophe keeps a spreadsheet from running an id as a formula.
-        escaped = pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
-        return pc.if_else(pc.match_substring_regex(column, r"^-\d+$"), column, escaped)
-    return column
+        write_csv(decisions, path)

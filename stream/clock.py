@@ -42,3 +42,7 @@ def rfc3339(times: Ints) -> list[str]:
     """
     texts: list[str] = np.datetime_as_string(times.astype("datetime64[ms]"), timezone="UTC").tolist()
     return texts
+
+
+def stamp(time: int) -> str:
+    return rfc3339(np.array([time]))[0]

@@ -93,12 +93,14 @@ class Decoder:
         )
 
 
-def parse(decode: Callable[[str], _T], key: bytes | None, value: bytes | None) -> _T:
+def parse(
+    decode: Callable[[str], _T], key: bytes | None, value: bytes | None, largest: int = LARGEST_MESSAGE
+) -> _T:
     """One record's message, or a `Refusal` with the cause."""
     if value is None:
         raise Refusal("tombstone", "The record has no value.")
-    if (size := len(value) + len(key or b"")) > LARGEST_MESSAGE:
-        raise Refusal("oversize", f"It takes {size} bytes; a message may take {LARGEST_MESSAGE}.")
+    if (size := len(value) + len(key or b"")) > largest:
+        raise Refusal("oversize", f"It takes {size} bytes; a message may take {largest}.")
     try:
         # As text, so that the fields we skip are checked too: a review passes them on.
         return decode(value.decode())

@@ -13,6 +13,7 @@ from ..models.features import Features
 from .dead_letters import Refusal
 from .decider import Scored
 from .decisions import TIME
+from .derivation import model_inputs
 from .transactions import Transactions
 
 FORMAT = 1
@@ -109,6 +110,11 @@ def read_inputs(table: pa.Table, contract: Contract) -> tuple[Transactions, Floa
         ),
     )
     return batch, matrix("derived", contract.derived, np.float32)
+
+
+def scored_inputs(table: pa.Table, contract: Contract) -> Features:
+    """As the model read them."""
+    return model_inputs(*read_inputs(table, contract), contract)
 
 
 def _numbers(matrix: Floats) -> list[pa.Array]:

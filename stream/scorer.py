@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from threading import Event
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, TopicPartition
 
 from ..errors import ServiceError
 from ..infra.settings import Settings
@@ -59,7 +59,7 @@ class Scorer:
         )  # a wrong address fails before the group is disturbed
         while not stop.is_set():
             try:
-                self._score(Sink(self._settings, instance), stop)
+                self._score(Sink(self._settings, f"scorer-{instance}"), stop)
             except TransactionExpiredError:
                 _log.warning("A transaction stayed open too long. Going on from what Kafka has committed.")
             except KafkaException as failure:
@@ -86,7 +86,8 @@ class Scorer:
             return False
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
         records = list(outputs(arrivals, scored, contract.derived, self._pace.review_window))
-        if not sink.commit(records, batch):
+        offsets = [TopicPartition(source.topic, *place) for place in batch.after.items()]
+        if not sink.commit(records, offsets, batch.membership):
             return False
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind.

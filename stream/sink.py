@@ -4,6 +4,7 @@ import faulthandler
 import logging
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
 
@@ -12,7 +13,6 @@ from ..infra import kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from .records import Record
-from .source import Batch
 
 TRANSACTION_TIMEOUT = 10
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""
@@ -31,44 +31,43 @@ class TransactionExpiredError(Exception):
 
 
 class Sink:
-    def __init__(self, settings: Settings, instance: str) -> None:
+    def __init__(self, settings: Settings, name: str) -> None:
         self._topics = {topic: topic.named(settings) for topic in Topic}
         config = {
-            "transactional.id": f"{settings.prefix}dubio-scorer-{instance}",
+            "transactional.id": f"{settings.prefix}dubio-{name}",
             "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
         }
         self._producer, self._aborts = kafka.producer(settings, config), 0
         # Fences this instance's earlier run, and aborts what that left open.
         _persist(self._producer.init_transactions)
         # A topic first met inside a transaction would wait up to a second for its metadata.
-        for name in self._topics.values():
-            self._producer.list_topics(name, kafka.PATIENCE)
+        for topic in self._topics.values():
+            self._producer.list_topics(topic, kafka.PATIENCE)
 
-    def commit(self, records: Iterable[Record], batch: Batch) -> bool:
-        """False if Kafka aborted the transaction, and the batch must be read again."""
+    def commit(self, records: Iterable[Record], offsets: list[TopicPartition], membership: Any) -> bool:
+        """False if Kafka aborted the transaction. `membership` names the consumer group of the offsets."""
         begun = time.monotonic()
         try:
-            return self._transact(records, batch)
+            return self._transact(records, offsets, membership)
         except KafkaException as failure:
             # The error is the same as when a successor takes this instance's name; only the time differs.
             if failure.args[0].fatal() and time.monotonic() - begun > TRANSACTION_TIMEOUT:
                 raise TransactionExpiredError from failure
             raise
 
-    def _transact(self, records: Iterable[Record], batch: Batch) -> bool:
-        producer, source = self._producer, self._topics[Topic.TRANSACTIONS]
-        offsets = [TopicPartition(source, partition, offset) for partition, offset in batch.after.items()]
+    def _transact(self, records: Iterable[Record], offsets: list[TopicPartition], membership: Any) -> bool:
+        producer = self._producer
         try:
             producer.begin_transaction()
             for topic, key, value, headers in records:
                 kafka.send(producer, self._topics[topic], key, value, headers)
-            _persist(lambda timeout: producer.send_offsets_to_transaction(offsets, batch.membership, timeout))
+            _persist(lambda timeout: producer.send_offsets_to_transaction(offsets, membership, timeout))
             _persist(producer.commit_transaction)
         except KafkaException as failure:
             if failure.args[0].fatal():
                 raise
             # `produce` does not say whether its failure can be aborted; if not, this raises.
-            _log.warning("Aborting a batch, to decide it again: %s", failure.args[0].str())
+            _log.warning("Aborting a batch, to try it again: %s", failure.args[0].str())
             _persist(producer.abort_transaction)
             self._aborts += 1
             if self._aborts >= MOST_ABORTS:

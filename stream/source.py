@@ -75,8 +75,6 @@ class Source:
     def committed_in_kafka(self, partitions: Iterable[int]) -> Offsets:
         wanted = [TopicPartition(self.topic, partition) for partition in partitions]
         found = kafka.committed(self._consumer, wanted) if wanted else []
-        if failed := next((place.error for place in found if place.error), None):
-            raise ServiceError(f"Kafka does not tell where {self.topic} was left: {failed.str()}")
         return {place.partition: max(place.offset, 0) for place in found}
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ DECISIONS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
 
 
 def server_flags(settings):
-    return [f"--{name}={value}" for name, value in vars(settings).items()]
+    return [f"--{name}={value}" for name, value in vars(settings).items() if value]
 
 
 def scorer(settings, model, *flags, **options):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...models.features import Schema, category
-from . import card_numbers
+from ...stream import card_numbers
 from .dates import DATE_OR_TIME
 from .numbers import try_numbers
 from .sheet import Column, Sheet, is_number, listed, matches

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from ...models.arrays import Bools, Ints
-from . import card_numbers
+from ...stream import card_numbers
 
 
 def fold(name: str) -> str:
@@ -23,7 +23,7 @@ def fold(name: str) -> str:
 
 def quoted(text: str, longest: int | None = 60) -> str:
     """A file's text for a message, with card numbers hidden and control characters escaped."""
-    return json.dumps(card_numbers.hide(text)[:longest], ensure_ascii=False)
+    return json.dumps(card_numbers.hide(text[: longest and longest + 100])[:longest], ensure_ascii=False)
 
 
 def listed(names: Iterable[str], most: int = 40) -> str:

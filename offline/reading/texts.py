@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ...errors import InputError
 from ...models.arrays import Floats, Texts
 from ...models.features import category
-from . import card_numbers
+from ...stream import card_numbers
 from .sheet import Column, distinct, is_number, matches
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from ...models.metrics.formats import decimal, percent, whole
 from ...models.metrics.tradeoff import Routing
 from ..assessment import FALSE_POSITIVE_RATES, recall_key
 from ..evaluation import Evaluation
-from .formats import decimal, percent, whole
 from .table import Table
 
 _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {

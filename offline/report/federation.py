@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ...models.metrics.formats import decimal, whole
 from .figures import AMBER, BLUE, GREEN, GREY, SKY, chart, legend_above
-from .formats import decimal, whole
 from .page import write_page
 from .table import Table
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ...errors import InputError
-from . import formats
+from ...models.metrics import formats
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__, "."),

@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...models.metrics.formats import decimal, percent, whole
 from ..replay.results import Results
 from . import replay_charts
-from .formats import decimal, percent, whole
 from .page import write_page
 from .table import Table
 

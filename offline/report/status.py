@@ -1,7 +1,7 @@
 """What the ledger's labels say, spelled for a reader."""
 
 from ...feedback.estimates import Status
-from .formats import decimal, percent, whole
+from ...models.metrics.formats import decimal, percent, whole
 from .table import Table
 
 

@@ -10,9 +10,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from ...models.arrays import Floats
 from ...models.metrics.calibration import confidence
+from ...models.metrics.formats import decimal
 from ..assessment import Assessment
 from .figures import BLUE, INK, RED, SERIES, chart, legend_above, panels, percent_ticks, say
-from .formats import decimal
 
 Methods = Mapping[str, Assessment]
 

@@ -1,0 +1,74 @@
+"""`dubio console`"""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+
+from ..errors import InputError
+from .options import LOCAL, Json, Port, Servers
+from .output import report
+from .stopping import stop_signal
+
+_log = logging.getLogger(__name__)
+
+
+def console(
+    *,
+    port: Port = 8400,
+    host: str = "127.0.0.1",
+    public_url: str | None = None,
+    tls_certificate: Path | None = None,
+    tls_key: Path | None = None,
+    reset: str | None = None,
+    servers: Servers = LOCAL,
+    as_json: Json = False,
+) -> None:
+    """Serve the investigators' console and its API. `dubio feedback` brings it the cases.
+
+    The first start prints a link to create the admin.
+
+    Parameters
+    ----------
+    port
+        To listen on.
+    host
+        The interface to listen on. Beyond this machine, use TLS or a proxy that has it.
+    public_url
+        Where people reach it, if that is through a proxy or by another name.
+    tls_certificate
+        A PEM file with the certificate and its chain.
+    tls_key
+        A PEM file with its key.
+    reset
+        Do not serve, but print a link at which this account chooses a new password.
+    """
+    stop = stop_signal()
+
+    from ..feedback.review import accounts
+    from ..feedback.review.console.server import Site, serving
+    from ..feedback.review.database import Database
+
+    if tls_key and not tls_certificate:
+        raise InputError("--tls-key needs --tls-certificate.")
+    if public_url and not public_url.startswith(("http://", "https://")):
+        raise InputError("--public-url starts with https:// or http://.")
+    site = Site(host=host, port=port, public_url=public_url, certificate=tls_certificate, key=tls_key)
+    with closing(Database(servers)) as database:
+        if reset:
+            with database.writing() as turn:
+                if not (account := accounts.named(turn, reset)):
+                    raise InputError(f'{database.name} has no account called "{reset}".')
+                link = f"{site.url(port)}/invitation/{accounts.invite(turn, accounts.OPERATOR, account)}"
+            report({"invitation": link}, f"{account.name} chooses a new password at {link}", as_json)
+            return
+        with serving(servers, database, site) as (url, server):
+            if not url.startswith("https:") and host not in ("127.0.0.1", "::1", "localhost"):
+                _log.warning("Passwords cross the network unencrypted. Give --tls-certificate and --tls-key.")
+            with database.writing() as turn:
+                secret = accounts.invite_first_admin(turn)
+            first = secret and f"{url}/invitation/{secret}"
+            welcome = f"\nCreate the admin at this link, which works once: {first}" if first else ""
+            report({"url": url, "invitation": first}, f"The console is at {url}{welcome}", as_json)
+            while not server.done() and not stop.is_set():
+                stop.wait(0.5)
+        server.result()

@@ -1,0 +1,18 @@
+"""The demo's console, with a link that needs no password."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from ..feedback.review import accounts, credentials
+from ..feedback.review.console.server import Site, serving
+from ..feedback.review.database import Database
+from ..infra.settings import Settings
+
+
+@contextmanager
+def open_console(settings: Settings) -> Iterator[str]:
+    with closing(Database(settings)) as database, serving(settings, database, Site()) as (url, _):
+        with database.writing() as turn:
+            guest = accounts.create(turn, accounts.OPERATOR, "guest", "admin")
+            secret = credentials.issue(turn, "entrance", guest.id)
+        yield f"{url}/entrance/{secret}"

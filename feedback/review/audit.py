@@ -1,0 +1,33 @@
+"""The trail of who did what."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import insert, select
+
+from ...stream.card_numbers import mask
+from .database import Turn
+from .tables import audit
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    at: int
+    actor: str
+    action: str
+    case_id: int | None
+    detail: str
+
+
+def record(turn: Turn, actor: str, action: str, detail: str = "", case_id: int | None = None) -> None:
+    entry = {"at": turn.now, "actor": actor, "action": action, "case_id": case_id, "detail": mask(detail)}
+    turn.sql.execute(insert(audit), entry)
+
+
+def latest(turn: Turn, count: int, *, before: int | None = None, case_id: int | None = None) -> list[Entry]:
+    query = select(audit).order_by(audit.c.id.desc()).limit(count)
+    if before is not None:
+        query = query.where(audit.c.id < before)
+    if case_id is not None:
+        query = query.where(audit.c.case_id == case_id)
+    return [Entry(*row) for row in turn.sql.execute(query)]

@@ -1,0 +1,162 @@
+"""A case from its opening to its one final decision."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from sqlalchemy import ColumnElement, Select, delete, insert, select, update
+
+from ...models.policy import Costs
+from ...stream.card_numbers import mask
+from ...stream.clock import HOUR
+from ...stream.messages import Action
+from . import outbox
+from .database import Turn
+from .refusals import MissingError
+from .reviews import OUTCOMES, Outcome, Settler, final_decision, read_review
+from .tables import accounts, audit, cases, claims, desk, skips
+
+AT_ONCE = 500
+SEARCHED = 150
+"""Characters of each id. PostgreSQL bounds the size of an index's rows."""
+DEADLINE = "(deadline)"
+"""In the audit trail. No account can have this name."""
+
+IS_OPEN = cases.c.settled_at.is_(None)
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Case:
+    id: int
+    transaction_id: str
+    card_id: str | None
+    merchant_id: str | None
+    amount: float
+    currency: str | None
+    paid_at: int
+    reason: str
+    action: Action
+    fraud_probability: float
+    expected_loss: float
+    """Of letting `action` stand."""
+    opened_at: int
+    review_by: int
+    settled_at: int | None
+    settled_by: Settler | None
+    outcome: Outcome | None
+    lot: str
+    claimed_by: str | None
+    claimed_until: int | None
+
+
+def lot_of(card_id: str | None, transaction_id: str) -> str:
+    return f"card {card_id}" if card_id else f"payment {transaction_id}"
+
+
+def as_searched(name: str) -> str:
+    return mask(name).casefold()[:SEARCHED]
+
+
+def case_row(key: bytes | None, message: bytes | None, costs: Costs) -> dict[str, Any]:
+    """For `open_cases`; or a `Refusal`."""
+    review = read_review(key, message)
+    payment, (paid_at, opened_at, review_by) = review.transaction, review.times
+    merchant = None if payment.merchant_id in (None, "") else str(payment.merchant_id)
+    losses = costs.expected(np.array(review.fraud_probability), np.array(payment.amount))
+    loss, ids = float(losses[review.action == "decline"]), (review.transaction_id, review.card_id, merchant)
+    return {
+        "transaction_id": review.transaction_id,
+        "card_id": review.card_id,
+        "merchant_id": merchant,
+        "amount": payment.amount,
+        "currency": (payment.currency or "").upper() or None,
+        "paid_at": paid_at,
+        "reason": review.reason,
+        "action": review.action,
+        "fraud_probability": review.fraud_probability,
+        "expected_loss": loss,
+        "opened_at": opened_at,
+        "review_by": review_by,
+        "lot": lot_of(review.card_id, review.transaction_id),
+        # An hour nearer its deadline counts as twice the loss. Time moves all alike, so an index keeps this.
+        "rank": review_by / HOUR - math.log2(1 + loss),
+        "searchable": "\n".join(["", *(as_searched(one) for one in ids if one), ""]),
+        "key": key,
+        "message": message,
+    }
+
+
+def open_cases(turn: Turn, rows: Sequence[Mapping[str, Any]]) -> None:
+    """One for each transaction: of several reviews, the first counts."""
+    ids = [row["transaction_id"] for row in rows]
+    known = set(turn.sql.scalars(select(cases.c.transaction_id).where(cases.c.transaction_id.in_(ids))))
+    new = []
+    for row in rows:
+        if row["transaction_id"] not in known:
+            known.add(row["transaction_id"])
+            new.append(row)
+    if repeats := len(rows) - len(new):
+        _log.warning("%d reviews repeat the id of a transaction that has a case, and get none.", repeats)
+    if new:
+        turn.sql.execute(insert(cases), new)
+        turn.sql.execute(update(desk).values(open_cases=desk.c.open_cases + len(new)))
+
+
+def overdue(turn: Turn) -> list[int]:
+    due = select(cases.c.id).where(IS_OPEN, cases.c.review_by <= turn.now)
+    return list(turn.sql.scalars(due.order_by(cases.c.review_by).limit(AT_ONCE)))
+
+
+def expire(turn: Turn, ids: Sequence[int]) -> None:
+    """Settle those of these cases that are still open, each by its own `action`."""
+    for action, outcome in OUTCOMES.items():
+        settled = settle(turn, cases.c.id.in_(ids) & (cases.c.action == action), action, "deadline")
+        entry = {"at": turn.now, "actor": DEADLINE, "action": outcome, "detail": ""}
+        if settled:
+            turn.sql.execute(insert(audit), [entry | {"case_id": one} for one in settled])
+
+
+def settle(turn: Turn, which: ColumnElement[bool], action: Action, by: Settler) -> list[int]:
+    """The only way to a final decision. It returns the cases that were open, and now have one."""
+    closing = update(cases).where(which, IS_OPEN)
+    closing = closing.values(settled_at=turn.now, settled_by=by, outcome=OUTCOMES[action])
+    rows = turn.sql.execute(closing.returning(cases.c.id, cases.c.key, cases.c.message)).all()
+    outbox.post(turn, (final_decision(row.key, row.message, action, by, turn.now) for row in rows))
+    ids = [row.id for row in rows]
+    turn.sql.execute(delete(skips).where(skips.c.case_id.in_(ids)))
+    turn.sql.execute(update(desk).values(open_cases=desk.c.open_cases - len(ids)))
+    return ids
+
+
+def selection(turn: Turn) -> Select[*tuple[Any, ...]]:
+    """To be narrowed, and given to `fetch`."""
+    own = [cases.c[field.name] for field in fields(Case) if field.name in cases.c]
+    is_held = (claims.c.lot == cases.c.lot) & (claims.c.until > turn.now) & IS_OPEN
+    return select(*own, accounts.c.name, claims.c.until).select_from(
+        cases.outerjoin(claims, is_held).outerjoin(accounts, accounts.c.id == claims.c.account_id)
+    )
+
+
+def fetch(turn: Turn, query: Select[*tuple[Any, ...]]) -> list[Case]:
+    return [Case(*row) for row in turn.sql.execute(query)]
+
+
+def get(turn: Turn, case_id: int) -> Case:
+    if not (found := fetch(turn, selection(turn).where(cases.c.id == case_id))):
+        raise MissingError(f"There is no case {case_id}.")
+    return found[0]
+
+
+def of_transactions(turn: Turn, ids: Sequence[str]) -> dict[str, Case]:
+    found = fetch(turn, selection(turn).where(cases.c.transaction_id.in_(ids)))
+    return {case.transaction_id: case for case in found}
+
+
+def message_of(turn: Turn, case: Case) -> bytes:
+    message: bytes = turn.sql.execute(select(cases.c.message).where(cases.c.id == case.id)).scalar_one()
+    return message

@@ -1,0 +1,100 @@
+"""The console's routes put together, and how each kind of failure is answered."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+
+from ....errors import InputError
+from ..database import Database, cause
+from ..examiner import Examiner
+from ..refusals import status_of
+from ..tables import desk
+from . import administration, api, casework, inquiries, profile, signin
+from .guard import SignedOutError
+from .rendering import HEADERS, go_to, page
+
+LARGEST_REQUEST = 64 * 1024
+
+_log = logging.getLogger(__name__)
+
+
+def console(database: Database, examiner: Examiner, url: str) -> FastAPI:
+    """`url` is where people reach it."""
+    app = FastAPI(
+        title="Dubio",
+        version=version("dubio"),
+        openapi_url=None,  # it is served to those who have signed in
+        max_body_size=LARGEST_REQUEST,
+        telemetry={
+            "tracing": False,
+            "metrics": False,
+            "logs": False,
+            "operation_spans": False,
+            "auto_configure": False,
+        },
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={
+            SignedOutError: _signed_out,
+            InputError: _refused,
+            RequestValidationError: _invalid,
+            HTTPException: _http_error,
+            OperationalError: _database_away,
+        },
+    )
+    app.state.database, app.state.examiner, app.state.url = database, examiner, url.rstrip("/")
+    for part in (signin, casework, inquiries, profile, administration, api):
+        app.include_router(part.router)
+
+    @app.get("/health", include_in_schema=False)
+    def health() -> dict[str, str]:
+        with database.reading() as turn:
+            turn.sql.execute(select(desk))
+        return {"status": "ok"}
+
+    @app.middleware("http")
+    async def with_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = await answer(request)
+        response.headers.update(HEADERS)
+        return response
+
+    return app
+
+
+async def _signed_out(request: Request, _: SignedOutError) -> Response:
+    return go_to("/login", then=request.url.path.rstrip("/") if request.method == "GET" else None)
+
+
+async def _refused(request: Request, error: InputError) -> Response:
+    return _problem(request, status_of(error), str(error))
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    # FastAPI's own answer repeats the input, which may be a password or a card number.
+    faults = [{key: fault[key] for key in ("loc", "msg", "type")} for fault in error.errors()]
+    if request.url.path.startswith(api.PREFIX):
+        return JSONResponse({"detail": faults}, 422)
+    return _problem(request, 422, " ".join(f"{fault['loc'][-1]}: {fault['msg']}." for fault in faults))
+
+
+async def _http_error(request: Request, error: HTTPException) -> Response:
+    return _problem(request, error.status_code, error.detail, error.headers)
+
+
+async def _database_away(request: Request, error: OperationalError) -> Response:
+    _log.warning("The database does not answer: %s", cause(error))
+    return _problem(request, 503, "The database does not answer. Try again in a moment.")
+
+
+def _problem(
+    request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    if request.url.path.startswith((api.PREFIX, "/health")):
+        return JSONResponse({"detail": detail}, status, headers)
+    return page(request, "problem", status, problem=detail)

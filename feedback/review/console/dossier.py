@@ -1,0 +1,140 @@
+"""Gathering what the database and the ledger know of a transaction."""
+
+import logging
+from collections.abc import Sequence
+
+from ....errors import InputError
+from .. import audit, cases, queue, verdicts
+from ..archive import Payment
+from ..cases import Case
+from ..database import Turn
+from ..examiner import TOLERANCE, Examiner, Findings
+from ..refusals import MissingError
+from ..reviews import features_in
+from . import views, wording
+
+MOST_PUSHES, MOST_PASSES, MOST_HISTORY = 8, 32, 50
+
+_log = logging.getLogger(__name__)
+
+
+def case_views(turn: Turn, found: Sequence[Case]) -> list[views.Case]:
+    standing = verdicts.latest(turn, [case.id for case in found if case.settled_at is not None])
+    return [views.Case.model_validate(vars(case) | {"verdict": standing.get(case.id)}) for case in found]
+
+
+def listing(turn: Turn, found: Sequence[Case]) -> views.Listing:
+    return views.Listing(cases=case_views(turn, found[: queue.PAGE]), has_more=len(found) > queue.PAGE)
+
+
+def of_case(turn: Turn, examiner: Examiner, case_id: int) -> views.Dossier:
+    case = cases.get(turn, case_id)
+    try:
+        return _gather(turn, examiner, case, examiner.archive.scoring(case.transaction_id, case.opened_at))
+    except InputError as error:  # a damaged ledger must not keep anybody from deciding
+        _log.warning("%s", error)
+        return _gather(turn, examiner, case, None)
+
+
+def locate(turn: Turn, examiner: Examiner, typed: str) -> tuple[Case | None, Payment | None]:
+    """At least one of the two. Space that was pasted with an id does no harm."""
+    for name in dict.fromkeys([typed, typed.strip()]):
+        found = cases.of_transactions(turn, [name]).get(name), examiner.archive.payments([name]).get(name)
+        if any(found):
+            return found
+    raise MissingError(
+        "No transaction has this id. One reaches the ledger a few seconds after its decision, and stays for "
+        "the feedback service's --retention."
+    )
+
+
+def of_transaction(turn: Turn, examiner: Examiner, transaction_id: str) -> views.Dossier:
+    return _gather(turn, examiner, *locate(turn, examiner, transaction_id))
+
+
+def of_entry(turn: Turn, examiner: Examiner, entry: int) -> views.Dossier:
+    if not (payment := examiner.archive.at_entry(entry)):
+        raise MissingError(f"The ledger has no entry {entry}.")
+    case = cases.of_transactions(turn, [payment.transaction_id]).get(payment.transaction_id)
+    return _gather(turn, examiner, case, payment)
+
+
+def _gather(turn: Turn, examiner: Examiner, case: Case | None, payment: Payment | None) -> views.Dossier:
+    archive, findings = examiner.archive, examiner.examine(payment) if payment else None
+    on_the_card = archive.around(payment.card_id, payment.timestamp) if payment and payment.card_id else []
+    resembles = list(archive.payments(payment.resembles).values()) if payment and payment.resembles else []
+    told = _payment_views(turn, examiner, [*filter(None, [payment]), *on_the_card, *resembles])
+    others = [other for other in queue.open_in(turn, case.lot) if other.id != case.id] if case else []
+    return views.Dossier.model_validate(
+        {
+            "case": case and case_views(turn, [case])[0],
+            "payment": payment and told[payment.entry],
+            "why": _why(case, payment, findings),
+            "features": _features(turn, case, findings),
+            "on_the_card": [told[one.entry] for one in on_the_card],
+            "open_on_the_card": others,
+            "resembles": [told[one.entry] for one in resembles],
+            "similar": [vars(one) | {"likeness": cosine} for one, cosine in examiner.precedents(payment)]
+            if payment
+            else [],
+            "history": audit.latest(turn, MOST_HISTORY, case_id=case.id)[::-1] if case else [],
+            "recomputed": None,
+            "members": [],
+            "pushes": [],
+        }
+        | (_explanation(findings, payment.fraud_probability or 0) if findings and payment else {})
+    )
+
+
+def _payment_views(turn: Turn, examiner: Examiner, payments: list[Payment]) -> dict[int, views.Payment]:
+    ids = [payment.transaction_id for payment in payments]
+    found, labels = cases.of_transactions(turn, ids), examiner.archive.labels(ids) if ids else []
+    their_cases = dict(zip(found, case_views(turn, list(found.values())), strict=True))
+    told = {payment.entry: views.Payment.model_validate(payment) for payment in payments}
+    for payment in payments:
+        name, view = payment.transaction_id, told[payment.entry]
+        view.case = their_cases.get(name)
+        view.labels = [views.Label.model_validate(label) for label in labels if label.transaction_id == name]
+    return told
+
+
+def _why(case: Case | None, payment: Payment | None, findings: Findings | None) -> str:
+    decided = case or payment
+    if not decided or not decided.reason:
+        return "This payment came as backfill, to warm the features. Dubio did not decide it."
+    policy = (payment and payment.policy_version) or ""
+    return wording.why(decided.reason, decided.fraud_probability or 0, policy, decided.currency, findings)
+
+
+def _features(turn: Turn, case: Case | None, findings: Findings | None) -> list[tuple[str, str]]:
+    """As they were sent, where a case has kept that; and the others as the model read them."""
+    read = (
+        {push.feature: wording.value(push.feature, push.value) for push in findings.pushes}
+        if findings
+        else {}
+    )
+    sent = features_in(cases.message_of(turn, case)) if case else {}
+    spelled = read | {name: wording.value(name, value) for name, value in sent.items()}
+    return sorted((wording.feature(name), value) for name, value in spelled.items())
+
+
+def _explanation(findings: Findings, recorded: float) -> dict[str, object]:
+    score = float(findings.votes.mean())
+    pushes = [
+        views.Push(
+            feature=wording.feature(push.feature),
+            value=wording.value(push.feature, push.value),
+            usual=wording.usual(push),
+            log_odds=push.log_odds,
+        )
+        for push in findings.pushes[:MOST_PUSHES]
+        if abs(push.log_odds) >= 0.05
+    ]
+    return {
+        "recomputed": views.Recomputation(fraud_probability=score, agrees=abs(score - recorded) <= TOLERANCE),
+        "members": [
+            views.Member(fraud_probability=own.mean(), passes=own[:MOST_PASSES].tolist())
+            for own in findings.votes
+        ],
+        "pushes": pushes,
+    }

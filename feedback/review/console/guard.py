@@ -1,0 +1,95 @@
+"""Who is asking, and whether they may. Pages take a session's cookie; the API takes only a token."""
+
+import hmac
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from ....stream.clock import MINUTE
+from .. import accounts, credentials
+from ..accounts import Account
+from ..credentials import Credential, Kind
+from ..database import Database
+from ..refusals import ForbiddenError
+from .parameters import Db
+
+COOKIE = "dubio_session"
+POLLING = "X-Polling"
+"""Marks a request that a page makes by itself, which does not keep an idle session alive."""
+
+
+class SignedOutError(Exception):
+    """Answered with the way to the login page."""
+
+
+@dataclass(frozen=True)
+class Visitor:
+    account: Account
+    session: Credential
+    csrf: str
+
+
+def same_site(request: Request) -> None:
+    """Also for the forms that come before a session, and so have no token."""
+    if request.method != "GET" and request.headers.get("Sec-Fetch-Site", "same-origin") not in (
+        "same-origin",
+        "none",
+    ):
+        raise ForbiddenError("This form was sent from another site.")
+
+
+def _visitor(request: Request, database: Db) -> Visitor:
+    secret = request.cookies.get(COOKIE, "")
+    if not (found := _holder(database, "session", secret, is_active=POLLING not in request.headers)):
+        raise SignedOutError
+    request.state.visitor = visitor = Visitor(
+        *found, hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
+    )
+    return visitor
+
+
+async def signed_in(request: Request, visitor: Annotated[Visitor, Depends(_visitor)]) -> Account:
+    if request.method != "GET":
+        same_site(request)
+        if not hmac.compare_digest(str((await request.form()).get("csrf")).encode(), visitor.csrf.encode()):
+            raise ForbiddenError(
+                "This form is from an earlier session. Go back, load the page again and retry."
+            )
+    return visitor.account
+
+
+def with_token(
+    database: Db, given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+) -> Account:
+    if not given or not (found := _holder(database, "token", given.credentials)):
+        detail = "Send a valid token from the console's account page, as `Authorization: Bearer TOKEN`."
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    return found[0]
+
+
+User = Annotated[Account, Depends(signed_in)]
+Client = Annotated[Account, Depends(with_token)]
+
+
+def admin(account: User) -> None:
+    if account.role != "admin":
+        raise ForbiddenError("Only an admin may do this.")
+
+
+def admin_client(account: Client) -> None:
+    admin(account)
+
+
+def _holder(
+    database: Database, kind: Kind, secret: str, is_active: bool = True
+) -> tuple[Account, Credential] | None:
+    with database.reading() as turn:
+        if not (credential := credentials.check(turn, kind, secret)):
+            return None
+        account = accounts.get(turn, credential.account_id)
+    if is_active and turn.now - credential.used_at > MINUTE:
+        with database.writing() as turn:
+            credentials.touch(turn, credential)
+    return None if account.disabled else (account, credential)

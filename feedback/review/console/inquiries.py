@@ -1,0 +1,53 @@
+"""The pages that only tell: the overview, one transaction, and exports."""
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from .. import audit
+from ..refusals import MissingError
+from . import dossier, export
+from .guard import User, signed_in
+from .overview import overview
+from .parameters import Day, Db, Id, Number, Records
+from .rendering import go_to, page
+
+router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
+
+
+@router.get("/overview")
+def overview_page(request: Request, database: Db, examiner: Records) -> Response:
+    with database.reading() as turn:
+        return page(request, "overview", overview=overview(turn, examiner))
+
+
+@router.get("/lookup")
+def look_up(request: Request, database: Db, examiner: Records, id: Id = "") -> Response:
+    if not id:
+        return page(request, "lookup", typed="", problem=None)
+    try:
+        with database.reading() as turn:
+            case, payment = dossier.locate(turn, examiner, id)
+    except MissingError as error:
+        return page(request, "lookup", 404, typed=id, problem=error)
+    # By number, which keeps an id that looks like a card number out of the address bar.
+    return go_to(f"/payments/{payment.entry}" if payment else f"/cases/{case and case.id}")
+
+
+@router.get("/payments/{entry}")
+def payment_page(request: Request, database: Db, examiner: Records, account: User, entry: Number) -> Response:
+    with database.reading() as turn:
+        found = dossier.of_entry(turn, examiner, entry)
+    with database.writing() as turn:
+        audit.record(turn, account.name, "looked up", f"entry {entry} of the ledger")
+    return page(request, "payment", dossier=found)
+
+
+@router.get("/payments/{entry}/export")
+def export_payment(database: Db, examiner: Records, account: User, entry: Number) -> Response:
+    with database.reading() as turn:
+        found = dossier.of_entry(turn, examiner, entry)
+    return export.of_payment(database, account, found)
+
+
+@router.get("/export")
+def export_cases(database: Db, account: User, first: Day = None, last: Day = None) -> Response:
+    return export.of_cases(database, account, first, last)

@@ -1,0 +1,66 @@
+"""What routes take, with its limits."""
+
+from datetime import date
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import BaseModel, BeforeValidator, Field
+
+from ....stream.messages import LONGEST_ID, Action
+from ..database import Database
+from ..examiner import Examiner
+from ..queue import Filters
+
+LONGEST_NOTE = 2000
+LONGEST_TYPE = 100
+_LARGEST = 2**63 - 1
+
+_Blank = BeforeValidator(lambda value: value or None)
+"""A browser sends a field that was left empty as an empty text."""
+
+Number = Annotated[int, Path(ge=0, le=_LARGEST)]
+Earlier = Annotated[int | None, Query(ge=0, le=_LARGEST)]
+Page = Annotated[int, Query(ge=1, le=2000)]
+Day = Annotated[date | None, _Blank, Query()]
+Id = Annotated[str, Query(max_length=2 * LONGEST_ID)]
+
+
+class Remark(BaseModel):
+    note: str = Field(
+        "", max_length=LONGEST_NOTE + 200
+    )  # a browser counts a line break as one, and sends two
+
+
+class Finding(Remark):
+    is_fraud: bool
+    fraud_type: str | None = Field(None, max_length=LONGEST_TYPE)
+    corrects: int | None = Field(None, description="To overrule the case's latest verdict, its id.")
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+async def _examiner(request: Request) -> Examiner:
+    examiner: Examiner = request.app.state.examiner
+    return examiner
+
+
+async def _filters(
+    search: Id = "",
+    reason: Annotated[str, Query(max_length=64)] = "",
+    action: Annotated[Action | None, _Blank] = None,
+    least_amount: Annotated[float | None, _Blank] = None,
+) -> Filters:
+    return Filters(search=search.strip(), reason=reason or None, action=action, least_amount=least_amount)
+
+
+async def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+Db = Annotated[Database, Depends(_database)]
+Records = Annotated[Examiner, Depends(_examiner)]
+Narrowing = Annotated[Filters, Depends(_filters)]
+Address = Annotated[str, Depends(_address)]

@@ -1,0 +1,90 @@
+"""From templates to pages. Style and script are inline, and the only ones that the browser may run."""
+
+import math
+from base64 import b64encode
+from datetime import datetime
+from hashlib import sha256
+from importlib.resources import files
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ....models.metrics import formats
+from ....stream import clock
+from ....stream.card_numbers import mask
+from ..passwords import LONGEST, SHORTEST
+from ..queue import Filters
+from . import wording
+from .parameters import LONGEST_NOTE, LONGEST_TYPE
+from .views import moment
+
+_STYLE, _SCRIPT = (
+    files(__package__).joinpath("templates", f"console.{kind}").read_text("utf-8") for kind in ("css", "js")
+)
+
+
+def _allowed(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
+
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; img-src data:; "
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
+    visitor = getattr(request.state, "visitor", None)
+    content = _templates.get_template(f"{template}.html").render(
+        visitor=visitor, path=request.url.path, **values
+    )
+    return HTMLResponse(content, status)
+
+
+def link(path: str, filters: Filters | None = None, **more: object) -> str:
+    given = (vars(filters) | {"search": mask(filters.search)} if filters else {}) | more
+    query = urlencode({name: value for name, value in given.items() if value not in (None, "")})
+    return f"{path}?{query}" if query else path
+
+
+def go_to(path: str, filters: Filters | None = None, **more: object) -> RedirectResponse:
+    return RedirectResponse(link(path, filters, **more), 303)
+
+
+def _from_now(time: datetime | int) -> float:
+    return moment(time).timestamp() * clock.SECOND - clock.now()
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {
+    "style": Markup(_STYLE),
+    "script": Markup(_SCRIPT),
+    "link": link,
+    "REASONS": wording.REASONS,
+    "LIMITS": {"note": LONGEST_NOTE, "type": LONGEST_TYPE, "password": (SHORTEST, LONGEST)},
+}
+_templates.filters |= {
+    "percent": formats.percent,
+    "whole": formats.whole,
+    "decimal": formats.decimal,
+    "mask": mask,
+    "money": "{:,.2f}".format,
+    "odds": lambda log_odds: f"{'×' if log_odds > 0 else '÷'} {math.exp(min(abs(log_odds), 9)):,.1f}",
+    "duration": wording.duration,
+    "from_now": _from_now,
+    "utc": lambda time: f"{moment(time):%Y-%m-%d %H:%M:%S}",
+}

@@ -1,0 +1,192 @@
+"""What the console tells, alike in pages, the API and exports. Card numbers are masked on the way in here."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from ....stream.card_numbers import mask
+from ....stream.messages import Action, Route
+from ...estimates import Estimates, Latency
+from ...registry import Kind as ModelEventKind
+from ..reviews import Outcome, Settler
+from ..verdicts import Kind
+
+
+def moment(time: int | datetime) -> datetime:
+    return (
+        time if isinstance(time, datetime) else datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)
+    )
+
+
+Masked = Annotated[str, AfterValidator(mask)]
+Moment = Annotated[datetime, BeforeValidator(moment)]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
+class Verdict(View):
+    id: int
+    case_id: int
+    by: str
+    kind: Kind
+    """`final` also sent the final decision; the others are labels only."""
+    is_fraud: bool
+    fraud_type: str | None
+    note: str
+    at: Moment
+
+
+class Case(View):
+    id: int
+    transaction_id: Masked
+    card_id: Masked | None
+    merchant_id: Masked | None
+    amount: float
+    currency: Masked | None
+    paid_at: Moment
+    reason: str
+    action: Action
+    """What the deadline would confirm."""
+    fraud_probability: float
+    expected_loss: float
+    """Of letting `action` stand."""
+    opened_at: Moment
+    review_by: Moment
+    settled_at: Moment | None
+    settled_by: Settler | None
+    outcome: Outcome | None
+    claimed_by: str | None
+    claimed_until: Moment | None
+    verdict: Verdict | None = None
+    """The latest."""
+
+
+class Listing(View):
+    cases: list[Case]
+    has_more: bool
+
+
+class AuditEntry(View):
+    id: int
+    at: Moment
+    actor: str
+    action: str
+    case_id: int | None
+    detail: str
+
+
+class Label(View):
+    is_fraud: bool | None
+    source: str
+    fraud_type: Masked | None
+    timestamp: Moment
+
+
+class Payment(View):
+    """A row of the ledger, with the model's decision. Backfill has none."""
+
+    entry: int
+    transaction_id: Masked
+    timestamp: Moment
+    amount: float
+    currency: Masked | None
+    card_id: Masked | None
+    merchant_id: Masked | None
+    route: Route | None
+    action: Action | None
+    reason: str | None
+    decided_at: Moment | None
+    fraud_probability: float | None
+    entropy: float | None
+    mutual_information: float | None
+    model_version: str | None
+    policy_version: str | None
+    case: Case | None = None
+    labels: list[Label] = []
+    """As they came, the latest last."""
+
+
+class Member(View):
+    fraud_probability: float
+    passes: list[float]
+    """The first of its dropout passes."""
+
+
+class Push(View):
+    feature: Masked
+    value: Masked
+    usual: Masked
+    log_odds: float
+    """What the value adds to the score's logit, against the usual one."""
+
+
+class Precedent(View):
+    payment: Payment
+    is_fraud: bool
+    fraud_type: Masked | None
+    likeness: float = Field(description="A cosine: 1 where the model sees no difference.")
+
+
+class Recomputation(View):
+    fraud_probability: float
+    agrees: bool
+
+
+class Dossier(View):
+    """All that is known of one transaction."""
+
+    case: Case | None
+    payment: Payment | None
+    """Null until it has reached the ledger, and after the ledger's retention."""
+    why: Masked
+    recomputed: Recomputation | None
+    """Null where the model that decided cannot be had."""
+    members: list[Member]
+    pushes: list[Push]
+    features: list[tuple[Masked, Masked]]
+    on_the_card: list[Payment]
+    open_on_the_card: list[Case]
+    resembles: list[Payment]
+    similar: list[Precedent]
+    history: list[AuditEntry]
+
+
+class Backlog(View):
+    open_cases: int
+    by_age: dict[str, int]
+    oldest: Moment | None
+    due_within_an_hour: int
+    settled_in_a_day: dict[Settler, int]
+
+
+class Traffic(View):
+    start: Moment
+    approved: int
+    review: int
+    declined: int
+
+
+class ModelEvent(View):
+    time: Moment
+    kind: ModelEventKind
+    version: str | None
+    by: str
+    why: str
+
+
+class Overview(View):
+    backlog: Backlog
+    as_of: Moment | None = None
+    """The ledger's event time. It and the figures from the ledger are null until that has been surveyed."""
+    traffic: list[Traffic] = []
+    traffic_by: str = "day"
+    estimates: Estimates | None = None
+    label_delay: dict[str, Latency] = {}
+    """By source, in days."""
+    drift: float | None = None
+    champion: str | None
+    models: list[ModelEvent]
+    federation_rounds: list[ModelEvent]

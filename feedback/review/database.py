@@ -1,0 +1,122 @@
+"""Opening the database, and the transactions in which it is read and written."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from filelock import FileLock
+from sqlalchemy import URL, Connection, create_engine, event, insert, make_url, select, update
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from ...errors import InputError, ServiceError
+from ...infra.settings import Settings
+from ...stream import clock
+from .tables import desk
+
+PATIENCE = 30
+"""Seconds to wait for another writer. PostgreSQL ends one that stalls for as long."""
+
+_ON_CONNECTING = {
+    "sqlite": [
+        f"PRAGMA busy_timeout = {PATIENCE * 1000}",
+        "PRAGMA journal_mode = WAL",
+        "PRAGMA foreign_keys = ON",
+    ],
+    "postgresql": [f"SET idle_in_transaction_session_timeout = '{PATIENCE}s'"],
+}
+_BEFORE_MIGRATING = {
+    "sqlite": "BEGIN IMMEDIATE",
+    "postgresql": "SELECT pg_advisory_xact_lock(hashtext('dubio'))",
+}
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A transaction, and the time at which it began."""
+
+    sql: Connection
+    now: int
+
+
+class Database:
+    """Made, or migrated, on opening. Any number of threads and processes may use it."""
+
+    def __init__(self, settings: Settings, now: Callable[[], int] = clock.now) -> None:
+        self._now, url = now, _url(settings)
+        self._dialect = url.get_backend_name()
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        file = Path(url.database or "") if self._dialect == "sqlite" else None
+        if file:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch(0o600)
+        self._engine = create_engine(url, hide_parameters=True, pool_pre_ping=not file)
+        event.listen(self._engine, "connect", self._prepare)
+        try:
+            # SQLite does not wait for another process that is turning a new file to WAL.
+            with FileLock(f"{file}.lock") if file else nullcontext(), self._engine.begin() as sql:
+                self._migrate(sql, settings.prefix)
+        except DBAPIError as error:
+            raise ServiceError(f"The database {self.name} cannot be opened: {cause(error)}") from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Turn]:
+        with self._engine.connect() as sql:
+            yield Turn(sql, self._now())
+
+    @contextmanager
+    def writing(self) -> Iterator[Turn]:
+        """Writers take turns, so what one reads stays true until it is done, and ids rise in commit order."""
+        with self._engine.begin() as sql:
+            sql.execute(update(desk).values(open_cases=desk.c.open_cases))
+            yield Turn(sql, self._now())
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _prepare(self, connection: Any, _: object) -> None:
+        for statement in _ON_CONNECTING[self._dialect]:
+            connection.execute(statement)
+        connection.commit()
+
+    def _migrate(self, sql: Connection, prefix: str) -> None:
+        sql.exec_driver_sql(_BEFORE_MIGRATING[self._dialect])
+        config = Config(attributes={"connection": sql})
+        config.set_main_option("script_location", f"{__package__}:migrations")
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise InputError(
+                f"The database {self.name} is of a later Dubio, or of another program ({error}). "
+                "Upgrade Dubio, or name another with DUBIO_DATABASE."
+            ) from error
+        if (owner := sql.scalar(select(desk.c.prefix))) is None:
+            sql.execute(insert(desk).values(prefix=prefix, open_cases=0))
+        elif owner != prefix:
+            raise InputError(
+                f'The database {self.name} serves the prefix "{owner}", not "{prefix}". Give each its own.'
+            )
+
+
+def cause(error: DBAPIError) -> str:
+    """Without the later lines, where PostgreSQL may quote a row."""
+    return str(error.orig).partition("\n")[0]
+
+
+def _url(settings: Settings) -> URL:
+    if not settings.database:
+        return URL.create("sqlite", database=str(settings.home.absolute() / f"{settings.prefix}cases.sqlite"))
+    try:
+        url = make_url(settings.database)
+    except (ArgumentError, ValueError):
+        url = None
+    if not url or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise InputError(
+            "The database is not a URL like postgresql://USER:PASSWORD@HOST/NAME. Fix DUBIO_DATABASE or "
+            "--database, or leave it out for SQLite."
+        )
+    return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})

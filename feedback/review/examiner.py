@@ -1,0 +1,102 @@
+"""Running a payment's own model on its row of the ledger again, when somebody opens it."""
+
+import logging
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Event
+
+import numpy as np
+
+from ...errors import InputError
+from ...infra.settings import Settings
+from ...models.arrays import Floats
+from ...models.explanation import Explainer, Push, votes
+from ...stream import clock
+from ...stream.derivation import feed, model_inputs
+from ...stream.scored import input_columns, read_inputs, scored_inputs
+from ..ledger import Ledger
+from ..registry import Registry
+from .archive import Archive, Payment
+from .survey import Confirmed, Survey
+
+USUAL_ROWS = 5000
+TOLERANCE = 0.01
+"""Between a score and its recomputation in float32: a scorer may compute in bf16."""
+LEAST_REST, REST_PER_WORK = 5, 10
+"""Seconds between two surveys."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Findings:
+    votes: Floats  # (members, passes)
+    pushes: list[Push]
+    missing: list[str]
+    """What training always had."""
+    outlying: list[str]
+    currency: str | None
+    """The model's."""
+
+
+class Examiner:
+    def __init__(self, settings: Settings) -> None:
+        self._ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
+        self.archive = Archive(self._ledger)
+        self.survey: Survey | None = None
+        self._bundle, self._explainer = lru_cache(4)(self.registry.load), lru_cache(4)(self._new_explainer)
+
+    def examine(self, payment: Payment) -> Findings | None:
+        """None for backfill, and where the model cannot be had."""
+        if not (version := payment.model_version) or not version.isalnum():
+            return None
+        try:
+            bundle = self._bundle(version)
+        except InputError:
+            return None
+        batch, derived = read_inputs(self.archive.inputs(payment, bundle.contract), bundle.contract)
+        inputs, received = model_inputs(batch, derived, bundle.contract), feed(batch, bundle.contract)
+        missing = received.missing()[0] & bundle.completeness.always_present
+        excesses = bundle.novelty.excesses(received.numeric)[0]
+        return Findings(
+            votes(bundle.model, inputs),
+            self._explainer(version, clock.now() // clock.HOUR).pushes(inputs),
+            [received.schema.names[place] for place in np.flatnonzero(missing)],
+            [received.schema.numeric[place] for place in (-excesses).argsort() if excesses[place] > 0],
+            bundle.contract.currency,
+        )
+
+    def precedents(self, payment: Payment) -> list[tuple[Confirmed, float]]:
+        if not self.survey or not (known := self.survey.precedents):
+            return []
+        contract = known.champion.contract
+        return known.like(
+            payment.transaction_id, scored_inputs(self.archive.inputs(payment, contract), contract)
+        )
+
+    def keep_surveying(self, stop: Event) -> None:
+        while not stop.is_set():
+            begun = time.monotonic()
+            try:
+                self.renew_survey()
+            except Exception as error:  # cases can be worked without it
+                _log.warning("The ledger cannot be surveyed at present: %s", error)
+            stop.wait(max(LEAST_REST, REST_PER_WORK * (time.monotonic() - begun)))
+
+    def renew_survey(self) -> None:
+        version = self.registry.read().champion
+        state = version, self._ledger.snapshot()
+        last = self.survey
+        if not state[1].rows or (
+            last and state == (last.precedents and last.precedents.champion.version, last.snapshot)
+        ):
+            return
+        with self._ledger.held():
+            self.archive.prepare()
+        self.survey = Survey.of(self._ledger, self._bundle(version) if version else None)
+
+    def _new_explainer(self, version: str, hour: int) -> Explainer:
+        bundle, end = self._bundle(version), self._ledger.scored.mark.entries
+        latest = self._ledger.rows(np.arange(max(end - USUAL_ROWS, 0), end), input_columns(bundle.contract))
+        return Explainer(bundle.model, scored_inputs(latest, bundle.contract))

@@ -1,0 +1,1 @@
+"""The steps by which any released database becomes the current one. A released step never changes."""

@@ -1,0 +1,103 @@
+"""The cases as lists: in the order to work them, as they were settled, and in figures."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, func, select
+
+from ...stream.clock import HOUR, MINUTE
+from ...stream.messages import Action
+from . import outbox
+from .cases import IS_OPEN, Case, as_searched, fetch, lot_of, selection
+from .database import Turn
+from .tables import cases, desk
+
+PAGE = 50
+IN_ORDER = cases.c.rank, cases.c.id
+AGES = (15 * MINUTE, HOUR, 2 * HOUR)
+STALLED_AFTER = MINUTE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    search: str = ""
+    reason: str | None = None
+    action: Action | None = None
+    least_amount: float | None = None
+
+    def conditions(self, turn: Turn) -> list[ColumnElement[bool]]:
+        """A whole id finds just that. The search is in ids as they are shown, with card numbers masked."""
+        conditions: list[ColumnElement[bool]] = [IS_OPEN]
+        if self.search:
+            part = as_searched(self.search)
+            whole, anywhere = (
+                cases.c.searchable.contains(one, autoescape=True) for one in (f"\n{part}\n", part)
+            )
+            conditions.append(
+                whole if turn.sql.scalar(select(cases.c.id).where(IS_OPEN, whole).limit(1)) else anywhere
+            )
+        if self.reason:
+            conditions.append(cases.c.reason == self.reason)
+        if self.action:
+            conditions.append(cases.c.action == self.action)
+        if self.least_amount is not None:
+            conditions.append(cases.c.amount >= self.least_amount)
+        return conditions
+
+
+@dataclass(frozen=True)
+class Pulse:
+    open_cases: int
+    next_deadline: int | None
+    is_stalled: bool
+    """Whether a deadline or the outbox has been waiting for the feedback service."""
+
+
+@dataclass(frozen=True)
+class Backlog:
+    by_age: list[int]
+    """Younger than each of `AGES` in turn, and then the rest."""
+    oldest: int | None
+    due_within_an_hour: int
+    settled_in_a_day: dict[str, int]
+    """By `decided_by`."""
+
+
+def waiting(turn: Turn, filters: Filters, page: int = 1) -> list[Case]:
+    """One more than a page, if there is another."""
+    ids = select(cases.c.id).where(*filters.conditions(turn)).order_by(*IN_ORDER)
+    found = turn.sql.scalars(ids.offset((page - 1) * PAGE).limit(PAGE + 1)).all()
+    return fetch(turn, selection(turn).where(cases.c.id.in_(found)).order_by(*IN_ORDER))
+
+
+def settled(turn: Turn, search: str = "", page: int = 1) -> list[Case]:
+    """The latest first. There are too many to search by anything but a whole id."""
+    query = selection(turn).where(~IS_OPEN, *([_is_named(search)] if search else []))
+    query = query.order_by(cases.c.settled_at.desc(), cases.c.id.desc())
+    return fetch(turn, query.offset((page - 1) * PAGE).limit(PAGE + 1))
+
+
+def open_in(turn: Turn, lot: str) -> list[Case]:
+    return fetch(turn, selection(turn).where(cases.c.lot == lot, IS_OPEN).order_by(cases.c.id).limit(PAGE))
+
+
+def pulse(turn: Turn) -> Pulse:
+    deadline = turn.sql.scalar(select(func.min(cases.c.review_by)).where(IS_OPEN))
+    waits = filter(None, (deadline, outbox.waiting_since(turn)))
+    count = turn.sql.execute(select(desk.c.open_cases)).scalar_one()
+    return Pulse(count, deadline, any(turn.now - since > STALLED_AFTER for since in waits))
+
+
+def backlog(turn: Turn) -> Backlog:
+    younger = [func.count().filter(cases.c.opened_at > turn.now - age) for age in AGES]
+    due = func.count().filter(cases.c.review_by < turn.now + HOUR)
+    figures = select(func.min(cases.c.opened_at), due, *younger, func.count()).where(IS_OPEN)
+    oldest, due_soon, *counts = turn.sql.execute(figures).one()
+    recent = select(func.count(), func.count().filter(cases.c.settled_by == "deadline"))
+    settled, lapsed = turn.sql.execute(recent.where(cases.c.settled_at > turn.now - 24 * HOUR)).one()
+    by_settler = {"investigator": settled - lapsed, "deadline": lapsed}
+    by_age = [count - before for count, before in zip(counts, [0, *counts], strict=False)]
+    return Backlog(by_age, oldest, due_soon, by_settler)
+
+
+def _is_named(name: str) -> ColumnElement[bool]:
+    return (cases.c.transaction_id == name) | (cases.c.lot == lot_of(name, ""))

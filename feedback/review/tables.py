@@ -1,0 +1,177 @@
+"""The database as it is today. Times are milliseconds since 1970. A change here needs a migration."""
+
+import re
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+
+class Words(TypeDecorator[str]):
+    """Any text that a message can hold. PostgreSQL refuses NUL, so that is escaped with a noncharacter."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\ufdd0", "\ufdd01").replace("\0", "\ufdd00")
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and re.sub("\ufdd0([01])", lambda found: "\0\ufdd0"[int(found[1])], value)
+
+
+# Only its own INTEGER makes SQLite count up, and that has 64 bits.
+Number = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _partial(name: str, where: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
+metadata = MetaData()
+
+# One row. Every writer updates it first, and so they take turns.
+desk = Table(
+    "desk",
+    metadata,
+    Column("prefix", Text, primary_key=True),
+    Column("open_cases", BigInteger, nullable=False),
+    Column("cases_from", BigInteger),  # a review that was overdue before this gets no case
+)
+
+# How far `decisions.review` has been read.
+places = Table(
+    "places",
+    metadata,
+    Column("partition", Integer, primary_key=True, autoincrement=False),
+    Column("next_offset", BigInteger, nullable=False),
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("transaction_id", Words, nullable=False, unique=True),
+    Column("card_id", Words),
+    Column("merchant_id", Words),
+    Column("amount", Double, nullable=False),
+    Column("currency", Words),
+    Column("paid_at", BigInteger, nullable=False),
+    Column("reason", Words, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("fraud_probability", Double, nullable=False),
+    Column("expected_loss", Double, nullable=False),
+    Column("opened_at", BigInteger, nullable=False),
+    Column("review_by", BigInteger, nullable=False),
+    Column("settled_at", BigInteger),
+    Column("settled_by", Text),
+    Column("outcome", Text),
+    Column("lot", Words, nullable=False),  # what is claimed as one: the card, or a payment without one
+    Column("rank", Double, nullable=False),  # in the queue, the lowest first
+    Column("searchable", Words, nullable=False),
+    Column("key", LargeBinary),
+    Column("message", LargeBinary, nullable=False),
+    # It holds all that filters ask for, so that one which matches little still reads no case.
+    _partial(
+        "queue", "settled_at IS NULL", "rank", "id", "reason", "action", "amount", "searchable", "settled_at"
+    ),
+    _partial("deadlines", "settled_at IS NULL", "review_by", "opened_at", "settled_at"),
+    _partial("settled", "settled_at IS NOT NULL", "settled_at", "id", "settled_by"),
+    Index("lots", "lot", "settled_at"),
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("name", Words, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("password_hash", Text),
+    Column("disabled", Boolean, nullable=False),
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("account_id", ForeignKey("accounts.id")),  # none on the invitation of the first admin
+    Column("label", Words, nullable=False),
+    Column("used_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("subject", Text, nullable=False, index=True),
+    Column("attempt", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("lot", Words, primary_key=True),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False, unique=True),
+    Column("until", BigInteger, nullable=False),
+)
+
+skips = Table(
+    "skips",
+    metadata,
+    Column("case_id", ForeignKey("cases.id"), primary_key=True),
+    Column("account_id", ForeignKey("accounts.id"), primary_key=True),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("case_id", ForeignKey("cases.id"), nullable=False, index=True),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("is_fraud", Boolean, nullable=False),
+    Column("fraud_type", Words),
+    Column("note", Words, nullable=False),
+    Column("at", BigInteger, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("topic", Text, nullable=False),
+    Column("key", LargeBinary),
+    Column("value", LargeBinary),
+    Column("headers", JSON),
+    Column("at", BigInteger, nullable=False),
+    sqlite_autoincrement=True,  # the relay's place is one of these ids, so none may be used twice
+)
+
+# Triggers refuse to change or delete a row.
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("at", BigInteger, nullable=False),
+    Column("actor", Words, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("case_id", ForeignKey("cases.id"), index=True),
+    Column("detail", Words, nullable=False),
+)

@@ -1,0 +1,112 @@
+"""What investigators say of a case. Each verdict is a label; only one in time is also the final decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+from sqlalchemy import insert, select
+
+from ...infra.topics import Topic
+from ...stream import clock
+from ...stream.card_numbers import mask
+from ...stream.messages import Label
+from ...stream.records import Record
+from . import audit, cases, claims, outbox
+from .accounts import Account
+from .cases import Case
+from .database import Turn
+from .refusals import ConflictError
+from .tables import accounts, verdicts
+from .tables import cases as case_table
+
+Kind = Literal["final", "late", "correction"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    id: int
+    case_id: int
+    by: str
+    kind: Kind
+    is_fraud: bool
+    fraud_type: str | None
+    note: str
+    at: int
+
+    @property
+    def finding(self) -> str:
+        return "fraud" if self.is_fraud else "genuine"
+
+
+def give(
+    turn: Turn,
+    account: Account,
+    case_id: int,
+    is_fraud: bool,
+    *,
+    fraud_type: str | None = None,
+    note: str = "",
+    corrects: int | None = None,
+) -> Verdict:
+    """`corrects` names the case's latest verdict, so that nobody overrules one unseen."""
+    case, standing = cases.get(turn, case_id), latest(turn, [case_id]).get(case_id)
+    fraud_type = (mask(fraud_type or "").strip() or None) if is_fraud else None
+    said = {"is_fraud": is_fraud, "fraud_type": fraud_type, "note": mask(note.strip())}
+    if standing and vars(standing).items() >= (said | {"by": account.name}).items():
+        return standing  # sent twice
+    if standing and corrects != standing.id:
+        raise ConflictError(
+            f"{standing.by} has already found this payment {standing.finding}. "
+            f"To overrule that, correct verdict {standing.id}."
+        )
+    if corrects and not standing:
+        raise ConflictError(f"Case {case_id} has no verdict to correct.")
+    claims.require_free(case, account)
+
+    kind: Kind = "correction" if standing else "final" if _settles(turn, case, is_fraud) else "late"
+    # The latest label counts, so a correction must be later whatever this machine's clock says.
+    at = max(turn.now, standing.at + 1 if standing else 0)
+    turn.sql.execute(
+        insert(verdicts).values(case_id=case_id, account_id=account.id, kind=kind, at=at, **said)
+    )
+    verdict = latest(turn, [case_id])[case_id]
+    outbox.post(turn, [_label(case, verdict)])
+    claims.release_if_done(turn, case)
+    action = {"final": "found", "late": "found, after the deadline,", "correction": "corrected to"}[kind]
+    detail = ": ".join(filter(None, (fraud_type, verdict.note)))
+    audit.record(turn, account.name, f"{action} {verdict.finding}", detail, case_id)
+    return verdict
+
+
+def latest(turn: Turn, case_ids: Sequence[int]) -> dict[int, Verdict]:
+    """The standing verdict of each of these cases that has one."""
+    own = verdicts.c
+    query = select(
+        own.id, own.case_id, accounts.c.name, own.kind, own.is_fraud, own.fraud_type, own.note, own.at
+    )
+    query = query.join(accounts).where(own.case_id.in_(case_ids)).order_by(own.id)
+    return {row.case_id: Verdict(*row) for row in turn.sql.execute(query)}
+
+
+def recent_fraud_types(turn: Turn) -> list[str]:
+    types = turn.sql.scalars(select(verdicts.c.fraud_type).order_by(verdicts.c.id.desc()).limit(200))
+    return list(dict.fromkeys(filter(None, types)))
+
+
+def _settles(turn: Turn, case: Case, is_fraud: bool) -> bool:
+    if turn.now >= case.review_by:  # whether or not the feedback service has got to it
+        cases.expire(turn, [case.id])
+    action: Literal["decline", "approve"] = "decline" if is_fraud else "approve"
+    return bool(cases.settle(turn, case_table.c.id == case.id, action, "investigator"))
+
+
+def _label(case: Case, verdict: Verdict) -> Record:
+    known = verdict.at
+    # The ledger follows event time. On a history that is played back, today would never come.
+    if case.opened_at - case.paid_at > clock.DAY:
+        known = case.paid_at + max(verdict.at - case.opened_at, 0)
+    moment = datetime.fromisoformat(clock.stamp(known))
+    label = Label(case.transaction_id, verdict.is_fraud, "investigator", moment, verdict.fraud_type)
+    return Record(Topic.LABELS, case.transaction_id.encode(), msgspec.json.encode(label))

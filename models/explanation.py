@@ -1,0 +1,89 @@
+"""Why a model gave one payment its score."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .arrays import Floats
+from .features import Features
+from .model import Model, Predictor
+from .scales import quantiles
+
+USUAL_RANGE = 0.1, 0.9
+
+
+@dataclass(frozen=True)
+class Push:
+    feature: str
+    value: float | str | None
+    usual: float | str | None
+    """The median or the commonest category; None if the feature is mostly missing."""
+    usual_range: tuple[float, float] | None
+    log_odds: float
+    """What the value adds to the model's logit, against the usual one."""
+
+
+def votes(model: Model, payment: Features) -> Floats:
+    """Every pass's probability of fraud: (members, passes). Their mean is the score."""
+    return Predictor(model).logits(payment).sigmoid().view(model.members, -1).numpy()
+
+
+@torch.inference_mode()
+def likeness(model: Model, features: Features) -> Tensor:
+    """The first member's first layer, in which payments are near if they are alike in what tells of fraud."""
+    codes = torch.from_numpy(model.vocabulary.encode(features.categorical))
+    inputs = model.encoder(torch.from_numpy(np.array(features.numeric, np.float32)), codes)
+    return model.ensemble.first_layer(inputs, codes)[0].clone()
+
+
+class Explainer:
+    """`ordinary` is a sample of the traffic."""
+
+    def __init__(self, model: Model, ordinary: Features) -> None:
+        self._predictor = Predictor(replace(model, passes=0))
+        low, median, high = quantiles(ordinary.numeric, [USUAL_RANGE[0], 0.5, USUAL_RANGE[1]])
+        median = np.where(np.isnan(ordinary.numeric).mean(0) > 0.5, np.nan, median).astype(np.float32)
+        commonest = [Counter(column.tolist()).most_common(1)[0][0] for column in ordinary.categorical.T]
+        self._usual = Features(ordinary.schema, median[None], np.array([commonest], object))
+        self._ranges = [
+            None if np.isnan(middle) else (float(a), float(b))
+            for a, middle, b in zip(low, median, high, strict=True)
+        ] + [None] * len(commonest)
+
+    def pushes(self, payment: Features) -> list[Push]:
+        """The strongest first.
+
+        Each is the mean of two changes: this payment with the feature made usual, and the usual payment
+        given its value. The first alone misses features that stand in for each other.
+        """
+        log_odds = (self._changes(self._usual, payment) - self._changes(payment, self._usual)) / 2
+        columns = (
+            payment.schema.names,
+            _values(payment),
+            _values(self._usual),
+            self._ranges,
+            log_odds.tolist(),
+        )
+        return sorted(map(Push, *columns), key=lambda push: -abs(push.log_odds))
+
+    def _changes(self, start: Features, other: Features) -> Tensor:
+        """In the logit, as each feature in turn takes the other's value."""
+        features, numeric = len(start.schema.names), len(start.schema.numeric)
+        swapped = np.eye(features + 1, features, dtype=bool)  # the last row stays as it is
+        variants = Features(
+            start.schema,
+            np.where(swapped[:, :numeric], other.numeric, start.numeric),
+            np.where(swapped[:, numeric:], other.categorical, start.categorical),
+        )
+        logits = self._predictor.logits(variants).mean(0)
+        return logits[:-1] - logits[-1]
+
+
+def _values(row: Features) -> list[float | str | None]:
+    return [
+        *(None if np.isnan(number) else number for number in row.numeric[0].tolist()),
+        *row.categorical[0],
+    ]

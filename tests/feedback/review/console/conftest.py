@@ -1,0 +1,88 @@
+import re
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+
+from dubio.feedback.ledger import Ledger
+from dubio.feedback.registry import Registry
+from dubio.feedback.review import credentials
+from dubio.feedback.review.console.app import console
+from dubio.feedback.review.console.guard import COOKIE
+from dubio.feedback.review.examiner import Examiner
+from dubio.infra.settings import Settings
+from dubio.models.policy import Policy
+from dubio.offline.period import Period
+from dubio.stream.clock import DAY
+from dubio.stream.decider import REVIEW_WINDOW, Decider
+from dubio.stream.scored import scored_table
+from tests.feedback.ledgers import label_rows
+from tests.feedback.review.reviews import Office
+
+
+@pytest.fixture
+def office(tmp_path):
+    with closing(Office(Settings(home=tmp_path))) as office:
+        yield office
+
+
+@pytest.fixture
+def app(office):
+    return console(office, Examiner(office.settings), "http://testserver")
+
+
+@pytest.fixture
+def stranger(app):
+    return TestClient(app, follow_redirects=False)
+
+
+@pytest.fixture
+def browser_of(app, office):
+    """A client with a session. Its `submit` sends a form as a page would."""
+
+    def sign_in(account):
+        client = TestClient(app, cookies={COOKIE: office.do(credentials.issue, "session", account.id)})
+        csrf = re.search(r'name="csrf" value="(\w+)"', client.get("/lookup").text)[1]
+        client.submit = lambda path, **fields: client.post(path, data=fields | {"csrf": csrf})
+        return client
+
+    return sign_in
+
+
+@pytest.fixture
+def tool_of(app, office):
+    def connect(account):
+        headers = {"Authorization": f"Bearer {office.do(credentials.issue, 'token', account.id)}"}
+        return TestClient(app, "http://testserver/api/v1", headers=headers)
+
+    return connect
+
+
+@pytest.fixture(scope="session")
+def decided(history, bundle):
+    """The history as a scorer writes it, with the first thousand rows as backfill."""
+    batch, live, contract = history.transactions, np.arange(len(history)) >= 1000, bundle.contract
+    currencies = batch.currencies.copy()
+    currencies[-1] = "JPY"
+    batch = replace(batch, currencies=currencies)
+    scored = Decider(bundle, Policy()).decide(
+        batch, batch.times, live, Period(history, 0).starting_state(contract)
+    )
+    return scored_table(
+        batch, live, scored, contract.derived, scored.decisions.table(batch.times[live], REVIEW_WINDOW)
+    )
+
+
+@pytest.fixture
+def ledger(office, app, decided, history, bundle):
+    """Its rows as a DataFrame. The console has surveyed it."""
+    ledger, batch, known = Ledger(office.settings.ledger), history.transactions, slice(0, -2000)
+    ledger.scored.append(decided, {}, now := int(batch.times[-1]))
+    ledger.labels.append(
+        label_rows(batch.ids[known], batch.times[known] / DAY + 2, history.labels[known] == 1), {}, now
+    )
+    Registry(office.settings.registry).adopt(bundle, "The first.")
+    app.state.examiner.renew_survey()
+    return decided.to_pandas().assign(label=history.labels)

@@ -1,0 +1,128 @@
+"""An investigator in real Chromium, with scorer, feedback service and console on real Kafka."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from dubio.cli.app import main
+from dubio.errors import ServiceError
+from dubio.infra.local.ports import free_ports
+from dubio.infra.topics import Topic
+from tests.conftest import required, wait_until
+from tests.deployment import feedback, read, scorer, send, server_flags, service
+
+PASSWORD = "correct horse battery"
+MARKUP = "<img src=x onerror=alert(1)>"
+ON_A_MAC = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+
+
+@pytest.fixture
+def page():
+    with required():
+        if not (
+            program := next(filter(None, map(shutil.which, ["chromium", "google-chrome", ON_A_MAC])), None)
+        ):
+            raise ServiceError("Chromium is not installed.")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=Path(program)) as browser,
+    ):
+        expect.set_options(timeout=90_000)
+        yield browser.new_page()
+
+
+def pay(settings, name, amount):
+    """Without its features, a payment goes to review."""
+    payment = {"timestamp": "2025-02-02T10:00:00Z", "amount": amount, "card_id": "c", "merchant_id": MARKUP}
+    send(settings, ("c", json.dumps(payment | {"transaction_id": name})))
+
+
+def messages(settings, topic, **fields):
+    return [
+        one
+        for record in read(settings, topic)
+        if (one := json.loads(record.value())).items() >= fields.items()
+    ]
+
+
+def test_an_investigator_signs_in_claims_and_decides_by_keyboard(settings, model, page, capsys):
+    def press(key):
+        page.wait_for_selector("html[data-keys]", state="attached")
+        page.keyboard.press(key)
+
+    def sign_in(link, name=None):
+        page.goto(link)
+        if name:
+            page.get_by_label("Name").fill(name)
+        page.get_by_label("New password").fill(PASSWORD)
+        page.get_by_label("The same again").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="Queue")).to_be_visible()
+
+    requests, faults = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    with (
+        service(settings, "console", "--port", *free_ports(1), "--json") as console,
+        scorer(settings, model),
+        feedback(settings, model, "--retrain-every", "never"),
+    ):
+        started = json.loads(console.stdout.readline())
+        sign_in(started["invitation"], "Ana")
+        page.get_by_role("button", name="Sign out").click()
+        page.get_by_label("Name").fill("ana")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.keyboard.press("Enter")
+
+        expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+        pay(settings, "large", 5000), pay(settings, "small", 5)
+        expect(page.locator("tbody tr", has_text=MARKUP)).to_have_count(2)  # with no reload
+        wait_until(lambda: "/payments/" in page.request.get(f"{started['url']}/lookup?id=small").url)
+
+        press("n")
+        expect(page.get_by_role("heading", name="5,000.00")).to_be_visible()
+        for words in ("The payment came without", "How the members voted", "Also open on this card"):
+            expect(page.get_by_text(words)).to_be_visible()
+        press("t"), page.keyboard.type("stolen-card"), press("Enter")
+        press("m"), page.keyboard.type(f"forged signs {MARKUP}"), press("Escape")
+        press("Control+g"), press("f"), page.keyboard.press("f")
+
+        expect(page.get_by_role("heading", name="5.00")).to_be_visible()
+        press("g")
+        expect(page.get_by_text("No case is free")).to_be_visible()
+        page.get_by_role("link", name="Correct it").click()
+        press("f"), press("c")  # nothing is corrected until that is opened
+        expect(page.get_by_role("button", name="Fraud")).to_be_visible()
+        press("f")
+        expect(page.get_by_text("corrected to fraud")).to_be_visible()
+        page.goto(f"{started['url']}/cases/1")
+        expect(page.locator("q")).to_have_text(f"stolen-card: forged signs {MARKUP}")
+
+        wait_until(lambda: len(messages(settings, Topic.LABELS)) == 3)
+        wait_until(lambda: messages(settings, Topic.APPROVED) and messages(settings, Topic.DECLINED))
+
+        port = re.search(r"\d+$", started["url"])[0]
+        capsys.readouterr()
+        assert main(["console", "--reset", "ana", "--port", port, "--json", *server_flags(settings)]) == 0
+        sign_in(json.loads(capsys.readouterr().out)["invitation"])
+
+    for topic, name in ((Topic.DECLINED, "large"), (Topic.APPROVED, "small")):
+        assert [(one["transaction_id"], one["decided_by"]) for one in messages(settings, topic)] == [
+            (name, "investigator")
+        ]
+    assert (
+        len(messages(settings, Topic.LABELS, transaction_id="large", is_fraud=True, fraud_type="stolen-card"))
+        == 1
+    )
+    assert [one["is_fraud"] for one in messages(settings, Topic.LABELS, transaction_id="small")] == [
+        False,
+        True,
+    ]
+    assert console.returncode == 0
+    assert faults == []
+    assert all(url.startswith(started["url"]) for url in requests)

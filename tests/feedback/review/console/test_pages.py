@@ -1,0 +1,99 @@
+import csv
+import io
+
+import pytest
+
+from dubio.stream.clock import DAY, stamp
+
+MARKUP = "<img src=x onerror=alert(1)>"
+CARD = "4111111111111111"
+
+
+def rows(response):
+    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
+
+
+def test_markup_stays_text_and_a_formula_stays_text_in_exports(office, browser_of):
+    browser = browser_of(office.hire("boss", "admin"))
+    office.open(MARKUP, card=MARKUP, merchant=MARKUP, reason=MARKUP)
+    office.open("=1+1", merchant="@SUM(A1)", amount=-5)
+    pages = [browser.get("/", params={"search": MARKUP}), browser.get("/lookup", params={"id": f"{MARKUP}?"})]
+    browser.submit("/cases/1/verdict", is_fraud="true", fraud_type=MARKUP, note=MARKUP)
+    browser.submit("/cases/2/verdict", is_fraud="false", note='=HYPERLINK("x")\n, é')
+    for page in (*pages, *map(browser.get, ("/cases/1", "/settled", "/admin/audit"))):
+        assert "<img" not in page.text
+        assert "&lt;img src=x" in page.text
+
+    _, row = rows(browser.get("/export"))
+    assert (row["transaction_id"], row["merchant_id"], row["amount"]) == ("'=1+1", "'@SUM(A1)", "-5")
+    assert row["verdict_note"] == '\'=HYPERLINK("x")\n, é'
+    assert '\'=HYPERLINK("x")\n, é' in [entry["detail"] for entry in rows(browser.get("/admin/audit/export"))]
+
+
+def test_a_card_number_is_masked_everywhere_but_on_kafka(office, browser_of, tool_of):
+    boss = office.hire("boss", "admin")
+    browser, tool = browser_of(boss), tool_of(boss)
+    office.open(
+        CARD, card=CARD, transaction={"amount": 1, "merchant_id": int(CARD), "features": {"pan": int(CARD)}}
+    )
+    shown = [browser.get("/", params={"search": CARD}), browser.submit("/next"), tool.get("/queue")]
+    browser.submit("/cases/1/verdict", is_fraud="true", note=f"card {CARD}", fraud_type=CARD)
+    shown += [browser.get(path) for path in (f"/lookup?id={CARD}", "/settled", "/export")]
+    shown += [tool.get(path) for path in (f"/transactions?id={CARD}", "/cases/1", "/admin/audit")]
+    for response in shown:
+        assert "•••• 1111" in response.text
+        assert CARD not in response.text
+    assert CARD not in tool.post("/cases/1/verdict", json={"is_fraud": CARD}).text
+    assert office.waiting("labels")[0]["transaction_id"] == CARD
+
+
+def test_a_refused_verdict_keeps_its_note(office, ana, ben, browser_of):
+    office.decide(ben, office.open("t"), False)
+    page = browser_of(ana).submit("/cases/1/verdict", is_fraud="true", note="spoke to the holder")
+    assert page.status_code == 409
+    assert "ben has already found this payment genuine" in page.text
+    assert "spoke to the holder</textarea>" in page.text
+
+
+def test_the_export_takes_whole_days(office, ana, browser_of):
+    days = []
+    for name in "abc":
+        office.time -= DAY
+        office.open(name)
+        days.append(stamp(office.time)[:10])
+    office.time += 3 * DAY
+    exported = browser_of(ana).get("/export", params={"first": days[1], "last": ""})
+    assert [row["transaction_id"] for row in rows(exported)] == ["a", "b"]
+    assert rows(browser_of(ana).get("/export", params={"last": "2001-01-01"})) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        *(
+            (path, 200)
+            for path in ("/", "/settled", "/overview", "/account", "/?search=&action=&least_amount=")
+        ),
+        *((path, 404) for path in ("/cases/1", "/payments/1", "/lookup?id=x", "/nowhere")),
+        *((path, 422) for path in (f"/cases/{2**63}", "/?page=0", "/?least_amount=x", "/export?first=today")),
+    ],
+)
+def test_a_new_installation_answers_with_a_page(ana, browser_of, path, status):
+    response = browser_of(ana).get(path)
+    assert (response.status_code, "Sign out" in response.text or path == "/nowhere") == (status, True)
+    assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+
+
+def test_a_request_past_the_limit_is_refused(stranger):
+    assert stranger.post("/login", data={"name": "x" * 100_000}).status_code == 413
+
+
+def test_an_auditor_sees_the_score_recomputed(ana, browser_of, ledger, bundle):
+    browser, row = browser_of(ana), ledger[ledger.route == "approved"].iloc[-1]
+    page = browser.get("/lookup", params={"id": f" {row.transaction_id}\t"})
+    for words in ("Approved by the model", bundle.version, "Agrees", "How the members voted", "Likeness"):
+        assert words in page.text
+    (exported,) = rows(browser.get(f"{page.url.path}/export"))
+    assert float(exported["recomputed_probability"]) == pytest.approx(row.fraud_probability, abs=1e-5)
+    assert "came as backfill" in browser.get("/payments/0").text
+    assert "Traffic by route" in browser.get("/overview").text

@@ -1,0 +1,148 @@
+"""From `decisions.review` to the final decisions, on real Kafka."""
+
+import json
+import signal
+import subprocess
+import sys
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from confluent_kafka import KafkaException
+
+from dubio.feedback.review import cases, queue
+from dubio.feedback.review.clerk import clerking
+from dubio.feedback.review.relay import Relay
+from dubio.infra.topics import Topic
+from dubio.models.policy import Costs
+from dubio.stream.clock import HOUR
+from tests.conftest import wait_until
+from tests.deployment import feedback, read, send
+from tests.feedback.review.reviews import Office, review
+
+FINAL = Topic.APPROVED, Topic.DECLINED
+
+DIES = """
+import os, signal, sys
+from pathlib import Path
+from dubio.feedback.review import database, relay
+from dubio.infra.settings import Settings
+from dubio.stream import sink
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+settings = Settings(bootstrap=sys.argv[1], prefix=sys.argv[2], home=Path(sys.argv[3]), database=sys.argv[4])
+sending, persist = relay.Relay(settings, database.Database(settings)), sink._persist
+{}
+sending.send()
+"""
+MOMENTS = {
+    "before Kafka's commit": "sink._persist = lambda call: "
+    "die(call.__self__.flush()) if call.__name__ == 'commit_transaction' else persist(call)",
+    "after Kafka's commit": "relay.Relay._forget = die",
+}
+
+
+@pytest.fixture
+def office(settings, database_url):
+    with closing(Office(replace(settings, database=database_url))) as office:
+        yield office
+
+
+def counted(settings, *topics, **options):
+    return Counter(
+        json.loads(record.value())["transaction_id"] for record in read(settings, *topics, **options)
+    )
+
+
+def drain(office):
+    relay = Relay(office.settings, office)
+    while relay.send():
+        pass
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_relay_that_is_killed_leaves_one_final_decision_and_one_label(office, settings, ana, moment):
+    for name in "ab":
+        office.decide(ana, office.open(name), name == "a")
+    arguments = [settings.bootstrap, settings.prefix, settings.home, office.settings.database]
+    died = subprocess.run([sys.executable, "-c", DIES.format(MOMENTS[moment]), *arguments])
+    assert died.returncode == -signal.SIGKILL
+    assert len(office.waiting("decisions")) == 2
+    assert counted(settings, *FINAL, isolation="read_uncommitted") == Counter("ab")
+
+    office.decide(ana, office.open("c"), True)
+    drain(office)
+    wait_until(lambda: "c" in counted(settings, *FINAL) & counted(settings, Topic.LABELS))
+    assert counted(settings, *FINAL) == counted(settings, Topic.LABELS) == Counter("abc")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_second_relay_fences_the_first_and_a_new_database_is_not_taken_for_the_old(office, settings, ana):
+    first = Relay(settings, office)
+    office.decide(ana, office.open("a"), True)
+    Relay(settings, office)
+    with pytest.raises(KafkaException):
+        first.send()
+    drain(office)
+
+    with closing(Office(replace(settings, home=settings.home / "new"))) as new:
+        new.decide(new.hire("ana"), new.open("b"), True)
+        drain(new)
+    wait_until(lambda: "b" in counted(settings, *FINAL))
+    assert counted(settings, *FINAL) == Counter("ab")
+
+
+def test_the_service_alone_settles_every_case_by_its_deadline_although_it_is_killed(office, settings):
+    def reviews(names):
+        return [review(name, card="c", window=2000, chance=0.2 + 0.6 * (int(name) % 2)) for name in names]
+
+    names = [str(n) for n in range(3000)]
+    with feedback(office.settings) as service:
+        send(settings, *reviews(names[:10]), (b"k", b"not a review"), review("later"), topic=Topic.REVIEW)
+        wait_until(lambda: len(counted(settings, *FINAL)) == 10)
+        send(settings, *reviews(names), topic=Topic.REVIEW)
+        wait_until(lambda: office.do(queue.backlog).settled_in_a_day["deadline"] > 10)
+        service.kill()
+    with clerking(office.settings, Costs(), has_run_before=True):
+        wait_until(lambda: len(counted(settings, *FINAL)) == len(names) and not office.waiting("decisions"))
+
+    assert counted(settings, *FINAL) == Counter(names)
+    for record in read(settings, Topic.DECLINED):
+        decision = json.loads(record.value())
+        assert (record.key(), decision["decided_by"], int(decision["transaction_id"]) % 2) == (
+            b"c",
+            "deadline",
+            1,
+        )
+    assert [record.value() for record in read(settings, Topic.DEAD_LETTERS)] == [b"not a review"]
+    assert office.do(queue.pulse).open_cases == 1
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("lost", [False, True], ids=["an upgrade", "a lost home"])
+def test_reviews_that_ended_before_the_database_was_made_get_no_case(office, settings, lost):
+    if lost:
+        with closing(Office(replace(settings, home=settings.home / "lost"))) as earlier:
+            earlier.decide(earlier.hire("ana"), earlier.open("old"), True)
+            drain(earlier)
+    send(settings, review("old", card="c", window=-HOUR), review("new", card="c"), topic=Topic.REVIEW)
+    with clerking(settings, Costs(), has_run_before=not lost):
+        wait_until(lambda: office.do(queue.pulse).open_cases)
+    assert list(office.do(cases.of_transactions, ["old", "new"])) == ["new"]
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_the_clerk_goes_on_after_the_database_has_failed(office, settings, caplog):
+    def rename(turn, old, new):
+        turn.sql.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    with clerking(office.settings, Costs()):
+        office.do(rename, "outbox", "away")
+        send(settings, review("a", window=0), topic=Topic.REVIEW)
+        wait_until(lambda: "nothing is lost" in caplog.text)
+        office.do(rename, "away", "outbox")
+        wait_until(lambda: counted(settings, *FINAL))
+    assert counted(settings, *FINAL) == Counter("a")
