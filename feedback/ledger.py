@@ -163,6 +163,19 @@ class Ledger:
         decisions: pd.DataFrame = pa.concat_tables(tables)[-count:].to_pandas()
         return decisions
 
+    def latest_entries(self, count: int) -> Ints:
+        """Of the rows that are dated last, in time order. After a backlog, others have arrived last."""
+        plausible = pyarrow.dataset.field("timestamp") <= pa.scalar(clock.now() + clock.DAY, TIME)
+        latest = _DECIDED.empty_table().select(["timestamp", "entry"])
+        for part in sorted(self.scored.parts(), key=lambda part: -part.mark.newest):
+            if len(latest) == count and part.mark.newest < latest["timestamp"][0].value:
+                break
+            more = _dataset([part], _DECIDED).to_table(latest.column_names, plausible)
+            latest = pa.concat_tables([latest, more])
+            latest = latest.sort_by([("timestamp", "ascending"), ("entry", "ascending")])[-count:]
+        entries: Ints = latest["entry"].to_numpy()
+        return entries
+
     @despite_merges
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
         """Those of these entries that are still there, in this order, each with its `entry`.

@@ -33,7 +33,6 @@ class Embedded:
     """Rows of the ledger."""
 
     entries: Ints
-    times: Ints
     embeddings: Tensor
     approved: Bools
     """By the policy. Backfill has no decision, and counts as approved."""
@@ -45,7 +44,6 @@ class Embedded:
         undoubted = np.isin(table["reason"].fill_null("certain"), ["certain", "audit", RESEMBLES_FRAUD])
         return cls(
             table["entry"].to_numpy(),
-            table["timestamp"].cast(pa.int64()).to_numpy(),
             learner.embed(scored_inputs(table, contract)),
             undoubted & (table["action"].to_numpy() != "decline"),
         )
@@ -54,22 +52,14 @@ class Embedded:
         """Those of these that are here, in this order."""
         order = self.entries.argsort()
         places = order[self.entries.searchsorted(entries[np.isin(entries, self.entries)], sorter=order)]
-        return self._at(places)
-
-    def in_time_order(self) -> Self:
-        """On a backlog, the ledger has one partition after the other."""
-        return self._at(self.times.argsort(stable=True))
+        return type(self)(self.entries[places], self.embeddings[places], self.approved[places])
 
     def followed_by(self, more: Self) -> Self:
         return type(self)(
             np.append(self.entries, more.entries),
-            np.append(self.times, more.times),
             torch.cat([self.embeddings, more.embeddings]),
             np.append(self.approved, more.approved),
         )
-
-    def _at(self, rows: Ints) -> Self:
-        return type(self)(self.entries[rows], self.times[rows], self.embeddings[rows], self.approved[rows])
 
 
 class Lookout:
@@ -96,11 +86,10 @@ class Lookout:
         if not len(kept):
             self._support = None
         elif not self._is_current(ids.tolist(), types.tolist(), snapshot.rows):
-            latest = np.setdiff1d(
-                np.arange(max(snapshot.rows - TRAFFIC_ROWS, 0), snapshot.rows), frauds.entry
-            )
+            latest = self._ledger.latest_entries(TRAFFIC_ROWS)
+            latest = latest[~np.isin(latest, frauds.entry)]
             embedded = self._embed(self._learner, np.append(latest, entries))
-            traffic, there = embedded.only(latest).in_time_order(), np.isin(entries, embedded.entries)
+            traffic, there = embedded.only(latest), np.isin(entries, embedded.entries)
             self._support, self._fitted_to = None, snapshot.rows
             if there.any() and len(traffic.entries) >= FEWEST_TRAFFIC_ROWS:
                 cases = Cases(ids[there], types[there], embedded.only(entries).embeddings)

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from dubio.feedback.ledger import Ledger
 from dubio.feedback.lookout import Lookout
 from dubio.feedback.verified import VerifiedFrauds
 from dubio.stream.clock import DAY
@@ -48,6 +49,25 @@ def test_the_support_set_follows_the_labels_and_their_withdrawal(ledger, bundle,
     for withdrawn, left in ((20, [rows.ids[10]]), (10, None)):
         ledger.labels.append(label_rows(rows.ids[withdrawn], now / DAY + 1, is_fraud=None), {}, now)
         assert ((support := lookout.support(now)) and support.cases.ids.tolist()) == left
+
+
+def test_the_latest_rows_are_those_dated_last_though_others_arrived_after_them(ledger):
+    assert ledger.latest_entries(3).tolist() == []
+    for ids, days in (("abc", [1, 6, 8]), ("de", [7, 100_000]), ("fg", [2, 3])):
+        ledger.scored.append(scored_rows(list(ids), days), {}, 8 * DAY)
+    assert ledger.latest_entries(3).tolist() == [1, 3, 2]
+    assert ledger.latest_entries(10).tolist() == [0, 5, 6, 1, 3, 2]
+
+
+def test_the_threshold_does_not_depend_on_the_order_in_which_a_backlog_was_read(history, bundle, tmp_path):
+    older, newer, thresholds = history[:5000], history[5000:15_000], []
+    for name, parts in (("in order", [older, newer]), ("the older last", [newer, older])):
+        ledger, now = Ledger(tmp_path / name), int(newer.transactions.times[-1])
+        for part in parts:
+            backfill(ledger, part, bundle, labelled=False)
+        ledger.labels.append(label_rows(newer.transactions.ids[-10:], now / DAY), {}, now)
+        thresholds.append(Lookout(ledger, bundle, share=0.01).support(now).threshold)
+    assert thresholds[0] == pytest.approx(thresholds[1], abs=1e-4)
 
 
 def test_without_a_share_or_a_learner_there_is_no_support_set(ledger, bundle, rows, caplog):
