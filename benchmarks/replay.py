@@ -67,10 +67,19 @@ class Bench:
             for s, t in self.replay("budget", *flags)
         ]
 
-    def speed(self):
-        _, predict = self.dubio("predict", "--out", self.out / "predicted.parquet")
-        _, replay = self.dubio("replay", "--retrain-every", "never", "--out", self.out / "speed")
-        return [{"predict, seconds": predict, "replay, seconds": replay, "ratio of speeds": predict / replay}]
+    def speed(self, turns=3):
+        """Medians of runs that take turns, for a shared machine's speed drifts."""
+        frozen = ["replay", "--retrain-every", "never", "--out", self.out / "speed"]
+        commands = {
+            "predict": ["predict", "--out", self.out / "predicted.parquet"],
+            "replay --extra-reviews 0": [*frozen, "--extra-reviews", 0],
+            "replay": frozen,
+        }
+        taken = np.median([[self.dubio(*one)[1] for one in commands.values()] for _ in range(turns)], axis=0)
+        return [
+            {"command": name, "seconds": seconds, "ratio of speeds": taken[0] / seconds}
+            for name, seconds in zip(commands, taken, strict=True)
+        ]
 
 
 def main():
