@@ -48,11 +48,15 @@ class Rehearsal(Alliance):
             is_full = played and played.outcome == "open" and played.sampled == list("abc")
             for stale in earlier if is_full or not played else [*earlier, played]:
                 self.order(stale.number, "fail")
-            return is_full and all((self.folder / b / f"start-{played.number}").exists() for b in "abc")
+            return is_full and all(self._awaits_order(bank, played.number) for bank in "abc")
 
         played = None
         self.wait_until(has_begun)
         return played.number
+
+    def _awaits_order(self, bank, number):
+        """A round that an earlier test has given its orders may still be open."""
+        return {path.name for path in (self.folder / bank).glob(f"*-{number}")} == {f"start-{number}"}
 
     def ending(self, number):
         self.wait_until(lambda: self.rounds()[number - 1].outcome != "open")
