@@ -62,11 +62,11 @@ class Novelty:
         return self._excess(features.numeric) > self.most_excess
 
     def excesses(self, numeric: Floats) -> Floats:
-        """How far each value lies outside its usual range."""
+        """How far each value lies outside its usual range; NaN for a gap."""
         scaled = np.arcsinh(numeric / self.sizes)
-        excesses: Floats = np.nan_to_num(np.abs(scaled - scaled.clip(self.lows, self.highs)))
+        excesses: Floats = np.abs(scaled - scaled.clip(self.lows, self.highs))
         return excesses
 
     def _excess(self, numeric: Floats) -> Floats:
-        excess: Floats = self.excesses(numeric).sum(1)
+        excess: Floats = np.nansum(self.excesses(numeric), axis=1)
         return excess
