@@ -11,14 +11,13 @@ ROUNDS_SHOWN = 20
 def status(folder: FederationFolder, /, *, as_json: Json = False) -> None:
     """Show the banks and the rounds."""
     import msgspec
-    import numpy as np
 
     from ..feedback.federation.folders import Federation
     from ..feedback.federation.status import read_status
-    from ..stream.clock import rfc3339
+    from ..stream.clock import stamp
 
     def spell(time: int | None) -> str | None:
-        return None if time is None else rfc3339(np.array([time]))[0]
+        return None if time is None else stamp(time)
 
     found = read_status(Federation(folder))
     if as_json:

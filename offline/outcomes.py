@@ -89,7 +89,7 @@ def require_labels(rows: History) -> Bools:
 
 def warn_of_hindsight(first_time: int, bundle: Bundle) -> None:
     trained_until = bundle.origin.last_time
-    (last,) = clock.rfc3339(np.array([trained_until]))
+    last = clock.stamp(trained_until)
     if first_time <= trained_until:
         _log.warning("The model was trained on rows up to %s, so these figures flatter it. See --from.", last)
     elif first_time < trained_until + bundle.contract.label_delay:

@@ -1,6 +1,7 @@
 """Time as Dubio holds it: whole milliseconds since 1970, in UTC."""
 
 import time
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -11,6 +12,7 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
+EPOCH = datetime.fromtimestamp(0, UTC)
 EARLIEST = 0
 LATEST = 253_402_300_799_999
 """The years 1970 to 9999: what both Unix time and RFC 3339 can express."""
@@ -46,3 +48,7 @@ def rfc3339(times: Ints) -> list[str]:
 
 def stamp(time: int) -> str:
     return rfc3339(np.array([time]))[0]
+
+
+def as_datetime(time: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=time)

@@ -6,7 +6,9 @@ from typing import Literal
 import msgspec
 from confluent_kafka import Message
 
+from ..infra.topics import Topic
 from .messages import LONGEST_ID, Id
+from .records import Record
 
 Cause = Literal["tombstone", "oversize", "malformed", "invalid"]
 
@@ -55,3 +57,6 @@ class DeadLetter:
         except (ValueError, msgspec.DecodeError, RecursionError):
             return headers
         return headers | {"transaction_id": str(identified.transaction_id)[:LONGEST_ID]}
+
+    def outgoing(self) -> Record:
+        return Record(Topic.DEAD_LETTERS, self.key, self.value, self.headers)

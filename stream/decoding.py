@@ -20,7 +20,6 @@ from .transactions import Transactions
 
 _T = TypeVar("_T")
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _headers = methodcaller("headers")
 """Once warm, a plain call would skip the check that turns the library's stray error into a `SystemError`."""
@@ -119,7 +118,7 @@ def header_names(record: Message) -> list[str]:
 
 
 def milliseconds(moment: datetime) -> int:
-    time = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    time = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - clock.EPOCH) // _MILLISECOND
     if not clock.EARLIEST <= time <= clock.LATEST:
         raise Refusal("invalid", "Expected a time in the years 1970 to 9999 - at `$.timestamp`")
     return time

@@ -36,8 +36,7 @@ def outputs(
         key = record.key() or (decision.card_id or decision.transaction_id).encode()
         yield Record(ROUTES[decision.route], key, _encode(decision))
 
-    for letter in arrivals.dead_letters:
-        yield Record(Topic.DEAD_LETTERS, letter.key, letter.value, letter.headers)
+    yield from (letter.outgoing() for letter in arrivals.dead_letters)
 
     if len(arrivals.transactions):
         table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)

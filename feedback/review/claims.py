@@ -1,6 +1,6 @@
 """Who works which card. A person holds one at a time, with all its open cases, until the lease ends."""
 
-from sqlalchemy import delete, exists, insert, literal, select, update
+from sqlalchemy import Exists, delete, exists, insert, literal, select, update
 
 from ...stream.clock import MINUTE
 from . import audit, cases
@@ -18,8 +18,7 @@ LEASE = 10 * MINUTE
 def claim_next(turn: Turn, account: Account, filters: Filters) -> Case | None:
     """Of the card in hand while it has any; else the first in the queue that is free, and was not skipped."""
     live = select(claims.c.lot).where(claims.c.until > turn.now)
-    skipped = exists().where(skips.c.case_id == table.c.id, skips.c.account_id == account.id)
-    first = select(table.c.id).where(~skipped).order_by(*IN_ORDER).limit(1)
+    first = select(table.c.id).where(~_skipped_by(account)).order_by(*IN_ORDER).limit(1)
     in_hand = turn.sql.scalar(live.where(claims.c.account_id == account.id))
     case_id = turn.sql.scalar(first.where(IS_OPEN, table.c.lot == in_hand)) if in_hand else None
     free = table.c.lot.not_in(live.where(claims.c.account_id != account.id))
@@ -54,8 +53,9 @@ def release(turn: Turn, account: Account, case_id: int) -> None:
 def skip(turn: Turn, account: Account, case_id: int, note: str = "") -> None:
     """Leave the card's open cases to others."""
     case = cases.get(turn, case_id)
-    skipped = exists().where(skips.c.case_id == table.c.id, skips.c.account_id == account.id)
-    new = select(table.c.id, literal(account.id)).where(table.c.lot == case.lot, IS_OPEN, ~skipped)
+    new = select(table.c.id, literal(account.id)).where(
+        table.c.lot == case.lot, IS_OPEN, ~_skipped_by(account)
+    )
     turn.sql.execute(insert(skips).from_select(["case_id", "account_id"], new))
     _let_go(turn, account, case)
     audit.record(turn, account.name, "skipped", note, case_id)
@@ -74,3 +74,7 @@ def release_if_done(turn: Turn, case: Case) -> None:
 def _let_go(turn: Turn, account: Account, case: Case) -> bool:
     own = delete(claims).where(claims.c.lot == case.lot, claims.c.account_id == account.id)
     return turn.sql.execute(own).rowcount > 0
+
+
+def _skipped_by(account: Account) -> Exists:
+    return exists().where(skips.c.case_id == table.c.id, skips.c.account_id == account.id)

@@ -16,7 +16,6 @@ from ...infra.settings import Settings
 from ...infra.topics import Topic
 from ...models.policy import Costs
 from ...stream.dead_letters import DeadLetter, Refusal
-from ...stream.records import Record
 from ...stream.sink import TransactionExpiredError
 from ...stream.source import is_record
 from . import cases, outbox
@@ -117,8 +116,7 @@ class Clerk:
                 try:
                     rows.append(cases.case_row(record.key(), record.value(), self._costs))
                 except Refusal as refusal:
-                    letter = DeadLetter(record, refusal.cause, refusal.detail)
-                    dead_letters.append(Record(Topic.DEAD_LETTERS, letter.key, letter.value, letter.headers))
+                    dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail).outgoing())
         if reached != self._places:
             with self._database.writing() as turn:
                 cases.open_cases(turn, [row for row in rows if row["review_by"] >= self._cases_from])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -11,7 +10,7 @@ from sqlalchemy import insert, select
 from ...infra.topics import Topic
 from ...stream import clock
 from ...stream.card_numbers import mask
-from ...stream.messages import Label
+from ...stream.messages import Action, Label
 from ...stream.records import Record
 from . import audit, cases, claims, outbox
 from .accounts import Account
@@ -98,7 +97,7 @@ def recent_fraud_types(turn: Turn) -> list[str]:
 def _settles(turn: Turn, case: Case, is_fraud: bool) -> bool:
     if turn.now >= case.review_by:  # whether or not the feedback service has got to it
         cases.expire(turn, [case.id])
-    action: Literal["decline", "approve"] = "decline" if is_fraud else "approve"
+    action: Action = "decline" if is_fraud else "approve"
     return bool(cases.settle(turn, case_table.c.id == case.id, action, "investigator"))
 
 
@@ -107,6 +106,6 @@ def _label(case: Case, verdict: Verdict) -> Record:
     # The ledger follows event time. On a history that is played back, today would never come.
     if case.opened_at - case.paid_at > clock.DAY:
         known = case.paid_at + max(verdict.at - case.opened_at, 0)
-    moment = datetime.fromisoformat(clock.stamp(known))
+    moment = clock.as_datetime(known)
     label = Label(case.transaction_id, verdict.is_fraud, "investigator", moment, verdict.fraud_type)
     return Record(Topic.LABELS, case.transaction_id.encode(), msgspec.json.encode(label))

@@ -91,7 +91,7 @@ class Results:
             "promotions": sum(event.kind == "promoted" for event in replay.retrainings),
             "retrainings": [
                 {
-                    "time": clock.rfc3339(np.array([event.snapshot.at]))[0],
+                    "time": clock.stamp(event.snapshot.at),
                     "outcome": event.kind,
                     "version": event.version,
                     "why": event.why,

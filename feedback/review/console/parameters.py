@@ -7,12 +7,12 @@ from fastapi import Depends, Path, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
 
 from ....stream.messages import LONGEST_ID, Action
+from ...lookout import LONGEST_TYPE
 from ..database import Database
 from ..examiner import Examiner
 from ..queue import Filters
 
 LONGEST_NOTE = 2000
-LONGEST_TYPE = 100
 _LARGEST = 2**63 - 1
 
 _Blank = BeforeValidator(lambda value: value or None)

@@ -15,10 +15,11 @@ from markupsafe import Markup
 from ....models.metrics import formats
 from ....stream import clock
 from ....stream.card_numbers import mask
+from ...lookout import LONGEST_TYPE
 from ..passwords import LONGEST, SHORTEST
 from ..queue import Filters
 from . import wording
-from .parameters import LONGEST_NOTE, LONGEST_TYPE
+from .parameters import LONGEST_NOTE
 from .views import moment
 
 _STYLE, _SCRIPT = (

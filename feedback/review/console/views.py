@@ -1,11 +1,12 @@
 """What the console tells, alike in pages, the API and exports. Card numbers are masked on the way in here."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from ....stream.card_numbers import mask
+from ....stream.clock import as_datetime
 from ....stream.messages import Action, Route
 from ...estimates import Estimates, Latency
 from ...registry import Kind as ModelEventKind
@@ -14,9 +15,7 @@ from ..verdicts import Kind
 
 
 def moment(time: int | datetime) -> datetime:
-    return (
-        time if isinstance(time, datetime) else datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)
-    )
+    return time if isinstance(time, datetime) else as_datetime(time)
 
 
 Masked = Annotated[str, AfterValidator(mask)]
