@@ -7,13 +7,24 @@ INSTALL := $(UV) pip install --python $(BIN)/python --constraints constraints.tx
 # Homebrew keeps its Java off the PATH.
 export PATH := $(addsuffix :,$(firstword $(wildcard /opt/homebrew/opt/openjdk/bin /usr/local/opt/openjdk/bin)))$(PATH)
 
-.PHONY: demo test lint server-programs constraints
+.PHONY: demo test bench lint server-programs constraints
 
 demo: .venv/installed
 	$(BIN)/dubio demo
 
 test: lint server-programs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# DATA is the folder of the data sets that docs/benchmarks.md describes.
+DATA ?= $(or $(DUBIO_DATA),../shared/data)
+bench: .venv/installed-dev server-programs build/quix/installed
+	$(BIN)/python -m benchmarks.performance "$(DATA)" $(if $(PARTS),--parts $(PARTS))
+
+# Quix Streams pins another confluent-kafka, and so has an environment of its own.
+build/quix/installed: | $(BIN)/python $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python build/quix
+	$(UV) pip install --quiet --python build/quix/bin/python quixstreams==3.28.1 $$(grep ^lightgbm== constraints.txt)
+	@touch $@
 
 # mypy names a package after its folder, so it reaches the checkout through a link called dubio.
 lint: .venv/installed-dev

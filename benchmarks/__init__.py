@@ -1,5 +1,5 @@
 """Measurements behind the docs' figures. Run each from the checkout, as `python -m benchmarks.NAME`."""
 
-import os
+from dubio.infra.runtime import spin_briefly
 
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the `dubio` command does
+spin_briefly()  # as the `dubio` command does

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-import lightgbm
 import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from benchmarks.peers.boosted import booster_for, frame
 from benchmarks.reference_sets import SETS, model_for, parser
 from benchmarks.tables import print_table
 from dubio.models.metrics.calibration import Calibration
@@ -15,33 +15,8 @@ from dubio.models.policy import Policy
 from dubio.models.storage import load_bundle
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict
-from dubio.offline.training import derive_period
 from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider
-from dubio.stream.derivation import model_inputs
-
-
-def frame(period, contract):
-    derived = derive_period(period, contract, period.starting_state(contract))
-    inputs = model_inputs(period.rows.transactions, derived, contract)
-    categorical = pd.DataFrame(inputs.categorical, columns=inputs.schema.categorical).astype("category")
-    return pd.DataFrame(inputs.numeric, columns=inputs.schema.numeric).join(categorical)
-
-
-def boosted_scores(past, future, contract, leaves):
-    peer = lightgbm.LGBMClassifier(
-        n_estimators=600,
-        learning_rate=0.03,
-        num_leaves=leaves,
-        subsample=0.8,
-        subsample_freq=1,
-        colsample_bytree=0.5,
-        min_child_samples=40,
-        reg_lambda=5,
-        random_state=0,
-        verbose=-1,
-    )
-    return peer.fit(frame(past, contract), past.rows.labels).predict_proba(frame(future, contract))[:, 1]
 
 
 def not_yet_blocked(future, bundle):
@@ -94,11 +69,11 @@ def main():
     detected, calibrated, flagged = [], [], []
     for name in options.sets:
         bundle = load_bundle(model_for(name, options))
-        past, future = (split.read(options.data, bundle.contract) for split in SETS[name])
+        future = SETS[name][1].read(options.data, bundle.contract)
         decider = Decider(bundle, Policy())
         decisions = predict(future, decider).to_pandas()
         ours = decisions.fraud_probability.to_numpy()
-        theirs = boosted_scores(past, future, bundle.contract, leaves=31 if name == "ulb" else 127)
+        theirs = booster_for(name, bundle.contract, options).predict(frame(future, bundle.contract))
 
         kept = not_yet_blocked(future, bundle)
         rows = future.rows[kept]

@@ -1,71 +1,156 @@
-"""Exact EMCD, 30 members × 1,000 passes, against the paper's plain loop. Needs no data and no servers.
+"""The paper's 30 members × 1,000 passes: its plain loop, exact inference and the cascade.
 
-The weights are random, which costs what trained ones do. Both sides get the same rows as one batch.
+Run alone, it makes up its own payments, and needs only what `models/` does. That is how a GPU is measured.
 """
 
 import argparse
 import time
+from dataclasses import replace
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 import torch
+from sklearn.metrics import average_precision_score
 
-from benchmarks.tables import print_table
-from dubio.models.encoding import StandardEncoder
+from benchmarks.tables import print_tables
+from dubio.models.cascade import Cascade
+from dubio.models.distillation import distil
 from dubio.models.features import Features, Schema
+from dubio.models.feeding import Feeder
 from dubio.models.hardware import Hardware
-from dubio.models.model import Model, Predictor
-from dubio.models.network import Architecture, Ensemble
+from dubio.models.model import Predictor
+from dubio.models.policy import USUAL_THRESHOLDS, Policy
 from dubio.models.recipes import PAPER
-from dubio.models.vocabulary import Vocabulary
+from dubio.models.training import fit
 from tests.models.plain_loop import plain_loop, separate_networks
 
-
-def paper_model(inputs):
-    widths = PAPER.draw_widths(np.random.default_rng(0))
-    architecture = Architecture(
-        inputs=inputs, categories=(), embedding=0, widths=widths, dropout=PAPER.dropout
-    )
-    encoder = StandardEncoder(torch.zeros(inputs), torch.zeros(inputs), torch.ones(inputs))
-    ensemble = Ensemble(architecture)
-    return Model(vocabulary=Vocabulary([]), encoder=encoder, ensemble=ensemble, passes=PAPER.passes, seed=0)
+POLICIES = [Policy(threshold, name) for name, threshold in USUAL_THRESHOLDS.items()]
+RECIPE = replace(PAPER, epochs=10)
+TRAINING_ROWS, EXACT_ROWS = 100_000, 20_000
+LOOP_PASSES = 20
+"""The plain loop is timed on so many of each member's passes, which all cost the same."""
 
 
-def timed(work):
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
+def timed(work, runs=1):
+    """The last result, and the median of the seconds. `work` must wait for its device."""
+    times = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return result, median(times)
 
 
-def compare(inputs, rows, hardware):
-    model, numeric = paper_model(inputs), torch.randn(rows, inputs)
-    features = Features(Schema(tuple(map(str, range(inputs)))), numeric.numpy(), np.empty((rows, 0), object))
-    predictor = Predictor(model, hardware)
+def matrix_peak(hardware):
+    """Operations a second, in the best of ten large products."""
+    size = 8192 if hardware.device.type == "cuda" else 2048
+    factor, product = torch.randn(2, size, size).to(hardware.device, hardware.dtype)
+    times = (timed(lambda: torch.mm(factor, factor, out=product)[0, 0].item())[1] for _ in range(10))
+    return 2 * size**3 / min(times)
+
+
+def operations(model):
+    """Of the matrix products for one row, with the first layer once for each member, and no padding."""
+    architecture = model.ensemble.architecture
+    inputs = architecture.inputs + architecture.embedding * len(architecture.categories)
+    later = sum(ins * outs for widths in architecture.widths for ins, outs in pairwise((*widths, 1)))
+    return 2 * (sum(inputs * widths[0] for widths in architecture.widths) + max(model.passes, 1) * later)
+
+
+def exactly(model, features, hardware, runs=1):
+    """The prediction, rows a second, and a row of the table on exact inference."""
+    predictor, peak = Predictor(model, hardware), matrix_peak(hardware)
+    predictor.predict(features[:8])
+    prediction, seconds = timed(lambda: predictor.predict(features), runs)
+    rate, peak = len(features) / seconds, max(peak, matrix_peak(hardware))
+    row = {"members × passes": f"{model.members} × {model.passes:,}", "rows/s": rate}
+    row |= {"GFLOP/s": rate * operations(model) / 1e9, "matrix peak": peak / 1e9}
+    return prediction, rate, row | {"share": f"{rate * operations(model) / peak:.0%}"}
+
+
+def plain_loop_rate(model, features, hardware):
+    """Rows a second, in float32, at the best of a few batch sizes."""
     networks = [network.to(hardware.device) for network in separate_networks(model.ensemble)]
-    numeric = numeric.to(hardware.device)
+    sizes = (4096, 16_384) if hardware.device.type == "cuda" else (128, 512, 1024)
+    encoded = Feeder(model.vocabulary, model.encoder, hardware).each(features[: sizes[-1]], lambda x, *_: x)
+    inputs = torch.cat(encoded)
+    plain_loop(networks, inputs, 1)
 
-    predictor.predict(features[:1]), plain_loop(networks, numeric, 1)  # warm both up
-    ours, our_time = timed(lambda: predictor.predict(features).probability)
-    theirs, their_time = timed(lambda: plain_loop(networks, numeric, model.passes)[0].cpu().numpy())
+    def rate(rows):
+        seconds = timed(lambda: plain_loop(networks, inputs[:rows], LOOP_PASSES)[0].cpu())[1]
+        return rows / (seconds * model.passes / LOOP_PASSES)
+
+    return max(map(rate, sizes))
+
+
+def answer(cascade, features, amounts, policy):
+    """With the exact sample drawn as it is live."""
+    lots = np.random.default_rng(0).random(len(features))
+    return cascade.answer(features, amounts, policy, doubted=np.zeros(len(features), bool), lots=lots)
+
+
+def agreement(differs, passes, is_fraud, scores, exact_scores):
+    gap = average_precision_score(is_fraud, scores) - average_precision_score(is_fraud, exact_scores)
     return {
-        "inputs": inputs,
-        "rows": rows,
-        "plain loop, rows/s": rows / their_time,
-        "Dubio, rows/s": rows / our_time,
-        "ratio": their_time / our_time,
-        "largest gap": f"{np.abs(ours - theirs).max():.0e}",
+        "same route and action": f"{1 - differs.mean():.3%}",
+        "AP, less the exact": f"{gap:+.4f}",
+        "to the ensemble": f"{(passes > 0).mean():.1%}",
+        "passes a row": float(passes.mean()),
     }
+
+
+def at_full_size(model, graduate, features, amounts, is_fraud, hardware):
+    """Agreement on the first `EXACT_ROWS` rows, and the cascade's speed on all."""
+    first, cascade = slice(EXACT_ROWS), Cascade(model, graduate, hardware)
+    exact, exact_rate, exact_row = exactly(model, features[first], hardware)
+    agreements = []
+    for policy in POLICIES:
+        found = answer(cascade, features[first], amounts[first], policy)
+        differs = policy.differs(found.prediction, exact, amounts[first])
+        scores = found.prediction.probability, exact.probability
+        agreements.append(
+            {"policy": policy.name} | agreement(differs, found.passes, is_fraud[first], *scores)
+        )
+
+    loop = plain_loop_rate(model, features, hardware)
+    rates = {"the paper's plain loop": loop, "exact": exact_rate}
+    unaided = Cascade(model, None, hardware)
+    seconds = timed(lambda: answer(unaided, features[first], amounts[first], Policy()))[1]
+    rates["passes only while in doubt"] = EXACT_ROWS / seconds
+    seconds = timed(lambda: answer(cascade, features, amounts, Policy()), runs=3)[1]
+    rates["the cascade"] = len(features) / seconds
+    speeds = [{"30 × 1,000": name, "rows/s": rate, "ratio": rate / loop} for name, rate in rates.items()]
+    return {"full-size exact": [exact_row], "full-size agreement": agreements, "full-size speed": speeds}
+
+
+def made_up(rows, inputs):
+    """Features, amounts and labels. The inputs are noisy views of a few causes, and 3% are frauds."""
+    rng = np.random.default_rng(0)
+    causes = rng.standard_normal((rows, 24), np.float32)
+    numeric = causes @ rng.standard_normal((24, inputs), np.float32)
+    numeric += 3 * rng.standard_normal((rows, inputs), np.float32)
+    log_odds = causes[:, 0] + causes[:, 1] * causes[:, 2] + 1.5 * causes[:, 3:6].max(1) - 6
+    features = Features(Schema(tuple(map(str, range(inputs)))), numeric, np.empty((rows, 0), object))
+    return features, rng.lognormal(4, 1, rows), rng.logistic(size=rows) < log_odds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--inputs", type=int, default=385, help="the paper has 385")
-    parser.add_argument("--rows", type=int, nargs="+", default=[1, 64, 512])
+    parser.add_argument("--rows", type=int, default=2**19, help="that the cascade is timed on")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--precision", default="auto")
     options = parser.parse_args()
-    torch.manual_seed(0)
     hardware = Hardware.choose(options.device, options.precision)
-    print(f"{hardware.device}, {hardware.dtype}, {torch.get_num_threads()} threads\n")
-    print_table([compare(options.inputs, rows, hardware) for rows in options.rows])
+    place = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "CPU"
+    print(f"{place}, {hardware.dtype}, {torch.get_num_threads()} threads\n")
+
+    features, amounts, is_fraud = made_up(TRAINING_ROWS + options.rows, options.inputs)
+    past, future = slice(TRAINING_ROWS), slice(TRAINING_ROWS, None)
+    model = fit(features[past], is_fraud[past], RECIPE, hardware=hardware)[0]
+    graduate = distil(model, features[past], amounts[past], hardware=hardware)
+    print_tables(at_full_size(model, graduate, features[future], amounts[future], is_fraud[future], hardware))
 
 
 if __name__ == "__main__":

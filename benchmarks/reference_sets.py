@@ -29,6 +29,7 @@ SETS = {
     "ulb": (Split("ulb/train.parquet"), Split("ulb/test.parquet")),
     "handbook": (Split(HANDBOOK, "2018-07-25", "2018-08-01"), Split(HANDBOOK, "2018-08-08", "2018-08-15")),
 }
+TITLES = {"ieee-cis": "IEEE-CIS", "ulb": "ULB", "handbook": "Handbook"}
 
 
 def parser(description):

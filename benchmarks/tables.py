@@ -1,11 +1,20 @@
 """Results as Markdown, ready for the docs."""
 
 
-def print_table(rows):
+def markdown(rows):
     """Rows are dicts with the same keys."""
     lines = [list(rows[0]), ["---"] + ["---:"] * (len(rows[0]) - 1)]
     lines += [[cell(value) for value in row.values()] for row in rows]
-    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def print_table(rows):
+    print(markdown(rows), end="\n\n", flush=True)
+
+
+def print_tables(tables):
+    for rows in tables.values():
+        print_table(rows)
 
 
 def cell(value):

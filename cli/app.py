@@ -1,7 +1,6 @@
 """The `dubio` command: its settings, its logging and its exit codes."""
 
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -10,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env, Toml
 
 from ..errors import DubioError, InputError
+from ..infra.runtime import spin_briefly
 from .backfill import backfill
 from .console import console
 from .demo import demo
@@ -67,8 +67,7 @@ for command in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Bad input gives 2, a failing server 1."""
-    # Read when torch loads. Threads that spin while they wait make it ten times slower on a shared CPU.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    spin_briefly()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
     logging.getLogger("dubio").setLevel(logging.INFO)
     try:

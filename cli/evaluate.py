@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from .history import RECOGNISED, Files, HistoryOptions
-from .options import ANY_HARDWARE, Count, HardwareOptions, Json, ModelFolder
+from .options import ANY_HARDWARE, Count, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars
 from .policy import USUAL_POLICY, PolicyOptions
 
@@ -17,6 +17,7 @@ def evaluate(
     *,
     out: Path | None = None,
     top_cards: Count = 100,
+    exact: Exact = False,
     reading: HistoryOptions = RECOGNISED,
     routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
@@ -47,7 +48,7 @@ def evaluate(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with progress_bars() as progress:
-        outcomes = gather_outcomes(period, bundle, policy, place, progress)
+        outcomes = gather_outcomes(period, bundle, policy, place, progress, exact=exact)
     threshold = policy.threshold if policy.name == "entropy" and policy.budget is None else Policy().threshold
     measured = evaluation.evaluate(outcomes, threshold=threshold, top_cards=top_cards)
 

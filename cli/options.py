@@ -21,7 +21,7 @@ Positive = Annotated[float, Parameter(validator=validators.Number(gt=0))]
 
 ModelFolder = Annotated[Path, Parameter(help="The folder that `dubio train` wrote.")]
 LabelDelay = Annotated[str, Parameter(help="How long after a payment its label is known, such as 7d or 36h.")]
-Exact = Annotated[bool, Parameter(help="Run every pass of every member, as is always done at present.")]
+Exact = Annotated[bool, Parameter(help="Run every pass of every member on every row, and not the cascade.")]
 
 
 @Parameter(name="*", group="Hardware")
@@ -46,3 +46,28 @@ class HardwareOptions:
 
 
 ANY_HARDWARE = HardwareOptions()
+
+
+@Parameter(name="*", group="Monitoring")
+@dataclass(frozen=True, kw_only=True)
+class MonitoringOptions:
+    """
+    Parameters
+    ----------
+    metrics_port
+        Serve Prometheus metrics on this port, at /metrics.
+    metrics_host
+        The address to serve them on. They have no password.
+    """
+
+    metrics_port: Port | None = None
+    metrics_host: str = "127.0.0.1"
+
+    def start(self) -> None:
+        from ..infra.monitoring import serve_metrics
+
+        if self.metrics_port:
+            serve_metrics(self.metrics_host, self.metrics_port)
+
+
+UNMONITORED = MonitoringOptions()

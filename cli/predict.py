@@ -38,7 +38,7 @@ def predict(
     if out.resolve() in {file.resolve() for file in history}:
         raise InputError(f"--out {out} would overwrite the history. Name another file.")
     prediction.check_destination(out)
-    decider = Decider(load_bundle(model), routing.choose(), hardware.choose())
+    decider = Decider(load_bundle(model), routing.choose(), hardware.choose(), exact=exact)
     period = reading.read(history, decider.bundle.contract)
     with progress_bars() as progress:
         decisions = prediction.predict(period, decider, progress)

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from .history import RECOGNISED, Files, HistoryOptions
@@ -52,7 +53,9 @@ def replay(
     from ..stream.clock import rfc3339
 
     bundle, place = load_bundle(model), hardware.choose()
-    chosen = scenarios(world, learning, routing, bundle.contract.label_delay)
+    chosen = [
+        replace(one, exact=exact) for one in scenarios(world, learning, routing, bundle.contract.label_delay)
+    ]
     period = reading.read(history, bundle.contract)
     times = period.rows.transactions.times
     require_labels(period.rows)

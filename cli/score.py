@@ -8,7 +8,16 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from .options import ANY_HARDWARE, LOCAL, Exact, HardwareOptions, Json, Servers
+from .options import (
+    ANY_HARDWARE,
+    LOCAL,
+    UNMONITORED,
+    Exact,
+    HardwareOptions,
+    Json,
+    MonitoringOptions,
+    Servers,
+)
 from .output import report
 from .policy import USUAL_POLICY, PolicyOptions
 from .stopping import stop_signal
@@ -18,14 +27,15 @@ def score(
     model: Path | None = None,
     /,
     *,
-    batch_size: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=20_000))] = 2000,
-    batch_wait_ms: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=5000))] = 20,
+    batch_size: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=20_000))] = 20_000,
+    batch_wait_ms: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=5000))] = 1,
     review_window: str = "4h",
     instance: str | None = None,
     exact: Exact = False,
     servers: Servers = LOCAL,
     routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
+    monitoring: MonitoringOptions = UNMONITORED,
     as_json: Json = False,
 ) -> None:
     """Decide the transactions on Kafka, each exactly once, until stopped. Several may run side by side.
@@ -37,7 +47,7 @@ def score(
     model
         The folder of the model to run until another is announced, as the feedback service does.
     batch_size
-        The most transactions in one batch.
+        The most transactions in one batch. Below that, batches adapt to the traffic.
     batch_wait_ms
         How long a batch waits to fill, from its first transaction.
     review_window
@@ -49,27 +59,32 @@ def score(
     stop = stop_signal()
 
     from ..infra.instances import instance_name
+    from ..infra.runtime import collect_seldom
     from ..infra.topics import require_topics
     from ..models.storage import load_bundle
     from ..offline.reading import parse_duration
     from ..stream.announcements import Announcer
+    from ..stream.decider import Decider
     from ..stream.follower import following
-    from ..stream.scorer import TOPICS, Pace, Scorer
+    from ..stream.pace import Pace
+    from ..stream.scorer import TOPICS, Scorer
     from ..stream.stores import RedisStore
 
     window = parse_duration(review_window)
     pace = Pace(batch_size=batch_size, batch_wait=batch_wait_ms / 1000, review_window=window)
     bundle, policy, place = load_bundle(model) if model else None, routing.choose(), hardware.choose()
+    monitoring.start()
     require_topics(servers, *TOPICS)
     if model and bundle:
         Announcer(servers).offer(model, bundle.version)
     written = Counter[str]()
     with (
-        following(servers, bundle, policy, place, stop) as decider,
+        following(servers, bundle, policy, stop, partial(Decider, hardware=place, exact=exact)) as decider,
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:
             scorer = Scorer(servers, decider, partial(RedisStore, servers), pace)
+            collect_seldom()
             scorer.run(name, stop)
             written = scorer.written
 

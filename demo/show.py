@@ -18,7 +18,6 @@ from ..infra import kafka
 from ..infra.builtin import builtin_broker
 from ..infra.settings import Settings
 from ..infra.topics import Topic
-from ..models.hardware import CPU
 from ..offline import publishing
 from ..offline.history import History
 from ..offline.publishing import in_time_order, label_events, paced, transaction_events
@@ -27,7 +26,8 @@ from ..stream.derivation import State
 from ..stream.follower import following
 from ..stream.messages import Decision
 from ..stream.outputs import ROUTES
-from ..stream.scorer import Pace, Scorer
+from ..stream.pace import Pace
+from ..stream.scorer import Scorer
 from ..stream.source import is_record
 from ..stream.stores import MemoryStore
 from .partners import THEIR_FRAUD, join
@@ -133,7 +133,7 @@ def running(stage: Stage, tally: Tally, home: Path) -> Iterator[Show]:
     stop, plan = Event(), stage.plan
     with (
         builtin_broker(home) as settings,
-        following(settings, stage.bundle, plan.policy, CPU, stop) as decider,
+        following(settings, stage.bundle, plan.policy, stop) as decider,
         ThreadPoolExecutor(2) as background,
     ):
         assert decider

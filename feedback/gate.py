@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..models.arrays import Bools
 from ..models.bundle import Bundle, Origin
+from ..models.distillation import distil
 from ..models.examples import Examples
 from ..models.hardware import Hardware
 from ..models.metrics.detection import Ranking
@@ -27,6 +28,8 @@ HELD_OUT = 0.3
 """The latest share of what is new to the champion, which the gate judges on."""
 FEWEST_FRAUDS = 20
 """On either side of the gate."""
+LATEST_ROWS = 60_000
+"""Of the traffic, from which a winner is distilled."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Gate:
         with ledger.held():
             rows, inputs, complaints = training_set(ledger, snapshot, contract)
             latest = ledger.rows(
-                np.arange(snapshot.rows - SAMPLE_ROWS, snapshot.rows), input_columns(contract)
+                np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), input_columns(contract)
             )
         features = scored_inputs(inputs, contract)
         types = texts(rows.fraud_type)
@@ -99,17 +102,21 @@ class Gate:
         winner = replace(finish(challenger), calibration=challenger.calibration)
         if not _average_precision(winner, test, hardware) > old:
             return Ruling("rejected", f"{finding}, but the latest rows then spoiled it", scores)
-        usual, origin = self._traffic(winner, hardware), self._origin()
-        bundle = replace(self.champion, model=winner, usual=usual, origin=origin)
-        return Ruling("waiting", finding, scores, bundle)
+        return Ruling("waiting", finding, scores, self._bundled(winner, hardware))
 
-    def _traffic(self, winner: Model, hardware: Hardware) -> Traffic:
+    def _bundled(self, winner: Model, hardware: Hardware) -> Bundle:
         champion, contract = self.champion, self.champion.contract
-        batch, derived = read_inputs(self.latest, contract)
-        received = feed(batch, contract)
+        batch, derived = read_inputs(self.latest.sort_by("timestamp"), contract)
+        inputs, received = model_inputs(batch, derived, contract), feed(batch, contract)
         forced = champion.completeness.incomplete(received) | champion.novelty.unfamiliar(received)
-        prediction = Predictor(winner, hardware).predict(model_inputs(batch, derived, contract))
-        return Traffic.of(prediction, batch.amounts, forced)
+        prediction = Predictor(winner, hardware).predict(inputs[-SAMPLE_ROWS:])
+        return replace(
+            champion,
+            model=winner,
+            origin=self._origin(),
+            usual=Traffic.of(prediction, batch.amounts[-SAMPLE_ROWS:], forced[-SAMPLE_ROWS:]),
+            graduate=distil(winner, inputs[~forced], batch.amounts[~forced], hardware=hardware),
+        )
 
     def _origin(self) -> Origin:
         before, rows = self.champion.origin, self.rows

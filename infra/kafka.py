@@ -2,10 +2,18 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from ..errors import ServiceError
@@ -86,12 +94,14 @@ def send(
     key: bytes | None,
     value: bytes | None,
     headers: Any = None,
-    **options: Any,
+    on_delivery: Callable[[KafkaError | None, Message], None] | None = None,
 ) -> None:
     """Queue one record, waiting for room if the broker is slower than we are."""
     while True:
         try:
-            return producer.produce(topic, value, key, headers=headers, **options)
+            if headers is None and on_delivery is None:  # keywords would add a fifth to the call
+                return producer.produce(topic, value, key)
+            return producer.produce(topic, value, key, headers=headers, on_delivery=on_delivery)
         except BufferError:
             producer.poll(0.01)
 

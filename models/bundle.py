@@ -9,6 +9,7 @@ from .features import Schema
 from .fewshot.learner import Learner
 from .model import Model
 from .roles import Roles
+from .student import Graduate
 from .traffic import Traffic
 
 
@@ -57,6 +58,8 @@ class Bundle:
     usual: Traffic
     """How held-out rows were scored, until there is live traffic to go by."""
     learner: Learner | None = None
+    graduate: Graduate | None = None
+    """Of this very model: whoever replaces that must distil anew."""
     version: str = ""
     """A hash of the content, given when the bundle is saved."""
 

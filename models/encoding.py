@@ -148,20 +148,31 @@ class PiecewiseEncoder(_Tensors):
 
     def __call__(self, numeric: Tensor, codes: Tensor) -> Tensor:
         """(rows, numeric) -> (rows, channels)."""
-        missing = numeric.isnan()
-        values = torch.where(missing, self.medians, numeric)
-        ramps = self._ramps(values).sub_(self._ramps(self.medians[None]))
-        tails = ((values - self.medians) / self.sizes).clamp_(-FARTHEST, FARTHEST).asinh_() / self.spreads
-        return torch.cat([ramps, tails, missing[:, self.flagged]], dim=1)
+        # With a feature to a row, spreading values over their bins is a plain copy: three times as fast.
+        missing, medians = numeric.T.isnan(), self.medians[:, None]
+        values = torch.where(missing, medians, numeric.T).contiguous()
+        encoded = values.new_empty(self.channels, len(numeric))
+        ramps, tails, flags = encoded.split_with_sizes([len(self.owners), len(medians), len(self.flagged)])
+        self._ramps(values, out=ramps).sub_(self._ramps(medians))
+        scaled = (values - medians).div_(self.sizes[:, None]).clamp_(-FARTHEST, FARTHEST)
+        torch.div(_asinh(scaled), self.spreads[:, None], out=tails)
+        flags.copy_(missing[self.flagged])
+        return encoded.T
 
-    def _ramps(self, values: Tensor) -> Tensor:
-        spread = values.gather(1, self.owners.expand(len(values), -1))
-        return spread.sub_(self.starts).div_(self.widths).clamp_(0, 1)
+    def _ramps(self, values: Tensor, out: Tensor | None = None) -> Tensor:
+        """(numeric, rows) -> (bins, rows)."""
+        spread = torch.index_select(values, 0, self.owners, out=out)
+        return spread.sub_(self.starts[:, None]).div_(self.widths[:, None]).clamp_(0, 1)
 
 
 Encoder = StandardEncoder | PiecewiseEncoder
 
 ENCODERS: dict[str, type[Encoder]] = {"standard": StandardEncoder, "piecewise": PiecewiseEncoder}
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """On a CPU, torch's own takes one value at a time."""
+    return values.square().add_(1).sqrt_().add_(values.abs()).log_().copysign_(values)
 
 
 def _floats(values: object) -> Tensor:

@@ -9,8 +9,11 @@ from torch import Tensor
 
 from .arrays import Floats
 from .features import Features
+from .feeding import Feeder
+from .hardware import CPU
 from .model import Model, Predictor
 from .scales import quantiles
+from .student import Student
 
 USUAL_RANGE = 0.1, 0.9
 
@@ -26,17 +29,24 @@ class Push:
     """What the value adds to the model's logit, against the usual one."""
 
 
-def votes(model: Model, payment: Features) -> Floats:
-    """Every pass's probability of fraud: (members, passes). Their mean is the score."""
-    return Predictor(model).logits(payment).sigmoid().view(model.members, -1).numpy()
+def votes(model: Model, payment: Features, passes: int = 0) -> Floats:
+    """The probability of fraud by all passes, or by the first so many: (members, passes of each)."""
+    each = min(passes // model.members or model.passes, model.passes)
+    return Predictor(model, passes=each).logits(payment).sigmoid().view(model.members, -1).numpy()
 
 
-@torch.inference_mode()
+def guess(model: Model, student: Student, payment: Features) -> float:
+    """The student's probability of fraud."""
+    return float(student.estimate(Feeder(model.vocabulary, model.encoder, CPU), payment).probability[0])
+
+
 def likeness(model: Model, features: Features) -> Tensor:
     """The first member's first layer, in which payments are near if they are alike in what tells of fraud."""
-    codes = torch.from_numpy(model.vocabulary.encode(features.categorical))
-    inputs = model.encoder(torch.from_numpy(np.array(features.numeric, np.float32)), codes)
-    return model.ensemble.first_layer(inputs, codes)[0].clone()
+    feeder = Feeder(model.vocabulary, model.encoder, CPU)
+    chunks = feeder.each(
+        features, lambda inputs, codes, _: model.ensemble.first_layer(inputs, codes)[0].clone()
+    )
+    return torch.cat([torch.empty(0, model.ensemble.biases[0].shape[2]), *chunks])
 
 
 class Explainer:

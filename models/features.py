@@ -1,5 +1,6 @@
 """A batch of named features, before any encoding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -29,6 +30,11 @@ class Features:
     schema: Schema
     numeric: Floats  # (rows, numeric), float32; NaN where missing
     categorical: Texts  # (rows, categorical); see `category`
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        numeric, categorical = [part.numeric for part in parts], [part.categorical for part in parts]
+        return cls(parts[0].schema, np.concatenate(numeric), np.concatenate(categorical))
 
     def __len__(self) -> int:
         return len(self.numeric)

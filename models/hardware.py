@@ -1,9 +1,11 @@
 """Where the networks run, and in which precision."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from ..errors import InputError
 
@@ -28,9 +30,21 @@ class Hardware:
         return cls(place, torch.bfloat16 if bf16 else torch.float32)
 
     @property
+    def rows(self) -> int:
+        """Of a chunk."""
+        return 2**16 if self.device.type == "cuda" else 2**10
+
+    @property
     def tile(self) -> int:
-        """Activations held at once: what a CPU's cache holds, or what keeps a GPU busy."""
-        return 2**27 if self.device.type == "cuda" else 2**20
+        """Activations held at once: what the cores' caches hold, or what keeps a GPU busy."""
+        return 2**28 if self.device.type == "cuda" else 2**19 * min(torch.get_num_threads(), 16)
+
+    def take(self, array: NDArray[Any]) -> Tensor:
+        """To a GPU through pinned memory, so that the host goes on while it is copied."""
+        tensor = torch.from_numpy(array)
+        return (
+            tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+        )
 
 
 CPU = Hardware(torch.device("cpu"), torch.float32)

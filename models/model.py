@@ -1,22 +1,36 @@
 """A trained model, and running it on features."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+from operator import add
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .arrays import Bools, Ints
 from .calibration import Calibration
 from .encoding import Encoder
 from .features import Features
+from .feeding import Feeder
 from .hardware import CPU, Hardware
 from .network import Ensemble
 from .recipes import Method
 from .sampling import Sampler
-from .uncertainty import Prediction
+from .tally import Tally
+from .uncertainty import Estimate, Prediction
 from .vocabulary import Vocabulary
+
+FEWEST_REPEATS = 15
+"""Passes after each member's first, in all, before a row may stop."""
+STAGE_GROWTH = 2
+
+Doubts = Callable[[Estimate, int, Ints], Bools]
+"""Which of some rows need more passes, given their estimate, the passes behind it and the rows' numbers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,30 +59,73 @@ class Predictor:
     def __init__(
         self, model: Model, hardware: Hardware = CPU, *, members: int | None = None, passes: int | None = None
     ) -> None:
-        members = members or model.members
-        passes = model.passes if passes is None else passes
-        self.passes = members * max(passes, 1)
-        """Forward passes behind each prediction."""
-        self._device = hardware.device
-        self._vocabulary, self._calibration = model.vocabulary, model.calibration
-        self._encoder = model.encoder.to(hardware.device)
+        members, passes = members or model.members, model.passes if passes is None else passes
+        self._members, self._each = members, max(passes, 1)
+        self.passes = self._members * self._each
+        """Forward passes behind an exact prediction."""
+        self.stages = [members * each for each in _stages(members, self._each)]
+        """The passes after which a row may stop. The last has them all."""
+        self._calibration, self._hardware = model.calibration, hardware
+        self._feeder = Feeder(model.vocabulary, model.encoder, hardware)
         ensemble = deepcopy(model.ensemble).to(hardware.device).requires_grad_(False)
         self._sampler = Sampler(ensemble, members, passes, model.seed, hardware)
-        self._rows = max(1, 2 * hardware.tile // max(model.encoder.channels, ensemble.biases[0].numel()))
 
-    @torch.inference_mode()
     def predict(self, features: Features) -> Prediction:
-        chunks = [Prediction.from_passes(map(torch.sigmoid, tiles)) for tiles in self._chunks(features)]
-        return Prediction.join(chunks)
+        """By every pass of every member."""
+        return self.estimate(features, self.passes).prediction
 
-    @torch.inference_mode()
+    def estimate(self, features: Features, passes: int) -> Estimate:
+        """By about this many passes, of all members together."""
+        each = min(math.ceil(passes / self._members), self._each)
+
+        def of_chunk(inputs: Tensor, codes: Tensor, _: slice) -> Estimate:
+            return self._tally(self._sampler.first_layer(inputs, codes), range(each)).estimate(
+                self._each - each
+            )
+
+        return Estimate.join(self._feeder.each(features, of_chunk))
+
+    def settle(self, features: Features, in_doubt: Doubts) -> tuple[Prediction, Ints]:
+        """By more and more passes for each row, until it is no longer in doubt; and how many each took."""
+        prediction, taken = Prediction(*np.empty((3, len(features)))), np.empty(len(features), np.int64)
+
+        def by_stages(inputs: Tensor, codes: Tensor, chunk: slice) -> None:
+            rows, first = np.arange(chunk.start, chunk.stop), self._sampler.first_layer(inputs, codes)
+            tally = self._tally(first, range(self.stages[0] // self._members))
+            for passes, following in pairwise([*self.stages, 0]):
+                estimate = tally.estimate(self._each - tally.passes)
+                prediction[rows], taken[rows] = estimate.prediction, passes
+                if not following or not (unsettled := in_doubt(estimate, passes, rows)).any():
+                    return
+                kept = self._hardware.take(np.flatnonzero(unsettled))
+                rows, first = rows[unsettled], first[:, kept]
+                tally = tally[kept] + self._tally(first, range(tally.passes, following // self._members))
+
+        self._feeder.each(features, by_stages)
+        return prediction, taken
+
     def logits(self, features: Features) -> Tensor:
         """Every pass's logit, (passes, rows). Unlike `predict`, this takes memory in their number."""
-        return torch.cat([torch.cat(list(tiles)).cpu() for tiles in self._chunks(features)], dim=1)
 
-    def _chunks(self, features: Features) -> Iterator[Iterator[Tensor]]:
-        for start in range(0, len(features), self._rows):
-            chunk = features[start : start + self._rows]
-            numeric = torch.from_numpy(np.array(chunk.numeric, dtype=np.float32)).to(self._device)
-            codes = torch.from_numpy(self._vocabulary.encode(chunk.categorical)).to(self._device)
-            yield map(self._calibration, self._sampler.logits(self._encoder(numeric, codes), codes))
+        def of_chunk(inputs: Tensor, codes: Tensor, _: slice) -> Tensor:
+            first = self._sampler.first_layer(inputs, codes)
+            return self._logits(first, range(self._each)).flatten(0, 1).cpu()
+
+        return torch.cat(self._feeder.each(features, of_chunk), dim=1)
+
+    def _tally(self, first: Tensor, passes: range) -> Tally:
+        at_once = max(1, self._feeder.tile // (self._members * first.shape[1]))
+        blocks = (passes[start : start + at_once] for start in range(0, len(passes), at_once))
+        return reduce(add, (Tally.of(self._logits(first, block).sigmoid_()) for block in blocks))
+
+    def _logits(self, first: Tensor, passes: range) -> Tensor:
+        return self._calibration(self._sampler.logits(first, passes, self._feeder.tile))
+
+
+def _stages(members: int, most: int) -> Iterator[int]:
+    """Passes of each member. The first are enough to tell their spread."""
+    each = 1 + math.ceil(FEWEST_REPEATS / members)
+    while each < most:
+        yield each
+        each *= STAGE_GROWTH
+    yield most

@@ -58,6 +58,21 @@ class Ensemble(nn.Module):
             hidden = hidden.baddbmm_(embedded, on_embeddings)
         return hidden.relu_()
 
+    @torch.no_grad()
+    def first_weights(self) -> tuple[Tensor, Tensor]:
+        """What each channel and each code adds to the first layers: (their number, members × units)."""
+        architecture = self.architecture
+        sizes = architecture.inputs, *[architecture.embedding] * len(architecture.categories)
+        on_inputs, *on_embeddings = self.weights[0].split_with_sizes(sizes, dim=1)
+        on_inputs, embeddings = (
+            on_inputs.transpose(0, 1),
+            self.embeddings.split_with_sizes(architecture.categories),
+        )
+        on_codes = [
+            torch.einsum("cme,meu->cmu", *pair) for pair in zip(embeddings, on_embeddings, strict=True)
+        ]
+        return on_inputs.flatten(1), torch.cat([on_inputs[:0], *on_codes]).flatten(1)
+
     def forward(self, inputs: Tensor, codes: Tensor) -> Tensor:
         """Logits, (members, rows), with fresh dropout while training and none otherwise."""
         hidden = self.first_layer(inputs, codes)

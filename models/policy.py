@@ -58,14 +58,17 @@ class Audit:
     def chances(self, declined: Bools) -> Floats:
         return np.where(declined, float(self.declines), float(self.approvals))
 
-    def picks(self, ids: Texts, declined: Bools, model_version: str) -> Bools:
-        """A draw by a keyed hash of each id, and so the same wherever and whenever it is made."""
+    def draws(self, ids: Texts, model_version: str) -> Floats:
+        """A decision is audited if its draw is below its chance.
+
+        Each is a keyed hash of the id, and so the same wherever and whenever it is made.
+        """
         if not self.approvals and not self.declines:
-            return np.zeros(len(ids), dtype=bool)
+            return np.ones(len(ids))
         key = blake2b((self.key or model_version).encode()).digest()
         hashes = b"".join(blake2b(name.encode(), digest_size=8, key=key).digest() for name in ids.tolist())
         draws: Floats = np.frombuffer(hashes, "<u8") / 2.0**64
-        return draws < self.chances(declined)
+        return draws
 
 
 USUAL_AUDIT = Audit(approvals=0.001, declines=0.05)
@@ -123,6 +126,15 @@ class Policy:
             return prediction.probability > 0.5
         of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
         return of_approving > of_declining
+
+    def approves(self, prediction: Prediction, amounts: Floats) -> Bools:
+        """Outright, with no review."""
+        return ~(self.reviews(prediction, amounts) | self.declines(prediction, amounts))
+
+    def differs(self, one: Prediction, other: Prediction, amounts: Floats) -> Bools:
+        """In route or action. If not, neither does any prediction between the two."""
+        other_route = np.logical_xor(self.reviews(one, amounts), self.reviews(other, amounts))
+        return other_route | np.logical_xor(self.declines(one, amounts), self.declines(other, amounts))
 
 
 def _spending(amounts: Floats) -> Floats:

@@ -5,15 +5,18 @@ computed once per member, and the masks are drawn once and shared by all rows. A
 neither on its batch nor on the hour.
 """
 
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .hardware import Hardware
 from .network import Architecture, Ensemble
+
+ALIGNMENT = 8
+"""Layers are padded to a multiple of this many units, without which a GPU's matrix units stay idle."""
 
 
 def draw_masks(architecture: Architecture, passes: int, seed: int) -> list[Tensor]:
@@ -33,48 +36,67 @@ def draw_masks(architecture: Architecture, passes: int, seed: int) -> list[Tenso
 
 
 class Sampler:
-    """Runs every pass of the first `members` members. With no passes, each runs once without dropout."""
+    """Runs passes of the first `members` members. With no passes, each runs once without dropout."""
 
     def __init__(self, ensemble: Ensemble, members: int, passes: int, seed: int, hardware: Hardware) -> None:
-        architecture = ensemble.architecture
-        self._ensemble, self._tile = ensemble, hardware.tile
+        architecture, device, dtype = ensemble.architecture, hardware.device, hardware.dtype
+        self._ensemble = ensemble
         self._widths = np.array(architecture.widths[:members])  # (members, layers)
-        self._passes = max(passes, 1)
+        self._widths += -self._widths % ALIGNMENT
 
-        masks = draw_masks(architecture, self._passes, seed)
+        masks = draw_masks(architecture, max(passes, 1), seed)
         scale = 1 / (1 - architecture.dropout) if passes else 1
         if not passes:
             masks = [torch.ones_like(mask) for mask in masks]
-        self._masks = [mask.to(hardware.device, hardware.dtype).unsqueeze(2) for mask in masks]
+        self._masks = [_aligned(mask.to(device, dtype), 1) for mask in masks]
         # Dropout's scale goes into the weights, so that a mask is only zeros and ones.
         *weights, last = (weight.detach() * scale for weight in list(ensemble.weights)[1:])
-        self._weights = [weight.to(hardware.dtype) for weight in weights]
-        self._biases = [bias.detach().to(hardware.dtype) for bias in list(ensemble.biases)[1:-1]]
-        self._last = last, ensemble.biases[-1].detach()
+        self._weights = [_aligned(weight.to(dtype), 2) for weight in weights]
+        self._biases = [_aligned(bias.detach().to(dtype), 1) for bias in list(ensemble.biases)[1:-1]]
+        self._last = _aligned(last.mT, 1) * self._masks[-1].float(), ensemble.biases[-1].detach()
 
-    def logits(self, inputs: Tensor, codes: Tensor) -> Iterator[Tensor]:
-        """The logits of all passes, as tiles of (some passes, rows)."""
-        first = self._ensemble.first_layer(inputs, codes).to(self._masks[0].dtype)
-        passes_in_tile = max(1, self._tile // (len(inputs) * int(self._widths.max())))
-        member_slices = _slices(len(self._widths), max(1, passes_in_tile // self._passes))
-        for members, passes in product(member_slices, _slices(self._passes, passes_in_tile)):
-            yield self._run(first, members, passes)
+    def first_layer(self, inputs: Tensor, codes: Tensor) -> Tensor:
+        """(rows, channels) and (rows, features) -> (members, rows, units)."""
+        first = self._ensemble.first_layer(inputs, codes)[: len(self._widths)]
+        return _aligned(first.to(self._masks[0].dtype), 1)
+
+    def logits(self, first: Tensor, passes: range, tile: int) -> Tensor:
+        """(members, rows, units) -> (members, passes, rows), holding about `tile` activations at once."""
+        members, rows, _ = first.shape
+        logits = first.new_empty(members, len(passes), rows, dtype=torch.float32)
+        passes_in_tile = max(1, tile // (rows * int(self._widths.max())))
+        members_in_tile = max(1, passes_in_tile // len(passes))
+        for some, part in product(_slices(members, members_in_tile), _slices(len(passes), passes_in_tile)):
+            logits[some, part] = self._run(first, some, slice(passes[part].start, passes[part].stop))
+        return logits.add_(self._last[1][:members])
 
     def _run(self, first: Tensor, members: slice, passes: slice) -> Tensor:
-        rows = first.shape[1]
         units = self._widths[members].max(0).tolist()  # padding that all these members share is skipped
-        masks = [mask[members, passes, :, :width] for mask, width in zip(self._masks, units, strict=True)]
+        hidden = first[members, None, :, : units[0]]  # (members, passes, rows, units)
+        for layer, (weights, biases) in enumerate(zip(self._weights, self._biases, strict=True)):
+            inputs, outputs = units[layer : layer + 2]
+            mask, weight = self._masks[layer][members, passes, :inputs], weights[members, :inputs, :outputs]
+            hidden = _masked_product(hidden, mask, weight).add_(biases[members, None, :, :outputs]).relu_()
+        last = self._last[0][members, passes, None, : units[-1]]
+        return (last @ hidden.float().mT).squeeze(2)
 
-        hidden = first[members, None, :, : units[0]] * masks[0]  # (members, passes, rows, units)
-        for layer, (weight, bias) in enumerate(zip(self._weights, self._biases, strict=True), start=1):
-            inputs, outputs = units[layer - 1], units[layer]
-            hidden = torch.baddbmm(
-                bias[members, :, :outputs], hidden.flatten(1, 2), weight[members, :inputs, :outputs]
-            )
-            hidden = torch.unflatten(hidden.relu_(), 1, (-1, rows)).mul_(masks[layer])
-        weight, bias = self._last
-        logits = torch.baddbmm(bias[members], hidden.flatten(1, 2).float(), weight[members, : units[-1]])
-        return logits.view(-1, rows)
+
+def _masked_product(hidden: Tensor, mask: Tensor, weight: Tensor) -> Tensor:
+    """(hidden × mask) @ weight. The mask can go on either factor, and goes on the smaller.
+
+    (members, 1 or passes, rows, inputs), (members, passes, inputs), (members, inputs, outputs)
+    -> (members, passes, rows, outputs)
+    """
+    rows, outputs = hidden.shape[2], weight.shape[2]
+    if rows > outputs and len(hidden) == 1:
+        return hidden @ (mask[..., None] * weight[:, None])
+    return torch.unflatten((hidden * mask[:, :, None]).flatten(1, 2) @ weight, 1, (-1, rows))
+
+
+def _aligned(tensor: Tensor, dimensions: int) -> Tensor:
+    """With zeros added to its last dimensions."""
+    padding = [side for size in tensor.shape[: -dimensions - 1 : -1] for side in (0, -size % ALIGNMENT)]
+    return functional.pad(tensor, padding) if any(padding) else tensor
 
 
 def _slices(total: int, most: int) -> list[slice]:

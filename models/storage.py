@@ -26,17 +26,19 @@ from .files import replacing, require_format
 from .model import Model
 from .network import Architecture, Ensemble
 from .roles import Roles
+from .stopping import Rehearsal
+from .student import Exam, Graduate, Student
 from .traffic import Traffic
 from .vocabulary import Vocabulary
 
-FORMAT = 2
-"""2 adds the few-shot learner. A bundle without one is written as 1, and so keeps its version."""
+FORMAT = 3
+"""2 adds the few-shot learner, and 3 the student. A bundle is written in the lowest that holds it."""
 MANIFEST = "bundle.json"
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
     """Write the bundle, over any that is there, and return it with its version."""
-    model, learner = bundle.model, bundle.learner
+    model, learner, graduate = bundle.model, bundle.learner, bundle.graduate
     tensors = safetensors.torch.save(
         {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
         | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
@@ -45,9 +47,10 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
         | {f"usual.{name}": _tensor(value) for name, value in vars(bundle.usual).items()}
         | ({f"learner.{name}": t for name, t in learner.state_dict().items()} if learner else {})
         | ({f"learner_encoding.{name}": t for name, t in vars(learner.encoding).items()} if learner else {})
+        | (_of_graduate(graduate) if graduate else {})
     )
     manifest = {
-        "format": FORMAT if learner else 1,
+        "format": 3 if graduate else 2 if learner else 1,
         "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
         "origin": asdict(bundle.origin),
         "contract": asdict(bundle.contract),
@@ -116,6 +119,11 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         encoding = PiecewiseEncoder(**part("learner_encoding"))
         learner = Learner(encoding, len(manifest["categories"]), manifest["learner"])
         learner.load_state_dict(part("learner"))
+    graduate = None
+    if student := part("student"):
+        graduate = Graduate(
+            Student.restored(student), Exam(**arrays("exam")), Rehearsal(**arrays("rehearsal"))
+        )
     return Bundle(
         model=Model(
             vocabulary=Vocabulary(manifest["categories"]),
@@ -131,12 +139,21 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         origin=Origin(**manifest["origin"]),
         usual=Traffic(**arrays("usual")),
         learner=learner,
+        graduate=graduate,
         version=version,
     )
 
 
+def _of_graduate(graduate: Graduate) -> dict[str, Tensor]:
+    return (
+        {f"student.{name}": tensor for name, tensor in graduate.student.state_dict().items()}
+        | {f"exam.{name}": _tensor(value) for name, value in vars(graduate.exam).items()}
+        | {f"rehearsal.{name}": _tensor(value) for name, value in vars(graduate.rehearsal).items()}
+    )
+
+
 def _tensor(value: Any) -> Tensor:
-    return torch.tensor(value, dtype=torch.float64) if isinstance(value, float) else torch.tensor(value)
+    return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None).contiguous()
 
 
 def with_tuples(value: Any) -> Any:

@@ -6,7 +6,7 @@ so it is also shown blends of real rows with the trees' verdict on each. The tre
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Bools, Floats
 from .lessons import Lessons
 
 BLENDS_PER_FRAUD = 100
@@ -48,9 +48,13 @@ def blends(real: Lessons, weights: Floats, rng: np.random.Generator) -> Lessons:
     chances = within_class * np.where(is_fraud, FRAUD_SHARE, 1 - FRAUD_SHARE)
     count = min(BLENDS_PER_FRAUD * len(frauds), MOST_BLENDS)
     blended, donors = table[rng.choice(len(rows), (2, count), p=chances)]
-    swapped = rng.random(blended.shape, np.float32) < MOST_SWAPPED * rng.random((len(blended), 1))
-    np.copyto(blended, donors, where=swapped)
+    np.copyto(blended, donors, where=swaps(blended.shape, rng))
     numeric, codes = np.hsplit(blended, [real.numeric.shape[1]])
     return Lessons(
         numeric, codes.astype(np.int64), trees.predict_proba(blended[:, told])[:, 1].astype(np.float32)
     )
+
+
+def swaps(shape: tuple[int, ...], rng: np.random.Generator) -> Bools:
+    """Which features each blend takes from another row: (rows, features)."""
+    return rng.random(shape, np.float32) < MOST_SWAPPED * rng.random((shape[0], 1))

@@ -18,6 +18,7 @@ from .hardware import CPU, Hardware
 from .model import Model, Predictor
 from .progress import Progress, silently
 from .recipes import Recipe
+from .tally import Tally
 from .trainer import Trainer
 from .uncertainty import Prediction
 
@@ -95,7 +96,7 @@ def _validate(
         logits = raw_logits(trainer.model(), features[start:], hardware)
         calibration = Calibration.fit(logits, truth)
         loss = log_loss(calibration(logits), truth).item()
-        prediction = Prediction.from_passes([calibration(logits).sigmoid()])
+        prediction = Tally.of(calibration(logits).sigmoid()[None]).estimate().prediction
         tried.append(Validation(epoch, calibration, loss, prediction, is_fraud[start:]))
         progress("Validating", epoch, recipe.epochs)
         # Judged after calibration, for overconfidence sets in well before the ranking stops improving.

@@ -1,7 +1,7 @@
 """How sure a prediction is, in bits."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,11 +10,20 @@ import torch
 from torch import Tensor
 
 from .arrays import Floats
+from .features import Rows
+
+_FIELDS = ("probability", "entropy", "mutual_information")
+_FARTHEST_SHIFT = 50
+"""Of a logarithm: as good as endless, and no overflow."""
 
 
 def entropy(probability: Tensor) -> Tensor:
     """The entropy of a yes-or-no outcome, in bits: 0 when sure, 1 at even odds."""
-    return (torch.special.entr(probability) + torch.special.entr(1 - probability)) / math.log(2)  # type: ignore[no-any-return]
+    # A floor under the logarithms, and not `torch.special.entr`, which takes one value at a time on a CPU.
+    least = torch.finfo(probability.dtype).tiny
+    of_yes = probability * probability.clamp(min=least).log()
+    of_no = (1 - probability) * (1 - probability).clamp(min=least).log()
+    return (of_yes + of_no).abs() / math.log(2)
 
 
 @dataclass(frozen=True)
@@ -29,23 +38,57 @@ class Prediction:
     """How much the passes disagree: `entropy` less the mean of their own entropies."""
 
     @classmethod
-    def from_passes(cls, tiles: Iterable[Tensor]) -> Self:
-        """Summarise fraud probabilities that come as tiles of (some passes, rows), holding one at a time.
+    def of(cls, probability: Floats, mutual_information: Floats) -> Self:
+        bits = entropy(torch.from_numpy(probability)).numpy()
+        return cls(probability, bits, np.minimum(mutual_information, bits))
 
-        >>> split = Prediction.from_passes([torch.tensor([[0.0, 0.5]]), torch.tensor([[1.0, 0.5]])])
-        >>> split.entropy.tolist(), split.mutual_information.tolist()
-        ([1.0, 1.0], [1.0, 0.0])
-        """
-        sums, passes = torch.zeros((), dtype=torch.float64), 0
-        for tile in tiles:
-            sums = sums + torch.stack([tile.sum(0), entropy(tile).sum(0)]).double()
-            passes += len(tile)
-        mean, mean_entropy = sums.cpu() / passes
-        total = entropy(mean)
-        return cls(mean.numpy(), total.numpy(), (total - mean_entropy).clamp(min=0).numpy())
+    @classmethod
+    def join(cls, parts: Sequence["Prediction"]) -> Self:
+        """The rows of `parts`, one after the other."""
+        return cls(*(np.concatenate([np.empty(0), *(getattr(part, f) for part in parts)]) for f in _FIELDS))
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(*(getattr(self, name)[rows] for name in _FIELDS))
+
+    def __setitem__(self, rows: Rows, other: Self) -> None:
+        for name in _FIELDS:
+            getattr(self, name)[rows] = getattr(other, name)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A guess at what all passes would say, made with less work, and its usual error. Each is (rows,)."""
+
+    probability: Floats
+    mutual_information: Floats
+    odds_error: Floats
+    """Of the logarithm of the odds."""
+    information_error: Floats
+    """Of the logarithm of the mutual information."""
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """The rows of `parts`, one after the other."""
-        columns = ("probability", "entropy", "mutual_information")
-        return cls(*(np.concatenate([np.empty(0), *(getattr(part, c) for part in parts)]) for c in columns))
+        return cls(*np.hstack([np.empty((4, 0)), *(part.stacked for part in parts)]))
+
+    @property
+    def stacked(self) -> Floats:
+        """(4, rows)"""
+        return np.stack(list(vars(self).values()))
+
+    @property
+    def prediction(self) -> Prediction:
+        return Prediction.of(self.probability, self.mutual_information)
+
+    def shifted(self, errors: float) -> Prediction:
+        """The prediction if the guess is too low by this many times its usual error.
+
+        >>> guess = Estimate(*np.array([[0.2], [0.01], [math.log(2)], [math.log(3)]]))
+        >>> guess.shifted(2).probability.round(6), guess.shifted(2).mutual_information.round(6)
+        (array([0.5]), array([0.09]))
+        """
+        odds, information = (
+            np.exp((errors * error).clip(-_FARTHEST_SHIFT, _FARTHEST_SHIFT))
+            for error in (self.odds_error, self.information_error)
+        )
+        fraud = self.probability * odds
+        return Prediction.of(fraud / (fraud + (1 - self.probability)), self.mutual_information * information)

@@ -28,7 +28,13 @@ _log = logging.getLogger(__name__)
 
 
 def gather_outcomes(
-    period: Period, bundle: Bundle, policy: Policy, hardware: Hardware = CPU, progress: Progress = silently
+    period: Period,
+    bundle: Bundle,
+    policy: Policy,
+    hardware: Hardware = CPU,
+    progress: Progress = silently,
+    *,
+    exact: bool = False,
 ) -> Outcomes:
     """Decide the period's rows, and return those that have a label."""
     rows = period.rows
@@ -37,7 +43,7 @@ def gather_outcomes(
 
     own, variants = METHOD_NAMES[bundle.model.method], _variants(bundle.model, hardware)
     decided, parts = [], defaultdict(list)
-    for scored in score_period(period, Decider(bundle, policy, hardware), progress):
+    for scored in score_period(period, Decider(bundle, policy, hardware, exact=exact), progress):
         decided.append(decisions := scored.decisions)
         derived = scored.derived[len(scored.derived) - len(decisions) :]
         inputs = model_inputs(decisions.transactions, derived, bundle.contract)

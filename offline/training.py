@@ -8,15 +8,16 @@ import numpy as np
 from ..errors import InputError
 from ..models.arrays import Floats
 from ..models.bundle import Bundle, Contract, Origin
+from ..models.distillation import MOST_ROWS, distil
 from ..models.examples import Examples
 from ..models.familiarity import Completeness, Novelty
 from ..models.fewshot.training import fit_learner
 from ..models.hardware import CPU, Hardware
 from ..models.progress import Progress, silently
 from ..models.recipes import Recipe
+from ..models.tally import Tally
 from ..models.traffic import SAMPLE_ROWS, Traffic
 from ..models.training import Validation, fit, raw_logits
-from ..models.uncertainty import Prediction
 from ..stream.clock import DAY
 from ..stream.derivation import State, derivable, derive, feed, foreign, model_inputs
 from ..stream.merchants import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
@@ -106,17 +107,22 @@ def train(
         scores = validation.prediction
     else:
         logits = raw_logits(model, inputs[-SAMPLE_ROWS:], hardware)
-        scores = Prediction.from_passes([logits.sigmoid()])
-    latest = slice(-len(scores.probability), None)
-    forced = completeness.incomplete(received[latest]) | novelty.unfamiliar(received[latest])
+        scores = Tally.of(logits.sigmoid()[None]).estimate().prediction
+    latest = slice(-max(len(scores.probability), MOST_ROWS), None)
+    batch, inputs, received = batch[latest], inputs[latest], received[latest]
+    forced = completeness.incomplete(received) | novelty.unfamiliar(received)
+    scored = slice(-len(scores.probability), None)
     bundle = Bundle(
         model=model,
         contract=contract,
         completeness=completeness,
         novelty=novelty,
         origin=origin,
-        usual=Traffic.of(scores, batch.amounts[latest], forced)[-SAMPLE_ROWS:],
+        usual=Traffic.of(scores, batch.amounts[scored], forced[scored])[-SAMPLE_ROWS:],
         learner=fit_learner(examples, recipe.few_shot, seed, progress) if recipe.few_shot else None,
+        graduate=distil(
+            model, inputs[~forced], batch.amounts[~forced], seed=seed, hardware=hardware, progress=progress
+        ),
     )
     return bundle, validation
 

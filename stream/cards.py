@@ -11,7 +11,7 @@ import numpy as np
 
 from ..models.arrays import Bools, Floats, Ints
 from .clock import DAY, HOUR, SECOND
-from .packing import Records, distinct, pack, places, unpack
+from .packing import Records, pack, unpack
 from .transactions import Transactions
 
 WINDOWS = {"1h": HOUR, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
@@ -31,7 +31,7 @@ MOST_PAYMENTS = 1000
 MEMORY = 35 * DAY
 """The longest window, and five days by which a transaction may be late and still see all of it."""
 
-_PAIRS_AT_ONCE = 2**18
+_PAIRS_AT_ONCE = 2**15
 
 
 def card_features(
@@ -41,8 +41,7 @@ def card_features(
 
     Only rows marked as `spending` are remembered.
     """
-    cards = distinct(batch.cards)
-    card_of_row = places(batch.cards, cards)
+    cards, card_of_row = batch.card_keys
     rows = np.flatnonzero(card_of_row >= 0)
     arriving = _as_payments(batch)[rows]
 
@@ -54,7 +53,7 @@ def card_features(
     counted_before = np.empty_like(order)
     counted_before[order] = np.cumsum(counted[order]) - counted[order]
     order = order[counted[order]]
-    owners, line = owners[order], np.concatenate([remembered, arriving])[order]
+    owners, line = owners[order], np.concatenate([remembered, arriving]).take(order)
 
     # Each row looks back along the line, as far as its card goes.
     ends = counted_before[len(remembered) :]
@@ -64,39 +63,42 @@ def card_features(
         features[rows[part]] = _look_back(arriving[part], line, starts[part], ends[part])
 
     kept = _worth_keeping(owners, line, len(cards))
-    return features, pack(cards, owners[kept], line[kept])
+    return features, pack(cards, owners[kept], line.compress(kept))
 
 
 def _as_payments(batch: Transactions) -> Records:
     payments = np.empty(len(batch), dtype=PAYMENT)
     payments["time"], payments["amount"] = batch.times, batch.amounts
-    payments["merchant"] = [crc32(name.encode()) or 1 if name else 0 for name in batch.merchants.tolist()]
+    names, places = batch.merchant_keys
+    payments["merchant"] = np.array([*(crc32(name.encode()) or 1 for name in names), 0])[places]
     return payments
 
 
 def _look_back(payments: Records, line: Records, starts: Ints, ends: Ints) -> Floats:
     """Pair each payment with each of `line[start:end]`, and sum the pairs up: (payments, features)."""
     rows, lengths = len(payments), ends - starts
-    row = np.repeat(np.arange(rows), lengths)
-    earlier = np.arange(len(row)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    ages = payments["time"][row] - line["time"][earlier]
-    seen = (ages >= 0) & (ages < WINDOWS["30d"])
-    row, earlier, ages = row[seen], earlier[seen], ages[seen]
+    firsts = np.cumsum(lengths) - lengths
+    earlier = line.take(np.arange(lengths.sum()) + np.repeat(starts - firsts, lengths))
+    # Unsigned, so that a payment dated later counts as older than any window.
+    ages = (np.repeat(payments["time"], lengths) - earlier["time"]).view(np.uint64)
 
     # Windows nest, so a pair is counted in the shortest that holds it, and the counts are cumulated.
-    cell = row * len(WINDOWS) + np.searchsorted(list(WINDOWS.values()), ages, side="right")
-    counts, totals = (
-        np.bincount(cell, weights, rows * len(WINDOWS)).reshape(rows, len(WINDOWS)).cumsum(1)
-        for weights in (None, line["amount"][earlier])
-    )
-    means = totals / np.where(counts > 0, counts, np.nan)
+    cells = len(WINDOWS) + 1  # the last is for the pairs that none holds
+    cell = np.repeat(np.arange(rows) * cells, lengths)
+    cell += sum((ages >= window).view(np.int8) for window in WINDOWS.values())
+
+    def by_window(pairs: Ints, weights: Floats | None = None) -> Floats:
+        sums: Floats = np.bincount(pairs, weights, rows * cells).reshape(rows, cells)[:, :-1].cumsum(1, float)
+        return sums
+
+    counts = by_window(cell)
+    means = by_window(cell, earlier["amount"]) / np.where(counts > 0, counts, np.nan)
     over_usual = payments["amount"] / np.where(means[:, -1] > 0, means[:, -1], np.nan)
 
-    least_age = np.full(rows, WINDOWS["30d"])
-    np.minimum.at(least_age, row, ages)
+    least_age = np.minimum.reduceat(np.append(ages, np.uint64(MEMORY)), firsts)
     since_last = np.where(counts[:, -1] > 0, least_age / SECOND, np.nan)
 
-    visits = np.bincount(row[payments["merchant"][row] == line["merchant"][earlier]], minlength=rows)
+    visits = by_window(cell[np.repeat(payments["merchant"], lengths) == earlier["merchant"]])[:, -1]
     is_new = np.where(payments["merchant"] != 0, visits == 0, np.nan)
     return np.column_stack([counts, means, since_last, over_usual, is_new])
 

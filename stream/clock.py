@@ -4,6 +4,8 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..models.arrays import Floats, Ints
 
@@ -36,13 +38,19 @@ def from_unix(numbers: Floats) -> Floats:
     return np.floor(milliseconds + 5e-4)
 
 
+def spelled(times: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """A column of times as RFC 3339 text, with its nulls kept."""
+    plain = times.cast(pa.int64()).cast(pa.timestamp("ms")).cast(pa.string())  # 2026-03-01 12:00:00.250
+    return pc.binary_join_element_wise(pc.binary_replace_slice(plain, 10, 11, "T"), "Z", "")
+
+
 def rfc3339(times: Ints) -> list[str]:
     """Times as messages and files spell them.
 
     >>> rfc3339(np.array([1772366400250]))
     ['2026-03-01T12:00:00.250Z']
     """
-    texts: list[str] = np.datetime_as_string(times.astype("datetime64[ms]"), timezone="UTC").tolist()
+    texts: list[str] = spelled(pa.array(times.astype(np.int64))).to_pylist()
     return texts
 
 

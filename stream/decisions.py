@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..models.arrays import Bools, Floats, Ints, Texts
+from ..models.cascade import Sample
 from ..models.fewshot.support import Resemblance
 from ..models.uncertainty import Prediction
-from .clock import rfc3339
 from .transactions import Transactions
 
 TIME = pa.timestamp("ms", "UTC")
@@ -25,7 +25,8 @@ class Decisions:
     declined: Bools  # the action, whether or not a review follows
     reasons: Texts
     resemblances: dict[int, Resemblance]  # by row
-    passes: int
+    passes: Ints
+    sample: Sample
     model_version: str
     policy_version: str
 
@@ -50,14 +51,8 @@ class Decisions:
                 "fraud_probability": self.prediction.probability,
                 "entropy": self.prediction.entropy,
                 "mutual_information": self.prediction.mutual_information,
-                "passes": pa.repeat(self.passes, rows),
+                "passes": self.passes,
                 "model_version": pa.repeat(self.model_version, rows),
                 "policy_version": pa.repeat(self.policy_version, rows),
             }
         )
-
-
-def spelled(times: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column of times as RFC 3339 text, with its nulls kept."""
-    texts = rfc3339(times.cast(pa.int64()).fill_null(0).to_numpy())
-    return pa.chunked_array([pa.array(texts, pa.string(), mask=times.is_null().to_numpy())])

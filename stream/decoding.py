@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import chain
 from math import nan
 from operator import methodcaller
 from typing import Any, TypeVar
@@ -20,6 +22,9 @@ from .transactions import Transactions
 
 _T = TypeVar("_T")
 
+_IN_CACHE = 256
+"""Messages whose features become columns together, while their Python objects are still in the cache."""
+_category = lru_cache(2**16, typed=True)(category)
 _MILLISECOND = timedelta(milliseconds=1)
 _headers = methodcaller("headers")
 """Once warm, a plain call would skip the check that turns the library's stray error into a `SystemError`."""
@@ -54,41 +59,54 @@ class Decoder:
 
     def decode(self, records: Iterable[Message]) -> Arrivals:
         messages, accepted, dead_letters = [], [], []
+        features, waiting = [], []
         for record in records:
             try:
-                messages.append(self._message(record.key(), record.value()))
-                accepted.append(record)
+                message: Any = parse(self._decode, record.key(), record.value())
+                if type(message.timestamp) is datetime:
+                    message.timestamp = milliseconds(message.timestamp)
             except Refusal as refusal:
                 dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+            else:
+                messages.append(message)
+                accepted.append(record)
+                waiting.append(message.features or self._no_features)
+                message.features = None
+            if len(waiting) == _IN_CACHE:
+                features.append(self._features(waiting))
+                waiting.clear()
+        features.append(self._features(waiting))
         sent_at = np.array([record.timestamp()[1] for record in accepted], dtype=np.int64)
-        live = np.array([BACKFILL_HEADER not in header_names(record) for record in accepted], bool)
-        return Arrivals(self._columns(messages), accepted, sent_at, live, dead_letters)
+        live = np.array([BACKFILL_HEADER not in names for names in map(header_names, accepted)], bool)
+        return Arrivals(
+            self._columns(messages, Features.join(features)), accepted, sent_at, live, dead_letters
+        )
 
-    def _message(self, key: bytes | None, value: bytes | None) -> Any:
-        message: Any = parse(self._decode, key, value)
-        if isinstance(message.timestamp, datetime):
-            message.timestamp = milliseconds(message.timestamp)
-        return message
-
-    def _columns(self, messages: Sequence[Any]) -> Transactions:
-        numeric, categorical = len(self._schema.numeric), len(self._schema.categorical)
-        rows = [msgspec.structs.astuple(message.features or self._no_features) for message in messages]
-        numbers = np.array([row[:numeric] for row in rows], dtype=np.float32)
-        categories = _texts(category(value) for row in rows for value in row[numeric:])
-
+    def _columns(self, messages: Sequence[Any], features: Features) -> Transactions:
         # A date has become an int of milliseconds; what came as a number is a float of either unit.
-        times = np.array([message.timestamp for message in messages], dtype=np.float64)
-        dated = np.array([isinstance(message.timestamp, int) for message in messages], dtype=bool)
+        stamps = [message.timestamp for message in messages]
+        times, dated = np.array(stamps, np.float64), np.array([type(stamp) is int for stamp in stamps], bool)
         return Transactions(
-            ids=_texts(str(message.transaction_id) for message in messages),
+            ids=_texts([str(message.transaction_id) for message in messages]),
             times=np.where(dated, times, clock.from_unix(times)).astype(np.int64),
             amounts=np.array([message.amount for message in messages], dtype=np.float64),
-            currencies=_texts((message.currency or "").upper() or None for message in messages),
-            cards=_texts(_optional_id(message.card_id) for message in messages),
-            merchants=_texts(_optional_id(message.merchant_id) for message in messages),
-            features=Features(
-                self._schema, numbers.reshape(len(rows), numeric), categories.reshape(len(rows), categorical)
+            currencies=_texts(
+                [message.currency.upper() if message.currency else None for message in messages]
             ),
+            cards=_optional_ids([message.card_id for message in messages]),
+            merchants=_optional_ids([message.merchant_id for message in messages]),
+            features=features,
+        )
+
+    def _features(self, structs: list[Any]) -> Features:
+        numeric, categorical = len(self._schema.numeric), len(self._schema.categorical)
+        rows = list(map(msgspec.structs.astuple, structs))
+        numbers = chain.from_iterable([row[:numeric] for row in rows] if categorical else rows)
+        categories = chain.from_iterable([row[numeric:] for row in rows] if categorical else [])
+        return Features(
+            self._schema,
+            np.fromiter(numbers, np.float32, len(rows) * numeric).reshape(len(rows), numeric),
+            _texts(map(_category, categories)).reshape(len(rows), categorical),
         )
 
 
@@ -112,7 +130,7 @@ def parse(
 def header_names(record: Message) -> list[str]:
     """Empty if any is not UTF-8. Ask only once: confluent-kafka keeps a half-made list, and crashes on it."""
     try:
-        return [name for name, _ in _headers(record) or ()]
+        return [name for name, _ in headers] if (headers := _headers(record)) else []
     except SystemError:
         return []
 
@@ -124,8 +142,8 @@ def milliseconds(moment: datetime) -> int:
     return time
 
 
-def _optional_id(value: str | int | None) -> str | None:
-    return None if value is None else str(value) or None
+def _optional_ids(values: list[str | int | None]) -> Texts:
+    return _texts([None if value is None else str(value) or None for value in values])
 
 
 def _texts(values: Iterable[str | None]) -> Texts:

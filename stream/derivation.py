@@ -55,8 +55,8 @@ def derive(
 
 def foreign(batch: Transactions, contract: Contract) -> Bools:
     """Which transactions state another currency than the model's."""
-    expected = {None, contract.currency}
-    return np.array([bool(contract.currency) and c not in expected for c in batch.currencies.tolist()], bool)
+    others = set(batch.currencies.tolist()) - {None, contract.currency} if contract.currency else set()
+    return np.fromiter(map(others.__contains__, batch.currencies.tolist()), bool, len(batch))
 
 
 def future_dated(batch: Transactions, sent_at: Ints) -> Bools:

@@ -14,7 +14,6 @@ from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.fewshot.storage import load_support
 from ..models.fewshot.support import Support
-from ..models.hardware import Hardware
 from ..models.policy import Policy
 from .announcements import Listener, SupportFile, Whereabouts
 from .decider import Decider
@@ -22,14 +21,17 @@ from .decider import Decider
 RETRY = 5.0
 """Seconds before a bundle that could not be read is tried again: a shared folder may lag."""
 
+NewDecider = Callable[[Bundle, Policy], Decider]
+"""Makes the first decider, whose hardware and exactness its successors keep."""
+
 _log = logging.getLogger(__name__)
 
 
 class Follower:
     """What is announced outranks the `bundle` and `policy` that the scorer was started with."""
 
-    def __init__(self, listener: Listener, bundle: Bundle | None, policy: Policy, hardware: Hardware) -> None:
-        self._listener, self._bundle, self._own_policy, self._hardware = listener, bundle, policy, hardware
+    def __init__(self, listener: Listener, bundle: Bundle | None, policy: Policy, first: NewDecider) -> None:
+        self._listener, self._bundle, self._own_policy, self._first = listener, bundle, policy, first
         self._policy = policy
         self._refused: tuple[Whereabouts | None, float] = None, 0
         self._support: Support | None = None
@@ -49,7 +51,7 @@ class Follower:
         if self._policy is self._own_policy and policy != self._policy:
             _log.warning('The policy "%s" is announced, and outranks this scorer\'s flags.', policy.version)
         self._bundle, self._policy, self._support = bundle, policy, support
-        decider = self.decider or Decider(bundle, policy, self._hardware)
+        decider = self.decider or self._first(bundle, policy)
         self.decider = decider.replaced(bundle, policy, support)
 
     def _announced_support(self) -> Support | None:
@@ -82,11 +84,11 @@ class Follower:
 
 @contextmanager
 def following(
-    settings: Settings, bundle: Bundle | None, policy: Policy, hardware: Hardware, stop: Event
+    settings: Settings, bundle: Bundle | None, policy: Policy, stop: Event, first: NewDecider = Decider
 ) -> Iterator[Callable[[], Decider] | None]:
     """Gives a function that returns the decider now in force; or None, if stopped before there was one."""
     with closing(Listener(settings)) as listener, ThreadPoolExecutor(1) as background:
-        follower, done = Follower(listener, bundle, policy, hardware), Event()
+        follower, done = Follower(listener, bundle, policy, first), Event()
         follower.follow(0)
         if not follower.decider:
             _log.warning("Waiting for a model. Give MODEL, or announce one with `dubio models promote`.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..models.arrays import Floats, Ints, Texts
 from .clock import DAY
-from .packing import distinct, pack, places, unpack
+from .packing import Keys, pack, unpack
 from .transactions import Transactions
 
 WINDOWS = {"1d": 1, "7d": 7, "30d": 30}
@@ -44,8 +44,7 @@ def count_history(batch: Transactions, labels: Floats, label_times: Floats, dela
 def count_days(times: Ints, names: Texts, amounts: Floats, labels: Floats) -> dict[str, bytes]:
     """The state of every merchant, from its payments and the labels known when their days closed."""
     days, known = times // DAY, ~np.isnan(labels)
-    merchants = [EVERYONE, *distinct(names)]
-    owners = places(names, merchants)
+    merchants, owners = _with_everyone(Keys.of(names))
     counted = np.isin(days, days[known]) & (owners >= 0) & (amounts >= 0)
 
     cells = np.concatenate([days[counted], (owners * _DAYS + days)[counted]])
@@ -70,14 +69,18 @@ def merge_days(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> dict[str, 
 
 def merchant_features(batch: Transactions, state: Mapping[str, bytes], delay: int) -> Floats:
     """The `MERCHANT_FEATURES` of each row; NaN without a merchant, or where no day of a window has labels."""
-    merchants = [EVERYONE, *distinct(batch.merchants)]
+    merchants, places = _with_everyone(batch.merchant_keys)
     owners, buckets = unpack(state, merchants, BUCKET)
     cells = owners * _DAYS + buckets["day"]
-    owner = places(batch.merchants, merchants)[:, None]
+    owner = places[:, None]
     first_open = ((batch.times - delay) // DAY)[:, None]
-    bounds = np.stack(np.broadcast_arrays(first_open - list(WINDOWS.values()), first_open))
-    labelled_days = np.diff(np.searchsorted(cells, bounds), axis=0)[0]  # EVERYONE is owner 0
-    starts, ends = np.searchsorted(cells, owner * _DAYS + bounds)  # each (rows, windows), in buckets
+    bounds = first_open - [*WINDOWS.values(), 0]  # the first day of each window, and the day after all
+    labelled = np.searchsorted(cells, bounds)  # EVERYONE is owner 0
+    labelled_days = labelled[:, -1:] - labelled[:, :-1]
+    # In the order of the cells, which keeps the search in the cache.
+    found, order = np.empty(bounds.shape, np.int64), np.argsort(owner[:, 0])
+    found[order] = np.searchsorted(cells, (owner * _DAYS + bounds)[order])
+    starts, ends = found[:, :-1], found[:, -1:]  # in buckets
 
     payments, frauds = (np.append(0, buckets[name].cumsum(dtype=np.int64)) for name in ("payments", "frauds"))
 
@@ -96,3 +99,7 @@ def merchant_features(batch: Transactions, state: Mapping[str, bytes], delay: in
     known = np.hstack([labelled_days, labelled_days, labelled_days[:, [-1, -1]]]) > 0
     features = np.hstack([volume, fraud_share(starts, ends), latest_share, lasted])
     return np.where(known & (owner >= 0), features, np.nan)
+
+
+def _with_everyone(keys: Keys) -> Keys:
+    return Keys([EVERYONE, *keys.names], np.where(keys.places < 0, -1, keys.places + 1))

@@ -1,9 +1,11 @@
 """Per-key histories as packed bytes, which is how Redis and the memory store hold them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..models.arrays import Ints, Texts
@@ -11,20 +13,28 @@ from ..models.arrays import Ints, Texts
 Records = NDArray[np.void]
 
 
-def distinct(keys: Iterable[str | None]) -> list[str]:
-    return [key for key in dict.fromkeys(keys) if key is not None]
+class Keys(NamedTuple):
+    """A column of cards or merchants."""
 
+    names: list[str]
+    """The distinct ones."""
+    places: Ints
+    """Of each row's among them; -1 where it has none."""
 
-def places(keys: Texts, among: Sequence[str]) -> Ints:
-    """Each key's place in `among`; -1 for a missing key."""
-    place = {key: place for place, key in enumerate(among)}
-    return np.array([place.get(key, -1) for key in keys.tolist()], dtype=np.int64)
+    @classmethod
+    def of(cls, column: Texts) -> "Keys":
+        """
+        >>> Keys.of(np.array(["b", None, "a", "b"]))
+        Keys(names=['b', 'a'], places=array([ 0, -1,  1,  0]))
+        """
+        coded = pa.array(column, pa.string()).dictionary_encode()
+        return cls(coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy().astype(np.int64))
 
 
 def unpack(packed: Mapping[str, bytes], keys: Sequence[str], dtype: np.dtype[Any]) -> tuple[Ints, Records]:
     """The records of all `keys` end to end, and before them the place in `keys` of each one's owner."""
-    values = [packed.get(key, b"") for key in keys]
-    counts = np.array([len(value) for value in values], dtype=np.int64) // dtype.itemsize
+    values = list(map(packed.get, keys, repeat(b"")))
+    counts = np.fromiter(map(len, values), np.int64, len(keys)) // dtype.itemsize
     return np.repeat(np.arange(len(keys)), counts), np.frombuffer(b"".join(values), dtype=dtype)
 
 

@@ -10,3 +10,7 @@ class Record(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: dict[str, str] | None = None
+
+
+Fields = tuple[Topic, bytes | None, bytes | None, dict[str, str] | None]
+"""A record as a plain tuple, which costs less to make."""

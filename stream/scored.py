@@ -1,5 +1,6 @@
 """The `scored` topic: what the model saw and said, as Arrow streams, for the ledger and for auditors."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from .transactions import Transactions
 
 FORMAT = 1
 LARGEST_CHUNK = 512 * 1024
+_FULL_CHUNK = LARGEST_CHUNK * 7 // 8
+"""Of data, which leaves room for the schema."""
 
 
 def scored_table(
@@ -38,8 +41,8 @@ def scored_table(
     undescribed = [name for name in decisions.column_names if name not in columns]
     columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}
     columns["review_chance"] = pa.array(scored.decisions.review_chances, pa.float32()).take(decision_of_row)
-    found = map(scored.decisions.resemblances.get, range(len(decisions)))
-    resembles = pa.array([one and one.cases for one in found], pa.list_(pa.field("element", pa.string())))
+    cases = {row: found.cases for row, found in scored.decisions.resemblances.items()}
+    resembles = pa.array(map(cases.get, range(len(decisions))), pa.list_(pa.field("element", pa.string())))
     columns["resembles"] = resembles.take(decision_of_row)
 
     categorical = [pa.array(column, pa.string()) for column in features.categorical.T]
@@ -51,15 +54,16 @@ def scored_table(
 
 def chunks(table: pa.Table) -> Iterator[bytes]:
     """The table as Arrow IPC streams that each fit a Kafka record."""
-    if table.nbytes < LARGEST_CHUNK or len(table) == 1:
+    if (parts := table.nbytes // _FULL_CHUNK + 1) == 1 or len(table) == 1:
         buffer = pa.BufferOutputStream()
         with pa.ipc.new_stream(buffer, table.schema) as stream:
             stream.write_table(table)
         if buffer.tell() < LARGEST_CHUNK or len(table) == 1:
             yield buffer.getvalue().to_pybytes()
             return
-    yield from chunks(table.slice(0, len(table) // 2))
-    yield from chunks(table.slice(len(table) // 2))
+    rows = math.ceil(len(table) / max(parts, 2))
+    for start in range(0, len(table), rows):
+        yield from chunks(table.slice(start, rows))
 
 
 def read_chunk(content: bytes | None) -> pa.Table:

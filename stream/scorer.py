@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from threading import Event
 
@@ -14,10 +13,12 @@ from ..errors import ServiceError
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Contract
-from .decider import REVIEW_WINDOW, Decider
+from . import metrics
+from .decider import Decider
 from .decoding import Arrivals, Decoder
 from .derivation import State
 from .outputs import ROUTES, outputs
+from .pace import Pace
 from .recovery import catch_up
 from .sink import Sink, TransactionExpiredError
 from .source import Batch, Source
@@ -26,14 +27,6 @@ from .stores import FORMAT, Store
 TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED, Topic.MODELS)
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pace:
-    batch_size: int = 2000
-    batch_wait: float = 0.02
-    """Seconds that a batch waits to fill, from its first record."""
-    review_window: int = REVIEW_WINDOW
 
 
 class Scorer:
@@ -59,14 +52,14 @@ class Scorer:
         )  # a wrong address fails before the group is disturbed
         while not stop.is_set():
             try:
-                self._score(Sink(self._settings, f"scorer-{instance}"), stop)
+                self._score(Sink(self._settings, f"scorer-{instance}", self.written), stop)
             except TransactionExpiredError:
                 _log.warning("A transaction stayed open too long. Going on from what Kafka has committed.")
             except KafkaException as failure:
                 raise ServiceError(f"Kafka stops this scorer: {failure.args[0].str()}") from failure
 
     def _score(self, sink: Sink, stop: Event) -> None:
-        with closing(Source(self._settings, self._pace.batch_size, self._pace.batch_wait)) as source:
+        with closing(Source(self._settings, self._pace)) as source:
             for batch in source.batches(stop):
                 if batch.before:
                     self.ready.set()
@@ -85,7 +78,7 @@ class Scorer:
         if state is None or not batch.records:
             return False
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
-        records = list(outputs(arrivals, scored, contract.derived, self._pace.review_window))
+        records = outputs(arrivals, scored, contract.derived, self._pace.review_window)
         offsets = [TopicPartition(source.topic, *place) for place in batch.after.items()]
         if not sink.commit(records, offsets, batch.membership):
             return False
@@ -93,7 +86,7 @@ class Scorer:
         # is refused or never happens, the next batch finds the checkpoints behind.
         if store and contract.roles.card:
             store.write(scored.cards, batch.before, batch.after)
-        self.written.update(record.topic.value for record in records)
+        metrics.count(scored.decisions)
         return True
 
     def _store_for(self, contract: Contract) -> Store | None:

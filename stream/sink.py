@@ -3,6 +3,7 @@
 import faulthandler
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..errors import ServiceError
 from ..infra import kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
-from .records import Record
+from .records import Fields
 
 TRANSACTION_TIMEOUT = 10
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""
@@ -31,7 +32,9 @@ class TransactionExpiredError(Exception):
 
 
 class Sink:
-    def __init__(self, settings: Settings, name: str) -> None:
+    def __init__(self, settings: Settings, name: str, written: Counter[str] | None = None) -> None:
+        """`written` counts the committed records by topic."""
+        self._written = Counter[str]() if written is None else written
         self._topics = {topic: topic.named(settings) for topic in Topic}
         config = {
             "transactional.id": f"{settings.prefix}dubio-{name}",
@@ -44,7 +47,7 @@ class Sink:
         for topic in self._topics.values():
             self._producer.list_topics(topic, kafka.PATIENCE)
 
-    def commit(self, records: Iterable[Record], offsets: list[TopicPartition], membership: Any) -> bool:
+    def commit(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> bool:
         """False if Kafka aborted the transaction. `membership` names the consumer group of the offsets."""
         begun = time.monotonic()
         try:
@@ -55,12 +58,13 @@ class Sink:
                 raise TransactionExpiredError from failure
             raise
 
-    def _transact(self, records: Iterable[Record], offsets: list[TopicPartition], membership: Any) -> bool:
-        producer = self._producer
+    def _transact(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> bool:
+        producer, sent = self._producer, dict.fromkeys(Topic, 0)
         try:
             producer.begin_transaction()
             for topic, key, value, headers in records:
                 kafka.send(producer, self._topics[topic], key, value, headers)
+                sent[topic] += 1
             _persist(lambda timeout: producer.send_offsets_to_transaction(offsets, membership, timeout))
             _persist(producer.commit_transaction)
         except KafkaException as failure:
@@ -74,6 +78,7 @@ class Sink:
                 raise
             return False
         self._aborts = 0
+        self._written.update({topic.value: count for topic, count in sent.items() if count})
         return True
 
 

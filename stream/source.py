@@ -1,6 +1,7 @@
 """Micro-batches from the partitions that the consumer group gives this scorer."""
 
 import logging
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from threading import Event
@@ -12,11 +13,20 @@ from ..errors import ServiceError
 from ..infra import kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
+from .pace import Pace
 from .stores import Offsets
 
 GROUP = "dubio-scorer"
 IDLE = 0.25
 """Seconds without a record after which an empty batch is given."""
+READING = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 8000,
+    "heartbeat.interval.ms": 500,
+    # Records that retention removed before they were decided must not be skipped in silence.
+    "auto.offset.reset": "error",
+    "queued.max.messages.kbytes": 32 * 1024,
+}
 
 _log = logging.getLogger(__name__)
 
@@ -30,38 +40,34 @@ class Batch:
 
 
 class Source:
-    def __init__(self, settings: Settings, size: int, wait: float) -> None:
+    def __init__(self, settings: Settings, pace: Pace) -> None:
         self.topic = Topic.TRANSACTIONS.named(settings)
-        self._size, self._wait = size, wait
+        self._pace = pace
         self._committed: Offsets = {}
         self._rebalanced = False
-        config = {
-            "partition.assignment.strategy": "cooperative-sticky",
-            "session.timeout.ms": 8000,
-            "heartbeat.interval.ms": 500,
-            # Records that retention removed before they were decided must not be skipped in silence.
-            "auto.offset.reset": "error",
-            "queued.max.messages.kbytes": 32 * 1024,
-        }
-        self._consumer = kafka.consumer(settings, GROUP, config)
+        self._consumer = kafka.consumer(settings, GROUP, READING)
         self._consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_revoke)
 
     def batches(self, stop: Event) -> Iterator[Batch]:
         """Batches, which may be empty. Each must be answered with `advance` or `rewind`."""
+        limit = self._pace.first_limit
         while not stop.is_set():
             # Taken first: the broker checks the generation, not who owns a partition.
             membership = self._consumer.consumer_group_metadata()
             self._rebalanced = False
             records = self._consumer.consume(1, IDLE)
-            if records and self._size > 1:
-                records += self._consumer.consume(self._size - 1, self._wait)
-            records = [record for record in records if is_record(record)]
-            after = {record.partition() or 0: (record.offset() or 0) + 1 for record in records}
+            if records and limit > 1:
+                records += self._consumer.consume(limit - 1, self._pace.batch_wait)
+            records = [record for record in records if record.error() is None or is_record(record)]
+            last = {record.partition(): record for record in records}
+            after = {partition or 0: (record.offset() or 0) + 1 for partition, record in last.items()}
             batch = Batch(records, dict(self._committed), after, membership)
             if self._rebalanced:
                 self.rewind(batch)
             else:
+                begun = time.monotonic()
                 yield batch
+                limit = self._pace.next_limit(limit, len(records), time.monotonic() - begun)
 
     def advance(self, batch: Batch) -> None:
         """The batch is committed."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .decisions import spelled
+from .clock import spelled
 
 
 def write_csv(table: pa.Table, destination: Path | BinaryIO, *, header: bool = True) -> None:

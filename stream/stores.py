@@ -8,7 +8,6 @@ from ..infra.redis import connect, explained
 from ..infra.settings import Settings
 from .derivation import State
 from .merchants import EVERYONE, merge_days
-from .packing import distinct
 from .transactions import Transactions
 
 FORMAT = 1
@@ -65,7 +64,7 @@ class RedisStore:
         self._write = self._redis.register_script(files(__package__).joinpath("write_cards.lua").read_text())
 
     def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
-        cards, merchants = distinct(batch.cards), [EVERYONE, *distinct(batch.merchants)]
+        cards, merchants = batch.card_keys.names, [EVERYONE, *batch.merchant_keys.names]
         keys = self._keys("card", cards) + self._keys("merchant", merchants)
         values = self._get(keys + self._keys("card-checkpoint", partitions))
         state = State(_found(cards, values), _found(merchants, values[len(cards) :]))
@@ -92,10 +91,11 @@ class RedisStore:
     def labelled_days(self) -> bytes | None:
         return self._get(self._keys("merchant", [EVERYONE]))[0]
 
-    def _keys(self, kind: str, names: Collection[object]) -> list[str]:
-        return [f"{self._namespace}{kind}:{name}" for name in names]
+    def _keys(self, kind: str, names: Collection[object]) -> list[bytes]:
+        start = f"{self._namespace}{kind}:"
+        return [f"{start}{name}".encode() for name in names]
 
-    def _get(self, keys: list[str]) -> list[bytes | None]:
+    def _get(self, keys: list[bytes]) -> list[bytes | None]:
         with explained(self._redis):
             return cast(list[bytes | None], self._redis.mget(keys))
 

@@ -1,10 +1,12 @@
 """A batch of transactions, as columns."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 from ..models.arrays import Floats, Ints, Texts
 from ..models.features import Features, Rows
+from .packing import Keys
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,14 @@ class Transactions:
     cards: Texts
     merchants: Texts
     features: Features
+
+    @cached_property
+    def card_keys(self) -> Keys:
+        return Keys.of(self.cards)
+
+    @cached_property
+    def merchant_keys(self) -> Keys:
+        return Keys.of(self.merchants)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -16,7 +16,9 @@ PARTITIONS = 3
 
 
 def pytest_configure():
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the `dubio` command does
+    from dubio.infra.runtime import spin_briefly
+
+    spin_briefly()  # as the `dubio` command does
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # the other core is the other worker's
     with suppress(ImportError):

@@ -5,9 +5,11 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
+from urllib.request import urlopen
 
 import pyarrow as pa
 from confluent_kafka import KafkaError, TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
 
 from dubio.infra import kafka
 from dubio.infra.topics import Topic
@@ -28,10 +30,13 @@ def feedback(settings, *flags, **options):
     return service(settings, "feedback", "--interval", 0.3, *flags, **options)
 
 
-@contextmanager
 def service(settings, name, *flags, program=("-m", "dubio"), **options):
-    """A running service, stopped with SIGTERM at the end."""
-    command = [sys.executable, *program, name, *map(str, flags), *server_flags(settings)]
+    return running([sys.executable, *program, name, *map(str, flags), *server_flags(settings)], **options)
+
+
+@contextmanager
+def running(command, **options):
+    """A process, stopped with SIGTERM at the end."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
@@ -75,6 +80,13 @@ def decisions(settings, **options):
 def scored(settings):
     """The `scored` topic as one table."""
     return pa.concat_tables(pa.ipc.open_stream(r.value()).read_all() for r in read(settings, Topic.SCORED))
+
+
+def metrics(port):
+    """A service's samples, by their name and the values of their labels."""
+    with urlopen(f"http://127.0.0.1:{port}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+    return {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
 
 
 def wait_until_decided(settings, *scorers, share=1.0, patience=120):

@@ -38,6 +38,7 @@ class Payment(msgspec.Struct, frozen=True):
     fraud_probability: float | None
     entropy: float | None
     mutual_information: float | None
+    passes: int | None
     model_version: str | None
     policy_version: str | None
     resembles: list[str] | None
@@ -57,7 +58,7 @@ _PAYMENT = pa.schema(
     dict.fromkeys(Payment.__struct_fields__[1:], pa.string())
     | dict.fromkeys(["timestamp", "decided_at"], TIME)
     | dict.fromkeys(["amount", "fraud_probability", "entropy", "mutual_information"], pa.float64())
-    | {"resembles": pa.list_(pa.field("element", pa.string()))}
+    | {"passes": pa.int64(), "resembles": pa.list_(pa.field("element", pa.string()))}
 )
 _ENTRY = pa.field("entry", pa.int64())
 

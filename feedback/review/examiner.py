@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import InputError
 from ...infra.settings import Settings
 from ...models.arrays import Floats
-from ...models.explanation import Explainer, Push, votes
+from ...models.explanation import Explainer, Push, guess, votes
 from ...stream import clock
 from ...stream.derivation import feed, model_inputs
 from ...stream.scored import input_columns, read_inputs, scored_inputs
@@ -31,7 +31,9 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Findings:
-    votes: Floats  # (members, passes)
+    score: float
+    """Recomputed by what gave it: the student, or as many passes as ran."""
+    votes: Floats  # (members, passes): those that ran; all, where the student answered
     pushes: list[Push]
     missing: list[str]
     """What training always had."""
@@ -59,8 +61,11 @@ class Examiner:
         inputs, received = model_inputs(batch, derived, bundle.contract), feed(batch, bundle.contract)
         missing = received.missing()[0] & bundle.completeness.always_present
         excesses = bundle.novelty.excesses(received.numeric)[0]
+        cast = votes(bundle.model, inputs, payment.passes or 0)
+        graduate = bundle.graduate if payment.passes == 0 else None
         return Findings(
-            votes(bundle.model, inputs),
+            guess(bundle.model, graduate.student, inputs) if graduate else float(cast.mean()),
+            cast,
             self._explainer(version, clock.now() // clock.HOUR).pushes(inputs),
             [received.schema.names[place] for place in np.flatnonzero(missing)],
             [received.schema.numeric[place] for place in (-excesses).argsort() if excesses[place] > 0],

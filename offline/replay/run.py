@@ -39,6 +39,7 @@ class Scenario:
     label_delay: LabelDelay
     investigators: Investigators = field(default_factory=Investigators)
     review_window: int = REVIEW_WINDOW
+    exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class _Run:
         self._ledger, self._registry = Ledger(home / "ledger"), Registry(home / "models")
         self._registry.adopt(bundle, "The replay started with it.")
         self._loop = Loop(plan, self._ledger, self._registry, lambda: MemoryStore(self._state), self._retrain)
-        self._decider = Decider(bundle, plan.policy, hardware)
+        self._decider = Decider(bundle, plan.policy, hardware, exact=scenario.exact)
         self._bundles = {bundle.version: bundle}
         self._decisions: list[pa.Table] = []
 

@@ -83,8 +83,9 @@ def test_each_method_trains_on_named_columns_and_predicts_without_naming_them(
     roles = ["--time", "when", "--amount", "sum", "--label", "bad", "--ignore", "note"]
     result = dubio("train", file, "--out", tmp_path / "model", "--recipe", "paper", *roles, *flags)
     assert result["method"] == flags[1]
-    dubio("predict", tmp_path / "model", file, "--out", tmp_path / "decisions.csv")
-    assert set(pd.read_csv(tmp_path / "decisions.csv").passes) == {passes}
+    for exact, expected in ((["--exact"], {passes}), ([], {0, passes})):
+        dubio("predict", tmp_path / "model", file, "--out", tmp_path / "decisions.csv", *exact)
+        assert set(pd.read_csv(tmp_path / "decisions.csv").passes) == expected
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,10 @@ from dubio.feedback.ledger import Ledger
 from dubio.feedback.registry import Registry
 from dubio.infra.topics import Topic
 from dubio.models.calibration import Calibration
+from dubio.models.cascade import Cascade
+from dubio.models.features import Features
 from dubio.models.policy import Audit, Policy
+from dubio.models.storage import load_bundle
 from dubio.stream import clock
 from dubio.stream.announcements import Listener
 from dubio.stream.decider import Decider
@@ -75,3 +78,15 @@ def test_stored_announcements_are_heard(sample, expected, settings):
     listener.close()
     assert listener.policy == Policy(12.5, "expected-loss", audit=Audit(0.001, 0.05))
     assert listener.bundle.version == Registry(sample / "models").read().champion
+
+
+def test_a_stored_student_answers_as_it_did():
+    bundle = load_bundle(Path(__file__).with_name("bundle-3"))
+    stored = json.loads(Path(__file__).with_name("bundle-3.json").read_text())
+    numeric, amounts = np.array(stored["numeric"], np.float32), np.ones(len(stored["numeric"]))
+    features = Features(bundle.contract.schema, numeric, np.array(stored["categorical"], object))
+    found = Cascade(bundle.model, bundle.graduate).answer(
+        features, amounts, Policy(), doubted=amounts < 0, lots=amounts
+    )
+    assert found.passes.tolist() == stored["passes"]
+    np.testing.assert_allclose(found.prediction.probability, stored["probability"], rtol=1e-4)

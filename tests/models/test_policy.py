@@ -17,12 +17,16 @@ def traffic(seed, rows=50_000, forced=0.001):
     )
 
 
+def picked(audit, ids, declined, version):
+    return audit.draws(ids, version) < audit.chances(declined)
+
+
 def reviewed(policy, traffic):
     ids, declined = np.arange(len(traffic)).astype(str), policy.declines(traffic.prediction, traffic.amounts)
     return (
         traffic.forced
         | policy.reviews(traffic.prediction, traffic.amounts)
-        | policy.audit.picks(ids, declined, "v")
+        | picked(policy.audit, ids, declined, "v")
     )
 
 
@@ -48,10 +52,10 @@ def test_expected_loss_weighs_the_amount():
 
 def test_audits_take_their_shares_and_depend_only_on_id_and_key():
     ids, declined = np.arange(100_000).astype(str), np.arange(100_000) % 2 == 0
-    picks = Audit(0.01, 0.2).picks(ids, declined, "v1")
+    picks = picked(Audit(0.01, 0.2), ids, declined, "v1")
     assert (picks[~declined].mean(), picks[declined].mean()) == pytest.approx((0.01, 0.2), rel=0.1)
-    assert (Audit(0.01, 0.2, "v1").picks(ids[::-1], declined[::-1], "v2")[::-1] == picks).all()
-    assert Audit(0.01, 0.2, "secret").picks(ids, declined, "v1")[picks].mean() < 0.3
+    assert (picked(Audit(0.01, 0.2, "v1"), ids[::-1], declined[::-1], "v2")[::-1] == picks).all()
+    assert picked(Audit(0.01, 0.2, "secret"), ids, declined, "v1")[picks].mean() < 0.3
 
 
 @pytest.mark.parametrize("name", ["entropy", "mutual-information", "expected-loss"])

@@ -6,8 +6,11 @@ import pytest
 
 from dubio.errors import InputError
 from dubio.models.bundle import Bundle, Contract, Origin
+from dubio.models.cascade import Cascade
+from dubio.models.distillation import distil
 from dubio.models.familiarity import Completeness, Novelty
 from dubio.models.model import Predictor
+from dubio.models.policy import Policy
 from dubio.models.roles import Roles
 from dubio.models.storage import load_bundle, save_bundle
 from dubio.models.traffic import Traffic
@@ -36,6 +39,16 @@ def test_a_loaded_bundle_is_the_saved_one(bundle, recipe, request, future, tmp_p
     assert loaded.completeness.always_present.tolist() == [True, True, False, True]
     before, after = (Predictor(b.model).predict(future[0][:100]).probability for b in (saved, loaded))
     assert before.tolist() == after.tolist()
+
+
+def test_a_loaded_student_answers_as_the_saved_one(bundle, past, future, tmp_path):
+    graduate, ones = distil(bundle.model, past[0][:3000], np.ones(3000)), np.ones(5000)
+    before, after = (
+        Cascade(one.model, one.graduate).answer(future[0], ones, Policy(), doubted=ones < 0, lots=ones)
+        for one in (save_bundle(replace(bundle, graduate=graduate), tmp_path), load_bundle(tmp_path))
+    )
+    assert 0 in before.passes
+    np.testing.assert_equal((vars(after.prediction), after.passes), (vars(before.prediction), before.passes))
 
 
 def test_saving_over_a_bundle_replaces_it_and_spares_other_files(bundle, paper_model, tmp_path):

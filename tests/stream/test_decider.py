@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dubio.models.policy import Policy
+from dubio.models.policy import Audit, Policy
 from dubio.offline.period import Period
+from dubio.offline.prediction import predict
 from dubio.stream import clock
 from dubio.stream.decider import Decider
 from dubio.stream.derivation import State
@@ -81,3 +82,27 @@ def test_scored_chunks_fit_a_record_and_lose_no_row():
     parts = list(chunks(table))
     assert max(map(len, parts)) < 512 * 1024
     assert pa.concat_tables(pa.ipc.open_stream(part).read_all() for part in parts).equals(table)
+
+
+@pytest.mark.parametrize("policy", [Policy(0.1, audit=Audit(0.05, 0.05)), Policy(2, "expected-loss")])
+def test_the_student_only_ever_approves(bundle, history, batch, policy):
+    batch = replace(batch, currencies=np.where(np.arange(len(batch)) % 50, None, "JPY"))
+    decider = Decider(replace(bundle, contract=replace(bundle.contract, currency="EUR")), policy)
+    state = Period(history, 0).starting_state(bundle.contract)
+    decisions = decider.decide(batch, batch.times, np.ones(len(batch), bool), state).decisions
+    assert set(decisions.reasons[decisions.passes == 0]) == {"certain"}
+    assert not decisions.declined[decisions.passes == 0].any()
+    assert "unfamiliar" in decisions.reasons
+
+
+def test_a_new_policy_brings_its_own_margins(bundle, history):
+    period, strict = Period(history, len(history) - 4000), Policy(0.02)
+    lenient = Decider(bundle, Policy(0.9))
+    before = predict(period, lenient)
+    after, exact = (
+        predict(period, one)
+        for one in (lenient.replaced(bundle, strict), Decider(bundle, strict, exact=True))
+    )
+    assert after["passes"].to_pylist().count(0) < before["passes"].to_pylist().count(0)
+    assert np.mean(after["route"].to_numpy() == exact["route"].to_numpy()) >= 0.999
+    assert set(exact["passes"].to_pylist()) == {8}

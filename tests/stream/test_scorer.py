@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from dubio.infra import kafka
+from dubio.infra.local.ports import free_ports
 from dubio.infra.topics import Topic
 from dubio.offline.publishing import transaction_events
-from tests.deployment import DECISIONS, decisions, read, scored, scorer, send, wait_until_decided
+from tests.deployment import DECISIONS, decisions, metrics, read, scored, scorer, send, wait_until_decided
 
 
 def messages(history, count):
@@ -19,8 +20,16 @@ def messages(history, count):
 def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(rehearsal, settings, model):
     rehearsal.backfill()
     rehearsal.produce()
-    with scorer(settings, model, "--json") as process:
+    (port,) = free_ports(1)
+    with scorer(settings, model, "--json", "--metrics-port", port) as process:
         wait_until_decided(settings, process)
+        passes = [decision["passes"] for decision in decisions(settings)]
+        found = metrics(port)
+        assert (found["dubio_answers_total", "student"], found["dubio_passes_total",]) == (
+            passes.count(0),
+            sum(passes),
+        )
+        assert found["dubio_exact_disagreements_total",] == 0 < found["dubio_exact_sample_total",]
         process.terminate()
         written = json.loads(process.communicate(timeout=60)[0])
     assert process.returncode == 0

@@ -119,7 +119,7 @@ def _features(turn: Turn, case: Case | None, findings: Findings | None) -> list[
 
 
 def _explanation(findings: Findings, recorded: float) -> dict[str, object]:
-    score = float(findings.votes.mean())
+    score = findings.score
     pushes = [
         views.Push(
             feature=wording.feature(push.feature),

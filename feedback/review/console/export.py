@@ -62,7 +62,7 @@ def of_audit(database: Database, account: Account) -> StreamingResponse:
 
 def of_payment(database: Database, account: Account, dossier: views.Dossier) -> StreamingResponse:
     assert dossier.payment
-    row = dossier.payment.model_dump(mode="json", exclude={"case", "labels"})
+    row = dossier.payment.model_dump(mode="json", exclude={"case", "labels", "passes"})
     row |= {
         "recomputed_probability": dossier.recomputed and dossier.recomputed.fraud_probability,
         "why": dossier.why,
@@ -70,6 +70,7 @@ def of_payment(database: Database, account: Account, dossier: views.Dossier) -> 
     case = _flat(dossier.case) if dossier.case else {}
     settlement = [name for name in _CASE_COLUMNS if name.startswith(("settled_", "outcome", "verdict_"))]
     row |= {"case_id": case.get("id")} | {name: case.get(name) for name in settlement}
+    row["passes"] = dossier.payment.passes
     _note(database, account, f"entry {dossier.payment.entry} of the ledger")
     return _download(f"payment-{dossier.payment.entry}", list(row), [[row]])
 

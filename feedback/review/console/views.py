@@ -103,6 +103,9 @@ class Payment(View):
     mutual_information: float | None
     model_version: str | None
     policy_version: str | None
+    passes: int | None = Field(
+        description="Of the ensemble, behind the score; 0 where the small network gave it."
+    )
     case: Case | None = None
     labels: list[Label] = []
     """As they came, the latest last."""

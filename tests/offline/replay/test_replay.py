@@ -78,6 +78,14 @@ def test_retraining_learns_a_new_fraud_and_the_budget_holds_throughout(learned, 
     assert 0.03 < (rows.route == "review").mean() <= 0.055
 
 
+def test_a_retrained_model_has_a_student_of_its_own(learned, bundle):
+    rows = learned.decisions.to_pandas().assign(label=learned.period.rows.labels)
+    cleared = [part[part.passes == 0] for _, part in rows.groupby(rows.model_version != bundle.version)]
+    # The old student knows nothing of the attack, and would go on approving it.
+    assert len(cleared[1]) > 100
+    assert cleared[1].label.mean() < cleared[0].label.mean() / 2
+
+
 def test_the_gate_judges_on_rows_that_only_the_winner_then_learns_from(learned, lessons):
     assert [note for note, _ in lessons] == ["learned", "judged", "judged", "learned", "judged"]
     challenger, judged, _, winner, _ = (

@@ -88,10 +88,18 @@ def test_a_request_past_the_limit_is_refused(stranger):
     assert stranger.post("/login", data={"name": "x" * 100_000}).status_code == 413
 
 
-def test_an_auditor_sees_the_score_recomputed(ana, browser_of, ledger, bundle):
-    browser, row = browser_of(ana), ledger[ledger.route == "approved"].iloc[-1]
+@pytest.mark.parametrize(("passes", "answerer"), [(0, "the small network"), (8, "8 passes of the ensemble")])
+def test_an_auditor_sees_the_score_recomputed(ana, browser_of, ledger, bundle, passes, answerer):
+    browser, row = browser_of(ana), ledger[(ledger.route == "approved") & (ledger.passes == passes)].iloc[-1]
     page = browser.get("/lookup", params={"id": f" {row.transaction_id}\t"})
-    for words in ("Approved by the model", bundle.version, "Agrees", "How the members voted", "Likeness"):
+    for words in (
+        "Approved by the model",
+        bundle.version,
+        "Agrees",
+        "How the members voted",
+        "Likeness",
+        answerer,
+    ):
         assert words in page.text
     (exported,) = rows(browser.get(f"{page.url.path}/export"))
     assert float(exported["recomputed_probability"]) == pytest.approx(row.fraud_probability, abs=1e-5)

@@ -1,0 +1,1 @@
+"""What Dubio is measured against."""

@@ -1,0 +1,67 @@
+"""Runs the speed benchmarks, and writes their tables and their plot for docs/performance.md."""
+
+import json
+import re
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import StrMethodFormatter
+
+from benchmarks import cascade, endurance, latency, throughput
+from benchmarks.reference_sets import parser
+from benchmarks.tables import markdown, print_tables
+
+PARTS = {
+    "cascade": cascade.measure,
+    "full-size": cascade.at_full_size,
+    "throughput": throughput.measure,
+    "latency": latency.measure,
+    "endurance": endurance.measure,
+}
+PAGE, PLOT, RESULTS = Path("docs/performance.md"), Path("docs/latency.png"), Path("build/performance")
+
+
+def fill(tables):
+    """Each table replaces the one under the comment with its name."""
+
+    def replaced(found):
+        return f"{found[1]}{markdown(tables[found[2]])}\n" if found[2] in tables else found[0]
+
+    PAGE.write_text(re.sub(r"(<!-- (.+) -->\n)(?:\|.*\n)*", replaced, PAGE.read_text("utf-8")), "utf-8")
+
+
+def plot(curves):
+    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    axes = figure.add_subplot(xscale="log", yscale="log", xlabel="events a second", ylabel="milliseconds")
+    for column, label, colour, style in (
+        ("p99", "Dubio, p99", "C0", "o-"),
+        ("Dubio, median", "Dubio, median", "C0", "--"),
+        ("its p99", "copying loop, p99", "C7", "o-"),
+        ("copying loop, median", "copying loop, median", "C7", "--"),
+    ):
+        points = [(row["events/s"], row[column]) for row in curves if row[column]]
+        axes.plot(*zip(*points, strict=True), style, color=colour, label=label, markersize=4)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.set_title("From produce to a read_committed reader")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    figure.savefig(PLOT, dpi=120)
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    options = arguments.parse_args()
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    for part in options.parts:
+        tables = PARTS[part](options)
+        (RESULTS / f"{part}.json").write_text(json.dumps(tables))
+        print_tables(tables)
+        fill(tables)
+        if part == "latency":
+            plot(tables["latency curves"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Kafka to Kafka on a backlog: the scorer, a loop that only copies, and Quix Streams with LightGBM."""
+
+import time
+from contextlib import closing
+from functools import partial
+from statistics import median
+
+from confluent_kafka import TopicPartition
+
+from benchmarks import pipelines
+from benchmarks.peers.boosted import trees_for
+from benchmarks.reference_sets import SETS, TITLES, Split, model_for, parser
+from benchmarks.tables import print_tables
+from dubio.infra import kafka
+from dubio.infra.topics import Topic
+from dubio.models.storage import load_bundle
+from dubio.offline.period import Period
+from dubio.offline.training import derive_period
+from dubio.stream.clock import DAY
+from dubio.stream.merchants import REMEMBERED_DAYS, count_history
+from dubio.stream.source import GROUP
+from dubio.stream.stores import RedisStore
+from tests import deployment
+
+EVENTS, QUIX_EVENTS = 400_000, 60_000
+RUNS = 5
+HANDBOOK = Split(SETS["handbook"][1].file, "2018-07-05", "2018-08-15")
+
+
+def drain(settings, records, start, prepare=lambda _: None):
+    """Events a second from the first commit to the last, which leaves out start-up."""
+    with pipelines.deployed(settings) as own:
+        prepare(own)
+        deployment.send(own, *records)
+        places = [
+            TopicPartition(p.topic, p.partition) for p in kafka.partitions(own, Topic.TRANSACTIONS.named(own))
+        ]
+        with closing(kafka.consumer(own, GROUP)) as observer, start(own) as process:
+            first, done = None, 0
+            while done < len(records):
+                assert process.poll() is None, "the pipeline has exited"
+                time.sleep(0.04)
+                done = sum(max(place.offset, 0) for place in kafka.committed(observer, places))
+                now = time.perf_counter()
+                first = first or (done and (done, now))
+        return (done - first[0]) / (now - first[1])
+
+
+def warm_state(period, contract):
+    """Gives Redis the cards and merchants that a scorer would have had when the period began."""
+    earlier = Period(period.history[: period.start], period.start - 1)
+    state = earlier.starting_state(contract)
+    derive_period(earlier, contract, state)
+    times = period.history.transactions.times
+    kept = period.history[times >= times[-1] - REMEMBERED_DAYS * DAY]
+    merchants = count_history(kept.transactions, kept.labels, kept.label_times, contract.label_delay)
+
+    def prepare(settings):
+        store = RedisStore(settings)
+        store.write(state.cards, {}, {})
+        store.add_merchant_days(merchants)
+
+    return prepare
+
+
+def runs_of(name, options):
+    """For each pipeline, the arguments of `drain`."""
+    model = model_for(name, options)
+    contract, scorer = load_bundle(model).contract, partial(pipelines.scorer, model=model)
+    if name == "handbook":
+        period = HANDBOOK.read(options.data, contract)
+        records = pipelines.records_of(period.rows.transactions)
+        return {"Dubio": (records, scorer, warm_state(period, contract)), "copy": (records, pipelines.copier)}
+
+    rows = SETS[name][1].read(options.data, contract).rows.transactions
+    records = list(pipelines.repeated(pipelines.records_of(rows), EVENTS))
+    runs = {"Dubio": (records, scorer), "copy": (records, pipelines.copier)}
+    if name == "ulb":
+        runs["Quix"] = (
+            records[:QUIX_EVENTS],
+            partial(pipelines.quix, trees=trees_for(name, contract, options)),
+        )
+    return runs
+
+
+def compare(name, options, settings):
+    runs = runs_of(name, options)
+    drain(settings, *runs["copy"])  # warms the broker's compiler
+    rates = [{who: drain(settings, *run) for who, run in runs.items()} for _ in range(RUNS)]
+    rate = {who: median(run[who] for run in rates) for who in runs}
+    shares = [run["Dubio"] / run["copy"] for run in rates]
+    return {
+        "events/s": TITLES[name],
+        "Dubio": rate["Dubio"],
+        "copying loop": rate["copy"],
+        "share": f"{median(shares):.0%} ({min(shares):.0%}–{max(shares):.0%})",
+        "Quix Streams with LightGBM": rate.get("Quix"),
+        "ratio": rate["Dubio"] / rate["Quix"] if "Quix" in rate else None,
+    }
+
+
+def measure(options):
+    with pipelines.servers() as settings:
+        return {"throughput": [compare(name, options, settings) for name in options.sets]}
+
+
+if __name__ == "__main__":
+    print_tables(measure(parser(__doc__).parse_args()))

@@ -1,0 +1,20 @@
+"""Settings of the process itself."""
+
+import gc
+import os
+
+
+def spin_briefly() -> None:
+    """Before torch loads: its threads wait actively for the next operation, but not for long.
+
+    Left to spin, they make it ten times slower on a shared CPU. Sent to sleep at once, they lose a quarter.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+
+
+def collect_seldom() -> None:
+    """A batch makes many objects and no cycles, and each full collection would walk all that torch loaded."""
+    gc.freeze()
+    gc.set_threshold(200_000)
