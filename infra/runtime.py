@@ -7,11 +7,11 @@ import os
 def spin_briefly() -> None:
     """Before torch loads: its threads wait actively for the next operation, but not for long.
 
-    Left to spin, they make it ten times slower on a shared CPU. Sent to sleep at once, they lose a quarter.
+    Left to spin, they make it ten times slower on a shared CPU. Sent to sleep at once, they lose a fifth.
     """
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
-        os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def collect_seldom() -> None:
