@@ -11,3 +11,7 @@ class InputError(DubioError, ValueError):
 
 class ServiceError(DubioError):
     """Kafka or Redis cannot be had, or is in a state that is unsafe to go on from. Commands exit with 1."""
+
+
+class OutageError(ServiceError):
+    """A server or the disk is away, and may come back. A service that is already running waits for it."""

@@ -64,7 +64,7 @@ class MonitoringOptions:
     metrics_host: str = "127.0.0.1"
 
     def start(self) -> None:
-        from ..infra.monitoring import serve_metrics
+        from ..infra.probes import serve_metrics
 
         if self.metrics_port:
             serve_metrics(self.metrics_host, self.metrics_port)

@@ -16,7 +16,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
-from ..errors import ServiceError
+from ..errors import OutageError
 from .settings import Settings
 
 PATIENCE = 10.0
@@ -59,7 +59,7 @@ def cluster(settings: Settings) -> ClusterMetadata:
     try:
         return admin(settings).list_topics(timeout=PATIENCE)
     except KafkaException as error:
-        raise ServiceError(
+        raise OutageError(
             f"Kafka does not answer at {settings.bootstrap} ({error.args[0].str()}). "
             "Start one with `dubio up`, or name yours with --bootstrap."
         ) from error
@@ -82,7 +82,7 @@ def committed(consumer: Consumer, places: list[TopicPartition]) -> list[TopicPar
             return found
         except KafkaException as error:
             if error.args[0].code() != KafkaError.NOT_COORDINATOR or time.monotonic() > deadline:
-                raise ServiceError(
+                raise OutageError(
                     f"Kafka does not tell the group's offsets: {error.args[0].str()}"
                 ) from error
             time.sleep(0.1)
@@ -115,7 +115,7 @@ def deliver(
         send(producer, topic, *record, on_delivery=lambda error, _: errors.append(error))
     undelivered = producer.flush(6 * PATIENCE)
     if (error := next(filter(None, errors), None)) or undelivered:
-        raise ServiceError(
+        raise OutageError(
             f"Kafka does not take a message for {topic}: {error.str() if error else 'no answer'}."
         )
 

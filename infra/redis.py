@@ -7,7 +7,7 @@ from redis import Redis, RedisError
 from redis.backoff import ExponentialWithJitterBackoff
 from redis.retry import Retry
 
-from ..errors import InputError, ServiceError
+from ..errors import InputError, OutageError
 from .settings import Settings
 
 
@@ -32,6 +32,6 @@ def explained(client: Redis) -> Iterator[None]:
     except RedisError as error:
         place = client.get_connection_kwargs()
         address = place.get("path") or f"{place.get('host')}:{place.get('port', 6379)}"
-        raise ServiceError(
+        raise OutageError(
             f"Redis at {address} fails ({error}). Start one with `dubio up`, or name yours with --redis."
         ) from error

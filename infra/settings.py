@@ -43,6 +43,11 @@ class Settings:
     def registry(self) -> Path:
         return self.home / f"{self.prefix}models"
 
+    @property
+    def live(self) -> "Settings":
+        """The deployment whose transactions are decided."""
+        return self
+
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{0,100}", self.prefix):
             raise InputError(

@@ -28,7 +28,7 @@ class Topic(StrEnum):
 
     def named(self, settings: Settings) -> str:
         """This topic's name in a deployment."""
-        return settings.prefix + self.value
+        return (settings.live if self is Topic.TRANSACTIONS else settings).prefix + self.value
 
 
 def create_topics(

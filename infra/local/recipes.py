@@ -6,7 +6,7 @@ the host and in a container.
 
 import shlex
 from base64 import urlsafe_b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -52,7 +52,15 @@ class Recipe:
     answers: Callable[[], bool]
 
 
-def kafka_recipe(folder: Path, port: int, controller_port: int, *, in_container: bool) -> Recipe:
+def kafka_recipe(
+    folder: Path,
+    port: int,
+    controller_port: int,
+    *,
+    in_container: bool,
+    overrides: Mapping[str, object] | None = None,
+    cluster_id: str | None = None,
+) -> Recipe:
     """One KRaft node that is both broker and controller. Writes its `server.properties`."""
     class_path = "/opt/kafka/libs/*" if in_container else kafka_class_path()
     controller = f"{LOOPBACK}:{controller_port}"
@@ -61,6 +69,7 @@ def kafka_recipe(folder: Path, port: int, controller_port: int, *, in_container:
         "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{controller}",
         # A static quorum is not stored with the data, so the ports may differ at the next start.
         "controller.quorum.voters": f"1@{controller}",
+        **(overrides or {}),
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
@@ -69,7 +78,8 @@ def kafka_recipe(folder: Path, port: int, controller_port: int, *, in_container:
     command = [*java, "kafka.Kafka", "server.properties"]
     if not (folder / "data" / "meta.properties").exists():
         storage = [*java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool"]
-        formatting = [*storage, "format", "--config=server.properties", f"--cluster-id={_cluster_id()}"]
+        identity = f"--cluster-id={cluster_id or new_cluster_id()}"
+        formatting = [*storage, "format", "--config=server.properties", identity]
         command = ["sh", "-c", f"{shlex.join(formatting)} && exec {shlex.join(command)}"]
     image = f"apache/kafka:{KAFKA_VERSION}"
     return Recipe("Kafka", image, folder, port, command, lambda: _kafka_answers(port))
@@ -92,7 +102,7 @@ def _interface(in_container: bool) -> str:
     return "0.0.0.0" if in_container else LOOPBACK
 
 
-def _cluster_id() -> str:
+def new_cluster_id() -> str:
     return urlsafe_b64encode(uuid4().bytes).decode().rstrip("=")
 
 

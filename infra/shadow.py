@@ -1,0 +1,28 @@
+"""A deployment that decides another's transactions, and writes only under a prefix of its own."""
+
+import re
+from dataclasses import dataclass, fields
+from typing import Self
+
+from ..errors import InputError
+from .settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shadow(Settings):
+    shadowed: Settings
+
+    @classmethod
+    def of(cls, live: Settings, name: str) -> Self:
+        """
+        >>> Shadow.of(Settings(prefix="eu."), "wider").prefix
+        'eu.shadow.wider.'
+        """
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+            raise InputError(f'"{name}" cannot name a shadow. Use up to 40 letters, digits, - and _.')
+        same = {field.name: getattr(live, field.name) for field in fields(Settings) if field.init}
+        return cls(**same | {"prefix": f"{live.prefix}shadow.{name}."}, shadowed=live)
+
+    @property
+    def live(self) -> Settings:
+        return self.shadowed
