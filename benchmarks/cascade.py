@@ -6,8 +6,7 @@ import numpy as np
 
 from benchmarks import inference
 from benchmarks.peers.boosted import booster_for, frame
-from benchmarks.reference_sets import SETS, TITLES, model_for, parser
-from benchmarks.tables import print_tables
+from benchmarks.reference_sets import SETS, TITLES, model_for
 from dubio.models.hardware import CPU
 from dubio.models.policy import Policy
 from dubio.models.storage import MANIFEST, load_bundle, save_bundle
@@ -16,7 +15,7 @@ from dubio.offline.prediction import predict
 from dubio.offline.training import contract_of, examples_of, train
 from dubio.stream.decider import Decider
 
-RUNS = 5
+RUNS = 3
 
 
 def agreements(name, bundle, future):
@@ -51,28 +50,30 @@ def full_size_bundle(options):
     return load_bundle(folder)
 
 
-def at_full_size(options):
+def at_full_size(measure, options):
     bundle = full_size_bundle(options)
     rows, examples = examples_of(SETS["ieee-cis"][1].read(options.data, bundle.contract), bundle.contract)
     known = examples.features, rows.transactions.amounts, examples.is_fraud
-    return inference.at_full_size(bundle.model, bundle.graduate, *known, CPU)
+    return measure(bundle.model, bundle.graduate, *known, CPU)
 
 
-def measure(options):
-    tables = {"agreement": [], "speed": [], "exact": []}
+def _test_sets(options):
     for name in ("ieee-cis", "ulb"):
         bundle = load_bundle(model_for(name, options))
-        future = SETS[name][1].read(options.data, bundle.contract)
-        tables["agreement"] += agreements(name, bundle, future)
+        yield name, bundle, SETS[name][1].read(options.data, bundle.contract)
+
+
+def measure_agreement(options):
+    rows = [row for test_set in _test_sets(options) for row in agreements(*test_set)]
+    return {"agreement": rows} | at_full_size(inference.agreement_at_full_size, options)
+
+
+def measure_speed(options):
+    tables = {"speed": [], "exact": []}
+    for name, bundle, future in _test_sets(options):
         tables["speed"].append(speed(name, bundle, future, options))
-        row = inference.exactly(bundle.model, examples_of(future, bundle.contract)[1].features, CPU, runs=3)[
-            2
-        ]
-        tables["exact"].append({"set": TITLES[name]} | row)
-    return tables
-
-
-if __name__ == "__main__":
-    arguments = parser(__doc__).parse_args()
-    print_tables(measure(arguments))
-    print_tables(at_full_size(arguments))
+        features = examples_of(future, bundle.contract)[1].features[: inference.EXACT_ROWS]
+        tables["exact"].append(
+            {"set": TITLES[name]} | inference.exactly(bundle.model, features, CPU, runs=3)[1]
+        )
+    return tables | at_full_size(inference.speed_at_full_size, options)

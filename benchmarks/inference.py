@@ -28,6 +28,8 @@ from tests.models.plain_loop import plain_loop, separate_networks
 POLICIES = [Policy(threshold, name) for name, threshold in USUAL_THRESHOLDS.items()]
 RECIPE = replace(PAPER, epochs=10)
 TRAINING_ROWS, EXACT_ROWS = 100_000, 20_000
+TIMED_ROWS = {"cpu": 256, "cuda": 20_000}
+"""Of exact inference."""
 LOOP_PASSES = 20
 """The plain loop is timed on so many of each member's passes, which all cost the same."""
 
@@ -59,14 +61,14 @@ def operations(model):
 
 
 def exactly(model, features, hardware, runs=1):
-    """The prediction, rows a second, and a row of the table on exact inference."""
+    """Rows a second, and a row of the table on exact inference."""
     predictor, peak = Predictor(model, hardware), matrix_peak(hardware)
     predictor.predict(features[:8])
-    prediction, seconds = timed(lambda: predictor.predict(features), runs)
+    seconds = timed(lambda: predictor.predict(features), runs)[1]
     rate, peak = len(features) / seconds, max(peak, matrix_peak(hardware))
     row = {"members × passes": f"{model.members} × {model.passes:,}", "rows/s": rate}
     row |= {"GFLOP/s": rate * operations(model) / 1e9, "matrix peak": peak / 1e9}
-    return prediction, rate, row | {"share": f"{rate * operations(model) / peak:.0%}"}
+    return rate, row | {"share": f"{rate * operations(model) / peak:.0%}"}
 
 
 def plain_loop_rate(model, features, hardware):
@@ -100,28 +102,35 @@ def agreement(differs, passes, is_fraud, scores, exact_scores):
     }
 
 
-def at_full_size(model, graduate, features, amounts, is_fraud, hardware):
-    """Agreement on the first `EXACT_ROWS` rows, and the cascade's speed on all."""
-    first, cascade = slice(EXACT_ROWS), Cascade(model, graduate, hardware)
-    exact, exact_rate, exact_row = exactly(model, features[first], hardware)
-    agreements = []
+def agreement_at_full_size(model, graduate, features, amounts, is_fraud, hardware):
+    features, amounts, is_fraud = features[:EXACT_ROWS], amounts[:EXACT_ROWS], is_fraud[:EXACT_ROWS]
+    cascade, exact = Cascade(model, graduate, hardware), Predictor(model, hardware).predict(features)
+    rows = []
     for policy in POLICIES:
-        found = answer(cascade, features[first], amounts[first], policy)
-        differs = policy.differs(found.prediction, exact, amounts[first])
-        scores = found.prediction.probability, exact.probability
-        agreements.append(
-            {"policy": policy.name} | agreement(differs, found.passes, is_fraud[first], *scores)
+        found = answer(cascade, features, amounts, policy)
+        differs, scores = policy.differs(found.prediction, exact, amounts), found.prediction.probability
+        rows.append(
+            {"policy": policy.name} | agreement(differs, found.passes, is_fraud, scores, exact.probability)
         )
+    return {"full-size agreement": rows}
 
+
+def speed_at_full_size(model, graduate, features, amounts, _, hardware):
+    """The cascade is timed on all rows, and the slower ways on the first."""
+    exact_rate, exact_row = exactly(model, features[: TIMED_ROWS[hardware.device.type]], hardware, runs=3)
     loop = plain_loop_rate(model, features, hardware)
     rates = {"the paper's plain loop": loop, "exact": exact_rate}
-    unaided = Cascade(model, None, hardware)
+    first, unaided, cascade = (
+        slice(EXACT_ROWS),
+        Cascade(model, None, hardware),
+        Cascade(model, graduate, hardware),
+    )
     seconds = timed(lambda: answer(unaided, features[first], amounts[first], Policy()))[1]
     rates["passes only while in doubt"] = EXACT_ROWS / seconds
     seconds = timed(lambda: answer(cascade, features, amounts, Policy()), runs=3)[1]
     rates["the cascade"] = len(features) / seconds
     speeds = [{"30 × 1,000": name, "rows/s": rate, "ratio": rate / loop} for name, rate in rates.items()]
-    return {"full-size exact": [exact_row], "full-size agreement": agreements, "full-size speed": speeds}
+    return {"full-size exact": [exact_row], "full-size speed": speeds}
 
 
 def made_up(rows, inputs):
@@ -150,7 +159,8 @@ def main():
     past, future = slice(TRAINING_ROWS), slice(TRAINING_ROWS, None)
     model = fit(features[past], is_fraud[past], RECIPE, hardware=hardware)[0]
     graduate = distil(model, features[past], amounts[past], hardware=hardware)
-    print_tables(at_full_size(model, graduate, features[future], amounts[future], is_fraud[future], hardware))
+    for measure in (speed_at_full_size, agreement_at_full_size):
+        print_tables(measure(model, graduate, features[future], amounts[future], is_fraud[future], hardware))
 
 
 if __name__ == "__main__":

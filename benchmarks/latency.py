@@ -6,6 +6,7 @@ Each event is timed from when it was due, so a sender that falls behind hides no
 import time
 from contextlib import closing
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -23,10 +24,13 @@ WARMING = 20
 SATURATED = 2000
 """Milliseconds at the 99th percentile."""
 
+_FIRST_IDS = count(0, 10**7)
+
 
 def delays(settings, reader, records, load, seconds):
     """Of each event, in milliseconds."""
-    events = list(pipelines.repeated(records, load * seconds))
+    first = next(_FIRST_IDS)
+    events = list(pipelines.repeated(records, load * seconds, first))
     producer, topic = kafka.producer(settings, {"linger.ms": 1}), Topic.TRANSACTIONS.named(settings)
     producer.list_topics(topic)
     arrivals, sent, received, started = np.full(len(events), np.nan), 0, 0, time.perf_counter()
@@ -38,7 +42,7 @@ def delays(settings, reader, records, load, seconds):
         sent = due
         producer.poll(0)
         answers = reader.consume(10_000, 0.002)
-        arrivals[[int(answer.key()) for answer in answers]] = time.perf_counter() - started
+        arrivals[[int(answer.key()) - first for answer in answers]] = time.perf_counter() - started
         received += len(answers)
     assert not np.isnan(arrivals).any(), "an event was answered twice"
     return 1000 * (arrivals - np.arange(len(events)) / load)

@@ -7,16 +7,17 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from benchmarks import cascade, endurance, latency, throughput
+from benchmarks import cascade, endurance, garbage, latency, throughput
 from benchmarks.reference_sets import parser
 from benchmarks.tables import markdown, print_tables
 
 PARTS = {
-    "cascade": cascade.measure,
-    "full-size": cascade.at_full_size,
+    "agreement": cascade.measure_agreement,
+    "speed": cascade.measure_speed,
     "throughput": throughput.measure,
     "latency": latency.measure,
     "endurance": endurance.measure,
+    "garbage": garbage.measure,
 }
 PAGE, PLOT, RESULTS = Path("docs/performance.md"), Path("docs/latency.png"), Path("build/performance")
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -41,10 +40,10 @@ def records_of(transactions):
     return [(record.key, record.value) for _, record in transaction_events(transactions)]
 
 
-def repeated(records, total):
-    """Records without cards, over and over, with the numbers from 0 as their ids and keys."""
+def repeated(records, total, first=0):
+    """Records without cards, over and over, with the numbers from `first` as their ids and keys."""
     ends = [value.partition(b'",')[2] for _, value in records]
-    for number in islice(count(), total):
+    for number in range(first, first + total):
         yield b"%d" % number, b'{"transaction_id":"%d",%b' % (number, ends[number % len(ends)])
 
 
