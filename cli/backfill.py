@@ -17,7 +17,7 @@ def backfill(
 ) -> None:
     """Start the features and the ledger with history and its labels, before going live.
 
-    The rows get no decision. Send each once: a row sent twice counts twice for its card.
+    The rows get no decision. Send each once: beyond the scorer's --duplicate-window, it would count twice.
 
     Example: `dubio backfill 2026.csv --until 2026-04-01`
     """

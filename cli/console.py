@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..errors import InputError
-from .options import LOCAL, Json, Port, Servers
+from .options import LOCAL, Json, LogFormat, Port, Servers, start_log
 from .output import report
 from .stopping import stop_signal
 
@@ -20,6 +20,7 @@ def console(
     tls_certificate: Path | None = None,
     tls_key: Path | None = None,
     reset: str | None = None,
+    log_format: LogFormat = "text",
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -43,6 +44,7 @@ def console(
         Do not serve, but print a link at which this account chooses a new password.
     """
     stop = stop_signal()
+    start_log(log_format)
 
     from ..feedback.review import accounts
     from ..feedback.review.console.server import Site, serving

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from .learning import USUAL_LEARNING, LearningOptions
-from .options import LOCAL, Json, Positive, Servers
+from .options import LOCAL, UNMONITORED, Json, MonitoringOptions, Positive, Servers
 from .output import report
 from .policy import USUAL_POLICY, PolicyOptions
 from .stopping import stop_signal
@@ -23,6 +23,7 @@ def feedback(
     learning: LearningOptions = USUAL_LEARNING,
     routing: PolicyOptions = USUAL_POLICY,
     servers: Servers = LOCAL,
+    monitoring: MonitoringOptions = UNMONITORED,
     as_json: Json = False,
 ) -> None:
     """Keep the ledger, cases and merchant features, retrain, and tell the scorers what to run. Run one.
@@ -46,8 +47,11 @@ def feedback(
     """
     stop = stop_signal()
 
+    from ..infra.topics import Topic, require_topics
+
+    monitoring.start(servers, "ledger", Topic.SCORED)
+
     from ..feedback.service import TOPICS, Feedback
-    from ..infra.topics import require_topics
     from ..models.hardware import Hardware
     from ..models.storage import load_bundle
     from ..stream.stores import RedisStore

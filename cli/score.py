@@ -8,6 +8,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from ..errors import InputError
+from ..infra.shadow import Shadow
 from .options import (
     ANY_HARDWARE,
     LOCAL,
@@ -30,7 +32,9 @@ def score(
     batch_size: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=20_000))] = 20_000,
     batch_wait_ms: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=5000))] = 1,
     review_window: str = "4h",
+    duplicate_window: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=10**7))] = 100_000,
     instance: str | None = None,
+    shadow: str | None = None,
     exact: Exact = False,
     servers: Servers = LOCAL,
     routing: PolicyOptions = USUAL_POLICY,
@@ -52,15 +56,25 @@ def score(
         How long a batch waits to fill, from its first transaction.
     review_window
         How long investigators have: a review's `review_by` is this long after its decision.
+    duplicate_window
+        How many records of its partition a repeated transaction may come after the first, and be noticed.
+    shadow
+        Decide the live transactions on the side, under this name, for `dubio shadow compare`.
     instance
         This scorer's name, which no other may share and a restart should keep. Unless given, the
         host's name and a number.
     """
     stop = stop_signal()
 
+    from ..infra.topics import Topic, create_topics, require_topics
+
+    if shadow and not model:
+        raise InputError("A shadow needs its MODEL.")
+    servers = Shadow.of(servers, shadow) if shadow is not None else servers
+    monitoring.start(servers, "scoring", Topic.TRANSACTIONS)
+
     from ..infra.instances import instance_name
     from ..infra.runtime import collect_seldom
-    from ..infra.topics import require_topics
     from ..models.storage import load_bundle
     from ..offline.reading import parse_duration
     from ..stream.announcements import Announcer
@@ -71,9 +85,16 @@ def score(
     from ..stream.stores import RedisStore
 
     window = parse_duration(review_window)
-    pace = Pace(batch_size=batch_size, batch_wait=batch_wait_ms / 1000, review_window=window)
+    pace = Pace(
+        batch_size=batch_size,
+        batch_wait=batch_wait_ms / 1000,
+        review_window=window,
+        duplicate_window=duplicate_window,
+    )
     bundle, policy, place = load_bundle(model) if model else None, routing.choose(), hardware.choose()
-    monitoring.start()
+    if shadow:
+        require_topics(servers, Topic.TRANSACTIONS)
+        create_topics(servers)
     require_topics(servers, *TOPICS)
     if model and bundle:
         Announcer(servers).offer(model, bundle.version)

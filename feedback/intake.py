@@ -1,7 +1,7 @@
 """From the topics `scored` and `labels` into the ledger."""
 
-import logging
 import time
+from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 from threading import Event
@@ -9,39 +9,41 @@ from threading import Event
 import pyarrow as pa
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
 
-from ..errors import ServiceError
-from ..infra import kafka
+from ..errors import OutageError, ServiceError
+from ..infra import health, kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..stream.dead_letters import DeadLetter, Refusal
 from ..stream.decisions import TIME
 from ..stream.scored import read_chunk
-from ..stream.source import is_record
+from ..stream.source import BOUNDED, is_record
+from . import metrics
 from .event_clock import EventClock
 from .journal import Journal
 from .labels import decode_labels
 from .ledger import Ledger
+from .undertaker import Undertaker
 
 MOST_PENDING = 64 * 2**20
 """Bytes of records held before they are written, on a backlog."""
 
 _NO_ROWS = pa.schema({"timestamp": TIME}).empty_table()
-_log = logging.getLogger(__name__)
 
 
 class Intake:
-    """The ledger's files say where to go on, so no offset is committed to Kafka."""
+    """The ledger's files say where to go on, so after any error a new intake takes up from there."""
 
     def __init__(self, settings: Settings, ledger: Ledger, skip_lost: bool = False) -> None:
-        self._settings, self._ledger = settings, ledger
+        self._ledger = ledger
         self._scored, self._labels = Topic.SCORED.named(settings), Topic.LABELS.named(settings)
         self._clock = EventClock(ledger.now)
         self._pending: list[Message] = []
         self._pending_bytes = 0
+        self._heard = time.monotonic()
         self._reached: dict[str | None, dict[int, int]] = {self._scored: {}, self._labels: {}}
-        self._producer = kafka.producer(settings)
+        self._undertaker = Undertaker(settings)
         config = {"enable.partition.eof": True, "auto.offset.reset": "earliest" if skip_lost else "error"}
-        self._consumer = kafka.consumer(settings, "dubio-feedback", config)
+        self._consumer = kafka.consumer(settings, "dubio-feedback", BOUNDED | config)
         offsets = {self._scored: ledger.scored.mark.offsets, self._labels: ledger.labels.mark.offsets}
         places = [
             TopicPartition(
@@ -59,9 +61,12 @@ class Intake:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not stop.is_set():
             self._poll()
+            health.alive("ledger")
         awaited = set(self._behind)
         while awaited and not stop.is_set():
             awaited -= self._poll()
+            if time.monotonic() > max(self._heard, deadline) + kafka.PATIENCE:
+                raise OutageError(f"Kafka does not send the rest of {self._scored} and {self._labels}.")
         self._flush(caught_up=not awaited)
 
     def close(self) -> None:
@@ -72,6 +77,7 @@ class Intake:
         ended = set()
         for record in self._consumer.consume(200, 0.05):
             place, error = (record.topic(), record.partition()), record.error()
+            self._heard = time.monotonic()
             if error and error.code() == KafkaError._PARTITION_EOF:
                 self._behind.discard(place)
                 ended.add(place)
@@ -90,6 +96,8 @@ class Intake:
                 self._pending_bytes += len(record)
         if self._pending_bytes > MOST_PENDING:
             self._flush(caught_up=False)
+            health.alive("ledger")
+            self._heard = time.monotonic()
         return ended
 
     def _flush(self, caught_up: bool) -> None:
@@ -97,18 +105,22 @@ class Intake:
         journal, reached = self._ledger.labels, self._reached[self._labels]
         if _is_news(reached, journal):
             rows, dead_letters = decode_labels(record for record in records if record.topic() == self._labels)
-            self._send(dead_letters)
+            self._undertaker.send(Topic.LABELS, dead_letters)
             journal.append(rows, reached, self._ledger.now)
+            for source, labels in Counter(rows["source"].to_pylist()).items():
+                metrics.LABELS.labels(source).inc(labels)
         self._write_scored([record for record in records if record.topic() == self._scored], caught_up)
 
     def _write_scored(self, records: list[Message], caught_up: bool) -> None:
         chunks: list[tuple[Message, pa.Table]] = []
+        dead_letters = []
         for record in records:
             try:
                 chunks.append((record, rows := read_chunk(record.value())))
                 self._clock.observe(rows, record.timestamp()[1])
             except Refusal as refusal:
-                self._send([DeadLetter(record, refusal.cause, refusal.detail)])
+                dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+        self._undertaker.send(Topic.SCORED, dead_letters)
         now = self._clock.advance() if caught_up else self._ledger.now
         journal, reached = self._ledger.scored, self._reached[self._scored]
         # Models may differ in their columns, and a file has one schema.
@@ -120,15 +132,6 @@ class Intake:
             )
         if _is_news(reached, journal) or now > self._ledger.now:
             journal.append(_NO_ROWS, reached, now)
-
-    def _send(self, dead_letters: list[DeadLetter]) -> None:
-        """Before the ledger moves past them: a crash may repeat a dead letter, but cannot lose one."""
-        if dead_letters:
-            _log.warning(
-                "%d records are dead letters, the first as: %s", len(dead_letters), dead_letters[0].cause
-            )
-            topic = Topic.DEAD_LETTERS.named(self._settings)
-            kafka.deliver(self._producer, topic, [(one.key, one.value, one.headers) for one in dead_letters])
 
 
 def _is_news(offsets: dict[int, int], journal: Journal) -> bool:

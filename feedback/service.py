@@ -1,5 +1,6 @@
 """The feedback service: the ledger, the loop and the cases, on Kafka."""
 
+import errno
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -7,14 +8,18 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from threading import Event
 from typing import Literal
 
+import duckdb
 from filelock import FileLock, Timeout
 
-from ..errors import InputError, ServiceError
+from ..errors import InputError, OutageError, ServiceError
+from ..infra import health
 from ..infra.settings import Settings
 from ..infra.topics import Topic
+from ..stream import dead_letters
 from ..stream.announcements import Announcer, Listener
 from ..stream.outputs import ROUTES
 from ..stream.stores import Store
+from . import metrics
 from .intake import Intake
 from .ledger import Ledger
 from .loop import Loop, Plan
@@ -24,6 +29,7 @@ from .worker import Worker
 
 TOPICS = (Topic.SCORED, Topic.LABELS, Topic.MODELS, Topic.DEAD_LETTERS, *ROUTES.values())
 
+_DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ESTALE
 _log = logging.getLogger(__name__)
 
 
@@ -39,29 +45,55 @@ class Feedback:
         self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self._worker = Worker(self.ledger, self.registry, device)
         self.loop = Loop(plan, self.ledger, self.registry, store, self._worker)
+        self._surveyor = metrics.Surveyor(self.ledger)
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
         """Until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
-        announcer, loop = Announcer(self._settings), self.loop
+        dead_letters.start_counting(Topic.LABELS, Topic.SCORED, Topic.REVIEW)
         with (
             self._sole_writer(),
             self._clerk(skip_lost) if cases else nullcontext() as clerk,
-            closing(Intake(self._settings, self.ledger, skip_lost)) as intake,
             closing(Listener(self._settings)) as listener,
             closing(self._worker),
         ):
             _log.info("Keeping the ledger in %s.", self.ledger.folder)
-            intake.read_for(0, stop)
-            while not stop.is_set():
-                if clerk and clerk.done():
-                    clerk.result()
-                self._adopt_first_model(listener)
-                loop.tick(self.ledger.now)
-                if loop.champion:
-                    announcer.bundle(self.registry.folder / loop.champion.version, loop.champion.version)
-                announcer.support(self.registry.folder / "support", loop.support)
-                announcer.policy(loop.policy)
-                intake.read_for(interval, stop)
+
+            def keep_ledger() -> None:
+                announcer = Announcer(self._settings)
+                with self._disk_watched(), closing(Intake(self._settings, self.ledger, skip_lost)) as intake:
+                    intake.read_for(0, stop)
+                    while not stop.is_set():
+                        if clerk and clerk.done():
+                            clerk.result()
+                        self._act(listener, announcer)
+                        intake.read_for(interval, stop)
+
+            health.persevere("ledger", keep_ledger, stop)
+
+    def _act(self, listener: Listener, announcer: Announcer) -> None:
+        """On a ledger that has just caught up."""
+        metrics.CAUGHT_UP.set_to_current_time()
+        self._adopt_first_model(listener)
+        loop = self.loop
+        loop.tick(self.ledger.now)
+        if loop.champion:
+            announcer.bundle(self.registry.folder / loop.champion.version, loop.champion.version)
+        announcer.support(self.registry.folder / "support", loop.support)
+        announcer.policy(loop.policy)
+        if loop.champion:
+            self._surveyor.survey(loop.champion)
+        health.working("ledger")
+
+    @contextmanager
+    def _disk_watched(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in _DISK_FAULTS:
+                raise
+            raise OutageError(f"{self._settings.home} cannot be written: {error.strerror}.") from error
+        except duckdb.IOException as error:
+            raise OutageError(f"{self.ledger.folder} cannot be queried: {error}") from error
 
     def _clerk(self, skip_lost: bool) -> AbstractContextManager[Future[None]]:
         has_run_before = self.ledger.scored.mark.entries > 0

@@ -21,7 +21,8 @@ class Shadow(Settings):
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
             raise InputError(f'"{name}" cannot name a shadow. Use up to 40 letters, digits, - and _.')
         same = {field.name: getattr(live, field.name) for field in fields(Settings) if field.init}
-        return cls(**same | {"prefix": f"{live.prefix}shadow.{name}."}, shadowed=live)
+        same["prefix"] = f"{live.prefix}shadow.{name}."
+        return cls(**same, shadowed=live)
 
     @property
     def live(self) -> Settings:

@@ -1,5 +1,6 @@
 """Dubio's topics: their names, their settings, and making them."""
 
+import time
 from enum import StrEnum
 
 from confluent_kafka import KafkaError, KafkaException
@@ -50,6 +51,10 @@ def create_topics(
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise ServiceError(f'Kafka refuses to make "{name}": {error.args[0].str()}') from error
+    # The controller confirms a topic a moment before the brokers know of it.
+    deadline = time.monotonic() + kafka.PATIENCE
+    while time.monotonic() < deadline and {t.topic for t in wanted} - kafka.cluster(settings).topics.keys():
+        time.sleep(0.02)
     return [topic.topic for topic in wanted]
 
 

@@ -12,11 +12,14 @@ from ..errors import InputError
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def require_format(path: Path, written_as: int, readable: int) -> None:

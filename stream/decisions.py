@@ -12,6 +12,7 @@ from ..models.uncertainty import Prediction
 from .transactions import Transactions
 
 TIME = pa.timestamp("ms", "UTC")
+ROUTE_NAMES = ("review", "declined", "approved")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,16 +34,20 @@ class Decisions:
     def __len__(self) -> int:
         return len(self.transactions)
 
+    @property
+    def routes(self) -> Ints:
+        """Places in `ROUTE_NAMES`."""
+        return np.where(self.reviewed, 0, 2 - self.declined)
+
     def table(self, decided_at: Ints, review_window: int) -> pa.Table:
         """The fields that every `Decision` message has, in their order."""
         rows = len(self)
-        routes = np.select([self.reviewed, self.declined], [0, 1], 2)
         return pa.table(
             {
                 "transaction_id": pa.array(self.transactions.ids, pa.string()),
                 "card_id": pa.array(self.transactions.cards, pa.string()),
                 "timestamp": pa.array(self.transactions.times, TIME),
-                "route": pa.array(["review", "declined", "approved"]).take(routes),
+                "route": pa.array(ROUTE_NAMES).take(self.routes),
                 "action": pa.array(["approve", "decline"]).take(self.declined.astype(np.int8)),
                 "reason": pa.array(self.reasons, pa.string()),
                 "decided_by": pa.repeat("model", rows),

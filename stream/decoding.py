@@ -1,7 +1,6 @@
 """From Kafka records to columns. What is not a transaction is set aside, and spoils no neighbour."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import chain
@@ -13,10 +12,12 @@ import msgspec
 import numpy as np
 from confluent_kafka import Message
 
-from ..models.arrays import Bools, Ints, Texts
+from ..models.arrays import Texts
 from ..models.features import Features, Schema, category
 from . import clock
+from .arrivals import Arrivals
 from .dead_letters import DeadLetter, Refusal
+from .limits import MOST_FEATURES, SHORTEST_FEATURE, require_few_features, require_shallow
 from .messages import BACKFILL_HEADER, LARGEST_MESSAGE, Category, Number, Transaction
 from .transactions import Transactions
 
@@ -28,17 +29,6 @@ _category = lru_cache(2**16, typed=True)(category)
 _MILLISECOND = timedelta(milliseconds=1)
 _headers = methodcaller("headers")
 """Once warm, a plain call would skip the check that turns the library's stray error into a `SystemError`."""
-
-
-@dataclass(frozen=True)
-class Arrivals:
-    """A batch of records, decoded."""
-
-    transactions: Transactions
-    records: list[Message]  # one for each transaction
-    sent_at: Ints  # by Kafka's clock, so that reading a record again gives the same answer
-    live: Bools  # false for backfill
-    dead_letters: list[DeadLetter]
 
 
 class Decoder:
@@ -56,17 +46,22 @@ class Decoder:
         )
         self._decode = msgspec.json.Decoder(message).decode
         self._no_features = features()
+        self._most_features = max(MOST_FEATURES, len(schema.names))
 
     def decode(self, records: Iterable[Message]) -> Arrivals:
         messages, accepted, dead_letters = [], [], []
         features, waiting = [], []
+        roomy = self._most_features * SHORTEST_FEATURE
         for record in records:
             try:
-                message: Any = parse(self._decode, record.key(), record.value())
+                message: Any = parse(self._decode, record.key(), value := record.value())
+                if value and len(value) > roomy:
+                    require_few_features(value, self._most_features)
                 if type(message.timestamp) is datetime:
                     message.timestamp = milliseconds(message.timestamp)
             except Refusal as refusal:
-                dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+                is_backfill = BACKFILL_HEADER in header_names(record)
+                dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail, is_backfill))
             else:
                 messages.append(message)
                 accepted.append(record)
@@ -76,10 +71,15 @@ class Decoder:
                 features.append(self._features(waiting))
                 waiting.clear()
         features.append(self._features(waiting))
-        sent_at = np.array([record.timestamp()[1] for record in accepted], dtype=np.int64)
-        live = np.array([BACKFILL_HEADER not in names for names in map(header_names, accepted)], bool)
         return Arrivals(
-            self._columns(messages, Features.join(features)), accepted, sent_at, live, dead_letters
+            transactions=self._columns(messages, Features.join(features)),
+            records=accepted,
+            sent_at=np.array([record.timestamp()[1] for record in accepted], np.int64),
+            live=np.array([BACKFILL_HEADER not in names for names in map(header_names, accepted)], bool),
+            keys=np.fromiter([record.key() for record in accepted], object, len(accepted)),
+            partitions=np.array([record.partition() for record in accepted], np.int64),
+            offsets=np.array([record.offset() for record in accepted], np.int64),
+            dead_letters=dead_letters,
         )
 
     def _columns(self, messages: Sequence[Any], features: Features) -> Transactions:
@@ -111,13 +111,19 @@ class Decoder:
 
 
 def parse(
-    decode: Callable[[str], _T], key: bytes | None, value: bytes | None, largest: int = LARGEST_MESSAGE
+    decode: Callable[[str], _T], key: bytes | None, value: bytes | None, *, enclosing: bool = False
 ) -> _T:
-    """One record's message, or a `Refusal` with the cause."""
+    """One record's message, or a `Refusal` with the cause.
+
+    An `enclosing` one holds a transaction that has been accepted, and its key and decision beside it.
+    """
+    largest = 3 * LARGEST_MESSAGE if enclosing else LARGEST_MESSAGE
     if value is None:
         raise Refusal("tombstone", "The record has no value.")
     if (size := len(value) + len(key or b"")) > largest:
         raise Refusal("oversize", f"It takes {size} bytes; a message may take {largest}.")
+    if not enclosing:
+        require_shallow(value)
     try:
         # As text, so that the fields we skip are checked too: a review passes them on.
         return decode(value.decode())

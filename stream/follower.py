@@ -9,7 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 from threading import Event
 
+from prometheus_client import Gauge
+
 from ..errors import InputError
+from ..infra import health
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.fewshot.storage import load_support
@@ -24,6 +27,7 @@ RETRY = 5.0
 NewDecider = Callable[[Bundle, Policy], Decider]
 """Makes the first decider, whose hardware and exactness its successors keep."""
 
+_REFUSED = Gauge("dubio_model_refused", "Whether the announced model cannot be read.")
 _log = logging.getLogger(__name__)
 
 
@@ -70,6 +74,7 @@ class Follower:
         """None if it is the one in service, or cannot be read."""
         announced, (refused, when) = self._listener.bundle, self._refused
         if not announced or (self._bundle and announced.version == self._bundle.version):
+            _REFUSED.set(0)
             return None
         if announced == refused and time.monotonic() < when + RETRY:
             return None
@@ -79,6 +84,7 @@ class Follower:
             if announced != refused:
                 _log.error("Not taking up model %s. %s", announced.version, error)
             self._refused = announced, time.monotonic()
+            _REFUSED.set(1)
             return None
 
 
@@ -93,7 +99,10 @@ def following(
         if not follower.decider:
             _log.warning("Waiting for a model. Give MODEL, or announce one with `dubio models promote`.")
         while not follower.decider and not stop.is_set():
+            health.waiting("model", "No model that can be read has been given or announced.")
+            health.waiting("scoring", "There is no model.")
             follower.follow(0.2)
+        health.finished("model")
 
         def keep_following() -> None:
             while not done.is_set():

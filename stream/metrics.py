@@ -1,20 +1,85 @@
 """What a scorer tells Prometheus. Only committed batches count."""
 
+import collections
+from collections.abc import Iterator
+from functools import lru_cache
+
 import numpy as np
-from prometheus_client import Counter
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
-from .decisions import Decisions
+from ..models.arrays import Floats
+from . import clock
+from .arrivals import Arrivals
+from .decisions import ROUTE_NAMES, Decisions
+from .stores import Offsets
 
+
+class Latencies(Collector):
+    """A histogram that takes a batch in one step, which the library's cannot."""
+
+    BOUNDS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, np.inf])
+
+    def __init__(self) -> None:
+        self._tally = np.zeros(len(self.BOUNDS), np.int64), 0.0
+
+    def observe(self, seconds: Floats) -> None:
+        counts = np.bincount(np.searchsorted(self.BOUNDS, seconds), minlength=len(self.BOUNDS))
+        self._tally = self._tally[0] + counts, self._tally[1] + float(seconds.sum())
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        counts, total = self._tally
+        buckets = list(zip(map(floatToGoString, self.BOUNDS), counts.cumsum().tolist(), strict=True))
+        about = "From Kafka's receipt of a transaction to the commit of its decision."
+        yield HistogramMetricFamily("dubio_decision_latency_seconds", about, buckets, total)
+
+
+DECISIONS = Counter("dubio_decisions", "First decisions.", ["route", "reason"])
+REGISTRY.register(LATENCY := Latencies())
+LAG = Gauge("dubio_lag_records", "Offsets that wait, in this scorer's partitions.", ["partition"])
+BATCHES = Histogram("dubio_batch_records", "Records in a batch.", buckets=[4**n for n in range(9)])
 ANSWERS = Counter("dubio_answers", "Decisions, by the network that answered.", ["by"])
 PASSES = Counter("dubio_passes", "Forward passes of the ensemble's members.")
 SAMPLED = Counter("dubio_exact_sample", "Decisions that were drawn to run all passes too.")
 OVERRULED = Counter("dubio_exact_disagreements", "Those to which the cascade gave another route or action.")
+MISKEYED = Counter("dubio_miskeyed", "Transactions that are not keyed by their card, or else id.", ["key"])
+MODEL = Gauge("dubio_model_info", "The model and policy in force.", ["model_version", "policy_version"])
+
+_lagging: set[int] = set()
 
 
-def count(decisions: Decisions) -> None:
+def count(records: int, arrivals: Arrivals, decisions: Decisions) -> None:
+    BATCHES.observe(records)
+    LATENCY.observe((clock.now() - arrivals.sent_at[arrivals.live]).clip(min=0) / clock.SECOND)
+    pairs = collections.Counter(zip(decisions.routes.tolist(), decisions.reasons.tolist(), strict=True))
+    for (route, reason), decided in pairs.items():
+        DECISIONS.labels(ROUTE_NAMES[route], reason).inc(decided)
+
     escalated = np.count_nonzero(decisions.passes)
     ANSWERS.labels("ensemble").inc(int(escalated))
     ANSWERS.labels("student").inc(int(len(decisions) - escalated))
     PASSES.inc(int(decisions.passes.sum()))
     SAMPLED.inc(decisions.sample.rows)
     OVERRULED.inc(decisions.sample.overruled)
+
+    miskeyed = arrivals.keys[arrivals.miskeyed].tolist()
+    wrong = sum(map(bool, miskeyed))
+    MISKEYED.labels("wrong").inc(wrong)
+    MISKEYED.labels("none").inc(len(miskeyed) - wrong)
+
+
+def show_lag(lags: Offsets) -> None:
+    if _lagging != lags.keys():
+        LAG.clear()
+        _lagging.clear()
+        _lagging.update(lags)
+    for partition, lag in lags.items():
+        LAG.labels(partition).set(lag)
+
+
+@lru_cache(1)
+def show_model(model_version: str, policy_version: str) -> None:
+    MODEL.clear()
+    MODEL.labels(model_version, policy_version).set(1)

@@ -1,19 +1,18 @@
 """The records that one batch leaves on Kafka."""
 
 from collections.abc import Iterator
-from itertools import chain, compress, repeat
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from confluent_kafka import Message
 
 from ..infra.topics import Topic
 from . import clock
+from .arrivals import Arrivals
 from .decider import Scored
 from .decisions import TIME
-from .decoding import Arrivals
 from .messages import Decision
 from .records import Fields, Record
 from .scored import chunks, scored_table
@@ -31,7 +30,7 @@ def outputs(
     return chain(
         # The bulkiest first, so that the broker takes them in while the rest are encoded.
         _scored_records(arrivals, scored, derived_names, decisions),
-        _decision_records(list(compress(arrivals.records, arrivals.live.tolist())), scored, decisions),
+        _decision_records(arrivals, scored, decisions),
         (letter.outgoing() for letter in arrivals.dead_letters),
     )
 
@@ -41,23 +40,21 @@ def _scored_records(
 ) -> Iterator[Fields]:
     if len(arrivals.transactions):
         table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
-        partitions = pa.array([record.partition() for record in arrivals.records], pa.int32())
+        partitions = pa.array(arrivals.partitions, pa.int32())
         for chunk in chunks(table.append_column("partition", partitions)):
             yield Record(Topic.SCORED, None, chunk)
 
 
-def _decision_records(origins: list[Message], scored: Scored, table: pa.Table) -> Iterator[Fields]:
+def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> Iterator[Fields]:
     """Column by column, so that only a review costs a step of Python."""
     columns = {name: _values(table[name]) for name in table.column_names}
     decisions = list(map(Decision, *columns.values()))
+    origins = np.flatnonzero(arrivals.live)
     for row in np.flatnonzero(scored.decisions.reviewed).tolist():
-        decisions[row].transaction = msgspec.Raw(origins[row].value() or b"")
+        decisions[row].transaction = msgspec.Raw(arrivals.records[origins[row]].value() or b"")
     for row, resemblance in scored.decisions.resemblances.items():
         decisions[row].resembled_type, decisions[row].resembles = resemblance
-    keys = [
-        origin.key() or (decision.card_id or decision.transaction_id).encode()
-        for origin, decision in zip(origins, decisions, strict=True)
-    ]
+    keys = np.where(arrivals.keys.astype(bool), arrivals.keys, arrivals.proper_keys)[origins].tolist()
     return zip(map(ROUTES.__getitem__, columns["route"]), keys, map(_encode, decisions), repeat(None))
 
 

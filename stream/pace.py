@@ -7,6 +7,7 @@ the cost of a commit is spread thin.
 from dataclasses import dataclass
 
 from .decider import REVIEW_WINDOW
+from .repeats import DUPLICATE_WINDOW
 
 FIRST_LIMIT = 256
 LONGEST_BATCH = 1.0
@@ -20,6 +21,7 @@ class Pace:
     batch_wait: float = 0.001
     """Seconds that a batch waits to fill, from its first record."""
     review_window: int = REVIEW_WINDOW
+    duplicate_window: int = DUPLICATE_WINDOW
 
     @property
     def first_limit(self) -> int:

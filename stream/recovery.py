@@ -1,7 +1,8 @@
-"""Bringing card state up to what Kafka has committed.
+"""Bringing a scorer's memory of its partitions up to what Kafka has committed.
 
 Redis is outside Kafka's transaction and is written after it. So it may trail: by a batch after a crash, by
-more when it comes back old or empty. The missing records are read again here, and produce nothing.
+more when it comes back old or empty. The ids that tell a repeat are not stored at all. The missing records
+are read again here, and produce nothing.
 """
 
 import logging
@@ -11,15 +12,18 @@ from threading import Event
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from ..errors import ServiceError
-from ..infra import kafka
+from ..errors import OutageError
+from ..infra import health, kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Contract
+from ..models.features import Schema
+from .arrivals import Arrivals
 from .decoding import Decoder
 from .derivation import derive
-from .source import GROUP, is_record
-from .stores import Store
+from .repeats import Window, screen
+from .source import BOUNDED, GROUP, is_record
+from .stores import Offsets, Store
 
 _BATCH = 4096
 _POLL = 0.1
@@ -27,41 +31,69 @@ _POLL = 0.1
 _log = logging.getLogger(__name__)
 
 
-def catch_up(
-    settings: Settings, store: Store, contract: Contract, partition: int, start: int, end: int, stop: Event
-) -> None:
-    """Apply a partition's records from `start` up to `end`, unless stopped or another writer gets ahead."""
-    _log.info("Rebuilding card state from offsets %d to %d of partition %d.", start, end, partition)
-    decoder = Decoder(contract.schema)
-    for records, reached in _reread(settings, partition, start, end):
-        if stop.is_set():
-            return
-        arrivals = decoder.decode(records)
-        state, checkpoints = store.read(arrivals.transactions, [partition])
-        _, cards = derive(arrivals.transactions, arrivals.sent_at, state, contract)
-        if checkpoints[partition] != start or not store.write(cards, checkpoints, {partition: reached}):
-            return
-        start = reached
+class Recovery:
+    """For one schema, which has a say in what is a valid transaction."""
 
+    def __init__(self, settings: Settings, window: int, stop: Event, schema: Schema) -> None:
+        self._settings, self._size, self._stop = settings, window, stop
+        self.decoder = Decoder(schema)
+        self._windows: dict[int, Window] = {}
 
-def _reread(settings: Settings, partition: int, start: int, end: int) -> Iterator[tuple[list[Message], int]]:
-    """The records that Kafka still holds, in batches, each with the offset that it reaches."""
-    topic = Topic.TRANSACTIONS.named(settings)
-    with closing(kafka.consumer(settings, GROUP, {"enable.partition.eof": True})) as reader:
-        reader.assign([TopicPartition(topic, partition, start)])
-        silence = 0.0
-        while start < end:
-            messages = reader.consume(min(_BATCH, end - start), _POLL)
-            silence = 0 if messages else silence + _POLL
-            if silence > 6 * kafka.PATIENCE:
-                raise ServiceError(f"Kafka does not send partition {partition} of {topic}, to rebuild cards.")
-            records = []
-            for message in messages:
-                if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
-                    start = end
-                elif is_record(message):
-                    offset = message.offset() or 0
-                    records += [message] if offset < end else []
-                    start = max(start, min(offset + 1, end))
-            if messages:
-                yield records, start
+    def windows_at(self, committed: Offsets) -> dict[int, Window] | None:
+        """The windows of just these partitions; None if stopped before they are ready."""
+        for partition, offset in committed.items():
+            self._recall(partition, offset)
+        if committed:  # a scorer that joins anew is likely to get its partitions back
+            self._windows = {partition: self._windows[partition] for partition in committed}
+        return None if self._stop.is_set() else self._windows
+
+    def catch_up(self, store: Store, contract: Contract, partition: int, start: int, end: int) -> None:
+        """Apply the records from `start` up to `end` to the cards, unless stopped or overtaken."""
+        _log.info("Rebuilding card state from offsets %d to %d of partition %d.", start, end, partition)
+        self._recall(partition, start)
+        for arrivals, reached in self._replay(partition, end):
+            state, checkpoints = store.read(arrivals.transactions, [partition])
+            _, cards = derive(arrivals.transactions, arrivals.sent_at, state, contract)
+            expected, strays = {partition: start}, arrivals.strays(state)
+            if checkpoints != expected or not store.write(cards, expected, {partition: reached}, strays):
+                return
+            start = reached
+
+    def _recall(self, partition: int, offset: int) -> None:
+        first, window = max(offset - self._size, 0), self._windows.get(partition)
+        if not window or not first <= window.reached <= offset:
+            self._windows[partition] = Window(self._size, first)
+        for _ in self._replay(partition, offset):
+            pass
+
+    def _replay(self, partition: int, end: int) -> Iterator[tuple[Arrivals, int]]:
+        """Move the partition's window on to `end`, and give the transactions that counted on the way."""
+        window = self._windows[partition]
+        for records, reached in self._reread(partition, window.reached, end) if window.reached < end else ():
+            health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
+            arrivals, sightings = screen(self.decoder.decode(records), self._windows)
+            window.remember(sightings.get(partition), reached)
+            yield arrivals, reached
+
+    def _reread(self, partition: int, start: int, end: int) -> Iterator[tuple[list[Message], int]]:
+        """The records that Kafka still holds, in batches, each with the offset that it reaches."""
+        topic = Topic.TRANSACTIONS.named(self._settings)
+        config = {"enable.partition.eof": True} | BOUNDED
+        with closing(kafka.consumer(self._settings, GROUP, config)) as reader:
+            reader.assign([TopicPartition(topic, partition, start)])
+            silence = 0.0
+            while start < end and not self._stop.is_set():
+                messages = reader.consume(min(_BATCH, end - start), _POLL)
+                silence = 0 if messages else silence + _POLL
+                if silence > kafka.PATIENCE:
+                    raise OutageError(f"Kafka does not send partition {partition} of {topic} again.")
+                records = []
+                for message in messages:
+                    if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
+                        start = end
+                    elif is_record(message):
+                        offset = message.offset() or 0
+                        records += [message] if offset < end else []
+                        start = max(start, min(offset + 1, end))
+                if messages:
+                    yield records, start

@@ -1,32 +1,31 @@
 """The scorer: from `transactions` to one decision each, exactly once."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from threading import Event
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import TopicPartition
 
 from ..errors import ServiceError
+from ..infra import health
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Contract
-from . import metrics
+from . import dead_letters, metrics
+from .arrivals import Arrivals
 from .decider import Decider
-from .decoding import Arrivals, Decoder
 from .derivation import State
 from .outputs import ROUTES, outputs
 from .pace import Pace
-from .recovery import catch_up
-from .sink import Sink, TransactionExpiredError
+from .recovery import Recovery
+from .repeats import screen
+from .sink import Sink
 from .source import Batch, Source
 from .stores import FORMAT, Store
 
 TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED, Topic.MODELS)
-
-_log = logging.getLogger(__name__)
 
 
 class Scorer:
@@ -39,61 +38,77 @@ class Scorer:
         self, settings: Settings, decider: Callable[[], Decider], store: Callable[[], Store], pace: Pace
     ) -> None:
         self._settings, self._decider, self._store, self._pace = settings, decider, cache(store), pace
-        self._decoder = lru_cache(1)(Decoder)
         self.written: Counter[str] = Counter()
         """Records committed so far, by topic."""
         self.ready = Event()
         """Set once this scorer has been given partitions."""
 
     def run(self, instance: str, stop: Event) -> None:
-        """Score until `stop` is set, finishing the batch in hand."""
-        self._store_for(
-            self._decider().bundle.contract
-        )  # a wrong address fails before the group is disturbed
-        while not stop.is_set():
-            try:
-                self._score(Sink(self._settings, f"scorer-{instance}", self.written), stop)
-            except TransactionExpiredError:
-                _log.warning("A transaction stayed open too long. Going on from what Kafka has committed.")
-            except KafkaException as failure:
-                raise ServiceError(f"Kafka stops this scorer: {failure.args[0].str()}") from failure
+        """Score until `stop` is set, finishing the batch in hand. Outages are waited out."""
+        self._stop = stop
+        self._recovery = lru_cache(1)(partial(Recovery, self._settings, self._pace.duplicate_window, stop))
+        dead_letters.start_counting(Topic.TRANSACTIONS)
+        self._require_store()  # at the start, a wrong address is no outage
+        health.persevere("scoring", partial(self._score, instance), stop)
 
-    def _score(self, sink: Sink, stop: Event) -> None:
+    def _score(self, instance: str) -> None:
+        self._require_store()  # before the group is disturbed
+        sink = Sink(self._settings, f"scorer-{instance}", self.written)
         with closing(Source(self._settings, self._pace)) as source:
-            for batch in source.batches(stop):
-                if batch.before:
-                    self.ready.set()
-                if self._settle(batch, source, sink, stop):
+            for batch in source.batches(self._stop):
+                if self._settle(batch, source, sink):
                     source.advance(batch)
                 else:
                     source.rewind(batch)
+                self._report(batch, source)
 
-    def _settle(self, batch: Batch, source: Source, sink: Sink, stop: Event) -> bool:
+    def _settle(self, batch: Batch, source: Source, sink: Sink) -> bool:
         """Decide and commit one batch. False if nothing of it was written."""
         decider = self._decider()
         contract = decider.bundle.contract
-        store = self._store_for(contract)
-        arrivals = self._decoder(contract.schema).decode(batch.records)
-        state = self._current_state(store, contract, arrivals, batch, source, stop) if store else State()
-        if state is None or not batch.records:
+        store, recovery = self._store_for(contract), self._recovery(contract.schema)
+        arrivals = recovery.decoder.decode(batch.records)
+        state = self._current_state(store, contract, arrivals, batch, source) if store else State()
+        if state is None or (windows := recovery.windows_at(batch.before)) is None or not batch.after:
             return False
+
+        arrivals, sightings = screen(arrivals, windows)
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
         records = outputs(arrivals, scored, contract.derived, self._pace.review_window)
         offsets = [TopicPartition(source.topic, *place) for place in batch.after.items()]
         if not sink.commit(records, offsets, batch.membership):
             return False
+
+        metrics.count(len(batch.records), arrivals, scored.decisions)
+        dead_letters.count(Topic.TRANSACTIONS, arrivals.dead_letters)
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
-        # is refused or never happens, the next batch finds the checkpoints behind.
-        if store and contract.roles.card:
-            store.write(scored.cards, batch.before, batch.after)
-        metrics.count(scored.decisions)
+        # is refused or never happens, the next batch finds the checkpoints behind, and the windows with them.
+        cards = store if contract.roles.card else None
+        if not cards or cards.write(scored.cards, batch.before, batch.after, arrivals.strays(state)):
+            for partition, reached in batch.after.items():
+                windows[partition].remember(sightings.get(partition), reached)
         return True
+
+    def _report(self, batch: Batch, source: Source) -> None:
+        if batch.before:
+            self.ready.set()
+        if source.has_joined:
+            health.working("scoring")
+        else:
+            health.waiting("scoring", "Joining the scorers' group.")
+        decider = self._decider()
+        metrics.show_model(decider.bundle.version, decider.policy.version)
+        metrics.show_lag(source.lags())
+
+    def _require_store(self) -> None:
+        if store := self._store_for(self._decider().bundle.contract):
+            store.labelled_days()
 
     def _store_for(self, contract: Contract) -> Store | None:
         return self._store() if contract.roles.card or contract.roles.merchant else None
 
     def _current_state(
-        self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source, stop: Event
+        self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source
     ) -> State | None:
         """The state as of the committed offsets; None if told to stop, or replaced, before it is rebuilt."""
         if not contract.roles.card:  # the checkpoints stay behind, so a later model's cards are rebuilt
@@ -102,13 +117,15 @@ class Scorer:
             state, checkpoints = store.read(arrivals.transactions, batch.before)
             if checkpoints == batch.before:
                 return state
-            if stop.is_set() or source.committed_in_kafka(batch.before) != batch.before:
+            if self._stop.is_set() or source.is_overtaken(batch):
                 return None
             for partition, committed in batch.before.items():
                 if (checkpoint := checkpoints[partition]) > committed:
                     raise self._redis_leads(partition, checkpoint, committed)
                 if checkpoint < committed:
-                    catch_up(self._settings, store, contract, partition, checkpoint, committed, stop)
+                    self._recovery(contract.schema).catch_up(
+                        store, contract, partition, checkpoint, committed
+                    )
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
         return ServiceError(

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from ..errors import ServiceError
+from ..errors import OutageError, ServiceError
 from ..infra import kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
@@ -17,18 +17,16 @@ from .records import Fields
 
 TRANSACTION_TIMEOUT = 10
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""
-ATTEMPTS = 6
+ATTEMPTS = 3
 MOST_ABORTS = 10
-"""In a row. A rebalance causes one; a topic that refuses our records would cause them for ever."""
+"""Prompt ones in a row, which a topic that refuses our records would cause for ever."""
 WATCHDOG = 120
 """Seconds after which a call that ignores its own timeout ends the process."""
 
+_FENCED = KafkaError._FENCED, KafkaError.PRODUCER_FENCED
+_REBALANCED = KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS
 _STANDARD_ERROR = 2
 _log = logging.getLogger(__name__)
-
-
-class TransactionExpiredError(Exception):
-    """Kafka ends a transaction that outlasts its timeout by fencing the producer, so the sink is spent."""
 
 
 class Sink:
@@ -48,38 +46,39 @@ class Sink:
             self._producer.list_topics(topic, kafka.PATIENCE)
 
     def commit(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> bool:
-        """False if Kafka aborted the transaction. `membership` names the consumer group of the offsets."""
+        """False if Kafka aborted the transaction. `membership` names the consumer group of the offsets.
+
+        After an exception the sink is spent, and only a new one learns whether the transaction counted.
+        """
         begun = time.monotonic()
         try:
-            return self._transact(records, offsets, membership)
+            self._transact(records, offsets, membership)
         except KafkaException as failure:
-            # The error is the same as when a successor takes this instance's name; only the time differs.
-            if failure.args[0].fatal() and time.monotonic() - begun > TRANSACTION_TIMEOUT:
-                raise TransactionExpiredError from failure
-            raise
-
-    def _transact(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> bool:
-        producer, sent = self._producer, dict.fromkeys(Topic, 0)
-        try:
-            producer.begin_transaction()
-            for topic, key, value, headers in records:
-                kafka.send(producer, self._topics[topic], key, value, headers)
-                sent[topic] += 1
-            _persist(lambda timeout: producer.send_offsets_to_transaction(offsets, membership, timeout))
-            _persist(producer.commit_transaction)
-        except KafkaException as failure:
-            if failure.args[0].fatal():
+            # Kafka ends an overdue transaction by fencing too; only the time tells the two apart.
+            error, is_prompt = failure.args[0], time.monotonic() - begun < TRANSACTION_TIMEOUT - 1
+            if error.code() in _FENCED and is_prompt:
+                raise ServiceError(f"Another process has taken this one's name: {error.str()}") from failure
+            if error.fatal():
                 raise
             # `produce` does not say whether its failure can be aborted; if not, this raises.
-            _log.warning("Aborting a batch, to try it again: %s", failure.args[0].str())
-            _persist(producer.abort_transaction)
-            self._aborts += 1
+            _log.warning("Aborting a batch, to try it again: %s", error.str())
+            _persist(self._producer.abort_transaction)
+            self._aborts += is_prompt and error.code() not in _REBALANCED
             if self._aborts >= MOST_ABORTS:
-                raise
+                raise ServiceError(f"Kafka refuses every batch: {error.str()}") from failure
             return False
         self._aborts = 0
-        self._written.update({topic.value: count for topic, count in sent.items() if count})
         return True
+
+    def _transact(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> None:
+        producer, sent = self._producer, dict.fromkeys(Topic, 0)
+        producer.begin_transaction()
+        for topic, key, value, headers in records:
+            kafka.send(producer, self._topics[topic], key, value, headers)
+            sent[topic] += 1
+        _persist(lambda timeout: producer.send_offsets_to_transaction(offsets, membership, timeout))
+        _persist(producer.commit_transaction)
+        self._written.update({topic.value: count for topic, count in sent.items() if count})
 
 
 def _persist(call: Callable[[float], object]) -> None:
@@ -95,4 +94,4 @@ def _persist(call: Callable[[float], object]) -> None:
             _log.warning("Kafka is slow to answer: %s", error.str())
         finally:
             faulthandler.cancel_dump_traceback_later()
-    raise ServiceError(f"Kafka does not complete transactions: {error.str()}. Nothing is lost; start again.")
+    raise OutageError(f"Kafka does not complete transactions: {error.str()}.")

@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from ..errors import ServiceError
+from ..errors import OutageError, ServiceError
 from ..infra import kafka
 from ..infra.settings import Settings
 from ..infra.topics import Topic
@@ -19,13 +20,31 @@ from .stores import Offsets
 GROUP = "dubio-scorer"
 IDLE = 0.25
 """Seconds without a record after which an empty batch is given."""
-READING = {
+BOUNDED = {
+    "queued.max.messages.kbytes": 32 * 1024,
+    # A fetch is unpacked whole, and may grow a hundredfold.
+    "fetch.max.bytes": 2 * 2**20,
+}
+READING = BOUNDED | {
     "partition.assignment.strategy": "cooperative-sticky",
-    "session.timeout.ms": 8000,
+    "session.timeout.ms": 6000,
     "heartbeat.interval.ms": 500,
     # Records that retention removed before they were decided must not be skipped in silence.
     "auto.offset.reset": "error",
-    "queued.max.messages.kbytes": 32 * 1024,
+}
+_PASSING = {
+    KafkaError._MAX_POLL_EXCEEDED,
+    KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._RESOLVE,
+    KafkaError._TIMED_OUT,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    # A broker that has just started may not know its topics yet.
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._UNKNOWN_TOPIC,
 }
 
 _log = logging.getLogger(__name__)
@@ -35,18 +54,19 @@ _log = logging.getLogger(__name__)
 class Batch:
     records: list[Message]
     before: Offsets  # where each partition of this scorer is committed
-    after: Offsets  # where each partition with records will be
+    after: Offsets  # where each partition that moves will be
     membership: Any  # the group's generation when the records were read; the broker refuses a stale one
 
 
 class Source:
     def __init__(self, settings: Settings, pace: Pace) -> None:
         self.topic = Topic.TRANSACTIONS.named(settings)
-        self._pace = pace
+        self._settings, self._pace = settings, pace
         self._committed: Offsets = {}
-        self._rebalanced = False
+        self._unrecorded: set[int] = set()
+        self._rebalanced = self.has_joined = False
         self._consumer = kafka.consumer(settings, GROUP, READING)
-        self._consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_revoke)
+        self._consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
 
     def batches(self, stop: Event) -> Iterator[Batch]:
         """Batches, which may be empty. Each must be answered with `advance` or `rewind`."""
@@ -61,7 +81,9 @@ class Source:
             records = [record for record in records if record.error() is None or is_record(record)]
             last = {record.partition(): record for record in records}
             after = {partition or 0: (record.offset() or 0) + 1 for partition, record in last.items()}
-            batch = Batch(records, dict(self._committed), after, membership)
+            # Committing even the start makes it show if retention passes it.
+            starts = {partition: self._committed[partition] for partition in self._unrecorded}
+            batch = Batch(records, dict(self._committed), starts | after, membership)
             if self._rebalanced:
                 self.rewind(batch)
             else:
@@ -72,33 +94,71 @@ class Source:
     def advance(self, batch: Batch) -> None:
         """The batch is committed."""
         self._committed |= batch.after
+        self._unrecorded.clear()
 
     def rewind(self, batch: Batch) -> None:
         """The batch is dropped: read again what is still ours of it."""
         for partition in batch.after.keys() & self._committed.keys():
-            self._consumer.seek(self._position(partition))
+            if batch.after[partition] != self._committed[partition]:
+                self._consumer.seek(self._position(partition))
 
-    def committed_in_kafka(self, partitions: Iterable[int]) -> Offsets:
-        wanted = [TopicPartition(self.topic, partition) for partition in partitions]
-        found = kafka.committed(self._consumer, wanted) if wanted else []
-        return {place.partition: max(place.offset, 0) for place in found}
+    def is_overtaken(self, batch: Batch) -> bool:
+        """Whether another scorer has committed in its partitions, as after a long pause of this one."""
+        return not self._offsets_of(self._consumer, batch.before).items() <= batch.before.items()
+
+    def lags(self) -> Offsets:
+        """As of the last fetch."""
+        ends = {
+            p: self._consumer.get_watermark_offsets(self._position(p), cached=True) for p in self._committed
+        }
+        return {partition: max(end - self._committed[partition], 0) for partition, (_, end) in ends.items()}
 
     def close(self) -> None:
         self._consumer.close()
 
     def _position(self, partition: int) -> TopicPartition:
-        return TopicPartition(self.topic, partition, self._committed[partition] or OFFSET_BEGINNING)
+        return TopicPartition(self.topic, partition, self._committed[partition])
+
+    def _offsets_of(self, group: Consumer, partitions: Iterable[int]) -> Offsets:
+        """Those that it has committed."""
+        wanted = [TopicPartition(self.topic, partition) for partition in partitions]
+        found = kafka.committed(group, wanted) if wanted else []
+        return {place.partition: place.offset for place in found if place.offset >= 0}
+
+    def _starts(self, partitions: set[int]) -> Offsets:
+        """For a new group: the oldest records. A shadow starts where the live scorers stand."""
+        starts: Offsets = {}
+        if partitions and self._settings.live is not self._settings:
+            with closing(kafka.consumer(self._settings.live, GROUP)) as live:
+                starts = self._offsets_of(live, partitions)
+        for partition in partitions - starts.keys():
+            place = TopicPartition(self.topic, partition)
+            if not (ends := self._consumer.get_watermark_offsets(place, kafka.PATIENCE)):
+                raise OutageError(f"Kafka does not say where partition {partition} of {self.topic} begins.")
+            starts[partition] = ends[0]
+            if ends[0]:
+                _log.warning("Partition %d starts at offset %d: all before it is gone.", partition, ends[0])
+        return starts
 
     def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
-        self._rebalanced = True
-        self._committed |= self.committed_in_kafka(place.partition for place in places)
-        consumer.incremental_assign([self._position(place.partition) for place in places])
+        self._rebalanced = self.has_joined = True
+        partitions = {place.partition for place in places}
+        committed = self._offsets_of(consumer, partitions)
+        starts = self._starts(partitions - committed.keys())
+        self._committed |= committed | starts
+        self._unrecorded |= starts.keys()
+        consumer.incremental_assign([self._position(partition) for partition in partitions])
         _log.info("Scoring partitions %s of %s.", sorted(self._committed), self.topic)
 
     def _on_revoke(self, consumer: Consumer, places: list[TopicPartition]) -> None:
         self._rebalanced = True
         for place in places:
             self._committed.pop(place.partition, None)
+            self._unrecorded.discard(place.partition)
+
+    def _on_lost(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self.has_joined = False
+        self._on_revoke(consumer, places)
 
 
 def is_record(message: Message) -> bool:
@@ -111,7 +171,7 @@ def is_record(message: Message) -> bool:
             "decide: retention has removed it. To go on without what is lost, reset the group's offsets "
             "with kafka-consumer-groups."
         )
-    if error.code() not in (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT):
+    if error.code() not in _PASSING:
         raise ServiceError(f"Reading {message.topic() or 'Kafka'} fails: {error.str()}")
     _log.warning("Kafka: %s", error.str())
     return False

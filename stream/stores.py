@@ -17,14 +17,18 @@ CARD_LIFETIME = 70 * 24 * 3600
 
 Offsets = dict[int, int]
 """For each partition, the offset of the next record."""
+Cards = Mapping[str, bytes]
 
 
 class Store(Protocol):
     def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
         """The state of the batch's cards and merchants, and the checkpoints, all of one moment."""
 
-    def write(self, cards: Mapping[str, bytes], before: Offsets, after: Offsets) -> bool:
-        """Write cards and move checkpoints in one step, if those still stand at `before`."""
+    def write(self, cards: Cards, before: Offsets, after: Offsets, strays: Cards | None = None) -> bool:
+        """Write cards and move checkpoints in one step, if those still stand at `before`.
+
+        One of the `strays` is written only if it is still as given there, so as not to undo its owner's work.
+        """
 
     def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
         """Merge newly counted days into the merchants' state."""
@@ -43,7 +47,7 @@ class MemoryStore:
     def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
         return self._state, {partition: self._checkpoints.get(partition, 0) for partition in partitions}
 
-    def write(self, cards: Mapping[str, bytes], before: Offsets, after: Offsets) -> bool:
+    def write(self, cards: Cards, before: Offsets, after: Offsets, strays: Cards | None = None) -> bool:
         self._state.cards.update(cards)
         self._checkpoints.update(after)
         return True
@@ -60,7 +64,7 @@ class RedisStore:
 
     def __init__(self, settings: Settings) -> None:
         self._redis = connect(settings)
-        self._namespace = f"{settings.prefix}dubio:{FORMAT}:"
+        self._settings = settings
         self._write = self._redis.register_script(files(__package__).joinpath("write_cards.lua").read_text())
 
     def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
@@ -70,13 +74,13 @@ class RedisStore:
         state = State(_found(cards, values), _found(merchants, values[len(cards) :]))
         return state, {p: int(value or 0) for p, value in zip(partitions, values[len(keys) :], strict=True)}
 
-    def write(self, cards: Mapping[str, bytes], before: Offsets, after: Offsets) -> bool:
+    def write(self, cards: Cards, before: Offsets, after: Offsets, strays: Cards | None = None) -> bool:
+        strays = {name: was for name, was in (strays or {}).items() if name in cards}
+        if strays:
+            cards = {name: cards[name] for name in [*strays, *cards]}
         keys = self._keys("card-checkpoint", after) + self._keys("card", cards)
-        values: list[int | bytes] = [
-            *after.values(),
-            *cards.values(),
-            *(before[partition] for partition in after),
-        ]
+        values: list[int | bytes] = [*after.values(), *cards.values()]
+        values += [*(before[partition] for partition in after), *strays.values()]
         with explained(self._redis):
             return bool(self._write(keys, [len(after), CARD_LIFETIME, *values]))
 
@@ -92,7 +96,9 @@ class RedisStore:
         return self._get(self._keys("merchant", [EVERYONE]))[0]
 
     def _keys(self, kind: str, names: Collection[object]) -> list[bytes]:
-        start = f"{self._namespace}{kind}:"
+        # Merchants come from labels, which only the live deployment hears.
+        prefix = (self._settings.live if kind == "merchant" else self._settings).prefix
+        start = f"{prefix}dubio:{FORMAT}:{kind}:"
         return [f"{start}{name}".encode() for name in names]
 
     def _get(self, keys: list[bytes]) -> list[bytes | None]:

@@ -72,8 +72,6 @@ def settings(servers, tmp_path):
     settings = replace(servers, prefix=f"test-{uuid4().hex[:8]}.", home=tmp_path / "home")
     settings.home.mkdir(exist_ok=True)
     topics = create_topics(settings, PARTITIONS)
-    # The controller confirms a topic a moment before the broker knows of it.
-    wait_until(lambda: kafka.cluster(settings).topics.keys() >= set(topics))
     yield settings
     admin = kafka.admin(settings)
     for deletion in admin.delete_topics(topics).values():
@@ -137,12 +135,12 @@ def containers(home):
         yield settings
 
 
-def wait_until(condition, patience=120):
+def wait_until(condition, patience=120, pause=0.02):
     deadline = time.monotonic() + patience
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"still waiting after {patience} seconds")
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 @pytest.fixture(scope="session")

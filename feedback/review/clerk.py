@@ -4,34 +4,31 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from threading import Event
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
 from sqlalchemy import delete, insert, select, update
 from sqlalchemy.exc import DBAPIError
 
-from ...errors import ServiceError
-from ...infra import kafka
+from ...errors import OutageError, ServiceError
+from ...infra import health, kafka
 from ...infra.settings import Settings
 from ...infra.topics import Topic
 from ...models.policy import Costs
+from ...stream import dead_letters
+from ...stream.clock import SECOND
 from ...stream.dead_letters import DeadLetter, Refusal
-from ...stream.sink import TransactionExpiredError
 from ...stream.source import is_record
+from .. import metrics
 from . import cases, outbox
 from .database import Database, cause
 from .relay import Relay, has_sent
 from .tables import desk, places
 
 IDLE = 0.1
-LONGEST_PAUSE = 15
-"""Seconds, between attempts while Kafka or the database is away."""
 
 _log = logging.getLogger(__name__)
-
-
-class ReviewsLostError(ServiceError):
-    """No retry helps."""
 
 
 @contextmanager
@@ -48,25 +45,20 @@ def clerking(
             turn.sql.execute(update(desk).where(desk.c.cases_from.is_(None)).values(cases_from=start))
         _log.info("Keeping the cases in %s.", database.name)
         try:
-            yield thread.submit(_persevere, settings, database, costs, skip_lost, stop)
+            serve = partial(_serve, settings, database, costs, skip_lost, stop)
+            yield thread.submit(health.persevere, "cases", serve, stop)
         finally:
             stop.set()
 
 
-def _persevere(settings: Settings, database: Database, costs: Costs, skip_lost: bool, stop: Event) -> None:
-    pause = IDLE
-    while not stop.is_set():
-        try:
-            with closing(Clerk(settings, database, costs, skip_lost)) as clerk:
-                while not stop.is_set():
-                    clerk.work()
-                    pause = IDLE
-        except ReviewsLostError:
-            raise
-        except (DBAPIError, KafkaException, ServiceError, TransactionExpiredError) as error:
-            why = cause(error) if isinstance(error, DBAPIError) else error
-            _log.warning("Cases and verdicts wait, and nothing is lost: %s", why)
-            stop.wait(pause := min(2 * pause, LONGEST_PAUSE))
+def _serve(settings: Settings, database: Database, costs: Costs, skip_lost: bool, stop: Event) -> None:
+    try:
+        with closing(Clerk(settings, database, costs, skip_lost)) as clerk:
+            while not stop.is_set():
+                clerk.work()
+                health.working("cases")
+    except DBAPIError as error:
+        raise OutageError(f"The database {database.name} fails: {cause(error)}") from error
 
 
 class Clerk:
@@ -91,6 +83,8 @@ class Clerk:
         self._open(self._consumer.consume(cases.AT_ONCE, 0 if self._is_busy else IDLE))
         with self._database.reading() as turn:
             overdue = cases.overdue(turn)
+            metrics.BACKLOG.set(turn.sql.scalar(select(desk.c.open_cases)) or 0)
+            metrics.OUTBOX_WAIT.set((turn.now - (outbox.waiting_since(turn) or turn.now)) / SECOND)
         if overdue:
             with self._database.writing() as turn:
                 cases.expire(turn, overdue)
@@ -100,13 +94,13 @@ class Clerk:
         self._consumer.close()
 
     def _open(self, records: list[Message]) -> None:
-        rows, dead_letters, reached = [], [], dict(self._places)
+        rows, letters, reached = [], [], dict(self._places)
         for record in records:
             error, partition, offset = record.error(), record.partition() or 0, record.offset() or 0
             if error and error.code() == KafkaError._PARTITION_EOF:
                 reached[partition] = offset  # past the commit marker, which retention may remove last
             elif error and error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise ReviewsLostError(
+                raise ServiceError(
                     f"Partition {partition} of {record.topic()} does not hold the review that is next to get "
                     f"a case: retention has removed it, or {self._database.name} is of another Kafka. To go "
                     "on without what is lost, start once with --skip-lost."
@@ -116,11 +110,12 @@ class Clerk:
                 try:
                     rows.append(cases.case_row(record.key(), record.value(), self._costs))
                 except Refusal as refusal:
-                    dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail).outgoing())
+                    letters.append(DeadLetter(record, refusal.cause, refusal.detail))
         if reached != self._places:
             with self._database.writing() as turn:
                 cases.open_cases(turn, [row for row in rows if row["review_by"] >= self._cases_from])
-                outbox.post(turn, dead_letters)
+                outbox.post(turn, (letter.outgoing() for letter in letters))
                 turn.sql.execute(delete(places))
                 turn.sql.execute(insert(places).values(list(reached.items())))
             self._places = reached
+            dead_letters.count(Topic.REVIEW, letters)

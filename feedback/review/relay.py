@@ -17,7 +17,9 @@ from ...infra.settings import Settings
 from ...infra.topics import Topic
 from ...stream.records import Record
 from ...stream.sink import Sink
+from .. import metrics
 from .database import Database
+from .reviews import decision_in
 from .tables import outbox
 
 GROUP = "dubio-relay"
@@ -48,6 +50,9 @@ class Relay:
             records = [Record(Topic(row.topic), row.key, row.value, row.headers) for row in rows]
             place = TopicPartition(self._topic, 0, rows[-1].id, _digest(rows[-1]))
             if self._sink.commit(records, [place], self._group):
+                for record in records:
+                    if record.topic in (Topic.APPROVED, Topic.DECLINED):
+                        metrics.FINAL_DECISIONS.labels(decision_in(record.value or b"").decided_by).inc()
                 self._forget(place.offset)
         return len(rows)
 

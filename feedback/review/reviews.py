@@ -10,7 +10,7 @@ from msgspec import Meta, Raw, Struct
 from ...models.features import category
 from ...stream import clock
 from ...stream.decoding import milliseconds, parse
-from ...stream.messages import LARGEST_MESSAGE, LONGEST_ID, Action, Category, Decision, Number, OptionalId
+from ...stream.messages import LONGEST_ID, Action, Category, Decision, Number, OptionalId
 from ...stream.outputs import ROUTES
 from ...stream.records import Record
 
@@ -61,9 +61,8 @@ class _Features(Struct):
 
 def read_review(key: bytes | None, value: bytes | None) -> Review:
     """Or a `Refusal`, also where no final decision could be made of it."""
-    # Beside the transaction, it holds the decision and its key.
-    parse(decision_in, key, value, largest := 3 * LARGEST_MESSAGE)
-    return parse(msgspec.json.Decoder(Review).decode, key, value, largest)
+    parse(decision_in, key, value, enclosing=True)
+    return parse(msgspec.json.Decoder(Review).decode, key, value, enclosing=True)
 
 
 def features_in(message: bytes) -> dict[str, str | None]:

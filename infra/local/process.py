@@ -50,8 +50,11 @@ class ServerProcess:
         try:
             self._process.communicate(timeout=STOP_PATIENCE)
         except subprocess.TimeoutExpired:
-            self._signal(signal.SIGKILL)
-            self._process.wait()
+            self.kill()
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._process.communicate()
 
     def _signal(self, number: signal.Signals) -> None:
         # macOS answers PermissionError for a group whose members have all ended.

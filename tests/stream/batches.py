@@ -22,8 +22,8 @@ def payments(rows):
     )
 
 
-def record(value, key=b"key", headers=None, sent_at=1_800_000_000_000):
+def record(value, key=b"key", headers=None, sent_at=1_800_000_000_000, offset=7):
     """What the decoder reads of a consumed Kafka record."""
     fields = {"value": value, "key": key, "headers": headers, "timestamp": (2, sent_at)}
-    fields |= {"topic": "transactions", "partition": 1, "offset": 7}
+    fields |= {"topic": "transactions", "partition": 1, "offset": offset}
     return SimpleNamespace(**{name: lambda field=field: field for name, field in fields.items()})

@@ -75,7 +75,9 @@ def test_every_spelling_of_a_time_is_read(timestamp, time):
         (message() + message(), "malformed", "trailing"),
         (message(amount=float("nan")), "malformed", "invalid character"),
         (message(note="?").replace(b"?", b"\xff"), "malformed", "utf-8"),
-        (message(note="?").replace(b'"?"', b"[" * 30_000 + b"]" * 30_000), "malformed", "recursion"),
+        (message(note="?").replace(b'"?"', b"[" * 30_000 + b"]" * 30_000), "malformed", "30001 deep"),
+        (message(note="?").replace(b'"?"', b'{"a":' * 32 + b"0" + b"}" * 32), "malformed", "33 deep"),
+        (message(features=dict.fromkeys(range(2001))), "oversize", "2001 features"),
         (message(note="x" * 70_000), "oversize", "65536"),
         (b"[]", "invalid", "Expected `object`"),
         (b'{"timestamp": 1, "amount": 1}', "invalid", "transaction_id"),
@@ -98,6 +100,11 @@ def test_a_bad_message_is_set_aside_with_its_cause(value, cause, detail):
     assert (letter.value, letter.headers["cause"]) == (value, cause)
     assert detail in letter.headers["detail"]
     assert arrivals.transactions.amounts.tolist() == [1, 2]
+
+
+def test_a_message_at_the_limits_is_accepted_whatever_its_texts_hold():
+    nested = json.loads("[" * 31 + "]" * 31)
+    assert len(only(features=dict.fromkeys(range(2000)), note='\\"[{:' * 3000, nested=nested)) == 1
 
 
 def test_a_dead_letter_says_where_it_came_from_and_whose_it_is():

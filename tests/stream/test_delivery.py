@@ -142,7 +142,7 @@ def test_a_redis_that_is_ahead_of_kafka_stops_the_scorer(settings, model):
 
 
 def test_records_removed_before_their_turn_stop_the_scorer(settings, model):
-    send(settings, (b"a", b"first"))
+    send(settings, (b"d", b"on another partition"))
     with scorer(settings, model) as process:
         wait_until_decided(settings, process)
     send(settings, (b"a", b"lost"), (b"a", b"lost"))
@@ -160,3 +160,11 @@ def test_a_write_from_behind_the_checkpoint_changes_nothing(settings):
     assert store.write({"c": b"new"}, {0: 0, 1: 0}, {0: 10})
     assert not store.write({"c": b"stale"}, {0: 0, 1: 0}, {0: 5, 1: 5})
     assert Redis.from_url(settings.redis).mget(sorted(keys(settings, "card*"))) == [b"10", b"new"]
+
+
+def test_a_payment_under_a_wrong_key_does_not_undo_the_work_of_its_cards_owner(settings):
+    store = RedisStore(settings)
+    assert store.write({"owned": b"ab"}, {0: 0}, {0: 2})
+    cards = {"other": b"x", "owned": b"aS", "unowned": b"S"}
+    assert store.write(cards, {1: 0}, {1: 3}, strays={"owned": b"a", "unowned": b"", "refunded": b""})
+    assert Redis.from_url(settings.redis).mget(sorted(keys(settings, "card:*"))) == [b"x", b"ab", b"S"]

@@ -2,14 +2,18 @@
 
 import json
 import subprocess
+from collections import Counter
 from datetime import datetime, timedelta
+from urllib.request import urlopen
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from redis import Redis
 
 from dubio.infra import kafka
 from dubio.infra.local.ports import free_ports
 from dubio.infra.topics import Topic
 from dubio.offline.publishing import transaction_events
+from tests.conftest import PARTITIONS, wait_until
 from tests.deployment import DECISIONS, decisions, metrics, read, scored, scorer, send, wait_until_decided
 
 
@@ -66,6 +70,53 @@ def test_bad_messages_become_dead_letters_and_their_neighbours_are_decided(setti
     headers = [{name: value.decode() for name, value in letter.headers()} for letter in letters]
     assert [(h["cause"], h["offset"]) for h in headers] == [(c, str(2 * i)) for i, (_, c) in enumerate(bad)]
     assert [letter.value() for letter in letters] == [value and value[: 768 * 1024] for value, _ in bad]
+
+
+def test_a_repeat_counts_once_across_a_restart_and_a_rebuild_of_its_card(settings, model, history):
+    first, second, third = (
+        one | {"card_id": "c", "timestamp": 10**9, "amount": 5} for one in messages(history, 3)
+    )
+    for values in ([first, first], [first | {"amount": 6}, second], [second, third]):
+        send(settings, *((b"c", json.dumps(value)) for value in values))
+        with scorer(settings, model) as process:
+            wait_until_decided(settings, process)
+        if second == values[1]:
+            redis = Redis.from_url(settings.redis)
+            redis.delete(*redis.keys(f"{settings.prefix}dubio:1:card*"))
+
+    assert len(decisions(settings)) == 3
+    assert scored(settings).sort_by("transaction_id")["derived.card_count_1h"].to_pylist() == [0, 1, 2]
+    causes = [dict(letter.headers())["cause"] for letter in read(settings, Topic.DEAD_LETTERS)]
+    assert causes == [b"duplicate", b"conflicting-duplicate", b"duplicate"]
+
+
+def test_any_key_and_compression_is_decided_and_the_operator_sees_it(settings, model, history):
+    sent, (port,) = messages(history, 4), free_ports(1)
+    keys = [None, b"wrong", b"wrong", sent[3]["card_id"]]
+    for codec, key, message in zip(("gzip", "snappy", "lz4", "zstd"), keys, sent, strict=True):
+        padded = json.dumps(message | {"note": "x" * 1000})  # or it would be sent as it is
+        producer = kafka.producer(settings, {"compression.type": codec})
+        kafka.deliver(producer, Topic.TRANSACTIONS.named(settings), [(key, padded, None), (key, b"{", None)])
+    with scorer(
+        settings, model, "--metrics-port", port, "--log-format", "json", stderr=subprocess.PIPE
+    ) as process:
+        wait_until_decided(settings, process)
+        wait_until(lambda: metrics(port).get(("dubio_ready",)))
+        found, made = metrics(port), decisions(settings)
+        with urlopen(f"http://127.0.0.1:{port}/livez") as answer:
+            assert answer.status == 200
+        process.terminate()
+        log = [json.loads(line) for line in process.stderr]
+
+    assert any(line["level"] == "info" and "Scoring partitions" in line["message"] for line in log)
+    assert (found["dubio_miskeyed_total", "none"], found["dubio_miskeyed_total", "wrong"]) == (1, 2)
+    assert found["dubio_dead_letters_total", "malformed", "transactions"] == 4
+    for (reason, route), count in Counter((one["reason"], one["route"]) for one in made).items():
+        assert found["dubio_decisions_total", reason, route] == count
+    assert found["dubio_decision_latency_seconds_count",] == len(made) == 4
+    assert found["dubio_batch_records_sum",] == 8
+    assert found["dubio_model_info", made[0]["model_version"], made[0]["policy_version"]] == 1
+    assert [found["dubio_lag_records", str(partition)] for partition in range(PARTITIONS)] == [0, 0, 0]
 
 
 def test_a_topic_that_refuses_every_batch_stops_the_scorer(settings, model):

@@ -1,0 +1,54 @@
+"""The dead letters of the ledger's topics, each sent once.
+
+They go out before the ledger moves past their records, so a crash has those read again. The Kafka
+transaction that sends them therefore records how far it got, as the offsets of a group of its own.
+"""
+
+import logging
+from contextlib import closing
+
+from confluent_kafka import TopicPartition
+
+from ..errors import OutageError
+from ..infra import kafka
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+from ..stream import dead_letters
+from ..stream.dead_letters import DeadLetter
+from ..stream.sink import Sink
+
+GROUP = "dubio-dead-letters"
+
+_log = logging.getLogger(__name__)
+
+
+class Undertaker:
+    """After any error, only a new one knows what has been sent."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._sink: Sink | None = None
+
+    def send(self, origin: Topic, letters: list[DeadLetter]) -> None:
+        if not letters:
+            return
+        # First, for this fences any earlier one: only then are the offsets final.
+        self._sink = self._sink or Sink(self._settings, "ledger")
+        topic = origin.named(self._settings)
+        ends = {partition: offset + 1 for partition, offset in map(_place, letters)}
+        with closing(kafka.consumer(self._settings, GROUP)) as group:
+            found = kafka.committed(group, [TopicPartition(topic, partition) for partition in ends])
+            sent, membership = {p.partition: p.offset for p in found}, group.consumer_group_metadata()
+        if not (letters := [one for one in letters if _place(one)[1] >= sent[_place(one)[0]]]):
+            return
+        offsets = [TopicPartition(topic, p, max(end, sent[p])) for p, end in ends.items()]
+        if not self._sink.commit((letter.outgoing() for letter in letters), offsets, membership):
+            raise OutageError(f"Kafka does not take the dead letters of {topic}.")
+        dead_letters.count(origin, letters)
+        _log.warning(
+            "%d records of %s are dead letters, the first as: %s", len(letters), topic, letters[0].cause
+        )
+
+
+def _place(letter: DeadLetter) -> tuple[int, int]:
+    return letter.record.partition() or 0, letter.record.offset() or 0

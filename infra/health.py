@@ -1,0 +1,81 @@
+"""What each part of this process is waiting for, and how a service waits out an outage."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from threading import Event
+from typing import Literal
+
+from confluent_kafka import KafkaException
+from prometheus_client import Gauge
+
+from ..errors import OutageError, ServiceError
+
+Part = Literal["kafka", "scoring", "model", "ledger", "cases"]
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.25, 4.0
+"""Seconds between attempts."""
+STUCK_AFTER = 600
+"""Seconds in which a part has neither worked nor tried again."""
+
+_WAITING = Gauge("dubio_waiting", "Whether a part of the service waits for something.", ["part"])
+_READY = Gauge("dubio_ready", "Whether no part does.")
+_READY.set_function(lambda: not obstacles())
+
+_reports: dict[Part, tuple[float, str | None]] = {}
+_log = logging.getLogger(__name__)
+
+
+def working(part: Part) -> None:
+    _report(part, None)
+
+
+def waiting(part: Part, why: str) -> None:
+    _report(part, why)
+
+
+def alive(part: Part) -> None:
+    """It is as it was, and not stuck."""
+    _report(part, obstacles().get(part))
+
+
+def finished(part: Part) -> None:
+    """No more reports are expected of it."""
+    working(part)
+    del _reports[part]
+
+
+def obstacles() -> dict[Part, str]:
+    """The service is ready if there are none."""
+    return {part: why for part, (_, why) in dict(_reports).items() if why}
+
+
+def stuck() -> dict[Part, str]:
+    """The service is live if nothing is. Waiting is not being stuck: a restart would not help."""
+    silences = {part: time.monotonic() - when for part, (when, _) in dict(_reports).items()}
+    return {part: f"Silent for {long:.0f} seconds." for part, long in silences.items() if long > STUCK_AFTER}
+
+
+def persevere(part: Part, attempt: Callable[[], None], stop: Event) -> None:
+    """Start `attempt` afresh after each outage, until it returns. It reports `working` as it goes."""
+    pause = SHORTEST_PAUSE
+    while not stop.is_set():
+        try:
+            attempt()
+            return
+        except OutageError as outage:
+            why = str(outage)
+        except KafkaException as failure:
+            why = f"Kafka: {failure.args[0].str()}"
+            if failure.args[0].name().endswith("AUTHORIZATION_FAILED"):
+                raise ServiceError(f"{why}. Grant this user the ACLs that Dubio needs.") from failure
+        pause = min(2 * pause, LONGEST_PAUSE) if part in obstacles() else SHORTEST_PAUSE
+        waiting(part, why)
+        _log.warning("Waiting to go on with the %s, and nothing is lost. %s", part, why)
+        stop.wait(pause * random.uniform(0.5, 1))
+
+
+def _report(part: Part, why: str | None) -> None:
+    _reports[part] = time.monotonic(), why
+    _WAITING.labels(part).set(why is not None)

@@ -1,0 +1,57 @@
+"""A batch of records, decoded: the transactions, where each came from, and the rest as dead letters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+from confluent_kafka import Message
+from numpy.typing import NDArray
+
+from ..models.arrays import Bools, Ints
+from .dead_letters import DeadLetter
+from .derivation import State
+from .transactions import Transactions
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    transactions: Transactions
+    records: list[Message]  # one for each transaction
+    sent_at: Ints  # by Kafka's clock, so that reading a record again gives the same answer
+    live: Bools  # false for backfill
+    keys: NDArray[np.object_]
+    partitions: Ints
+    offsets: Ints
+    dead_letters: list[DeadLetter]
+
+    @cached_property
+    def proper_keys(self) -> NDArray[np.object_]:
+        batch = self.transactions
+        names = np.where(batch.cards.astype(bool), batch.cards, batch.ids)
+        return np.fromiter(map(str.encode, names.tolist()), object, len(names))
+
+    @cached_property
+    def miskeyed(self) -> Bools:
+        return np.asarray(self.keys != self.proper_keys)
+
+    def strays(self, state: State) -> dict[str, bytes]:
+        """The cards that came only under other keys, as `state` has them. Another scorer may own them."""
+        if not self.miskeyed.any():
+            return {}
+        cards = self.transactions.cards
+        names = set(cards[self.miskeyed]) - set(cards[~self.miskeyed]) - {None}
+        return {name: state.cards.get(name, b"") for name in names}
+
+    def only(self, rows: Bools, others: list[DeadLetter]) -> "Arrivals":
+        """`others` are the dead letters of the rows that are left out."""
+        return Arrivals(
+            transactions=self.transactions[rows],
+            records=list(compress(self.records, rows.tolist())),
+            sent_at=self.sent_at[rows],
+            live=self.live[rows],
+            keys=self.keys[rows],
+            partitions=self.partitions[rows],
+            offsets=self.offsets[rows],
+            dead_letters=self.dead_letters + others,
+        )

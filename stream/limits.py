@@ -1,0 +1,38 @@
+"""The limits on a message's shape. Each is checked only where a quick count says that it may be passed."""
+
+import re
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+
+from .dead_letters import Refusal
+
+DEEPEST = 32
+"""Objects and arrays inside each other, the message itself included."""
+MOST_FEATURES = 2000
+
+SHORTEST_FEATURE = len('"":0,')
+
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+
+
+class _Featured(msgspec.Struct):
+    features: dict[str, msgspec.Raw]
+
+
+def require_shallow(value: bytes) -> None:
+    """Or else the limit would be Python's stack, which differs from one reader to the next."""
+    if b"[" not in value and value.count(b"{") <= DEEPEST:
+        return
+    signs = np.frombuffer(_STRING.sub(b"", value), np.uint8)
+    opening, closing = ((signs == pair[0]) | (signs == pair[1]) for pair in (b"[{", b"]}"))
+    if (depth := np.cumsum(opening.astype(np.int32) - closing).max(initial=0)) > DEEPEST:
+        raise Refusal("malformed", f"It nests {depth} deep; a message may nest {DEEPEST} deep.")
+
+
+def require_few_features(value: bytes, most: int) -> None:
+    if value.count(b":") > most:
+        with suppress(msgspec.ValidationError):
+            if (count := len(msgspec.json.decode(value, type=_Featured).features)) > most:
+                raise Refusal("oversize", f"It has {count} features; a transaction may have {most}.")
