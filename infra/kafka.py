@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -16,13 +16,22 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
-from ..errors import OutageError
+from ..errors import InputError, OutageError
+from .kafka_faults import explanation, is_refusal
+from .kafka_properties import properties
 from .settings import Settings
 
 PATIENCE = 10.0
 """Seconds to wait for the answer to one request."""
 
+_GREETINGS = (1.0, 2.0, 4.0)
+"""Seconds to wait for the list of topics, each time. A refusal is noticed only between them."""
+
+_Client = TypeVar("_Client")
+
 _log = logging.getLogger("dubio.kafka")
+# All clients are given the same settings, and each would warn of those that are meant for the others.
+_log.addFilter(lambda record: "and will be ignored by this" not in record.getMessage())
 
 
 def producer(settings: Settings, overrides: dict[str, Any] | None = None) -> Producer:
@@ -33,7 +42,7 @@ def producer(settings: Settings, overrides: dict[str, Any] | None = None) -> Pro
         "compression.type": "lz4",
         "queue.buffering.max.kbytes": 128 * 1024,
     }
-    return Producer(_common(settings) | config | (overrides or {}))
+    return _client(Producer, settings, config | (overrides or {}))
 
 
 def consumer(settings: Settings, group: str, overrides: dict[str, Any] | None = None) -> Consumer:
@@ -46,23 +55,27 @@ def consumer(settings: Settings, group: str, overrides: dict[str, Any] | None = 
         "fetch.wait.max.ms": 50,
         "fetch.queue.backoff.ms": 10,
     }
-    return Consumer(_common(settings) | config | (overrides or {}))
+    return _client(Consumer, settings, config | (overrides or {}))
 
 
-def admin(settings: Settings) -> AdminClient:
+def admin(settings: Settings, overrides: dict[str, Any] | None = None) -> AdminClient:
     # Its failures are raised; librdkafka's own account of each attempt would only repeat them.
-    return AdminClient(_common(settings) | {"log_level": 0})
+    return _client(AdminClient, settings, {"log_level": 0} | (overrides or {}))
 
 
 def cluster(settings: Settings) -> ClusterMetadata:
     """The brokers and their topics."""
-    try:
-        return admin(settings).list_topics(timeout=PATIENCE)
-    except KafkaException as error:
-        raise OutageError(
-            f"Kafka does not answer at {settings.bootstrap} ({error.args[0].str()}). "
-            "Start one with `dubio up`, or name yours with --bootstrap."
-        ) from error
+    reports: list[str] = []
+    client = admin(settings, {"error_cb": lambda error: reports.append(error.str())})
+    for patience in _GREETINGS:
+        try:
+            return client.list_topics(timeout=patience)
+        except KafkaException as error:
+            client.poll(0)
+            reports.append(error.args[0].str())
+        if is_refusal(reports):
+            break
+    raise OutageError(explanation(settings.bootstrap, reports))
 
 
 def partitions(settings: Settings, *topics: str) -> list[TopicPartition]:
@@ -118,6 +131,16 @@ def deliver(
         raise OutageError(
             f"Kafka does not take a message for {topic}: {error.str() if error else 'no answer'}."
         )
+
+
+def _client(kind: Callable[[dict[str, Any]], _Client], settings: Settings, tuning: dict[str, Any]) -> _Client:
+    try:
+        return kind(_common(settings) | tuning | properties(settings))
+    except KafkaException as error:
+        reason = error.args[0].str().partition(": ")[2] or error.args[0].str()
+        raise InputError(
+            f"librdkafka cannot work with its settings ({reason}). Check --kafka and --kafka-config."
+        ) from None
 
 
 def _common(settings: Settings) -> dict[str, Any]:

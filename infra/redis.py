@@ -1,27 +1,42 @@
 """The Redis client."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
 
-from redis import Redis, RedisError
-from redis.backoff import ExponentialWithJitterBackoff
+from redis import AuthenticationError, ConnectionPool, Redis, RedisError, ResponseError, SSLConnection
+from redis.backoff import ExponentialWithJitterBackoff, NoBackoff
+from redis.connection import parse_url
+from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from ..errors import InputError, OutageError
+from .secret_files import read_password
 from .settings import Settings
+
+_GREETING = {"retry": Retry(NoBackoff(), retries=0), "socket_connect_timeout": 3, "socket_timeout": 5}
+"""One try, so that a wrong address is not taken for a short outage."""
 
 
 def connect(settings: Settings) -> Redis:
-    """A client that has answered, and that rides out a few seconds without its server."""
-    retry = Retry(ExponentialWithJitterBackoff(base=0.05, cap=2), retries=8)
+    """A client of a server that has answered. It rides out a few seconds without that server."""
+    options = _options(settings)
     try:
-        client = Redis.from_url(settings.redis, retry=retry, socket_connect_timeout=1, socket_timeout=10)
-    except ValueError as error:
-        # Not the URL itself, which may hold a password.
-        raise InputError("--redis is not a URL such as redis://127.0.0.1:6379.") from error
-    with explained(client):
-        client.ping()
-    return client
+        with _client(options | _GREETING) as probe, explained(probe):
+            probe.ping()
+    except TypeError as error:
+        raise InputError(
+            f"--redis has an option that is unknown, or that needs rediss:// ({error}). Fix the URL."
+        ) from None
+    retry = Retry(ExponentialWithJitterBackoff(base=0.05, cap=2), retries=8)
+    return _client({"retry": retry, "socket_connect_timeout": 1, "socket_timeout": 10} | options)
+
+
+def address(client: Redis) -> str:
+    place = client.get_connection_kwargs()
+    return place.get("path") or f"{place.get('host', 'localhost')}:{place.get('port', 6379)}"
 
 
 @contextmanager
@@ -30,8 +45,67 @@ def explained(client: Redis) -> Iterator[None]:
     try:
         yield
     except RedisError as error:
-        place = client.get_connection_kwargs()
-        address = place.get("path") or f"{place.get('host')}:{place.get('port', 6379)}"
-        raise OutageError(
-            f"Redis at {address} fails ({error}). Start one with `dubio up`, or name yours with --redis."
-        ) from error
+        fault, remedy = _diagnosis(error)
+        reason, password = str(error).rstrip("."), client.get_connection_kwargs().get("password")
+        # A server that does not know a command quotes its arguments.
+        if password and isinstance(error, ResponseError):
+            reason = reason.partition(", with args beginning")[0].replace(password, "***")
+        raise OutageError(f"Redis at {address(client)} {fault} ({reason}). {remedy}") from None
+
+
+def _diagnosis(error: RedisError) -> tuple[str, str]:
+    if isinstance(error, AuthenticationError):
+        return "refuses the user name or password", "Check --redis-password-file, and the user in --redis."
+    if isinstance(error, NoPermissionError):
+        return "does not permit this", "Widen the user's ACL."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return (
+            "shows a certificate that is not trusted, or is for another host name",
+            "Name its authority with ?ssl_ca_certs=FILE in --redis, and the host as the certificate does.",
+        )
+    if any(sign in str(error) for sign in ("ALERT_CERTIFICATE", "ALERT_UNKNOWN_CA", "alert certificate")):
+        return "refuses this client's certificate", "Check ssl_certfile and ssl_keyfile in --redis."
+    if isinstance(error, ResponseError):
+        return "refuses a command", "`dubio doctor` checks its settings."
+    if any(sign in str(error) for sign in ("SSL", "reset by peer", "closed by server", "Timeout")):
+        return "does not answer", "Check the address in --redis, which starts with rediss:// only for TLS."
+    return "fails", "Start one with `dubio up`, or name yours with --redis."
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    try:
+        options: dict[str, Any] = parse_url(settings.redis)  # type: ignore[no-untyped-call]
+        url = urlsplit(settings.redis)
+        # The start of a password that holds / ? or # would be taken for the address, and be shown as that.
+        if url.scheme != "unix" and "@" in url.path + url.query + url.fragment:
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            "--redis is not a URL such as redis://127.0.0.1:6379. "
+            "Percent-encode a password in it, or use --redis-password-file."
+        ) from None
+    if settings.redis_password_file:
+        options["password"] = read_password(settings.redis_password_file, "--redis-password-file")
+    if options.get("connection_class") is SSLConnection:
+        _require_certificates(options)
+    return options
+
+
+def _require_certificates(options: dict[str, Any]) -> None:
+    """Else a missing file would be reported as a failure to connect."""
+    context, name = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), "ssl_ca_certs"
+    try:
+        if name in options:
+            context.load_verify_locations(options[name])
+        if (name := "ssl_certfile") in options:
+            context.load_cert_chain(
+                options[name], options.get("ssl_keyfile"), options.get("ssl_password", "")
+            )
+    except OSError as error:
+        raise InputError(
+            f"{name}={options[name]} in --redis is not a usable certificate in PEM form: {error.strerror}."
+        ) from None
+
+
+def _client(options: dict[str, Any]) -> Redis:
+    return Redis.from_pool(ConnectionPool(**options))

@@ -1,14 +1,37 @@
 """Where the servers are, and what Dubio's things on them are called."""
 
 import re
-from dataclasses import dataclass
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, Token
 
 from ..errors import InputError
 
 KAFKA_PORT = 9092
 REDIS_PORT = 6379
 HOME = Path(".dubio")
+
+
+def _words(_: object, variable: str, *, delimiter: str | None = None) -> list[str]:
+    """Split as a shell would, except that a backslash and a # are ordinary characters."""
+    words = shlex.shlex(variable, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""
+    try:
+        return list(words)
+    except ValueError:
+        raise InputError("DUBIO_KAFKA opens a quote and does not close it.") from None
+
+
+def _file(_: object, tokens: Sequence[Token]) -> Path | None:
+    """A template leaves an unused variable empty, and that is not the current folder."""
+    return Path(tokens[0].value) if tokens[0].value else None
+
+
+_File = Annotated[Path | None, Parameter(converter=_file)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,21 +42,39 @@ class Settings:
     ----------
     bootstrap
         Kafka brokers, as host:port separated by commas.
+    kafka
+        A librdkafka setting, as KEY=VALUE. Repeat it for more. It outranks --kafka-config.
+    kafka_config
+        A file of librdkafka settings, one KEY=VALUE to a line.
+    kafka_password_file
+        A file that holds the SASL password. Or give the password itself in DUBIO_KAFKA_PASSWORD.
     redis
-        Redis, as a URL. Give one that holds a password in DUBIO_REDIS, not as a flag.
+        Redis, as a URL: rediss:// for TLS. Give one that holds a password in DUBIO_REDIS, not as a flag.
+    redis_password_file
+        A file that holds Redis's password.
     prefix
         Put before the name of every topic, consumer group and Redis key, such as `staging.`.
     home
         The folder for what Dubio keeps on disk.
     database
         For cases and accounts: a PostgreSQL URL, best given in DUBIO_DATABASE. Else SQLite, in the home.
+    database_password_file
+        A file that holds PostgreSQL's password.
     """
 
     bootstrap: str = f"127.0.0.1:{KAFKA_PORT}"
-    redis: str = f"redis://127.0.0.1:{REDIS_PORT}"
+    # What may hold a password is kept out of the repr.
+    kafka: Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default=False)] = field(
+        default=(), repr=False
+    )
+    kafka_config: _File = None
+    kafka_password_file: _File = None
+    redis: str = field(default=f"redis://127.0.0.1:{REDIS_PORT}", repr=False)
+    redis_password_file: _File = None
     prefix: str = ""
     home: Path = HOME
-    database: str = ""
+    database: str = field(default="", repr=False)
+    database_password_file: _File = None
 
     @property
     def ledger(self) -> Path:

@@ -19,7 +19,12 @@ DECISIONS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
 
 
 def server_flags(settings):
-    return [f"--{name}={value}" for name, value in vars(settings).items() if value]
+    return [
+        f"--{name.replace('_', '-')}={one}"
+        for name, value in vars(settings).items()
+        for one in (value if isinstance(value, tuple) else [value])
+        if one
+    ]
 
 
 def scorer(settings, model, *flags, **options):

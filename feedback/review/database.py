@@ -14,6 +14,7 @@ from sqlalchemy import URL, Connection, create_engine, event, insert, make_url, 
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ...errors import InputError, ServiceError
+from ...infra.secret_files import read_password
 from ...infra.settings import Settings
 from ...stream import clock
 from .tables import desk
@@ -109,6 +110,8 @@ def cause(error: DBAPIError) -> str:
 
 def _url(settings: Settings) -> URL:
     if not settings.database:
+        if settings.database_password_file:
+            raise InputError("--database-password-file is given, but no database. Name it in DUBIO_DATABASE.")
         return URL.create("sqlite", database=str(settings.home.absolute() / f"{settings.prefix}cases.sqlite"))
     try:
         url = make_url(settings.database)
@@ -119,4 +122,7 @@ def _url(settings: Settings) -> URL:
             "The database is not a URL like postgresql://USER:PASSWORD@HOST/NAME. Fix DUBIO_DATABASE or "
             "--database, or leave it out for SQLite."
         )
+    if settings.database_password_file:
+        password = read_password(settings.database_password_file, "--database-password-file")
+        url = url.set(password=password).difference_update_query(["password"])
     return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})

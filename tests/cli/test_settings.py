@@ -1,8 +1,18 @@
+import os
 from pathlib import Path
 
 import pytest
+from confluent_kafka import KafkaException
 
 from dubio.cli.app import app, main
+from dubio.errors import InputError
+from dubio.feedback.review.database import _url
+from dubio.infra import kafka
+from dubio.infra.kafka_properties import properties
+from dubio.infra.local.ports import LOOPBACK, free_ports
+from dubio.infra.redis import connect
+from dubio.infra.settings import Settings
+from dubio.infra.shadow import Shadow
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +65,122 @@ def test_bad_setting_exits_2_and_is_named(arguments, culprit, capsys):
     Path("a-file").touch()
     assert main(["up", *arguments]) == 2
     assert culprit in capsys.readouterr().err
+
+
+def kafka_settings(*flags):
+    return properties(parsed("topics", *flags)["servers"])
+
+
+def test_a_password_with_spaces_and_equals_survives_every_way_in(monkeypatch):
+    password = "a b=c #d\\e"
+    expected = {"sasl.username": "ana", "sasl.password": password}
+    assert kafka_settings("--kafka", "sasl.username=ana", f"--kafka=sasl.password={password}") == expected
+
+    Path("dubio.toml").write_text(f"kafka = ['sasl.username=ana', 'sasl.password={password}']")
+    assert kafka_settings() == expected
+
+    Path("dubio.toml").unlink()
+    monkeypatch.setenv("DUBIO_KAFKA", f"sasl.username=ana\n sasl.password='{password}'")
+    assert kafka_settings() == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_are_read_as_people_save_them(encoding):
+    lines = "client.id = a=b#c \r\n\r\n  # comment\r\n! comment\r\nlinger.ms=5\r\nacks=all"
+    Path("client").write_bytes(lines.encode(encoding))
+    Path("password").write_bytes(" pä ss \r\n".encode(encoding))
+    found = kafka_settings("--kafka-config=client", "--kafka=linger.ms=7", "--kafka-password-file=password")
+    assert found == {"client.id": "a=b#c", "linger.ms": "7", "sasl.password": " pä ss "}
+
+
+def test_a_rotated_password_is_taken_up_and_a_pipe_is_read_once():
+    for password in ("old", "new"):
+        Path("password").write_text(password)
+        assert kafka_settings("--kafka-password-file=password") == {"sasl.password": password}
+    out, into = os.pipe()
+    with open(out), open(into, "w") as pipe:  # noqa: PTH123
+        pipe.write("piped\n")
+        pipe.close()
+        for _ in range(2):
+            assert kafka_settings(f"--kafka-password-file=/dev/fd/{out}") == {"sasl.password": "piped"}
+
+
+def test_an_empty_variable_names_no_file(monkeypatch):
+    for name in ("KAFKA", "KAFKA_CONFIG", "KAFKA_PASSWORD", "KAFKA_PASSWORD_FILE"):
+        monkeypatch.setenv(f"DUBIO_{name}", "")
+    assert kafka_settings() == {}
+
+
+@pytest.fixture
+def nowhere():
+    return f"{LOOPBACK}:{free_ports(1)[0]}"
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "culprit"),
+    [
+        ("KAFKA", "transactional.id=mine", '"transactional.id" itself'),
+        ("KAFKA", "isolation.level=read_uncommitted", '"isolation.level" itself'),
+        ("KAFKA", "topic.request.required.acks=1", '"topic.request.required.acks" itself'),
+        ("KAFKA", "bootstrap.servers=127.0.0.1:1", "--bootstrap"),
+        ("KAFKA", "sasl.pasword=s3cret", '"sasl.pasword"'),
+        ("KAFKA", "linger.ms=soon", '"linger.ms"'),
+        ("KAFKA", "default.topic.config=1", '"default.topic.config"'),
+        ("KAFKA", "sasl.jaas.config=s3cret", "JAAS"),
+        ("KAFKA", "sasl.password=my s3cret", "setting 2 is not KEY=VALUE"),
+        ("KAFKA", "sasl.password=my s3cret=1", "in quotes"),
+        ("KAFKA", "sasl.password='s3cret", "quote"),
+        ("KAFKA", "security.protocol=SSL ssl.ca.location=gone", "ssl.ca.location"),
+        ("KAFKA", "security.protocol=SSL ssl.key.pem=s3cret", "ssl.key.pem"),
+        ("KAFKA_CONFIG", "two-lines", "two-lines, line 2 is not KEY=VALUE"),
+        ("KAFKA_CONFIG", "gone", "--kafka-config gone cannot be read"),
+        ("KAFKA_PASSWORD_FILE", "two-lines", "on one line"),
+    ],
+)
+def test_bad_kafka_setting_exits_2_and_shows_no_secret(variable, value, culprit, nowhere, monkeypatch, capfd):
+    Path("two-lines").write_text("client.id=a\ns3cret\n")
+    monkeypatch.setenv(f"DUBIO_{variable}", value)
+    assert main(["topics", "--bootstrap", nowhere]) == 2
+    said = capfd.readouterr().err
+    assert culprit in said
+    assert "s3cret" not in said
+
+
+def test_a_setting_outranks_dubios_tuning_and_other_clients_do_not_warn_of_it(nowhere, caplog):
+    own = Settings(bootstrap=nowhere, kafka=("message.max.bytes=1000", "fetch.min.bytes=2"))
+    producer = kafka.producer(own, {"message.max.bytes": 2**21})
+    with pytest.raises(KafkaException, match="too large"):
+        producer.produce("any", bytes(2000))
+    producer.poll(0.1)
+    assert "fetch.min.bytes" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("url", "culprit"),
+    [
+        ("{}", "not a URL"),
+        ("redis://s3cret:12/3@{}", "Percent-encode"),
+        ("redis://:s3cret@{}?ssl_ca_certs=ca.pem", "needs rediss://"),
+        ("rediss://:s3cret@{}?ssl_ca_certs=gone", "ssl_ca_certs=gone"),
+    ],
+)
+def test_bad_redis_url_is_explained_without_its_password(url, culprit, nowhere):
+    with pytest.raises(InputError, match=culprit) as refusal:
+        connect(Settings(redis=url.format(nowhere)))
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_the_databases_password_comes_from_its_file():
+    Path("password").write_text("p@ss/word\n")
+    flags = ["--database=postgresql://ana:old@db/cases?password=old", "--database-password-file=password"]
+    url = _url(parsed("topics", *flags)["servers"])
+    assert (url.username, url.password, url.query.get("password")) == ("ana", "p@ss/word", None)
+
+
+def test_the_repr_of_settings_holds_no_secret():
+    live = Settings(
+        kafka=("sasl.password=s3cret",), redis="redis://:s3cret@a", database="postgres://a:s3cret@b"
+    )
+    shadow = Shadow.of(live, "wider")
+    assert shadow.kafka == live.kafka
+    assert "s3cret" not in repr(shadow)

@@ -1,0 +1,35 @@
+"""`dubio doctor`"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from ..errors import ServiceError
+from .options import ANY_HARDWARE, LOCAL, HardwareOptions, Json, Servers
+from .output import report
+
+
+def doctor(
+    model: Path | None = None,
+    /,
+    *,
+    servers: Servers = LOCAL,
+    hardware: HardwareOptions = ANY_HARDWARE,
+    as_json: Json = False,
+) -> None:
+    """Check the broker, topics, Redis, model and device, and say how to mend each. It changes nothing.
+
+    Give it the settings of a scorer. It exits with 1 if a check fails, but not for a warning.
+
+    Parameters
+    ----------
+    model
+        The folder of the model that scorers start with. The announced one is checked in any case.
+    """
+    from ..stream.doctor import examine
+
+    findings = examine(servers, model, hardware.device, hardware.precision)
+    failed = dict.fromkeys(finding.check for finding in findings if finding.status == "failed")
+    lines = [f"{finding.status:<8} {finding.check:<8} {finding.message}" for finding in findings]
+    report({"ok": not failed, "findings": list(map(asdict, findings))}, "\n".join(lines), as_json)
+    if failed:
+        raise ServiceError(f"These checks fail: {', '.join(failed)}.")

@@ -1,0 +1,52 @@
+"""What a check of a deployment finds, and running checks side by side."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from threading import Thread
+from typing import Generic, Literal, TypeVar
+
+from confluent_kafka import KafkaException
+
+from ..errors import DubioError
+
+PATIENCE = 10.0
+"""Seconds for a check, from its start."""
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "warning", "failed", "skipped"]
+    message: str
+    """What is so, and how to mend it if it is amiss."""
+
+
+class Check(Generic[_Result]):
+    """Starts at once, in a thread that cannot keep the process alive: a name lookup has no timeout."""
+
+    def __init__(self, name: str, work: Callable[[], _Result]) -> None:
+        self._name, self._deadline = name, time.monotonic() + PATIENCE
+        self._outcome = Future[_Result]()
+        Thread(target=self._run, args=[work], daemon=True).start()
+
+    def result(self) -> _Result | list[Finding]:
+        """What the work returned, or else its failure."""
+        try:
+            return self._outcome.result(max(self._deadline - time.monotonic(), 0))
+        except TimeoutError:
+            message = f"No answer within {PATIENCE:.0f} seconds. Check the address, DNS and firewalls."
+        except KafkaException as error:
+            message = f"Kafka does not tell: {error.args[0].str()}. Check this user's ACLs, and the brokers."
+        except (DubioError, OSError) as error:
+            message = str(error)
+        return [Finding(self._name, "failed", message)]
+
+    def _run(self, work: Callable[[], _Result]) -> None:
+        try:
+            self._outcome.set_result(work())
+        except Exception as error:
+            self._outcome.set_exception(error)

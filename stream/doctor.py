@@ -1,0 +1,63 @@
+"""All that a scorer needs, checked side by side."""
+
+from pathlib import Path
+from typing import Literal
+
+from ..infra import kafka
+from ..infra.findings import Check, Finding
+from ..infra.kafka_checks import check_broker, check_offsets, check_topics
+from ..infra.redis_checks import check_redis
+from ..infra.settings import Settings
+from ..infra.topics import Topic
+
+_ORDER = ("broker", "topics", "offsets", "redis", "model", "device")
+
+
+def examine(
+    settings: Settings,
+    model: Path | None = None,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    precision: Literal["auto", "fp32", "bf16"] = "auto",
+) -> list[Finding]:
+    """It joins no group and opens no transaction, so running scorers do not notice."""
+    reaching = Check("broker", lambda: kafka.cluster(settings))
+    redis = Check("redis", lambda: check_redis(settings))
+
+    # Only now: PyTorch takes seconds to load, in which a silent server uses up its time.
+    from .model_checks import Readable, check_announced, check_device, check_given
+    from .source import GROUP
+
+    checks = [Check("device", lambda: check_device(device, precision))]
+    models: list[Check[Readable | list[Finding]]] = []
+    if model:
+        models.append(Check("model", lambda: check_given(model)))
+
+    found: list[Finding] = []
+    if isinstance(cluster := reaching.result(), list):
+        found += cluster
+    else:
+        checks.append(Check("broker", lambda: check_broker(settings, cluster)))
+        checks.append(Check("topics", lambda: check_topics(settings, cluster)))
+        if Topic.TRANSACTIONS.named(settings) in cluster.topics:
+            checks.append(Check("offsets", lambda: check_offsets(settings, cluster, GROUP)))
+        if Topic.MODELS.named(settings) in cluster.topics:
+            models.append(Check("model", lambda: check_announced(settings)))
+
+    needs_redis = []
+    for outcome in (check.result() for check in models):
+        found += outcome.findings if isinstance(outcome, Readable) else outcome
+        if outcome:  # a model that cannot be read may well have cards
+            needs_redis.append(not isinstance(outcome, Readable) or outcome.needs_redis)
+    if models and not needs_redis:
+        found.append(
+            Finding("model", "warning", "None is announced, so scorers need their MODEL. Give it here too.")
+        )
+    if needs_redis and not any(needs_redis):
+        found.append(Finding("redis", "skipped", "A model without cards or merchants does not need it."))
+    else:
+        checks.append(redis)
+    found += [finding for check in checks for finding in check.result()]
+
+    unchecked = set(_ORDER) - {finding.check for finding in found}
+    found += [Finding(name, "skipped", "Mend the broker or the topics first.") for name in unchecked]
+    return sorted(found, key=lambda finding: _ORDER.index(finding.check))

@@ -1,0 +1,277 @@
+"""Kafka with TLS, SCRAM and ACLs, and Redis with TLS and a password: real servers, set up as a bank would."""
+
+import json
+import subprocess
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
+
+from dubio.cli.app import main
+from dubio.errors import OutageError
+from dubio.infra import kafka, redis
+from dubio.infra.local.ports import LOOPBACK, free_ports
+from dubio.infra.local.process import ServerProcess
+from dubio.infra.local.recipes import kafka_recipe, redis_recipe
+from dubio.infra.settings import Settings
+from dubio.infra.topics import Topic, create_topics
+from dubio.offline.publishing import transaction_events
+from tests.conftest import wait_until
+from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
+
+PASSWORD = "s3cret = with spaces #@/"
+DECISIONS = "decisions.approved decisions.declined decisions.review"
+ACLS = {  # the table of docs/connections.md
+    "scorer": [
+        ("TOPIC", "READ", "transactions models"),
+        ("TOPIC", "WRITE", f"{DECISIONS} dead-letters scored models"),
+        ("TOPIC", "DESCRIBE", "labels"),  # for `dubio doctor` alone
+        ("GROUP", "READ", "dubio-scorer"),
+        ("GROUP", "DESCRIBE", "dubio-models"),
+        ("TRANSACTIONAL_ID", "WRITE", "dubio-scorer-*"),
+    ],
+    "feedback": [
+        ("TOPIC", "READ", "scored labels decisions.review models"),
+        ("TOPIC", "WRITE", "decisions.approved decisions.declined labels dead-letters models"),
+        ("GROUP", "READ", "dubio-*"),
+        ("TRANSACTIONAL_ID", "WRITE", "dubio-*"),
+    ],
+    "payments": [
+        ("TOPIC", "WRITE", "transactions labels"),
+        ("TOPIC", "READ", DECISIONS),
+        ("GROUP", "READ", "reader"),
+    ],
+}
+
+
+class Secured:
+    """Each server also listens where it shows a certificate for another host."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        ports = free_ports(6)
+        self.plain, self.tls, self.misnamed, self.controller, self.redis, self.misnamed_redis = ports
+        self._certify("authority")
+        self._certify("stranger")
+        self._certify("server", f"IP:{LOOPBACK}")
+        self._certify("misnamed", "DNS:elsewhere.invalid")
+        (folder / "password").write_text(PASSWORD + "\n")
+        (folder / "wrong").write_text("s3cret, but wrong\n")
+        (folder / "kafka.properties").write_text(
+            f"security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\nssl.ca.location={folder}/authority.crt\n"
+        )
+        self.administrator = Settings(bootstrap=f"{LOOPBACK}:{self.plain}")
+
+    def user(self, name, *more):
+        return Settings(
+            bootstrap=f"{LOOPBACK}:{self.tls}",
+            kafka=(f"sasl.username={name}", *more),
+            kafka_config=self.folder / "kafka.properties",
+            kafka_password_file=self.folder / "password",
+            redis=self.redis_url(self.redis),
+            redis_password_file=self.folder / "password",
+            home=self.folder / "home",
+        )
+
+    def redis_url(self, port, authority="authority"):
+        return f"rediss://{LOOPBACK}:{port}?ssl_ca_certs={self.folder}/{authority}.crt"
+
+    def recipes(self):
+        ports = {
+            "PLAIN": self.plain,
+            "TLS": self.tls,
+            "MISNAMED": self.misnamed,
+            "CONTROLLER": self.controller,
+        }
+        listeners = ",".join(f"{name}://{LOOPBACK}:{port}" for name, port in ports.items())
+        overrides = {
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": (
+                "PLAIN:PLAINTEXT,TLS:SASL_SSL,MISNAMED:SSL,CONTROLLER:PLAINTEXT"
+            ),
+            "inter.broker.listener.name": "PLAIN",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "listener.name.tls.scram-sha-512.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.folder / "server.pem",
+            "listener.name.misnamed.ssl.keystore.location": self.folder / "misnamed.pem",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+        }
+        yield kafka_recipe(
+            self.folder / "kafka", self.plain, self.controller, in_container=False, overrides=overrides
+        )
+        for name, port in {"server": self.redis, "misnamed": self.misnamed_redis}.items():
+            recipe, pem = redis_recipe(self.folder / name, 0, in_container=False), f"{self.folder}/{name}.pem"
+            tls = ["--tls-port", str(port), "--tls-cert-file", pem, "--tls-key-file", pem]
+            yield replace(
+                recipe, command=[*recipe.command, *tls, "--tls-auth-clients", "no", "--requirepass", PASSWORD]
+            )
+
+    def enrol(self):
+        admin, scram = (
+            kafka.admin(self.administrator),
+            ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096),
+        )
+        users = [UserScramCredentialUpsertion(user, scram, PASSWORD.encode()) for user in ACLS]
+        grants = [
+            AclBinding(
+                ResourceType[kind],
+                name.removesuffix("*"),
+                ResourcePatternType.PREFIXED if name.endswith("*") else ResourcePatternType.LITERAL,
+                f"User:{user}",
+                "*",
+                AclOperation[operation],
+                AclPermissionType.ALLOW,
+            )
+            for user, rows in ACLS.items()
+            for kind, operation, names in rows
+            for name in names.split()
+        ]
+        for answer in (
+            *admin.alter_user_scram_credentials(users).values(),
+            *admin.create_acls(grants).values(),
+        ):
+            answer.result()
+        create_topics(self.administrator, 1)  # which a broker learns of after the users and ACLs
+
+    def _certify(self, name, host=None):
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+        command += f" -subj /CN={name} -keyout {name}.key -out {name}.crt"
+        if host:
+            command += f" -CA authority.crt -CAkey authority.key -addext subjectAltName={host}"
+            command += " -addext basicConstraints=CA:FALSE"
+        else:
+            command += " -addext keyUsage=keyCertSign"
+        subprocess.run(command.split(), cwd=self.folder, check=True, capture_output=True)
+        parts = [(self.folder / f"{name}.{kind}").read_text() for kind in ("key", "crt")]
+        (self.folder / f"{name}.pem").write_text("".join(parts))
+
+
+@pytest.fixture(scope="module")
+def secured(native_programs, tmp_path_factory):
+    secured = Secured(tmp_path_factory.mktemp("secured"))
+    with ExitStack() as stack:
+        lock, processes = stack.enter_context((secured.folder / "lock").open("w")), []
+        for recipe in (recipes := list(secured.recipes())):
+            processes.append(ServerProcess(recipe.name, recipe.command, recipe.folder, lock.fileno()))
+            stack.callback(processes[-1].stop)
+        wait_until(lambda: any(process.require_alive() for process in processes) or recipes[0].answers())
+        secured.enrol()
+        yield secured
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """For what shows only as silence, and would take the whole of Dubio's patience."""
+    monkeypatch.setattr(kafka, "_GREETINGS", (1.0,))
+
+
+def test_with_the_least_acls_a_payment_is_decided_and_its_review_settled(secured, model, history, capsys):
+    payments, live = secured.user("payments"), secured.user("scorer")
+    records = [(e.record.key, e.record.value) for e in transaction_events(history.transactions[:20])]
+    foreign = json.loads(records[0][1]) | {"transaction_id": "incomplete", "features": {}}
+    send(payments, *records, (records[0][0], json.dumps(foreign).encode()), (None, b"not JSON"))
+    send(payments, (None, b"not a label"), topic=Topic.LABELS)
+    with (
+        scorer(live, model, "--review-window", "1s", stderr=subprocess.PIPE) as scoring,
+        feedback(secured.user("feedback"), model, stderr=subprocess.PIPE) as settling,
+    ):
+        wait_until_decided(secured.administrator, scoring, settling)
+
+        def is_settled():
+            assert settling.poll() is None, settling.stderr.read()
+            final = [one for one in decisions(payments) if one["route"] != "review"]
+            return len(final) == 21 and len(read(secured.administrator, Topic.DEAD_LETTERS)) == 2
+
+        wait_until(is_settled)
+        assert main(["doctor", *server_flags(live)]) == 0
+        assert "DescribeConfigs" in capsys.readouterr().out
+        send(payments, (None, b"a fenced scorer would exit at this"))
+        wait_until_decided(secured.administrator, scoring, settling)
+        for process in (scoring, settling):
+            process.terminate()
+        for process in (scoring, settling):
+            log = process.communicate(timeout=60)[1]
+            assert process.returncode == 0, log
+            assert "s3cret" not in log
+            assert "uthoriz" not in log
+
+    ways = [one["decided_by"] for one in decisions(payments) if one["transaction_id"] == "incomplete"]
+    assert sorted(ways) == ["deadline", "model"]
+    assert redis.connect(live).keys("dubio:1:card:*")
+
+
+def test_a_payment_system_cannot_write_decisions(secured):
+    with pytest.raises(OutageError, match="authorization failed"):
+        kafka.deliver(kafka.producer(secured.user("payments")), Topic.APPROVED.value, [(None, b"{}", None)])
+
+
+def test_the_password_may_come_from_the_environment(secured, monkeypatch):
+    monkeypatch.setenv("DUBIO_KAFKA_PASSWORD", PASSWORD)
+    assert "scored" in kafka.cluster(replace(secured.user("scorer"), kafka_password_file=None)).topics
+
+
+WRONG_FOR_KAFKA = {
+    "password": lambda s: replace(s.user("scorer"), kafka_password_file=s.folder / "wrong"),
+    "user name": lambda s: s.user("nobody"),
+    "SASL mechanism": lambda s: s.user("scorer", "sasl.mechanism=PLAIN"),
+    "not trusted": lambda s: s.user("scorer", f"ssl.ca.location={s.folder}/stranger.crt"),
+    "another host name": lambda s: replace(s.user("scorer"), bootstrap=f"{LOOPBACK}:{s.misnamed}"),
+}
+
+
+@pytest.mark.parametrize("culprit", WRONG_FOR_KAFKA)
+def test_kafkas_refusal_ends_a_command_and_is_named(secured, culprit, capfd, caplog):
+    wrong = WRONG_FOR_KAFKA[culprit](secured)
+    assert main(["topics", *server_flags(wrong)]) == 1
+    said = capfd.readouterr().err + caplog.text
+    assert culprit in said.partition("(")[0]
+    assert wrong.bootstrap in said
+    assert "s3cret" not in said
+
+
+def test_plain_text_to_a_tls_listener_points_at_the_protocol(secured, impatient):
+    with pytest.raises(OutageError, match=r"security\.protocol"):
+        kafka.cluster(Settings(bootstrap=f"{LOOPBACK}:{secured.tls}"))
+
+
+def test_an_address_without_kafka_is_named(impatient):
+    (port,) = free_ports(1)
+    with pytest.raises(OutageError, match=f"does not answer at {LOOPBACK}:{port} .*refused.*--bootstrap"):
+        kafka.cluster(Settings(bootstrap=f"{LOOPBACK}:{port}"))
+
+
+WRONG_FOR_REDIS = {
+    "user name or password": lambda s: {"redis_password_file": s.folder / "wrong"},
+    "Check --redis-password-file": lambda s: {"redis_password_file": None},
+    "not trusted": lambda s: {"redis": s.redis_url(s.redis, "stranger")},
+    "mismatch": lambda s: {"redis": s.redis_url(s.misnamed_redis)},
+    "rediss:// only for TLS": lambda s: {"redis": f"redis://{LOOPBACK}:{s.redis}"},
+    "name yours with --redis": lambda s: {"redis": s.redis_url(*free_ports(1))},
+}
+
+
+@pytest.mark.parametrize("culprit", WRONG_FOR_REDIS)
+def test_what_is_wrong_for_redis_is_named(secured, culprit):
+    with pytest.raises(OutageError, match=f"Redis at {LOOPBACK}:.*{culprit}") as refusal:
+        redis.connect(replace(secured.user("scorer"), **WRONG_FOR_REDIS[culprit](secured)))
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_the_password_file_outranks_a_password_in_the_url(secured):
+    stale = secured.redis_url(secured.redis).replace("://", "://:stale@")
+    assert redis.connect(replace(secured.user("scorer"), redis=stale)).ping()
