@@ -1,0 +1,124 @@
+# docs/operations.md says what to do about each. Every rule names its job, which leaves out shadow scorers.
+groups:
+  - name: dubio-services
+    rules:
+      - alert: DubioNoScorer
+        expr: absent(dubio_ready{job="dubio-scorer"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No scorer is ready, so no payment is decided.
+
+      - alert: DubioWaiting
+        expr: max by (job, part) (dubio_waiting{job=~"dubio-scorer|dubio-feedback"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} is waiting, in its part "{{ $labels.part }}". Its log says for what.'
+
+      - alert: DubioCrashing
+        expr: |
+          changes(process_start_time_seconds{job=~"dubio-scorer|dubio-feedback"}[30m]) >= 3
+          or up{job="dubio-scorer"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} at {{ $labels.instance }} keeps restarting, or does not answer."
+
+  - name: dubio-scoring
+    rules:
+      - alert: DubioNoDecisions
+        expr: absent(rate(dubio_decisions_total{job="dubio-scorer"}[5m]) > 0) and on () dubio_ready{job="dubio-scorer"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Scorers are ready, but have decided nothing for ten minutes.
+
+      # In seconds of work, so that it suits any traffic. During a rebalance two scorers may report a partition.
+      - alert: DubioLagging
+        expr: |
+          sum(max by (partition) (dubio_lag_records{job="dubio-scorer"})) > 100
+          > 10 * (sum(rate(dubio_decisions_total{job="dubio-scorer"}[2m])) or vector(0))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanize }} transactions wait for a scorer, which is over ten seconds of work."
+
+      - alert: DubioSlowDecisions
+        expr: histogram_quantile(0.99, sum by (le) (rate(dubio_decision_latency_seconds_bucket{job="dubio-scorer"}[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One decision in a hundred takes {{ $value | humanizeDuration }} or more.
+
+      # Exact repeats are a payment system's retries. Labels get a longer window, for they come in bursts.
+      - alert: DubioDeadLetters
+        expr: |
+          sum by (topic) (rate(dubio_dead_letters_total{job="dubio-scorer", topic="transactions", cause!="duplicate"}[5m]))
+            > on () group_left () 0.01 * (sum(rate(dubio_decisions_total{job="dubio-scorer"}[5m])) or vector(0))
+          or sum by (topic) (rate(dubio_dead_letters_total{job="dubio-feedback", topic="labels"}[1h]))
+            > on () group_left () 0.01 * (sum(rate(dubio_labels_total{job="dubio-feedback"}[1h])) or vector(0))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of the messages on {{ $labels.topic }} become dead letters.
+
+      - alert: DubioBrokenFeed
+        expr: |
+          sum by (reason) (rate(dubio_decisions_total{job="dubio-scorer", reason=~"incomplete|unfamiliar|future-dated"}[5m]))
+          / scalar(sum(rate(dubio_decisions_total{job="dubio-scorer"}[5m]))) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the payments go to review as {{ $labels.reason }}."
+
+      - alert: DubioDeclineSurge
+        expr: |
+          sum(rate(dubio_decisions_total{job="dubio-scorer", route="declined"}[10m]))
+            / sum(rate(dubio_decisions_total{job="dubio-scorer"}[10m]))
+          > 3 * (sum(rate(dubio_decisions_total{job="dubio-scorer", route="declined"}[1d] offset 30m)) or vector(0))
+            / sum(rate(dubio_decisions_total{job="dubio-scorer"}[1d] offset 30m))
+          and sum(increase(dubio_decisions_total{job="dubio-scorer", route="declined"}[10m])) >= 50
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the payments are declined, over three times the last day's share."
+
+      - alert: DubioModelRefused
+        expr: dubio_model_refused{job="dubio-scorer"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The scorer at {{ $labels.instance }} cannot read the announced model.
+
+  - name: dubio-feedback
+    rules:
+      - alert: DubioFeedbackStalled
+        expr: absent(time() - dubio_ledger_caught_up_timestamp_seconds{job="dubio-feedback"} < 300)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The feedback service is down, or its ledger has not caught up for ten minutes.
+
+      - alert: DubioOutboxStuck
+        expr: dubio_outbox_wait_seconds{job="dubio-feedback"} > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A verdict or final decision has been unsent for {{ $value | humanizeDuration }}.
+
+      - alert: DubioReviewsExpiring
+        expr: |
+          sum(increase(dubio_final_decisions_total{job="dubio-feedback", by="deadline"}[1h])) >= 20
+          > 0.5 * sum(increase(dubio_final_decisions_total{job="dubio-feedback"}[1h]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most reviews of the last hour were closed by their deadline, and not by an investigator.
+
+      - alert: DubioDrift
+        expr: dubio_drift{job="dubio-feedback"} > 0.25
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The scores have moved from those of training, to a stability index of {{ $value | printf "%.2f" }}.
