@@ -2,13 +2,16 @@
 
 import time
 from math import inf, nan
+from typing import get_args
 
 import numpy as np
 from prometheus_client import Counter, Gauge
 
 from ..models.bundle import Bundle
 from ..stream.clock import DAY, SECOND
+from ..stream.messages import LabelSource
 from .ledger import Ledger
+from .review.reviews import Settler
 from .triggers import drift_of
 
 SURVEY_EVERY = 60
@@ -33,6 +36,9 @@ class Surveyor:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._due = ledger, -inf
         DRIFT.set(nan)
+        for counter, names in ((FINAL_DECISIONS, Settler), (LABELS, LabelSource)):
+            for name in get_args(names):
+                counter.labels(name)  # at 0, for Prometheus sees no increase in a series that begins at 1
         CAUGHT_UP.set_to_current_time()
 
     def survey(self, champion: Bundle) -> None:

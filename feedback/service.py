@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import partial
 from threading import Event
 from typing import Literal
 
@@ -44,7 +45,7 @@ class Feedback:
         self._settings, self._costs = settings, plan.policy.costs
         self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self._worker = Worker(self.ledger, self.registry, device)
-        self.loop = Loop(plan, self.ledger, self.registry, store, self._worker)
+        self.loop = Loop(plan, self.ledger, self.registry, partial(_first_contact, store), self._worker)
         self._surveyor = metrics.Surveyor(self.ledger)
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
@@ -118,3 +119,11 @@ class Feedback:
             ) from None
         with held:
             yield
+
+
+def _first_contact(connect: Callable[[], Store]) -> Store:
+    """A Redis that has never answered is taken for a wrong setting, and is not waited for."""
+    try:
+        return connect()
+    except OutageError as error:
+        raise ServiceError(str(error)) from error

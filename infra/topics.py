@@ -64,7 +64,7 @@ def require_topics(settings: Settings, *topics: Topic) -> None:
     if missing := [topic.named(settings) for topic in topics if topic.named(settings) not in existing]:
         raise ServiceError(
             f"Kafka at {settings.bootstrap} lacks the topics {', '.join(missing)}. "
-            "Make them with `dubio topics`, or check --prefix."
+            "Make them with `dubio topics`, or check --prefix and this user's ACLs."
         )
 
 

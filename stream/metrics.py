@@ -10,9 +10,11 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from ..infra.topics import Topic
 from ..models.arrays import Floats
-from . import clock
+from . import clock, dead_letters
 from .arrivals import Arrivals
+from .decider import FORCED_REASONS, RESEMBLES_FRAUD
 from .decisions import ROUTE_NAMES, Decisions
 from .stores import Offsets
 
@@ -50,8 +52,18 @@ MODEL = Gauge("dubio_model_info", "The model and policy in force.", ["model_vers
 _lagging: set[int] = set()
 
 
+def start_counting() -> None:
+    """At 0, for Prometheus sees no increase in a series that begins at 1."""
+    for route in ("approved", "declined"):
+        DECISIONS.labels(route, "certain")
+    for reason in (*FORCED_REASONS, "uncertain", RESEMBLES_FRAUD, "audit"):
+        DECISIONS.labels("review", reason)
+    dead_letters.start_counting(Topic.TRANSACTIONS)
+
+
 def count(records: int, arrivals: Arrivals, decisions: Decisions) -> None:
     BATCHES.observe(records)
+    dead_letters.count(Topic.TRANSACTIONS, arrivals.dead_letters)
     LATENCY.observe((clock.now() - arrivals.sent_at[arrivals.live]).clip(min=0) / clock.SECOND)
     pairs = collections.Counter(zip(decisions.routes.tolist(), decisions.reasons.tolist(), strict=True))
     for (route, reason), decided in pairs.items():

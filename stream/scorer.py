@@ -13,7 +13,7 @@ from ..infra import health
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Contract
-from . import dead_letters, metrics
+from . import metrics
 from .arrivals import Arrivals
 from .decider import Decider
 from .derivation import State
@@ -47,7 +47,7 @@ class Scorer:
         """Score until `stop` is set, finishing the batch in hand. Outages are waited out."""
         self._stop = stop
         self._recovery = lru_cache(1)(partial(Recovery, self._settings, self._pace.duplicate_window, stop))
-        dead_letters.start_counting(Topic.TRANSACTIONS)
+        metrics.start_counting()
         self._require_store()  # at the start, a wrong address is no outage
         health.persevere("scoring", partial(self._score, instance), stop)
 
@@ -80,7 +80,6 @@ class Scorer:
             return False
 
         metrics.count(len(batch.records), arrivals, scored.decisions)
-        dead_letters.count(Topic.TRANSACTIONS, arrivals.dead_letters)
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind, and the windows with them.
         cards = store if contract.roles.card else None

@@ -64,7 +64,7 @@ class Source:
         self._settings, self._pace = settings, pace
         self._committed: Offsets = {}
         self._unrecorded: set[int] = set()
-        self._rebalanced = self.has_joined = False
+        self._rebalanced = self._is_closing = self.has_joined = False
         self._consumer = kafka.consumer(settings, GROUP, READING)
         self._consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
 
@@ -114,6 +114,7 @@ class Source:
         return {partition: max(end - self._committed[partition], 0) for partition, (_, end) in ends.items()}
 
     def close(self) -> None:
+        self._is_closing = True
         self._consumer.close()
 
     def _position(self, partition: int) -> TopicPartition:
@@ -141,6 +142,8 @@ class Source:
         return starts
 
     def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        if self._is_closing:  # a consumer that is leaving its group would wait in vain for offsets
+            return
         self._rebalanced = self.has_joined = True
         partitions = {place.partition for place in places}
         committed = self._offsets_of(consumer, partitions)
