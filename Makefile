@@ -7,7 +7,7 @@ INSTALL := $(UV) pip install --python $(BIN)/python --constraints constraints.tx
 # Homebrew keeps its Java off the PATH.
 export PATH := $(addsuffix :,$(firstword $(wildcard /opt/homebrew/opt/openjdk/bin /usr/local/opt/openjdk/bin)))$(PATH)
 
-.PHONY: demo test bench lint server-programs constraints
+.PHONY: demo test bench chaos lint server-programs constraints
 
 demo: .venv/installed
 	$(BIN)/dubio demo
@@ -19,6 +19,11 @@ test: lint server-programs
 DATA ?= $(or $(DUBIO_DATA),../shared/data)
 bench: .venv/installed-dev server-programs build/quix/installed
 	$(BIN)/python -m benchmarks.performance "$(DATA)" $(if $(PARTS),--parts $(PARTS))
+
+# Where a private mount can be had, the disk under the ledger is a real one that fills.
+chaos: .venv/installed-dev server-programs
+	if unshare -rm true 2>/dev/null; then set -- --mount; run="unshare -rm"; fi; \
+		$$run $(BIN)/python -m tests.chaos "$$@" $(CHAOS)
 
 # Quix Streams pins another confluent-kafka, and so has an environment of its own.
 build/quix/installed: | $(BIN)/python $(UV)

@@ -1,0 +1,85 @@
+"""`make chaos`: all services on real servers and under load, a seeded schedule of faults, and the checker."""
+
+import argparse
+import shutil
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from benchmarks.tables import print_tables
+from dubio.infra.runtime import spin_briefly
+
+spin_briefly()
+
+from tests.chaos import checker, faults, traffic  # noqa: E402
+from tests.chaos.cluster import running_cluster  # noqa: E402
+from tests.chaos.disks import SizeLimit, SmallDisk  # noqa: E402
+from tests.chaos.rigged import SABOTAGES  # noqa: E402
+from tests.chaos.stage import Stage, undisturbed  # noqa: E402
+
+FOLDER = Path("build/chaos").absolute()
+TAKEOVER = 15
+"""Seconds within which a killed scorer's partitions must be served again."""
+
+
+def tell(recoveries, sent):
+    name, decided, ready = recoveries[-1]
+    print(
+        f"{len(recoveries):4} {sent:9,} sent  {name}: {decided:.1f} s, ready {ready:.1f} s", file=sys.stderr
+    )
+
+
+def recovery_table(recoveries):
+    by_fault = defaultdict(list)
+    for recovery in recoveries:
+        by_fault[recovery.fault].append(recovery)
+    for name in filter(by_fault.__contains__, faults.FAULTS):
+        _, decided, ready = zip(*by_fault[name], strict=True)
+        spans = (f"{median(seconds):.1f} ({max(seconds):.1f})" for seconds in (decided, ready))
+        yield dict(
+            zip(
+                ("fault", "times", "decisions flow", "all are ready"), (name, len(ready), *spans), strict=True
+            )
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--transactions", type=int, default=1_000_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--sabotage", choices=SABOTAGES, default="none", help="switch this off, to see it fail"
+    )
+    parser.add_argument("--mount", action="store_true", help="fill a real file system, under `unshare -rm`")
+    options = parser.parse_args()
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+
+    with running_cluster(FOLDER) as cluster:
+        model, messages = traffic.card_model(FOLDER), traffic.messages(options.transactions, options.seed)
+        disk = SmallDisk if options.mount else SizeLimit
+        stage = Stage(
+            cluster,
+            FOLDER / "disturbed",
+            model,
+            options.seed,
+            disk=disk,
+            sabotage=options.sabotage,
+            review_window="30s",
+        )
+        recoveries = stage.endure(messages, faults.schedule(options.faults, options.seed), tell)
+        print_tables({"seconds to recover: median (worst)": list(recovery_table(recoveries))})
+        findings = checker.check(stage.settings, undisturbed(cluster, model, messages))
+
+    kinds = "owed", "lost", "doubled", "wrong"
+    rows = [{"": thing} | {kind: counts.get(kind) for kind in kinds} for thing, counts in findings.items()]
+    print_tables({"what the checker found": rows})
+    slow = [one for one in recoveries if one.fault.startswith("scorer killed") and one.decided > TAKEOVER]
+    if failures := [*checker.breaches(findings).items(), *slow]:
+        sys.exit(f"The promise is broken: {failures}. The logs are in {FOLDER}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""Reads a deployment's topics and stores, and counts what breaks the promise.
+
+It works out what is owed from the `transactions` and `labels` topics, in plain Python. Of Dubio it uses only
+the names of topics and a Kafka client.
+"""
+
+import json
+import struct
+from collections import Counter, defaultdict
+from zlib import crc32
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from redis import Redis
+
+from dubio.infra.topics import Topic
+from tests.deployment import DECISIONS, read, scored
+
+DAY = 86_400_000
+CARD_MEMORY = 1000
+
+
+class Owed:
+    def __init__(self, settings):
+        self.transactions, self.labels, self.dead_letters = set(), Counter(), set()
+        payments = defaultdict(list)
+        for record in read(settings, Topic.TRANSACTIONS):
+            sent = _object(record, "transaction_id", "timestamp", "amount")
+            if not sent or sent["transaction_id"] in self.transactions:
+                self.dead_letters.add(_place(record))
+                continue
+            self.transactions.add(sent["transaction_id"])
+            if sent["amount"] >= 0 and sent["timestamp"] <= record.timestamp()[1] + DAY:
+                fields = sent["timestamp"], sent["amount"], crc32(sent["merchant_id"].encode())
+                payments[sent["card_id"]].append(struct.pack("<qfI", *fields))
+        self.cards = {card: b"".join(own[-CARD_MEMORY:]) for card, own in payments.items()}
+
+        for record in read(settings, Topic.LABELS):
+            if label := _object(record, "transaction_id", "source"):
+                self.labels[label["transaction_id"], label["source"]] += 1
+            else:
+                self.dead_letters.add(_place(record))
+
+
+def check(settings, undisturbed):
+    """For each thing promised: how many are `owed`, and how many are `lost`, `doubled` or `wrong`."""
+    owed, (first, final, routes) = Owed(settings), _decisions(settings)
+    usual_routes = _decisions(undisturbed)[2]
+    letters = (dict(record.headers()) for record in read(settings, Topic.DEAD_LETTERS))
+    places = Counter((one["topic"].decode(), int(one["partition"]), int(one["offset"])) for one in letters)
+    rows, labels = _ledger(settings, "scored"), _ledger(settings, "labels")
+    pairs = zip(labels["transaction_id"].to_pylist(), labels["source"].to_pylist(), strict=True)
+    return {
+        "first decisions": _once_each(owed.transactions, first)
+        | {"wrong": _differences(usual_routes, routes)},
+        "final decisions": _once_each(owed.transactions, final),
+        "dead letters": _once_each(owed.dead_letters, places),
+        "card states": {"owed": len(owed.cards), "wrong": _differences(owed.cards, _cards(settings))},
+        "ledger rows": _once_each(owed.transactions, Counter(rows["transaction_id"].to_pylist()))
+        | {"wrong": _differences(_features(scored(undisturbed)), _features(rows))},
+        "ledger labels": _once_each(owed.labels.keys(), Counter(pairs)),
+        "verdicts": _verdicts(_investigated(settings), owed.labels),
+    }
+
+
+def breaches(findings):
+    return {
+        (thing, kind): count
+        for thing, counts in findings.items()
+        for kind, count in counts.items()
+        if count and kind != "owed"
+    }
+
+
+def _once_each(owed, found):
+    return {
+        "owed": len(owed),
+        "lost": len(owed - found.keys()),
+        "doubled": sum(count - (name in owed) for name, count in found.items()),
+    }
+
+
+def _differences(expected, found):
+    return sum(expected.get(name) != found.get(name) for name in expected.keys() | found.keys())
+
+
+def _decisions(settings):
+    first, final, routes = Counter(), Counter(), {}
+    for record in read(settings, *DECISIONS):
+        decision = json.loads(record.value())
+        name = decision["transaction_id"]
+        if decision["decided_by"] == "model":
+            first[name] += 1
+            routes[name] = " ".join(decision[field] for field in ("route", "action", "reason"))
+        if decision["route"] != "review":
+            final[name] += 1
+    return first, final, routes
+
+
+def _investigated(settings):
+    values = (record.value() for record in read(settings, Topic.APPROVED, Topic.DECLINED))
+    return {json.loads(value)["transaction_id"] for value in values if b'"investigator"' in value}
+
+
+def _verdicts(investigated, labels):
+    """A verdict is a label, and also a final decision unless the deadline came first."""
+    given = Counter({name: count for (name, source), count in labels.items() if source == "investigator"})
+    return _once_each(investigated | given.keys(), given)
+
+
+def _cards(settings):
+    redis, start = Redis.from_url(settings.redis), f"{settings.prefix}dubio:1:card:"
+    keys = redis.keys(f"{start}*")
+    return dict(zip((key.decode().removeprefix(start) for key in keys), redis.mget(keys), strict=True))
+
+
+def _ledger(settings, name):
+    files = sorted((settings.ledger / name).glob("*.parquet"))
+    return pa.concat_tables(table for table in map(pq.read_table, files) if len(table))
+
+
+def _features(rows):
+    derived = rows.select([name for name in rows.column_names if name.startswith("derived.")])
+    values = derived.to_pandas().fillna(-1).to_numpy()
+    return dict(zip(rows["transaction_id"].to_pylist(), (row.tobytes() for row in values), strict=True))
+
+
+def _object(record, *fields):
+    try:
+        message = json.loads(record.value() or b"")
+    except (ValueError, RecursionError):
+        return None
+    return message if isinstance(message, dict) and message.keys() >= set(fields) else None
+
+
+def _place(record):
+    return record.topic(), record.partition(), record.offset()

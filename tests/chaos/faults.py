@@ -1,0 +1,168 @@
+"""The faults. Each does its harm, and yields at the moment from which recovery is timed.
+
+What follows the `yield` runs once decisions flow again, and puts back what is still missing.
+"""
+
+import random
+import shutil
+import signal
+import time
+from collections import Counter
+from contextlib import contextmanager
+from functools import partial
+
+from tests.chaos.rigged import MOMENTS
+
+PAST_THE_SESSION = 8
+PAST_THE_TRANSACTION = 12
+"""Seconds."""
+
+
+def scorer_killed(stage, moment=None):
+    """Half the time, it does not come back until the other has taken its partitions."""
+    scorer, returns_at_once = stage.rng.choice(stage.scorers), stage.rng.random() < 0.5
+    stage.signal(scorer, signal.SIGKILL, moment)
+    scorer.kill()
+    if returns_at_once:
+        scorer.start()
+    yield
+    if not returns_at_once:
+        scorer.start()
+
+
+def scorer_paused(stage, moment=None):
+    scorer = stage.rng.choice(stage.scorers)
+    stage.signal(scorer, signal.SIGSTOP, moment)
+    until = time.monotonic() + (PAST_THE_TRANSACTION if moment else PAST_THE_SESSION)
+    yield
+    time.sleep(max(until - time.monotonic(), 0))
+    scorer.process.send_signal(signal.SIGCONT)
+    time.sleep(1)  # for it to notice, so that its readiness means something
+
+
+def scorer_joins_or_leaves(stage):
+    if stage.spare.process:
+        stage.spare.stop()
+    else:
+        stage.spare.start()
+        stage.wait(lambda: not stage.spare.obstacles())
+    yield
+
+
+def feedback_killed(stage):
+    if producer := stage.rng.choice([None, "relay", "ledger"]):
+        stage.signal(stage.feedback, signal.SIGKILL, stage.rng.choice(MOMENTS), producer)
+    stage.feedback.kill()
+    stage.feedback.start()
+    yield
+
+
+def console_killed(stage):
+    stage.console.kill()
+    stage.console.start()
+    yield
+
+
+def broker_restarted(stage):
+    broker = stage.rng.choice(stage.cluster.brokers)
+    broker.stop()
+    broker.start()
+    yield
+
+
+def broker_lost(stage):
+    broker = stage.rng.choice(stage.cluster.brokers)
+    broker.kill()
+    yield
+    broker.start()
+
+
+def kafka_away(stage):
+    for broker in stage.cluster.brokers:
+        broker.kill()
+    stage.wait_unready("kafka", *stage.scorers, stage.feedback)
+    time.sleep(stage.rng.uniform(5, 40))
+    for broker in stage.cluster.brokers:
+        broker.start()
+    yield
+
+
+def redis_stopped(stage):
+    stage.cluster.redis.stop()
+    stage.cluster.back_up_redis()
+    stage.wait_unready("scoring", *stage.scorers)
+    stage.cluster.redis.start()
+    yield
+
+
+def redis_back_old(stage):
+    """As it was when it was last stopped cleanly."""
+    cluster = stage.cluster
+    if not cluster.redis_backup.exists():
+        cluster.redis.stop()
+        cluster.back_up_redis()
+        cluster.redis.start()
+        stage.wait_for_decisions()
+    cluster.redis.kill()
+    cluster.restore_redis()
+    cluster.redis.start()
+    yield
+
+
+def redis_back_empty(stage):
+    stage.cluster.redis.kill()
+    shutil.rmtree(stage.cluster.redis.folder)
+    stage.cluster.redis.start()
+    yield
+
+
+def disk_full(stage):
+    with stage.disk.filled(stage.feedback):
+        stage.wait_unready("ledger", stage.feedback)
+        stage.wait_for_decisions()
+        time.sleep(2)
+    yield
+
+
+def bundle_damaged(stage):
+    """A scorer that starts meanwhile must wait for the repair, and the other must go on."""
+    scorer = stage.rng.choice(stage.scorers)
+    (tensors,) = stage.settings.registry.glob("*/tensors-*.safetensors")
+    whole = tensors.read_bytes()
+    tensors.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    scorer.stop()
+    scorer.start()
+    stage.wait_unready("model", scorer)
+    stage.wait_for_decisions()
+    tensors.write_bytes(whole)
+    yield
+
+
+SHARES = {
+    "scorer killed": (scorer_killed, 24),
+    **{f"scorer killed {moment}": (partial(scorer_killed, moment=moment), 12) for moment in MOMENTS},
+    "scorer paused": (scorer_paused, 10),
+    **{f"scorer paused {moment}": (partial(scorer_paused, moment=moment), 5) for moment in MOMENTS[1:]},
+    "scorer joins or leaves": (scorer_joins_or_leaves, 30),
+    "feedback killed": (feedback_killed, 24),
+    "console killed": (console_killed, 12),
+    "broker restarted": (broker_restarted, 6),
+    "one broker of three lost": (broker_lost, 6),
+    "all of Kafka away": (kafka_away, 2),
+    "Redis stopped": (redis_stopped, 12),
+    "Redis back with old data": (redis_back_old, 10),
+    "Redis back empty": (redis_back_empty, 4),
+    "disk full under the ledger": (disk_full, 8),
+    "bundle damaged": (bundle_damaged, 6),
+}
+"""Of 200 faults."""
+FAULTS = {name: contextmanager(fault) for name, (fault, _) in SHARES.items()}
+
+
+def schedule(faults, seed):
+    """Every kind once, as far as there is room, and the rest by their shares."""
+    rng = random.Random(seed)
+    rest = Counter({name: share * (faults // 200 + 1) - 1 for name, (_, share) in SHARES.items()})
+    names = rng.sample(list(SHARES), min(faults, len(SHARES)))
+    names += rng.sample(list(rest.elements()), faults - len(names))
+    return rng.sample(names, faults)

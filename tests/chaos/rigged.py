@@ -1,0 +1,105 @@
+"""`python -m tests.chaos.rigged TRAPS SABOTAGE COMMAND…` is `dubio COMMAND…`, with traps in its transactions.
+
+A signal from outside seldom hits the moments at which it does most harm. So a file in the folder TRAPS, named
+`PRODUCER@MOMENT`, has the process send itself the signal whose number the file holds.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from dubio.cli.app import main
+from dubio.infra import kafka
+from dubio.infra.runtime import spin_briefly
+
+MOMENTS = ("before its offsets", "before the commit", "after the commit")
+SABOTAGES = ("transactions", "checkpoint")
+
+
+class Trapped:
+    def __init__(self, producer, traps, name):
+        self._producer, self._traps, self._name = producer, traps, name
+        self.produce = producer.produce
+
+    def __getattr__(self, name):
+        return getattr(self._producer, name)
+
+    def send_offsets_to_transaction(self, *arguments):
+        self._spring(MOMENTS[0])
+        self._producer.send_offsets_to_transaction(*arguments)
+
+    def commit_transaction(self, timeout):
+        self._spring(MOMENTS[1])
+        self._producer.commit_transaction(timeout)
+        self._spring(MOMENTS[2])
+
+    def _spring(self, moment):
+        if (trap := self._traps / f"{self._name}@{moment}").exists():
+            number = int(trap.read_text())
+            self._producer.flush(10)
+            trap.unlink()
+            os.kill(os.getpid(), number)
+
+
+class Untransacted:
+    """At least once, the common way: flush the records, and then commit the offsets."""
+
+    consumer = None
+
+    def __init__(self, producer):
+        self.produce, self.poll, self.flush = producer.produce, producer.poll, producer.flush
+        self.list_topics = producer.list_topics
+
+    def init_transactions(self, *_):
+        pass
+
+    begin_transaction = abort_transaction = init_transactions
+
+    def send_offsets_to_transaction(self, offsets, *_):
+        self._offsets = offsets
+
+    def commit_transaction(self, timeout):
+        self.flush(timeout)
+        self.consumer.commit(offsets=self._offsets, asynchronous=False)
+
+
+def rig(traps, sabotage):
+    plain_producer, plain_consumer = kafka.producer, kafka.consumer
+
+    def producer(settings, overrides=None):
+        if not (name := (overrides or {}).get("transactional.id")):
+            return plain_producer(settings, overrides)
+        is_off = sabotage == "transactions"
+        inner = Untransacted(plain_producer(settings)) if is_off else plain_producer(settings, overrides)
+        return Trapped(inner, traps, name.partition("dubio-")[2])
+
+    def consumer(settings, group, overrides=None):
+        made = plain_consumer(settings, group, overrides)
+        if "session.timeout.ms" in (overrides or {}):
+            Untransacted.consumer = made
+        return made
+
+    kafka.producer, kafka.consumer = producer, consumer
+    if sabotage == "checkpoint":
+        _ignore_checkpoints()
+
+
+def _ignore_checkpoints():
+    from dubio.stream.scorer import Scorer
+    from dubio.stream.stores import RedisStore
+
+    def write(store, cards, *_):
+        return not cards or store._redis.mset(
+            dict(zip(store._keys("card", cards), cards.values(), strict=True))
+        )
+
+    Scorer._current_state = lambda _, store, contract, arrivals, *rest: store.read(arrivals.transactions, [])[
+        0
+    ]
+    RedisStore.write = write
+
+
+if __name__ == "__main__":
+    spin_briefly()
+    rig(Path(sys.argv[1]), sys.argv[2])
+    sys.exit(main(sys.argv[3:]))

@@ -1,0 +1,84 @@
+"""Dubio's services as processes, and an investigator at the console."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing, suppress
+from http.client import HTTPException
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+from dubio.feedback.review import accounts, credentials
+from dubio.feedback.review.database import Database
+from dubio.infra.local.ports import LOOPBACK, free_ports
+from tests import deployment
+
+FROZEN_POLICY = ("--audit-approvals", "0", "--audit-declines", "0")
+FROZEN_LEARNING = ("--retrain-every", "never", "--extra-reviews", "0")
+
+
+class Service:
+    """Nothing restarts it but a fault's own script, so one that exits by itself fails the run."""
+
+    def __init__(self, name, arguments, settings, folder, sabotage="none"):
+        self.name, (self.port,), self.process = name, free_ports(1), None
+        self._log, is_console = folder / f"{name}.log", arguments[0] == "console"
+        self._readiness = "health" if is_console else "readyz"
+        port = "--port" if is_console else "--metrics-port"
+        flags = [port, self.port, "--log-format", "json", *deployment.server_flags(settings)]
+        self._command = [sys.executable, "-m", "tests.chaos.rigged", folder, sabotage, *arguments, *flags]
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                list(map(str, self._command)),
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"OMP_NUM_THREADS": "1"},
+            )
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(120) == 0, f"{self.name} does not stop cleanly; see {self._log}"
+        self.process = None
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            self.process = None
+
+    def require_alive(self):
+        assert self.process.poll() is None, f"{self.name} has exited:\n{self._log.read_text()[-2000:]}"
+
+    def obstacles(self):
+        """What its readiness probe says that it waits for."""
+        self.require_alive()
+        try:
+            with urlopen(f"http://{LOOPBACK}:{self.port}/{self._readiness}", timeout=10):
+                return {}
+        except HTTPError as refusal:
+            return json.load(refusal)
+        except OSError:
+            return {"port": "closed"}
+
+
+def investigate(settings, console, stop):
+    """Gives verdicts until stopped, whether or not the console is there."""
+    with closing(Database(settings)) as database, database.writing() as turn:
+        account = accounts.create(turn, accounts.OPERATOR, "investigator", "investigator")
+        token = credentials.issue(turn, "token", account.id)
+
+    def post(route, body):
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        request = Request(
+            f"http://{LOOPBACK}:{console.port}/api/v1/{route}", json.dumps(body).encode(), headers
+        )
+        with urlopen(request, timeout=5) as answer:
+            return json.load(answer)
+
+    while not stop.wait(0.5):
+        with suppress(OSError, HTTPException):
+            if case := post("next", {}):
+                post(f"cases/{case['id']}/verdict", {"is_fraud": case["id"] % 2 == 0})
