@@ -1,0 +1,136 @@
+"""How far a shadow and the live scorers agree, and how each fared on the labels so far."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from ..stream.decider import FORCED_REASONS, RESEMBLES_FRAUD
+
+ROUTES = ("approved", "review", "declined")
+
+
+class Stance(NamedTuple):
+    """What one side made of a transaction."""
+
+    route: str
+    action: str
+    reason: str
+    model_version: str
+    policy_version: str
+
+    @property
+    def declines(self) -> bool:
+        return self.action == "decline"
+
+    @property
+    def unaudited_route(self) -> str:
+        return self.route if self.reason != "audit" else "declined" if self.declines else "approved"
+
+
+class Cell(NamedTuple):
+    """Transactions that fared alike. A side that did not decide them is None."""
+
+    live: Stance | None
+    shadow: Stance | None
+    is_fraud: bool | None
+    transactions: int
+    amount: float
+
+
+@dataclass
+class Volume:
+    transactions: int = 0
+    amount: float = 0
+
+    def add(self, cell: Cell) -> None:
+        self.transactions += cell.transactions
+        self.amount = round(self.amount + cell.amount, 6)
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side's decisions on the transactions that both decided. Outcomes go by the `action`."""
+
+    models: Counter[str]
+    policies: Counter[str]
+    reasons: Counter[str]
+    review_rate: float
+    decline_rate: float
+    declines_alone: Volume
+    frauds_stopped: Volume
+    frauds_missed: Volume
+    frauds_missed_but_reviewed: Volume
+    genuine_declined: Volume
+
+    @classmethod
+    def of(cls, decided: Iterable[tuple[Stance, Stance, Cell]]) -> Self:
+        """From its own stance and the other's on each cell."""
+        models, policies, reasons = Counter[str](), Counter[str](), Counter[str]()
+        reviews, declines, alone, stopped, missed, reviewed, wronged = (Volume() for _ in range(7))
+        for own, other, cell in decided:
+            models[own.model_version] += cell.transactions
+            policies[own.policy_version] += cell.transactions
+            reasons[own.reason] += cell.transactions
+            for volume, holds in (
+                (reviews, own.route == "review"),
+                (declines, own.declines),
+                (alone, own.declines and not other.declines),
+                (stopped, cell.is_fraud and own.declines),
+                (missed, cell.is_fraud and not own.declines),
+                (reviewed, cell.is_fraud and not own.declines and own.route == "review"),
+                (wronged, cell.is_fraud is False and own.declines),
+            ):
+                if holds:
+                    volume.add(cell)
+        rates = reviews.transactions / models.total(), declines.transactions / models.total()
+        return cls(models, policies, reasons, *rates, alone, stopped, missed, reviewed, wronged)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    both: int
+    only_live: int
+    only_shadow: int
+    routes: dict[str, dict[str, int]]  # by the live route, then the shadow's
+    same_route: float
+    same_action: float
+    other_route: dict[str, int]  # by `why_routes_differ`
+    labelled: int
+    live: Side
+    shadow: Side
+
+    @classmethod
+    def of(cls, cells: list[Cell]) -> Self:
+        pairs = [(cell.live, cell.shadow, cell) for cell in cells if cell.live and cell.shadow]
+        both = sum(cell.transactions for *_, cell in pairs)
+        routes = {route: dict.fromkeys(ROUTES, 0) for route in ROUTES}
+        other_route = dict.fromkeys(["model", "audit", "forced", RESEMBLES_FRAUD], 0)
+        for live, shadow, cell in pairs:
+            routes[live.route][shadow.route] += cell.transactions
+            if live.route != shadow.route:
+                other_route[why_routes_differ(live, shadow)] += cell.transactions
+        return cls(
+            both=both,
+            only_live=sum(cell.transactions for cell in cells if not cell.shadow),
+            only_shadow=sum(cell.transactions for cell in cells if not cell.live),
+            routes=routes,
+            same_route=sum(routes[route][route] for route in ROUTES) / both,
+            same_action=sum(cell.transactions for one, two, cell in pairs if one.action == two.action) / both,
+            other_route=other_route,
+            labelled=sum(cell.transactions for *_, cell in pairs if cell.is_fraud is not None),
+            live=Side.of(pairs),
+            shadow=Side.of((shadow, live, cell) for live, shadow, cell in pairs),
+        )
+
+
+def why_routes_differ(live: Stance, shadow: Stance) -> str:
+    """`model` only where the scores and the policies alone would have led apart."""
+    reasons = {live.reason, shadow.reason}
+    if live.unaudited_route == shadow.unaudited_route:
+        return "audit"
+    if live.action != shadow.action:
+        return "model"
+    if reasons & set(FORCED_REASONS):
+        return "forced"
+    return RESEMBLES_FRAUD if RESEMBLES_FRAUD in reasons else "model"

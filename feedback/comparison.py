@@ -1,0 +1,116 @@
+"""A shadow's decisions beside the live ones, from the two `scored` topics and the live labels."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.resources import files
+from tempfile import TemporaryDirectory
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from ..errors import InputError
+from ..infra.reader import read_to_end
+from ..infra.settings import Settings
+from ..infra.shadow import Shadow
+from ..infra.topics import Topic, require_topics
+from ..stream import clock
+from ..stream.dead_letters import Refusal
+from ..stream.decisions import TIME
+from ..stream.scored import read_chunk
+from .agreement import Cell, Stance
+from .labels import LABELS, decode_labels
+
+MEMORY = "1GB"
+"""What DuckDB may hold. The rest goes to a temporary folder."""
+
+_DECIDED = pa.schema(
+    {"timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_(), "review_chance": pa.float32()}
+    | dict.fromkeys(["transaction_id", "currency", "merchant_id", "route", "action", "reason"], pa.string())
+    | dict.fromkeys(["model_version", "policy_version"], pa.string())
+)
+_EVERYTHING = {"rows": 2**62, "labels": 2**62, "since": 0} | dict.fromkeys(
+    ["until", "at", "closing"], clock.LATEST
+)
+"""The variables of ledger.sql, such that every label that has arrived is known."""
+_SHADOWED = """
+    CREATE VIEW shadowed AS
+    SELECT * FROM shadow QUALIFY entry = min(entry) OVER (PARTITION BY transaction_id)
+"""
+_CELLS = """
+    SELECT
+        live.route, live.action, live.reason, live.model_version, live.policy_version,
+        own.route, own.action, own.reason, own.model_version, own.policy_version,
+        facts.label = 1, count(*),
+        coalesce(sum(live.amount) FILTER (live.amount > 0 AND coalesce(live.currency = $currency, true)), 0)
+    FROM payments live FULL JOIN shadowed own USING (transaction_id) LEFT JOIN facts USING (transaction_id)
+    GROUP BY ALL
+"""
+
+
+@dataclass(frozen=True)
+class Tally:
+    cells: list[Cell]
+    currency: str | None
+    """The most usual. Amounts leave out the others, and refunds."""
+
+
+def tally(shadow: Shadow, since: int) -> Tally:
+    """Of the first decisions that reached Kafka from `since` on."""
+    live = shadow.live
+    require_topics(live, Topic.SCORED, Topic.LABELS)
+    # A label may overtake its payment.
+    labels = read_to_end(live, Topic.LABELS.named(live), since - clock.DAY, at_once=2000)
+    with (
+        TemporaryDirectory(prefix="dubio-shadow-") as folder,
+        duckdb.connect(
+            config={"temp_directory": folder, "memory_limit": MEMORY, "autoinstall_known_extensions": False}
+        ) as database,
+    ):
+        database.execute("SET enable_progress_bar = false")  # it would go to standard output
+        if not _load(database, "shadow", _DECIDED, _decisions(shadow, since)):
+            raise InputError(
+                f"The shadow has decided nothing since {clock.stamp(since)}. Start it, or widen --last."
+            )
+        _load(database, "scored", _DECIDED, _decisions(live, since))
+        _load(database, "labels", LABELS, (decode_labels(records)[0] for records in labels))
+        for name, value in _EVERYTHING.items():
+            database.execute(f'SET VARIABLE "{name}" = {value}::BIGINT')
+        database.execute(files(__package__).joinpath("ledger.sql").read_text()).execute(_SHADOWED)
+        ((currency,),) = database.execute("SELECT mode(currency) FROM scored").fetchall()
+        rows = database.execute(_CELLS, {"currency": currency}).fetchall()
+    cells = [
+        Cell(Stance(*row[:5]) if row[0] else None, Stance(*row[5:10]) if row[5] else None, *row[10:])
+        for row in rows
+    ]
+    if not any(cell.live and cell.shadow for cell in cells):
+        raise InputError(
+            f"Since {clock.stamp(since)}, the shadow and the live scorers have decided no transaction in "
+            "common. One is stopped or far behind: see that both run, or widen --last."
+        )
+    return Tally(cells, currency)
+
+
+def _decisions(settings: Settings, since: int) -> Iterator[pa.Table]:
+    for records in read_to_end(settings, Topic.SCORED.named(settings), since):
+        tables = [_DECIDED.empty_table()]
+        for record in records:
+            with suppress(Refusal):  # the feedback service makes a dead letter of it
+                tables.append(read_chunk(record.value()).select(_DECIDED.names))
+        rows = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+        yield rows.filter(~rows["backfill"].to_numpy())
+
+
+def _load(
+    database: duckdb.DuckDBPyConnection, name: str, schema: pa.Schema, parts: Iterable[pa.Table]
+) -> int:
+    """Make a table whose rows are numbered as `entry`, and return how many there are."""
+    database.from_arrow(schema.append(pa.field("entry", pa.int64())).empty_table()).create(name)
+    count = 0
+    for part in parts:
+        database.from_arrow(part.append_column("entry", pa.array(count + np.arange(len(part))))).insert_into(
+            name
+        )
+        count += len(part)
+    return count
