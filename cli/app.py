@@ -9,10 +9,13 @@ from cyclopts import App, CycloptsError, Parameter
 from cyclopts.config import Env, Toml
 
 from ..errors import DubioError, InputError
+from ..infra import logs
 from ..infra.runtime import spin_briefly
 from .backfill import backfill
 from .console import console
+from .dead_letters import dead_letters
 from .demo import demo
+from .doctor import doctor
 from .evaluate import evaluate
 from .federation import federation
 from .feedback import feedback
@@ -23,6 +26,7 @@ from .produce import produce
 from .replay import replay
 from .schema import schema
 from .score import score
+from .shadow import shadow
 from .topics import topics
 from .train import train
 from .up import up
@@ -30,7 +34,9 @@ from .up import up
 COMMANDS = (
     backfill,
     console,
+    dead_letters,
     demo,
+    doctor,
     evaluate,
     federation,
     feedback,
@@ -41,6 +47,7 @@ COMMANDS = (
     replay,
     schema,
     score,
+    shadow,
     topics,
     train,
     up,
@@ -68,20 +75,26 @@ for command in COMMANDS:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Bad input gives 2, a failing server 1."""
     spin_briefly()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
-    logging.getLogger("dubio").setLevel(logging.INFO)
+    logs.log_as_text()
     try:
         app(arguments)
     except CycloptsError:
         return 2
     except DubioError as error:
-        print(f"dubio: {error}", file=sys.stderr)
+        _complain(str(error))
         return 2 if isinstance(error, InputError) else 1
     except OSError as error:
         if error.filename is None:
             raise
-        print(f"dubio: {error.filename}: {error.strerror}.", file=sys.stderr)
+        _complain(f"{error.filename}: {error.strerror}.")
         return 2
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _complain(sentence: str) -> None:
+    if logs.is_json():
+        logging.getLogger("dubio").critical("%s", sentence)
+    else:
+        print(f"dubio: {sentence}", file=sys.stderr)
