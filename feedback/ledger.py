@@ -213,6 +213,7 @@ class Ledger:
                 config={"temp_directory": spill, "memory_limit": "1GB", "autoinstall_known_extensions": False}
             ) as database,
         ):
+            database.execute("SET enable_progress_bar = false")
             # A lookup of a few payments does without labels that are dated long before them.
             labels = self.labels.parts(0 if among is None else since - clock.DAY)
             tables = {

@@ -17,14 +17,15 @@ _LONGEST_SILENCE = 6 * kafka.PATIENCE
 
 
 def read_to_end(
-    settings: Settings, topic: str, since: int = 0, at_once: int = 200
+    settings: Settings, topic: str, since: int = 0, at_once: int = 200, *, aborted_too: bool = False
 ) -> Iterator[list[Message]]:
     """Every committed record that Kafka received from `since` (in milliseconds) until now, in batches.
 
     Some that arrive meanwhile come too. Transactions that are open now are waited for, since committed
-    records may lie behind them.
+    records may lie behind them. With `aborted_too` nothing is waited for.
     """
-    config = {"enable.partition.eof": True, "queued.max.messages.kbytes": 16 * 1024}
+    config: dict[str, object] = {"enable.partition.eof": True, "queued.max.messages.kbytes": 16 * 1024}
+    config |= {"isolation.level": "read_uncommitted"} if aborted_too else {}
     try:
         starts, ends = _bounds(settings, topic, max(since, 0))
         with closing(kafka.consumer(settings, _GROUP, config)) as consumer:

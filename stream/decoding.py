@@ -17,7 +17,7 @@ from ..models.features import Features, Schema, category
 from . import clock
 from .arrivals import Arrivals
 from .dead_letters import DeadLetter, Refusal
-from .limits import MOST_FEATURES, SHORTEST_FEATURE, require_few_features, require_shallow
+from .limits import MOST_FEATURES, SHORTEST_FEATURE, require_few_features, require_shallow, require_short_ids
 from .messages import BACKFILL_HEADER, LARGEST_MESSAGE, Category, Number, Transaction
 from .transactions import Transactions
 
@@ -57,6 +57,8 @@ class Decoder:
                 message: Any = parse(self._decode, record.key(), value := record.value())
                 if value and len(value) > roomy:
                     require_few_features(value, self._most_features)
+                if type(message.transaction_id) is int or type(message.card_id) is int:
+                    require_short_ids(message.transaction_id, message.card_id)
                 if type(message.timestamp) is datetime:
                     message.timestamp = milliseconds(message.timestamp)
             except Refusal as refusal:

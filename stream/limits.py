@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from .dead_letters import Refusal
+from .messages import LONGEST_ID
 
 DEEPEST = 32
 """Objects and arrays inside each other, the message itself included."""
@@ -29,6 +30,12 @@ def require_shallow(value: bytes) -> None:
     opening, closing = ((signs == pair[0]) | (signs == pair[1]) for pair in (b"[{", b"]}"))
     if (depth := np.cumsum(opening.astype(np.int32) - closing).max(initial=0)) > DEEPEST:
         raise Refusal("malformed", f"It nests {depth} deep; a message may nest {DEEPEST} deep.")
+
+
+def require_short_ids(*ids: str | int | None) -> None:
+    """For those that are integers, which the message's type cannot bound."""
+    if max(len(str(one)) for one in ids) > LONGEST_ID:
+        raise Refusal("invalid", f"Expected an id of at most {LONGEST_ID} characters.")
 
 
 def require_few_features(value: bytes, most: int) -> None:

@@ -7,26 +7,30 @@ are read again here, and produce nothing.
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from threading import Event
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from ..errors import OutageError
 from ..infra import health, kafka
+from ..infra.reader import read_to_end
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Contract
 from ..models.features import Schema
+from . import clock
 from .arrivals import Arrivals
 from .decoding import Decoder
 from .derivation import derive
+from .letters import headers_of
 from .repeats import Window, screen
 from .source import BOUNDED, GROUP, is_record
 from .stores import Offsets, Store
 
 _BATCH = 4096
 _POLL = 0.1
+_CLOCK_SKEW = clock.MINUTE
 
 _log = logging.getLogger(__name__)
 
@@ -38,11 +42,15 @@ class Recovery:
         self._settings, self._size, self._stop = settings, window, stop
         self.decoder = Decoder(schema)
         self._windows: dict[int, Window] = {}
+        self._unchecked_since = clock.LATEST
+        """When Kafka received the oldest record that was read again, and not yet held against the letters."""
 
     def windows_at(self, committed: Offsets) -> dict[int, Window] | None:
         """The windows of just these partitions; None if stopped before they are ready."""
         for partition, offset in committed.items():
             self._recall(partition, offset)
+        if self._unchecked_since < clock.LATEST:
+            self._forget_refused()
         if committed:  # a scorer that joins anew is likely to get its partitions back
             self._windows = {partition: self._windows[partition] for partition in committed}
         return None if self._stop.is_set() else self._windows
@@ -66,6 +74,19 @@ class Recovery:
         for _ in self._replay(partition, offset):
             pass
 
+    def _forget_refused(self) -> None:
+        """An earlier model may have refused what this one reads. That has no decision, and may come again."""
+        letters, origin = (topic.named(self._settings) for topic in (Topic.DEAD_LETTERS, Topic.TRANSACTIONS))
+        since = self._unchecked_since - _CLOCK_SKEW
+        for records in read_to_end(self._settings, letters, since, _BATCH, aborted_too=True):
+            health.alive("scoring")
+            for letter in map(headers_of, records):
+                if (letter.get("topic"), letter.get("cause")) == (origin, "invalid"):
+                    with suppress(KeyError, ValueError):
+                        window = self._windows[int(letter["partition"])]
+                        window.forget(letter["transaction_id"], int(letter["offset"]))
+        self._unchecked_since = clock.LATEST
+
     def _replay(self, partition: int, end: int) -> Iterator[tuple[Arrivals, int]]:
         """Move the partition's window on to `end`, and give the transactions that counted on the way."""
         window = self._windows[partition]
@@ -73,6 +94,8 @@ class Recovery:
             health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
             arrivals, sightings = screen(self.decoder.decode(records), self._windows)
             window.remember(sightings.get(partition), reached)
+            if reached > end - self._size:
+                self._unchecked_since = int(arrivals.sent_at.min(initial=self._unchecked_since))
             yield arrivals, reached
 
     def _reread(self, partition: int, start: int, end: int) -> Iterator[tuple[list[Message], int]]:

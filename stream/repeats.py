@@ -68,6 +68,12 @@ class Window:
         if reached - self._recent_since >= self._size:
             self._older, self._recent, self._recent_since = self._recent, {}, reached
 
+    def forget(self, name: str, offset: int) -> None:
+        """If that is the last place where the id was seen."""
+        for generation in (self._recent, self._older):
+            if generation.get(name) == offset:
+                del generation[name]
+
     def _find(self, name: str) -> tuple[int, int] | None:
         offset = self._recent.get(name, self._older.get(name))
         return None if offset is None else (offset, self._prints[offset % len(self._prints)])

@@ -1,10 +1,11 @@
 """The Kafka transaction: a batch's records and its offsets are all written, or none."""
 
-import faulthandler
 import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from threading import Thread
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -17,15 +18,14 @@ from .records import Fields
 
 TRANSACTION_TIMEOUT = 10
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""
-ATTEMPTS = 3
+ATTEMPTS = 2
 MOST_ABORTS = 10
 """Prompt ones in a row, which a topic that refuses our records would cause for ever."""
-WATCHDOG = 120
-"""Seconds after which a call that ignores its own timeout ends the process."""
+GRACE = 2
+"""Seconds by which a call may overrun its own timeout."""
 
 _FENCED = KafkaError._FENCED, KafkaError.PRODUCER_FENCED
 _REBALANCED = KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS
-_STANDARD_ERROR = 2
 _log = logging.getLogger(__name__)
 
 
@@ -84,14 +84,32 @@ class Sink:
 def _persist(call: Callable[[float], object]) -> None:
     """Repeat a transactional call while Kafka says that it may yet succeed."""
     for _ in range(ATTEMPTS):
-        faulthandler.dump_traceback_later(WATCHDOG, exit=True, file=_STANDARD_ERROR)
         try:
-            call(kafka.PATIENCE)
+            _bounded(call)
             return
         except KafkaException as failure:
             if not (error := failure.args[0]).retriable():
                 raise
             _log.warning("Kafka is slow to answer: %s", error.str())
-        finally:
-            faulthandler.cancel_dump_traceback_later()
     raise OutageError(f"Kafka does not complete transactions: {error.str()}.")
+
+
+def _bounded(call: Callable[[float], object]) -> None:
+    """In a thread that can be left behind, for its producer's successor to fence.
+
+    When the group's coordinator has gone, librdkafka may ignore the timeout and never return:
+    https://github.com/confluentinc/librdkafka/issues/5456
+    """
+    outcome = Future[object]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call(kafka.PATIENCE))
+        except BaseException as failure:
+            outcome.set_exception(failure)
+
+    Thread(target=run, daemon=True).start()
+    try:
+        outcome.result(kafka.PATIENCE + GRACE)
+    except TimeoutError:
+        raise OutageError("Kafka's client does not return from a transaction.") from None

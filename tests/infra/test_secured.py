@@ -33,11 +33,11 @@ PASSWORD = "s3cret = with spaces #@/"
 DECISIONS = "decisions.approved decisions.declined decisions.review"
 ACLS = {  # the table of docs/connections.md
     "scorer": [
-        ("TOPIC", "READ", "transactions models"),
+        ("TOPIC", "READ", "transactions dead-letters models"),
         ("TOPIC", "WRITE", f"{DECISIONS} dead-letters scored models"),
         ("TOPIC", "DESCRIBE", "labels"),  # for `dubio doctor` alone
         ("GROUP", "READ", "dubio-scorer"),
-        ("GROUP", "DESCRIBE", "dubio-models"),
+        ("GROUP", "DESCRIBE", "dubio-models dubio-reader"),
         ("TRANSACTIONAL_ID", "WRITE", "dubio-scorer-*"),
     ],
     "feedback": [
