@@ -81,6 +81,8 @@ def cluster(settings: Settings) -> ClusterMetadata:
 def partitions(settings: Settings, *topics: str) -> list[TopicPartition]:
     """Every partition of these topics, at its beginning."""
     known = cluster(settings).topics
+    if unknown := [name for name in topics if name not in known or not known[name].partitions]:
+        raise OutageError(f"Kafka does not know {unknown[0]}. A broker that has just started may not yet.")
     return [TopicPartition(name, p, OFFSET_BEGINNING) for name in topics for p in known[name].partitions]
 
 

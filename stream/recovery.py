@@ -49,8 +49,7 @@ class Recovery:
         """The windows of just these partitions; None if stopped before they are ready."""
         for partition, offset in committed.items():
             self._recall(partition, offset)
-        if self._unchecked_since < clock.LATEST:
-            self._forget_refused()
+        self._forget_refused()
         if committed:  # a scorer that joins anew is likely to get its partitions back
             self._windows = {partition: self._windows[partition] for partition in committed}
         return None if self._stop.is_set() else self._windows
@@ -59,6 +58,7 @@ class Recovery:
         """Apply the records from `start` up to `end` to the cards, unless stopped or overtaken."""
         _log.info("Rebuilding card state from offsets %d to %d of partition %d.", start, end, partition)
         self._recall(partition, start)
+        self._forget_refused()
         for arrivals, reached in self._replay(partition, end):
             state, checkpoints = store.read(arrivals.transactions, [partition])
             _, cards = derive(arrivals.transactions, arrivals.sent_at, state, contract)
@@ -76,6 +76,8 @@ class Recovery:
 
     def _forget_refused(self) -> None:
         """An earlier model may have refused what this one reads. That has no decision, and may come again."""
+        if self._unchecked_since == clock.LATEST:
+            return
         letters, origin = (topic.named(self._settings) for topic in (Topic.DEAD_LETTERS, Topic.TRANSACTIONS))
         since = self._unchecked_since - _CLOCK_SKEW
         for records in read_to_end(self._settings, letters, since, _BATCH, aborted_too=True):
@@ -113,7 +115,8 @@ class Recovery:
                 records = []
                 for message in messages:
                     if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
-                        start = end
+                        # Not `end`: a new leader may not yet show all that is committed.
+                        start = max(start, min(message.offset() or 0, end))
                     elif is_record(message):
                         offset = message.offset() or 0
                         records += [message] if offset < end else []

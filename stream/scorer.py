@@ -60,7 +60,7 @@ class Scorer:
                     source.advance(batch)
                 else:
                     source.rewind(batch)
-                self._report(batch, source)
+                self._report(batch, source, sink)
 
     def _settle(self, batch: Batch, source: Source, sink: Sink) -> bool:
         """Decide and commit one batch. False if nothing of it was written."""
@@ -88,16 +88,18 @@ class Scorer:
                 windows[partition].remember(sightings.get(partition), reached)
         return True
 
-    def _report(self, batch: Batch, source: Source) -> None:
+    def _report(self, batch: Batch, source: Source, sink: Sink) -> None:
         if batch.before:
             self.ready.set()
-        if source.has_joined:
-            health.working("scoring")
-        else:
+        metrics.show_lag(lags := source.lags())
+        if not source.has_joined:
             health.waiting("scoring", "Joining the scorers' group.")
+        elif sink.trouble and any(lags.values()):
+            health.waiting("scoring", sink.trouble)
+        else:
+            health.working("scoring")
         decider = self._decider()
         metrics.show_model(decider.bundle.version, decider.policy.version)
-        metrics.show_lag(source.lags())
 
     def _require_store(self) -> None:
         if store := self._store_for(self._decider().bundle.contract):

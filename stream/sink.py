@@ -16,7 +16,7 @@ from ..infra.settings import Settings
 from ..infra.topics import Topic
 from .records import Fields
 
-TRANSACTION_TIMEOUT = 10
+TRANSACTION_TIMEOUT = 6
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""
 ATTEMPTS = 2
 MOST_ABORTS = 10
@@ -39,6 +39,8 @@ class Sink:
             "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
         }
         self._producer, self._aborts = kafka.producer(settings, config), 0
+        self.trouble: str | None = None
+        """Why the last transaction was aborted, unless by a rebalance."""
         # Fences this instance's earlier run, and aborts what that left open.
         _persist(self._producer.init_transactions)
         # A topic first met inside a transaction would wait up to a second for its metadata.
@@ -63,11 +65,13 @@ class Sink:
             # `produce` does not say whether its failure can be aborted; if not, this raises.
             _log.warning("Aborting a batch, to try it again: %s", error.str())
             _persist(self._producer.abort_transaction)
-            self._aborts += is_prompt and error.code() not in _REBALANCED
+            if error.code() not in _REBALANCED:
+                self.trouble = f"Kafka aborts transactions: {error.str()}"
+                self._aborts += is_prompt
             if self._aborts >= MOST_ABORTS:
                 raise ServiceError(f"Kafka refuses every batch: {error.str()}") from failure
             return False
-        self._aborts = 0
+        self._aborts, self.trouble = 0, None
         return True
 
     def _transact(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> None:

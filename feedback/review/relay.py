@@ -12,6 +12,7 @@ from typing import Any
 from confluent_kafka import TopicPartition
 from sqlalchemy import Row, delete, select
 
+from ...errors import OutageError
 from ...infra import kafka
 from ...infra.settings import Settings
 from ...infra.topics import Topic
@@ -54,6 +55,8 @@ class Relay:
                     if record.topic in (Topic.APPROVED, Topic.DECLINED):
                         metrics.FINAL_DECISIONS.labels(decision_in(record.value or b"").decided_by).inc()
                 self._forget(place.offset)
+            elif self._sink.trouble:
+                raise OutageError(self._sink.trouble)
         return len(rows)
 
     def _forget(self, last: int) -> None:

@@ -47,7 +47,7 @@ def recovery_table(recoveries):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--transactions", type=int, default=1_000_000)
+    parser.add_argument("--transactions", type=int, default=1_100_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--sabotage", choices=SABOTAGES, default="none", help="switch this off, to see it fail"
@@ -71,7 +71,7 @@ def main():
         )
         recoveries = stage.endure(messages, faults.schedule(options.faults, options.seed), tell)
         print_tables({"seconds to recover: median (worst)": list(recovery_table(recoveries))})
-        findings = checker.check(stage.settings, undisturbed(cluster, model, messages))
+        findings = checker.check(stage.settings, undisturbed(cluster, model, messages), stage.verdicts)
 
     kinds = "owed", "lost", "doubled", "wrong"
     rows = [{"": thing} | {kind: counts.get(kind) for kind in kinds} for thing, counts in findings.items()]

@@ -42,8 +42,11 @@ class Owed:
                 self.dead_letters.add(_place(record))
 
 
-def check(settings, undisturbed):
-    """For each thing promised: how many are `owed`, and how many are `lost`, `doubled` or `wrong`."""
+def check(settings, undisturbed, verdicts):
+    """For each thing promised: how many are `owed`, and how many are `lost`, `doubled` or `wrong`.
+
+    `verdicts` are the transactions on which the console has acknowledged one.
+    """
     owed, (first, final, routes) = Owed(settings), _decisions(settings)
     usual_routes = _decisions(undisturbed)[2]
     letters = (dict(record.headers()) for record in read(settings, Topic.DEAD_LETTERS))
@@ -59,7 +62,7 @@ def check(settings, undisturbed):
         "ledger rows": _once_each(owed.transactions, Counter(rows["transaction_id"].to_pylist()))
         | {"wrong": _differences(_features(scored(undisturbed)), _features(rows))},
         "ledger labels": _once_each(owed.labels.keys(), Counter(pairs)),
-        "verdicts": _verdicts(_investigated(settings), owed.labels),
+        "verdicts": _verdicts(verdicts | _investigated(settings), owed.labels),
     }
 
 

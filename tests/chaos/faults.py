@@ -13,9 +13,8 @@ from functools import partial
 
 from tests.chaos.rigged import MOMENTS
 
-PAST_THE_SESSION = 8
-PAST_THE_TRANSACTION = 12
-"""Seconds."""
+PAUSE = 8
+"""Seconds: past the session, and past the timeout of a transaction."""
 
 
 def scorer_killed(stage, moment=None):
@@ -33,7 +32,7 @@ def scorer_killed(stage, moment=None):
 def scorer_paused(stage, moment=None):
     scorer = stage.rng.choice(stage.scorers)
     stage.signal(scorer, signal.SIGSTOP, moment)
-    until = time.monotonic() + (PAST_THE_TRANSACTION if moment else PAST_THE_SESSION)
+    until = time.monotonic() + PAUSE
     yield
     time.sleep(max(until - time.monotonic(), 0))
     scorer.process.send_signal(signal.SIGCONT)

@@ -4,7 +4,7 @@ A signal from outside seldom hits the moments at which it does most harm. So a f
 `PRODUCER@MOMENT`, has the process send itself the signal whose number the file holds.
 """
 
-import os
+import signal
 import sys
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class Trapped:
             number = int(trap.read_text())
             self._producer.flush(10)
             trap.unlink()
-            os.kill(os.getpid(), number)
+            signal.raise_signal(number)
 
 
 class Untransacted:

@@ -64,7 +64,7 @@ class Service:
             return {"port": "closed"}
 
 
-def investigate(settings, console, stop):
+def investigate(settings, console, acknowledged, stop):
     """Gives verdicts until stopped, whether or not the console is there."""
     with closing(Database(settings)) as database, database.writing() as turn:
         account = accounts.create(turn, accounts.OPERATOR, "investigator", "investigator")
@@ -82,3 +82,4 @@ def investigate(settings, console, stop):
         with suppress(OSError, HTTPException):
             if case := post("next", {}):
                 post(f"cases/{case['id']}/verdict", {"is_fraud": case["id"] % 2 == 0})
+                acknowledged.add(case["transaction_id"])

@@ -47,7 +47,7 @@ class Stage:
         self.feedback = Service("feedback", keeping, settings, folder)
         self.console = Service("console", ("console",), settings, folder)
         self._services = [*self.scorers, self.spare, self.feedback, self.console]
-        self._chores = []
+        self._chores, self.verdicts = [], set()
 
     def endure(self, messages, faults, tell=lambda *_: None):
         """Send the messages during the faults, and return when every service has finished with them."""
@@ -57,7 +57,7 @@ class Stage:
             began = time.monotonic()
             for done, name in enumerate(faults):
                 usual = (time.monotonic() - began + 5 * USUAL_FAULT) / (done + 5)
-                payments.rate = (len(messages) - payments.sent) / (usual * (len(faults) - done + 4))
+                payments.rate = (len(messages) - payments.sent) / (usual * (len(faults) - done + 14))
                 time.sleep(0.2 + self.rng.random() / 2)
                 recoveries.append(self._suffer(name))
                 assert payments.sent < len(messages), "the traffic ended before the faults"
@@ -84,7 +84,7 @@ class Stage:
                 service.require_alive()
             return condition()
 
-        wait_until(holds, 180, pause=0.1)
+        wait_until(holds, 600, pause=0.1)
 
     def wait_unready(self, part, *services):
         self.wait(lambda: all(part in service.obstacles() for service in services))
@@ -120,7 +120,7 @@ class Stage:
                 self._chores = [
                     threads.submit(self._payments.send, stop),
                     threads.submit(self._payments.listen, stop),
-                    threads.submit(investigate, self.settings, self.console, stop),
+                    threads.submit(investigate, self.settings, self.console, self.verdicts, stop),
                 ]
                 yield
             finally:

@@ -33,7 +33,7 @@ def endured(native_programs, tmp_path_factory):
         def findings(name, faults, **options):
             stage = Stage(cluster, folder / name, model, seed=0, **options)
             stage.endure(messages, faults)
-            return checker.check(stage.settings, usual)
+            return checker.check(stage.settings, usual, stage.verdicts)
 
         yield findings
 
