@@ -1,5 +1,6 @@
 """What each part of this process is waiting for, and how a service waits out an outage."""
 
+import gc
 import logging
 import random
 import time
@@ -73,6 +74,8 @@ def persevere(part: Part, attempt: Callable[[], None], stop: Event) -> None:
         pause = min(2 * pause, LONGEST_PAUSE) if part in obstacles() else SHORTEST_PAUSE
         waiting(part, why)
         _log.warning("Waiting to go on with the %s, and nothing is lost. %s", part, why)
+        # The exception held on to the attempt's clients. Left alive, a producer would fence its successor.
+        gc.collect()
         stop.wait(pause * random.uniform(0.5, 1))
 
 

@@ -1,6 +1,7 @@
 """`make chaos`: all services on real servers and under load, a seeded schedule of faults, and the checker."""
 
 import argparse
+import gc
 import shutil
 import sys
 from collections import defaultdict
@@ -59,6 +60,7 @@ def main():
 
     with running_cluster(FOLDER) as cluster:
         model, messages = traffic.card_model(FOLDER), traffic.messages(options.transactions, options.seed)
+        gc.freeze()
         disk = SmallDisk if options.mount else SizeLimit
         stage = Stage(
             cluster,

@@ -35,7 +35,7 @@ def scorer_paused(stage, moment=None):
     until = time.monotonic() + PAUSE
     yield
     time.sleep(max(until - time.monotonic(), 0))
-    scorer.process.send_signal(signal.SIGCONT)
+    scorer.signal(signal.SIGCONT)
     time.sleep(1)  # for it to notice, so that its readiness means something
 
 

@@ -1,16 +1,15 @@
-"""`python -m tests.chaos.rigged TRAPS SABOTAGE COMMAND…` is `dubio COMMAND…`, with traps in its transactions.
+"""A `dubio` command with traps in its transactions, and perhaps a safeguard switched off.
 
-A signal from outside seldom hits the moments at which it does most harm. So a file in the folder TRAPS, named
-`PRODUCER@MOMENT`, has the process send itself the signal whose number the file holds.
+A signal from outside seldom hits the moments at which it does most harm. So a file in the folder of traps,
+named `PRODUCER@MOMENT`, has the process send itself the signal whose number the file holds.
 """
 
+import os
 import signal
 import sys
-from pathlib import Path
 
 from dubio.cli.app import main
 from dubio.infra import kafka
-from dubio.infra.runtime import spin_briefly
 
 MOMENTS = ("before its offsets", "before the commit", "after the commit")
 SABOTAGES = ("transactions", "checkpoint")
@@ -99,7 +98,9 @@ def _ignore_checkpoints():
     RedisStore.write = write
 
 
-if __name__ == "__main__":
-    spin_briefly()
-    rig(Path(sys.argv[1]), sys.argv[2])
-    sys.exit(main(sys.argv[3:]))
+def run(arguments, log, traps, sabotage):
+    with log.open("a") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    rig(traps, sabotage)
+    sys.exit(main(arguments))

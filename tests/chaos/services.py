@@ -1,9 +1,8 @@
 """Dubio's services as processes, and an investigator at the console."""
 
 import json
+import multiprocessing
 import os
-import subprocess
-import sys
 from contextlib import closing, suppress
 from http.client import HTTPException
 from urllib.error import HTTPError
@@ -13,6 +12,10 @@ from dubio.feedback.review import accounts, credentials
 from dubio.feedback.review.database import Database
 from dubio.infra.local.ports import LOOPBACK, free_ports
 from tests import deployment
+from tests.chaos import rigged
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["tests.chaos.preloaded"])
 
 FROZEN_POLICY = ("--audit-approvals", "0", "--audit-declines", "0")
 FROZEN_LEARNING = ("--retrain-every", "never", "--extra-reviews", "0")
@@ -27,30 +30,29 @@ class Service:
         self._readiness = "health" if is_console else "readyz"
         port = "--port" if is_console else "--metrics-port"
         flags = [port, self.port, "--log-format", "json", *deployment.server_flags(settings)]
-        self._command = [sys.executable, "-m", "tests.chaos.rigged", folder, sabotage, *arguments, *flags]
+        self._orders = list(map(str, [*arguments, *flags])), self._log, folder, sabotage
 
     def start(self):
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                list(map(str, self._command)),
-                stdout=log,
-                stderr=log,
-                env=os.environ | {"OMP_NUM_THREADS": "1"},
-            )
+        self.process = FORKS.Process(target=rigged.run, args=self._orders)
+        self.process.start()
+
+    def signal(self, number):
+        os.kill(self.process.pid, number)
 
     def stop(self):
         self.process.terminate()
-        assert self.process.wait(120) == 0, f"{self.name} does not stop cleanly; see {self._log}"
+        self.process.join(120)
+        assert self.process.exitcode == 0, f"{self.name} does not stop cleanly; see {self._log}"
         self.process = None
 
     def kill(self):
         if self.process:
             self.process.kill()
-            self.process.wait()
+            self.process.join()
             self.process = None
 
     def require_alive(self):
-        assert self.process.poll() is None, f"{self.name} has exited:\n{self._log.read_text()[-2000:]}"
+        assert self.process.is_alive(), f"{self.name} has exited:\n{self._log.read_text()[-2000:]}"
 
     def obstacles(self):
         """What its readiness probe says that it waits for."""

@@ -69,7 +69,7 @@ class Stage:
     def signal(self, service, number, moment=None, producer=None):
         """Now, or at that moment of its next transaction."""
         if not moment:
-            service.process.send_signal(number)
+            service.signal(number)
             return
         (unset := self._folder / "trap").write_text(str(int(number)))
         trap = unset.rename(self._folder / f"{producer or service.name}@{moment}")
@@ -84,7 +84,7 @@ class Stage:
                 service.require_alive()
             return condition()
 
-        wait_until(holds, 600, pause=0.1)
+        wait_until(holds, 600, pause=0.2)
 
     def wait_unready(self, part, *services):
         self.wait(lambda: all(part in service.obstacles() for service in services))

@@ -1,0 +1,17 @@
+"""What the services import. They are forked from a process that has, which saves seconds a start."""
+
+import os
+from importlib import import_module
+
+from dubio.infra.runtime import spin_briefly
+
+os.environ["OMP_NUM_THREADS"] = "1"
+spin_briefly()
+for name in (
+    "stream.scorer",
+    "offline.reading",
+    "feedback.service",
+    "feedback.review.console.server",
+    "cli.app",
+):
+    import_module(f"dubio.{name}")
