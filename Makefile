@@ -13,7 +13,7 @@ demo: .venv/installed
 	$(BIN)/dubio demo
 
 test: lint server-programs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # DATA is the folder of the data sets that docs/benchmarks.md describes.
 DATA ?= $(or $(DUBIO_DATA),../shared/data)

@@ -32,7 +32,7 @@ def score(
     batch_size: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=20_000))] = 20_000,
     batch_wait_ms: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=5000))] = 1,
     review_window: str = "4h",
-    duplicate_window: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=10**7))] = 100_000,
+    duplicate_window: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=10**7))] = 25_000,
     instance: str | None = None,
     shadow: str | None = None,
     exact: Exact = False,

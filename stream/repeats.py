@@ -15,7 +15,8 @@ from ..models.arrays import Ints
 from .arrivals import Arrivals
 from .dead_letters import DeadLetter
 
-DUPLICATE_WINDOW = 100_000
+DUPLICATE_WINDOW = 25_000
+"""Offsets. Reading them again is part of the time that it takes to stand in for a dead scorer."""
 
 _LIVE = 1
 """The bit of a fingerprint that tells a live transaction from backfill."""

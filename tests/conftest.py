@@ -20,7 +20,7 @@ def pytest_configure():
 
     spin_briefly()  # as the `dubio` command does
     if "PYTEST_XDIST_WORKER" in os.environ:
-        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the other core is the other worker's
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores are shared with the other workers
     with suppress(ImportError):
         from hypothesis import settings
 

@@ -121,7 +121,7 @@ class PaymentSystem:
 
     def send(self, stop, compression="zstd"):
         failures = []
-        config = {"compression.type": compression, "linger.ms": 30, "delivery.report.only.error": True}
+        config = {"compression.type": compression, "linger.ms": 150, "delivery.report.only.error": True}
         producer = kafka.producer(
             self._settings, config | {"on_delivery": lambda error, _: failures.append(error)}
         )
