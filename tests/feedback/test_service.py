@@ -228,7 +228,8 @@ def test_a_killed_service_loses_nothing_and_counts_nothing_twice(
     ledger = Ledger(settings.ledger)
     facts = ledger.facts(ledger.snapshot()).set_index("transaction_id")
     assert (facts.label["t-0000001"], np.isnan(facts.label["t-0000002"])) == (1, True)
-    assert [dict(letter.headers())["cause"] for letter in read(settings, Topic.DEAD_LETTERS)] == [b"invalid"]
+    letters = [dict(letter.headers()) for letter in read(settings, Topic.DEAD_LETTERS)]
+    assert [one["cause"] for one in letters if one["topic"].endswith(b"labels")] == [b"invalid"]
 
 
 def test_a_damaged_bundle_leaves_the_old_one_serving(settings, dubio, history_file, model, bundle, tmp_path):

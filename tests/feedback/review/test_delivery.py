@@ -9,8 +9,8 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from confluent_kafka import KafkaException
 
+from dubio.errors import ServiceError
 from dubio.feedback.review import cases, queue
 from dubio.feedback.review.clerk import clerking
 from dubio.feedback.review.relay import Relay
@@ -84,7 +84,7 @@ def test_a_second_relay_fences_the_first_and_a_new_database_is_not_taken_for_the
     first = Relay(settings, office)
     office.decide(ana, office.open("a"), True)
     Relay(settings, office)
-    with pytest.raises(KafkaException):
+    with pytest.raises(ServiceError, match="fenced"):
         first.send()
     drain(office)
 
