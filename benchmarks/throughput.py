@@ -23,7 +23,7 @@ from dubio.stream.stores import RedisStore
 from tests import deployment
 
 EVENTS, QUIX_EVENTS = 400_000, 60_000
-RUNS = 5
+RUNS = 3
 HANDBOOK = Split(SETS["handbook"][1].file, "2018-07-05", "2018-08-15")
 
 

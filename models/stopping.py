@@ -19,6 +19,10 @@ FEW_PASSES = 30
 WIDENINGS = 1.15 ** np.arange(40)
 MISSES = 0.0001
 """Of a rehearsal's rows, the share that one stage may settle wrongly."""
+COVERED = 0.999
+"""Of a rehearsal's shortfalls in mutual information, at least."""
+LEAST_INFORMATION = 1e-5
+"""Bits. Less is mostly rounding."""
 REHEARSAL_PASSES = 6_000_000
 """Of all its rows together, at most."""
 
@@ -59,11 +63,25 @@ class Rehearsal:
         for passes, estimate in zip(self.passes.tolist(), early, strict=False):
             wrong = policy.differs(estimate.prediction, last.prediction, self.amounts)
             misled, amounts = Estimate(*estimate.stacked[:, wrong]), self.amounts[wrong]
-            for reach in _least_reach(passes) * WIDENINGS:
+            least = _least_reach(passes)
+            if policy.name == "mutual-information":
+                least = max(least, _information_reach(estimate, last))
+            for reach in least * WIDENINGS:
                 reaches[passes] = float(reach)
                 if (~Rule(policy, reaches).in_doubt(misled, passes, amounts)).sum() <= MISSES * len(wrong):
                     break
         return Rule(policy, reaches)
+
+
+def _information_reach(early: Estimate, last: Estimate) -> float:
+    """One stray pass can multiply the mutual information, and the passes before it give no sign of that.
+
+    Few rehearsed rows lie near a threshold, so all are asked by how many standard errors they fell short.
+    """
+    told = (early.mutual_information > LEAST_INFORMATION) & (early.information_error > 0)
+    growth = last.mutual_information[told].clip(min=LEAST_INFORMATION) / early.mutual_information[told]
+    shortfalls = np.append(np.log(growth) / early.information_error[told], 0)
+    return float(np.quantile(shortfalls, COVERED, method="higher"))
 
 
 def _least_reach(passes: int) -> float:
