@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from sqlalchemy import insert, update
 
 from benchmarks.tables import print_table
-from dubio.demo.simulator import as_history, simulate
+from dubio.demo.simulator import simulate
 from dubio.feedback.ledger import Ledger
 from dubio.feedback.registry import Registry
 from dubio.feedback.review import accounts, credentials, tables
@@ -34,6 +34,7 @@ from dubio.models.policy import Costs, Policy
 from dubio.models.recipes import DEFAULT
 from dubio.models.storage import save_bundle
 from dubio.offline.period import Period
+from dubio.offline.reading import read_history
 from dubio.offline.training import contract_of, train
 from dubio.stream.clock import HOUR, now
 from dubio.stream.decider import REVIEW_WINDOW, Decider
@@ -46,7 +47,7 @@ SIZES, ORIGINALS, REQUESTS = (1000, 1_000_000), 20_000, 100
 
 def originals(folder):
     """A model, and payments as it scored them. Larger ledgers are copies of these under other ids."""
-    history = as_history(simulate(cards=500, days=45), folder)[:ORIGINALS]
+    history = read_history([simulate(cards=500, days=45)])[:ORIGINALS]
     period, contract, batch = Period(history, 0), contract_of(history), history.transactions
     bundle = save_bundle(
         train(period, contract, replace(DEFAULT, epochs=1, few_shot=None))[0], folder / "model"

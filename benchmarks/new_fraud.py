@@ -8,7 +8,6 @@ import argparse
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ import torch
 
 from benchmarks.reference_sets import SETS
 from benchmarks.tables import print_table
-from dubio.demo.simulator import as_history, simulate
+from dubio.demo.simulator import simulate
 from dubio.demo.stories import FRAUD
 from dubio.feedback.lookout import RENEWAL, TRAFFIC_ROWS
 from dubio.models.fewshot.support import EXTRA_REVIEWS, Cases, gather_support, worth_keeping
@@ -24,6 +23,7 @@ from dubio.models.policy import Policy
 from dubio.models.recipes import choose_recipe
 from dubio.offline.period import Period
 from dubio.offline.prediction import score_period
+from dubio.offline.reading import read_history
 from dubio.offline.training import contract_of, train
 from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider
@@ -93,9 +93,8 @@ def spread(shares):
 def simulated(recipe, seed):
     payments = simulate(cards=1500, days=70, seed=seed)
     for kind in FRAUD:
-        with TemporaryDirectory() as scratch:
-            too_early = (payments.fraud_type == kind) & (payments.timestamp < "2025-02-07")
-            history = as_history(payments[~too_early], Path(scratch))
+        too_early = (payments.fraud_type == kind) & (payments.timestamp < "2025-02-07")
+        history = read_history([payments[~too_early]])
         start = history.transactions.times[0]
         bundle, _ = train(Period.of(history, until=start + 30 * DAY), contract_of(history), recipe)
         later = Period.of(history, since=start + 37 * DAY)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dubio.cli.app import main
-from dubio.cli.history import HistoryOptions
 from dubio.models.storage import MANIFEST
+from dubio.offline.options import Reading
+from dubio.offline.period import Period
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Split:
         return [str(data / self.file), *(["--from", self.since, "--until", self.until] if self.since else [])]
 
     def read(self, data, contract=None):
-        return HistoryOptions(since=self.since, until=self.until).read([data / self.file], contract)
+        return Period.read([data / self.file], Reading(since=self.since, until=self.until), contract)
 
 
 HANDBOOK = "handbook/transactions.parquet"

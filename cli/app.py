@@ -12,6 +12,7 @@ from ..errors import DubioError, InputError
 from ..infra import logs
 from ..infra.runtime import spin_briefly
 from .backfill import backfill
+from .completion import completion
 from .console import console
 from .dead_letters import dead_letters
 from .demo import demo
@@ -19,6 +20,7 @@ from .doctor import doctor
 from .evaluate import evaluate
 from .federation import federation
 from .feedback import feedback
+from .inspect import inspect
 from .labels import labels
 from .models import models
 from .predict import predict
@@ -33,6 +35,7 @@ from .up import up
 
 COMMANDS = (
     backfill,
+    completion,
     console,
     dead_letters,
     demo,
@@ -40,6 +43,7 @@ COMMANDS = (
     evaluate,
     federation,
     feedback,
+    inspect,
     labels,
     models,
     predict,

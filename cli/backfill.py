@@ -1,6 +1,7 @@
 """`dubio backfill`"""
 
-from .history import RECOGNISED, AsModel, AsModelDelay, Files, HistoryOptions, contract_in, delay_of
+from ..offline.options import RECOGNISED, Reading
+from .history import AsModel, AsModelDelay, Files, contract_in, delay_of, read
 from .options import LOCAL, Json, Servers
 from .output import progress_bars, report
 
@@ -11,7 +12,7 @@ def backfill(
     *,
     label_delay: AsModelDelay = None,
     model: AsModel = None,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -30,7 +31,7 @@ def backfill(
 
     contract = contract_in(model)
     delay = delay_of(label_delay, contract)
-    period = reading.read(history, contract)
+    period = read(history, reading, contract)
     rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     if rows.roles.merchant:

@@ -26,6 +26,8 @@ def bank(
 ) -> None:
     """Take part in rounds, beside `dubio feedback` and with the same --home. Run one.
 
+    Example: `dubio federation bank kit --least-labels 5000`
+
     Parameters
     ----------
     kit

@@ -28,6 +28,8 @@ def console(
 
     The first start prints a link to create the admin.
 
+    Example: `dubio console --port 8080`
+
     Parameters
     ----------
     port

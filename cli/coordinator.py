@@ -22,6 +22,8 @@ def coordinator(
 ) -> None:
     """Play a round whenever enough banks are ready. It resumes where it stopped. Run one.
 
+    Example: `dubio federation coordinator alliance --least-banks 3`
+
     Parameters
     ----------
     every
@@ -55,7 +57,10 @@ def coordinator(
 
 
 def rollback(folder: FederationFolder, /, *, as_json: Json = False) -> None:
-    """Withdraw the latest result: the next round starts from the one before. Stop the coordinator first."""
+    """Withdraw the latest result: the next round starts from the one before. Stop the coordinator first.
+
+    Example: `dubio federation rollback alliance`
+    """
     from ..feedback.federation.folders import Federation
     from ..feedback.federation.minutes import open_minutes
 

@@ -52,6 +52,8 @@ def list_letters(
 ) -> None:
     """Count the dead letters by topic and cause, and show the latest.
 
+    Example: `dubio dead-letters list --topic labels --limit 5`
+
     Parameters
     ----------
     limit
@@ -88,6 +90,8 @@ def retry(
     as_json: Json = False,
 ) -> None:
     """Send back, once, the transactions and labels that would now be accepted.
+
+    Example: `dubio dead-letters retry --dry-run`
 
     Parameters
     ----------

@@ -8,7 +8,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from .history import RECOGNISED, HistoryOptions
+from ..offline.options import RECOGNISED, Reading
+from .history import read
 from .options import Json
 from .output import progress_bars, report
 
@@ -17,10 +18,12 @@ def demo(
     *,
     data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     stay: bool = False,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     as_json: Json = False,
 ) -> None:
     """See Dubio at work, with no servers: train, score a stream, retrain on its labels, and federate.
+
+    Example: `dubio demo --data 2026-q1.csv --stay`
 
     Parameters
     ----------
@@ -37,13 +40,15 @@ def demo(
     from ..demo.partners import THEIR_FRAUD
     from ..demo.show import running
     from ..demo.view import closing_words, live_view
+    from ..offline.inspection import warn_of_columns
 
     logging.getLogger("dubio").setLevel(logging.WARNING)
     logging.getLogger("dubio.stream.follower").setLevel(logging.ERROR)  # the view tells of new models
     console = Console(stderr=True, highlight=False)
     with TemporaryDirectory() as name:
         folder = Path(name)
-        history, encore = (reading.read(data).rows, 0) if data else story.simulated_history(folder)
+        history, encore = (read(data, reading).rows, 0) if data else story.simulated_history()
+        warn_of_columns(history)
         kind = "payments" if data else "simulated payments"
         console.print(
             f"Learning from the first {story.LEARNED_SHARE:.0%} of {len(history) - encore:,} {kind}."

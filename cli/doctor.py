@@ -20,6 +20,8 @@ def doctor(
 
     Give it the settings of a scorer. It exits with 1 if a check fails, but not for a warning.
 
+    Example: `dubio doctor model --bootstrap kafka-1:9092`
+
     Parameters
     ----------
     model

@@ -21,6 +21,8 @@ KitFolder = Annotated[Path | None, Parameter(help="Where to write the kit. FOLDE
 def describe(model: ModelFolder, /, *, out: Path, as_json: Json = False) -> None:
     """Write what a founding bank sends to the founder: its features and their bins, and no rows.
 
+    Example: `dubio federation describe model --out north.json`
+
     Parameters
     ----------
     out
@@ -88,6 +90,8 @@ def init(
 def enrol(folder: FederationFolder, name: str, /, *, out: KitFolder = None, as_json: Json = False) -> None:
     """Admit a bank, and write its kit: a certificate, keys and the charter. The coordinator may be running.
 
+    Example: `dubio federation enrol alliance north`
+
     Parameters
     ----------
     name
@@ -105,6 +109,8 @@ def renew(
     folder: FederationFolder, name: str | None = None, /, *, out: KitFolder = None, as_json: Json = False
 ) -> None:
     """Give a bank a new kit, which ends its old one; or give the coordinator a new certificate.
+
+    Example: `dubio federation renew alliance north`
 
     Parameters
     ----------
@@ -125,6 +131,8 @@ def renew(
 
 def remove(folder: FederationFolder, name: str, /, *, as_json: Json = False) -> None:
     """Shut a bank out. The coordinator may be running.
+
+    Example: `dubio federation remove alliance north`
 
     Parameters
     ----------

@@ -4,7 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from .history import RECOGNISED, Files, HistoryOptions
+from ..offline.options import RECOGNISED, Reading
+from .history import Files, read
 from .options import ANY_HARDWARE, Count, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars
 from .policy import USUAL_POLICY, PolicyOptions
@@ -18,7 +19,7 @@ def evaluate(
     out: Path | None = None,
     top_cards: Count = 100,
     exact: Exact = False,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
@@ -44,7 +45,7 @@ def evaluate(
     from ..stream.clock import rfc3339
 
     bundle, policy, place = load_bundle(model), routing.choose(), hardware.choose()
-    period = reading.read(history, bundle.contract)
+    period = read(history, reading, bundle.contract)
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with progress_bars() as progress:

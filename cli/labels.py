@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter
 
 from ..errors import InputError
+from ..offline.spelling import PLAIN, Spelling
 from .options import LOCAL, Json, Servers
 from .output import progress_bars, report
 
@@ -31,6 +32,7 @@ def import_file(
     id: str | None = None,
     label: str | None = None,
     label_time: str | None = None,
+    spelling: Spelling = PLAIN,
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -59,7 +61,9 @@ def import_file(
     from ..offline.reading import parse_bound, read_labels
 
     roles = Roles(id=id, label=label, label_time=label_time)
-    found = read_labels(file, roles, source, parse_bound(known_at, roles) if known_at else None)
+    found = read_labels(
+        file, roles, source, parse_bound(known_at, roles, spelling) if known_at else None, spelling
+    )
     require_topics(servers, Topic.LABELS)
     events = (label_event(0, one, assumed=assumed) for one, assumed in found)
     with progress_bars() as progress:
@@ -75,6 +79,8 @@ def status(
     *, as_of: AsOf = None, window: str = "30d", servers: Servers = LOCAL, as_json: Json = False
 ) -> None:
     """Estimate the labels' delays, and the fraud rate, precision and recall of the live decisions.
+
+    Example: `dubio labels status --window 14d`
 
     Parameters
     ----------
@@ -106,6 +112,8 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the training set as it was known at a time: the model's inputs, the labels and their weights.
+
+    Example: `dubio labels export --as-of 2026-05-01 --out training.parquet`
 
     Parameters
     ----------

@@ -26,7 +26,10 @@ NO_REASON = "No reason was given."
 
 @models.command(name="list")
 def list_events(*, servers: Servers = LOCAL, as_json: Json = False) -> None:
-    """Show every promotion, rollback and retraining."""
+    """Show every promotion, rollback and retraining.
+
+    Example: `dubio models list --json`
+    """
     import msgspec
     import numpy as np
 
@@ -57,6 +60,8 @@ def promote(
 ) -> None:
     """Have the scorers run a model.
 
+    Example: `dubio models promote model --why "Trained on the second quarter"`
+
     Parameters
     ----------
     model
@@ -77,14 +82,20 @@ def promote(
 def rollback(
     *, why: Why = NO_REASON, by: Who = None, servers: Servers = LOCAL, as_json: Json = False
 ) -> None:
-    """Return to the model that served before, and let no retrained one take over until `lift`."""
+    """Return to the model that served before, and let no retrained one take over until `lift`.
+
+    Example: `dubio models rollback --why "Declines have tripled"`
+    """
     with _announcing(servers, as_json) as registry:
         registry.roll_back(by or getuser(), why)
 
 
 @models.command
 def lift(*, why: Why = NO_REASON, by: Who = None, servers: Servers = LOCAL, as_json: Json = False) -> None:
-    """End a rollback's hold: the next winner of the gate serves by itself again."""
+    """End a rollback's hold: the next winner of the gate serves by itself again.
+
+    Example: `dubio models lift --why "The feed is mended"`
+    """
     from ..feedback.registry import Registry
 
     Registry(servers.registry).lift(by or getuser(), why)

@@ -4,7 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from ..errors import InputError
-from .history import RECOGNISED, Files, HistoryOptions
+from ..offline.options import RECOGNISED, Reading
+from .history import Files, read
 from .options import ANY_HARDWARE, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars, report
 from .policy import USUAL_POLICY, PolicyOptions
@@ -17,7 +18,7 @@ def predict(
     *,
     out: Path,
     exact: Exact = False,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
@@ -39,7 +40,7 @@ def predict(
         raise InputError(f"--out {out} would overwrite the history. Name another file.")
     prediction.check_destination(out)
     decider = Decider(load_bundle(model), routing.choose(), hardware.choose(), exact=exact)
-    period = reading.read(history, decider.bundle.contract)
+    period = read(history, reading, decider.bundle.contract)
     with progress_bars() as progress:
         decisions = prediction.predict(period, decider, progress)
     prediction.write_decisions(decisions.take(period.rows.places.argsort()), out)

@@ -1,6 +1,7 @@
 """`dubio produce`"""
 
-from .history import RECOGNISED, AsModel, AsModelDelay, Files, HistoryOptions, contract_in, delay_of
+from ..offline.options import RECOGNISED, Reading
+from .history import AsModel, AsModelDelay, Files, contract_in, delay_of, read
 from .options import LOCAL, Json, Positive, Servers
 from .output import progress_bars, report
 
@@ -14,7 +15,7 @@ def produce(
     with_labels: bool = False,
     label_delay: AsModelDelay = None,
     model: AsModel = None,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -38,7 +39,7 @@ def produce(
 
     contract = contract_in(model)
     delay = delay_of(label_delay, contract)
-    rows = reading.read(history, contract).rows
+    rows = read(history, reading, contract).rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     labelled = rows if with_labels else rows[:0]
     events = in_time_order(transaction_events(rows.transactions), label_events(labelled, delay))

@@ -6,7 +6,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from .history import RECOGNISED, Files, HistoryOptions
+from ..offline.options import RECOGNISED, Reading
+from .history import Files, read
 from .learning import USUAL_LEARNING, LearningOptions
 from .options import ANY_HARDWARE, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars
@@ -24,7 +25,7 @@ def replay(
     world: WorldOptions = USUAL_WORLD,
     learning: LearningOptions = USUAL_LEARNING,
     routing: PolicyOptions = USUAL_POLICY,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
@@ -56,7 +57,7 @@ def replay(
     chosen = [
         replace(one, exact=exact) for one in scenarios(world, learning, routing, bundle.contract.label_delay)
     ]
-    period = reading.read(history, bundle.contract)
+    period = read(history, reading, bundle.contract)
     times = period.rows.transactions.times
     require_labels(period.rows)
     warn_of_hindsight(int(times[0]), bundle)

@@ -11,6 +11,8 @@ def schema(
 ) -> None:
     """Print the JSON Schema of one message, or an object with those of all.
 
+    Example: `dubio schema transaction`
+
     Parameters
     ----------
     message

@@ -27,6 +27,8 @@ WHY = {
 def compare(name: Name, /, *, last: str = "24h", servers: Servers = LOCAL, as_json: Json = False) -> None:
     """Set a shadow's first decisions beside the live ones.
 
+    Example: `dubio shadow compare trial`
+
     Parameters
     ----------
     last
@@ -50,7 +52,10 @@ def compare(name: Name, /, *, last: str = "24h", servers: Servers = LOCAL, as_js
 
 @shadow.command
 def remove(name: Name, /, *, servers: Servers = LOCAL, as_json: Json = False) -> None:
-    """Delete a stopped shadow's topics, consumer group and Redis keys."""
+    """Delete a stopped shadow's topics, consumer group and Redis keys.
+
+    Example: `dubio shadow remove trial`
+    """
     from ..stream.shadows import remove_shadow
 
     topics, keys = remove_shadow(servers, name)

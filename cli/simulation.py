@@ -9,7 +9,8 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from ..errors import InputError
-from .history import RECOGNISED, Files, HistoryOptions
+from ..offline.options import RECOGNISED, Reading
+from .history import Files, read
 from .options import ANY_HARDWARE, Count, HardwareOptions, Json, LabelDelay
 from .output import progress_bars
 
@@ -31,7 +32,7 @@ def simulate(
     label_delay: LabelDelay = "7d",
     currency: str | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**62))] = 0,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
@@ -73,17 +74,19 @@ def simulate(
     from ..models.storage import load_bundle
     from ..offline.federation import simulation
     from ..offline.federation.split import Split
+    from ..offline.inspection import warn_of_columns
     from ..offline.reading import parse_duration
     from ..offline.report.federation import comparison, write_report
     from ..offline.training import contract_of
 
     recipe, rules = choose_recipe(members=members), Rules(fraction=fraction, seed=seed)
     setup = simulation.Setup(recipe=recipe, most_rounds=rounds, rules=rules, hardware=hardware.choose())
-    past, trained = reading.read(history), load_bundle(pooled) if pooled else None
+    past, trained = read(history, reading), load_bundle(pooled) if pooled else None
     contract = contract_of(past.history, currency, parse_duration(label_delay))
+    warn_of_columns(past.rows)
     if trained and (trained.contract, trained.model.members) != (contract, recipe.members):
         raise InputError(f"{pooled} has other columns or options than this run. Leave --pooled out.")
-    later = replace(reading, since=test_from, until=test_until).read(test, contract)
+    later = read(test, replace(reading, since=test_from, until=test_until), contract)
     if later.rows.transactions.times[0] < past.rows.transactions.times[-1]:
         raise InputError("The test rows start before the training rows end. See --until and --test-from.")
     split = Split.of(past.rows, split_by, banks)

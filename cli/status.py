@@ -9,7 +9,10 @@ ROUNDS_SHOWN = 20
 
 
 def status(folder: FederationFolder, /, *, as_json: Json = False) -> None:
-    """Show the banks and the rounds."""
+    """Show the banks and the rounds.
+
+    Example: `dubio federation status alliance`
+    """
     import msgspec
 
     from ..feedback.federation.folders import Federation

@@ -13,6 +13,8 @@ def topics(
 ) -> None:
     """Make Dubio's topics where they are missing, and list them.
 
+    Example: `dubio topics --partitions 12 --replicas 3`
+
     Parameters
     ----------
     partitions

@@ -1,12 +1,13 @@
 """`dubio train`"""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from .history import RECOGNISED, Files, HistoryOptions
+from ..offline.options import RECOGNISED, Reading
+from .history import Files, read
 from .options import ANY_HARDWARE, HardwareOptions, Json, LabelDelay
 from .output import progress_bars, report
 
@@ -24,7 +25,7 @@ def train(
     label_delay: LabelDelay = "7d",
     currency: str | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0,
-    reading: HistoryOptions = RECOGNISED,
+    reading: Reading = RECOGNISED,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
@@ -56,14 +57,14 @@ def train(
     from ..models.recipes import choose_recipe
     from ..models.storage import save_bundle
     from ..offline import training
+    from ..offline.inspection import warn_of_columns
     from ..offline.reading import parse_duration
 
-    chosen, delay = choose_recipe(recipe, method, members, passes), parse_duration(label_delay)
-    if few_shot:
-        chosen = replace(chosen, few_shot=None if few_shot == "none" else few_shot)
+    chosen, delay = choose_recipe(recipe, method, members, passes, few_shot), parse_duration(label_delay)
     place = hardware.choose()
-    period = reading.read(history)
+    period = read(history, reading)
     contract = training.contract_of(period.history, currency, delay)
+    warn_of_columns(period.rows)
     out.mkdir(parents=True, exist_ok=True)  # fails now, if it must, and not after the work
     with progress_bars() as progress:
         bundle, held_out = training.train(

@@ -23,6 +23,8 @@ def up(
 
     Prints `ready` once both answer. They listen on 127.0.0.1 only, and their data survives a restart.
 
+    Example: `dubio up --kafka-port 19092 --redis-port 16379`
+
     Parameters
     ----------
     home

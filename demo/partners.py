@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 from ..feedback.federation.bank import Bank
 from ..feedback.federation.rounds import LocalBanks, Minutes, Rules, play_round
@@ -13,8 +12,9 @@ from ..models.federated.description import Conventions
 from ..models.federated.study import Study
 from ..offline.federation.consortium import SimulatedBank, charter_of, rounds
 from ..offline.period import Period
+from ..offline.reading import read_history
 from ..offline.training import examples_of
-from .simulator import as_history, simulate
+from .simulator import simulate
 
 THEIR_FRAUD = "night-orders"
 """Only the first partner has seen it."""
@@ -26,8 +26,8 @@ def join(settings: Settings, bundle: Bundle) -> Iterator[str]:
     """Play rounds until the caller has had enough, telling what is going on. The bank's gate judges each."""
     yield "Two other banks are founding a federation…"
     partners = {
-        "north": _partner(settings.home, bundle.contract, seed=1, cards=2500, attacked=True),
-        "south": _partner(settings.home, bundle.contract, seed=2, cards=500, attacked=False),
+        "north": _partner(bundle.contract, seed=1, cards=2500, attacked=True),
+        "south": _partner(bundle.contract, seed=2, cards=500, attacked=False),
     }
     charter = charter_of(partners, Conventions.of(bundle.contract), bundle.model.members, seed=0)
     studies = {name: Study(charter, examples, seed=0) for name, examples in partners.items()}
@@ -40,6 +40,6 @@ def join(settings: Settings, bundle: Bundle) -> Iterator[str]:
         play_round(banks, minutes, Rules())
 
 
-def _partner(folder: Path, contract: Contract, *, seed: int, cards: int, attacked: bool) -> Examples:
-    history = as_history(simulate(cards=cards, days=40, seed=seed, rare_fraud=attacked), folder)
+def _partner(contract: Contract, *, seed: int, cards: int, attacked: bool) -> Examples:
+    history = read_history([simulate(cards=cards, days=40, seed=seed, rare_fraud=attacked)])
     return examples_of(Period(history, 0), contract)[1]

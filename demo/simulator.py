@@ -1,13 +1,9 @@
 """A seeded history of card payments, with fraud of several kinds among them."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..offline.history import History
-from ..offline.reading import read_history
 from ..stream.clock import DAY
 from .population import CATEGORIES, COUNTRIES, Population
 from .stories import FRAUD, GENUINE, RARE_FRAUD
@@ -35,12 +31,6 @@ def simulate(*, cards: int = 2000, days: int = 60, seed: int = 0, rare_fraud: bo
     payments = pd.concat(genuine + fraud)
     # Ids are given after sorting, so that they say nothing of the story behind a payment.
     return _as_recorded(rng, people, payments[payments["time"] < days].sort_values("time", ignore_index=True))
-
-
-def as_history(payments: pd.DataFrame, scratch: Path) -> History:
-    """By way of a file in this folder, as a bank's own history comes."""
-    payments.to_parquet(file := scratch / "history.parquet")
-    return read_history([file])
 
 
 def _as_recorded(rng: np.random.Generator, people: Population, payments: pd.DataFrame) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from ..models.recipes import DEFAULT
 from ..models.storage import save_bundle
 from ..offline.history import History
 from ..offline.period import Period
+from ..offline.reading import read_history
 from ..offline.replay.fates import Fates
 from ..offline.replay.world import FixedDelay, Investigators
 from ..offline.training import contract_of, train
@@ -25,7 +26,7 @@ from ..stream.decider import REVIEW_WINDOW, Decider
 from ..stream.derivation import State
 from ..stream.scored import scored_table
 from .partners import THEIR_FRAUD
-from .simulator import as_history, simulate
+from .simulator import simulate
 from .tally import Tally
 
 QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
@@ -62,12 +63,12 @@ class Stage:
         )
 
 
-def simulated_history(folder: Path) -> tuple[History, int]:
+def simulated_history() -> tuple[History, int]:
     """And how many of its last rows are the encore, in which the partners' fraud arrives."""
     payments = simulate(cards=950, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
     day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
     first_day = payments.fraud_type.map({NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS}).fillna(0)
-    return as_history(payments[day >= first_day], folder), int((day >= DAYS).sum())
+    return read_history([payments[day >= first_day]]), int((day >= DAYS).sum())
 
 
 def set_stage(history: History, encore: int, folder: Path, progress: Progress) -> Stage:

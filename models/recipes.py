@@ -1,7 +1,7 @@
 """Everything that decides how a model is made, apart from its data."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -106,8 +106,12 @@ def choose_recipe(
     method: Method = "emcd",
     members: int | None = None,
     passes: int | None = None,
+    few_shot: EncoderName | Literal["none"] | None = None,
 ) -> Recipe:
     """The three methods are one family: MCD has one member, and an ensemble no dropout passes."""
+    for flag, given, known in (("--recipe", name, RecipeName), ("--method", method, Method)):
+        if given not in get_args(known):
+            raise InputError(f'{flag} is one of {", ".join(get_args(known))}; "{given}" is not.')
     if method == "mcd" and members not in (None, 1):
         raise InputError(f"MCD is one network, not {members}. Drop --members, or use --method emcd.")
     if method == "ensemble" and passes not in (None, 1):
@@ -118,6 +122,8 @@ def choose_recipe(
 
     recipe = PAPER if name == "paper" else DEFAULT
     recipe = replace(recipe, members=members or recipe.members, passes=passes or recipe.passes)
+    if few_shot:
+        recipe = replace(recipe, few_shot=None if few_shot == "none" else few_shot)
     if method == "mcd":
         return replace(recipe, members=1, widths=PAPER_MCD_WIDTHS if name == "paper" else recipe.widths)
     return replace(recipe, passes=0) if method == "ensemble" else recipe

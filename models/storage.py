@@ -38,6 +38,23 @@ MANIFEST = "bundle.json"
 
 def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
     """Write the bundle, over any that is there, and return it with its version."""
+    manifest, tensors = _serialised(bundle)
+    version = _version(manifest)
+    kept = folder / _tensor_file(manifest)
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(kept, tensors)
+    _write(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
+    for replaced in set(folder.glob("tensors-*.safetensors")) - {kept}:
+        replaced.unlink()
+    return replace(bundle, version=version)
+
+
+def versioned(bundle: Bundle) -> Bundle:
+    """With the version that saving it would give."""
+    return replace(bundle, version=_version(_serialised(bundle)[0]))
+
+
+def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
     model, learner, graduate = bundle.model, bundle.learner, bundle.graduate
     tensors = safetensors.torch.save(
         {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
@@ -61,14 +78,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
         "calibration": asdict(model.calibration),
         "categories": model.vocabulary.categories,
     } | ({"learner": learner.name} if learner else {})
-    version = _version(manifest)
-    kept = folder / _tensor_file(manifest)
-    folder.mkdir(parents=True, exist_ok=True)
-    _write(kept, tensors)
-    _write(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
-    for replaced in set(folder.glob("tensors-*.safetensors")) - {kept}:
-        replaced.unlink()
-    return replace(bundle, version=version)
+    return manifest, tensors
 
 
 def load_bundle(folder: Path) -> Bundle:

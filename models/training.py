@@ -107,16 +107,23 @@ def _validate(
     return best
 
 
+def can_validate(is_fraud: Bools, share: float) -> bool:
+    return not is_fraud[: _latest_frauds(is_fraud, share)].all()
+
+
 def validation_start(is_fraud: Bools, share: float) -> int:
     """Where the latest `share` of the frauds begins, so that both sides have some however they bunch."""
-    frauds = np.flatnonzero(is_fraud)
-    start = int(frauds[int(len(frauds) * (1 - share))])
-    if is_fraud[:start].all():
+    if not can_validate(is_fraud, share):
         raise InputError(
             "Nearly all frauds come before the first genuine transaction, so no later rows can validate "
             "the model. Check the time column, or name another with --time."
         )
-    return start
+    return _latest_frauds(is_fraud, share)
+
+
+def _latest_frauds(is_fraud: Bools, share: float) -> int:
+    frauds = np.flatnonzero(is_fraud)
+    return int(frauds[int(len(frauds) * (1 - share))])
 
 
 def _require_both_classes(is_fraud: Bools) -> None:

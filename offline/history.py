@@ -1,6 +1,7 @@
 """Past transactions with what is known of their outcome."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,8 @@ from ..models.arrays import Bools, Floats, Ints, Texts
 from ..models.features import Rows
 from ..models.roles import Roles
 from ..stream.transactions import Transactions
+
+IGNORED = "it is named in --ignore"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +24,7 @@ class History:
     fraud_types: Texts
     places: Ints  # each row's place in its files, counted from 0
     roles: Roles
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why each column of `roles.ignore` is there
 
     @property
     def gaps_in_label_times(self) -> Bools:

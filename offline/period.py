@@ -1,21 +1,26 @@
 """The rows of a history that are worked on, and the earlier ones that warm their features."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ..errors import InputError
 from ..models.arrays import Bools, Ints
 from ..models.bundle import Contract
-from ..models.progress import Progress
+from ..models.progress import Progress, silently
+from ..models.roles import Roles
 from ..stream import clock
 from ..stream.cards import MEMORY
 from ..stream.derivation import State
 from ..stream.merchants import count_history
 from ..stream.transactions import Transactions
 from .history import History
+from .options import Reading, roles_of
+from .reading import parse_bound, read_history
 
 BATCH = 8192
 
@@ -36,6 +41,23 @@ class Period:
             first, last = clock.rfc3339(times[[0, -1]])
             raise InputError(f"No row lies between --from and --until: the history runs {first} to {last}.")
         return cls(history[:end], start, until)
+
+    @classmethod
+    def read(
+        cls,
+        sources: Sequence[Path | pd.DataFrame],
+        reading: Reading,
+        contract: Contract | None = None,
+        progress: Progress = silently,
+    ) -> Self:
+        """As a model expects them, if its contract is given."""
+        roles, schema = (contract.roles, contract.schema) if contract else (Roles(), None)
+        history = read_history(sources, roles_of(reading, roles), schema, reading, progress)
+        since, until = (
+            parse_bound(text, history.roles, reading) if text else None
+            for text in (reading.since, reading.until)
+        )
+        return cls.of(history, since, until)
 
     @property
     def rows(self) -> History:

@@ -1,5 +1,6 @@
 """Dates and times written as text."""
 
+import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +8,9 @@ from datetime import UTC, datetime
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...models.arrays import Floats
 from .sheet import Column, distinct, matches, try_cast
@@ -20,8 +23,12 @@ DATE_OR_TIME = (
 """What a column of dates or times looks like, whether or not they can be read."""
 
 _DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-_DAY_FIRST = ("%d %m %Y",)
-_MONTH_FIRST = ("%m %d %Y",)
+_DAY_FIRST, _MONTH_FIRST = ("%d %m %Y",), ("%m %d %Y",)
+_STATED = {
+    "dmy": (*_DAY_FIRST, "%d %m %y"),
+    "mdy": (*_MONTH_FIRST, "%m %d %y"),
+    "ymd": ("%y %m %d",),
+}
 _CLOCKS = tuple(
     f"{clock}{zone}"
     for zone in ("%z", "")
@@ -29,11 +36,53 @@ _CLOCKS = tuple(
 )
 _DAY_AND_CLOCK = re.compile(r"(.*?)(?:[Tt, ]+(\d\d?:\d\d.*))?", re.DOTALL)
 _YEAR_LAST = r"\d\d?[-/]\d\d?[-/]\d{4}.*"
+_SHORT_YEAR = r"\d\d?[-/.]\d\d?[-/.]\d\d?([T, ].*)?"
 _ABOVE_TWELVE = r"(1[3-9]|[23]\d)"
+_WITH_ZONE = r"(?i).*\d:\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?) *"
+_PACKED = {
+    r"^(\d{4})(\d\d)(\d\d)": r"\1-\2-\3 ",
+    r"^(.{10}) +T?(\d\d)(\d\d)(\d\d)$": r"\1 \2:\3:\4",
+    r"^(.{10}) +T?(\d\d)(\d\d)$": r"\1 \2:\3",
+}
+"""From 20260304, 202603041200 or 20260304120000 to a date with its marks."""
+
+log = logging.getLogger(__name__)
 
 
 def dates(column: Column) -> Floats:
     """Milliseconds since 1970; NaN where a cell is empty or holds no date."""
+    values = _as_written(column)
+    if not column.sheet.spelling.time_zone:
+        return values
+    zoned = matches(column.text(), _WITH_ZONE)
+    return np.where(zoned, values, localised(column, np.where(zoned, np.nan, values)))
+
+
+def localised(column: Column, on_the_clock: Floats) -> Floats:
+    """From what a clock in the stated zone showed to UTC."""
+    if not (zone := column.sheet.spelling.time_zone):
+        return on_the_clock
+    shown = pd.DatetimeIndex(on_the_clock.astype("datetime64[ms]"))
+    first, second = (
+        milliseconds(pa.array(shown.tz_localize(zone, np.full(len(shown), summer), nonexistent="NaT")))
+        for summer in (True, False)
+    )
+    column.refuse(
+        np.isnan(first) & ~np.isnan(on_the_clock),
+        f"never was in {zone}, whose clocks skipped it. Name the right zone with --time-zone.",
+    )
+    if (twice := np.abs(second - first) > 0).any():
+        log.warning(
+            "%s: this time came twice, as the clocks went back. All %d such times are read as the first.",
+            column.place(int(twice.argmax())),
+            twice.sum(),
+        )
+    earlier: Floats = np.minimum(first, second)
+    return earlier
+
+
+def _as_written(column: Column) -> Floats:
+    """As if the times without an offset were UTC."""
     text = column.text()
     for zone in (None, "UTC"):
         if (timestamps := try_cast(text, pa.timestamp("ns", zone))) is not None:
@@ -41,6 +90,9 @@ def dates(column: Column) -> Floats:
 
     written, places = distinct(text)
     days = _DAYS + _order_of_day_and_month(column, written)
+    if column.sheet.spelling.date_order == "ymd":
+        for pattern, unpacked in _PACKED.items():
+            written = pc.replace_substring_regex(written, pattern, unpacked)
 
     # Many rows share a day, or a time of day.
     @cache
@@ -64,14 +116,15 @@ def milliseconds(timestamps: pa.Array) -> Floats:
 
 
 def _order_of_day_and_month(column: Column, written: pa.Array) -> tuple[str, ...]:
-    """Only a day above 12 tells 3 April from 4 March. With dots, the day is always first."""
+    """Unless it is stated, only a day above 12 tells 3 April from 4 March. With dots, the day is first."""
+    if stated := column.sheet.spelling.date_order:
+        return _STATED[stated]
+    way_out = "Give the order of day, month and year with --date-order dmy, mdy or ymd."
+    column.refuse(matches(column.text(), _SHORT_YEAR), f"does not show which number is the year. {way_out}")
     if matches(written, rf"\d\d?[-/]{_ABOVE_TWELVE}[-/]\d{{4}}.*").any():
         return _MONTH_FIRST
     if not matches(written, rf"{_ABOVE_TWELVE}[-/]\d\d?[-/]\d{{4}}.*").any():
-        column.refuse(
-            matches(column.text(), _YEAR_LAST),
-            "may have the day or the month first. Write dates with the year first, as in 2026-03-04.",
-        )
+        column.refuse(matches(column.text(), _YEAR_LAST), f"may have the day or the month first. {way_out}")
     return _DAY_FIRST
 
 

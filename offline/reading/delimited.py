@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import InputError
+from ..spelling import Spelling, codec
 from .numbers import decimal_marks
 from .sheet import Sheet
 
@@ -26,25 +27,26 @@ _HEADER_WITHIN = 50
 _EMPTY = ("", "NULL", "null", "NaN", "nan", "#N/A", r"\N")
 
 
-def open_text(path: Path) -> TextIO:
+def open_text(path: Path, encoding: str, errors: str = "strict") -> TextIO:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", newline="")
+    return opener(path, "rt", encoding=codec(encoding), errors=errors, newline="")
 
 
 @dataclass(frozen=True)
 class _Header:
+    encoding: str
     line: int
     delimiter: str
     names: list[str]
 
 
-def read_delimited(path: Path, has_role: Callable[[str], bool]) -> Sheet:
+def read_delimited(path: Path, has_role: Callable[[str], bool], spelling: Spelling) -> Sheet:
     """Every cell as text, so that ids stay as written."""
-    with open_text(path) as file:
-        # Decoded once for the error alone: Arrow prints a traceback for a ragged row that is not UTF-8.
+    with open_text(path, spelling.encoding) as file:
+        # Decoded once for the error alone: Arrow prints a traceback for a ragged row that it cannot decode.
         while file.read(1 << 20):
             pass
-    header = _find_header(path, has_role)
+    header = _find_header(path, has_role, spelling.encoding)
     try:
         table = _read_cells(path, header)
     except pa.ArrowInvalid:
@@ -55,22 +57,25 @@ def read_delimited(path: Path, has_role: Callable[[str], bool]) -> Sheet:
         _check_rows(path, header)
     marks = decimal_marks(table.slice(0, 1000))
     return Sheet(
-        path=path,
+        source=str(path),
         format="csv",
         table=table,
         locate=lambda row: f"line {next(islice(_rows(path, header), row, None))[0]}",
-        decimal_marks=marks or frozenset(".," if header.delimiter == ";" else ""),
+        likely_marks=marks or frozenset(".," if header.delimiter == ";" else ""),
+        spelling=spelling,
     )
 
 
-def _find_header(path: Path, has_role: Callable[[str], bool]) -> _Header:
+def _find_header(path: Path, has_role: Callable[[str], bool], encoding: str) -> _Header:
     """The first line that names the most roles, under whichever delimiter does it."""
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         lines = [line.rstrip("\r\n")[: csv.field_size_limit()] for line in islice(file, _HEADER_WITHIN)]
     if any("\0" in line for line in lines):
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        raise InputError(f"{path} is not text in this encoding. Name its own, as in --encoding utf-16-le.")
     candidates = [
-        _Header(number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+        _Header(
+            encoding, number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        )
         for number, line in enumerate(lines, 1)
         for delimiter in _DELIMITERS
         if line.strip()
@@ -89,7 +94,9 @@ def _read_cells(path: Path, header: _Header) -> pa.Table:
     with pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None) as file:
         table = pyarrow.csv.read_csv(
             file,
-            pyarrow.csv.ReadOptions(skip_rows=header.line, column_names=places, block_size=16 << 20),
+            pyarrow.csv.ReadOptions(
+                skip_rows=header.line, column_names=places, block_size=16 << 20, encoding=header.encoding
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=header.delimiter,
                 newlines_in_values=True,
@@ -106,7 +113,7 @@ def _read_cells(path: Path, header: _Header) -> pa.Table:
 
 def _rows(path: Path, header: _Header, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """The same rows as `_read_cells`, each with the line it starts on."""
-    with open_text(path) as file:
+    with open_text(path, header.encoding) as file:
         reader = csv.reader(islice(file, header.line, None), delimiter=header.delimiter, strict=strict)
         line = header.line + 1
         try:

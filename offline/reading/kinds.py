@@ -1,6 +1,5 @@
 """Which features are numbers and which are categories, judged by their cells."""
 
-import logging
 from collections.abc import Sequence
 from enum import Enum
 
@@ -12,9 +11,7 @@ from ...models.features import Schema, category
 from ...stream import card_numbers
 from .dates import DATE_OR_TIME
 from .numbers import try_numbers
-from .sheet import Column, Sheet, is_number, listed, matches
-
-log = logging.getLogger(__name__)
+from .sheet import Column, Sheet, is_number, matches
 
 _STRAY_SHARE = 0.1
 """Up to this share of words among numbers is taken for mistakes, not for a column of categories."""
@@ -23,7 +20,7 @@ _STRAY_SHARE = 0.1
 class _Kind(Enum):
     """Where files disagree on a column, the kind that stands first here wins."""
 
-    CARD_NUMBERS = "they look like card numbers"
+    CARD_NUMBERS = "card numbers are never features"
     NESTED = "nested and binary values are never features"
     DATES = "dates and times are never features"
     CODES = "codes"
@@ -32,8 +29,13 @@ class _Kind(Enum):
     EMPTY = "no row has a value"
 
 
-def infer_schema(sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str]) -> Schema:
-    """The schema of those of `names` that can be features. `codes` are categorical, whatever they hold."""
+def infer_schema(
+    sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str]
+) -> tuple[Schema, dict[str, str]]:
+    """The schema of those of `names` that can be features, and why the others cannot.
+
+    `codes` are categorical, whatever they hold.
+    """
     kinds = {}
     for name in names:
         seen = {_kind(sheet[name], is_code=name in codes) for sheet in sheets}
@@ -42,10 +44,8 @@ def infer_schema(sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[
     def of(*wanted: _Kind) -> tuple[str, ...]:
         return tuple(name for name in names if kinds[name] in wanted)
 
-    for kind in (_Kind.CARD_NUMBERS, _Kind.NESTED, _Kind.DATES, _Kind.EMPTY):
-        if of(kind):
-            log.warning("Left out %s: %s.", listed(of(kind)), kind.value)
-    return Schema(numeric=of(_Kind.NUMBERS), categorical=of(_Kind.CODES, _Kind.WORDS))
+    schema = Schema(numeric=of(_Kind.NUMBERS), categorical=of(_Kind.CODES, _Kind.WORDS))
+    return schema, {name: kind.value for name, kind in kinds.items() if name not in schema.names}
 
 
 def _kind(column: Column, *, is_code: bool) -> _Kind:

@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...models.roles import Roles
 from ...stream import clock
 from ...stream.messages import LONGEST_ID, Label, LabelSource
+from ..spelling import PLAIN, Spelling
 from . import naming, texts
 from .files import load
 from .sheet import Column, Sheet, listed
@@ -18,13 +19,13 @@ from .times import times
 
 
 def read_labels(
-    path: Path, roles: Roles, source: LabelSource, known_at: int | None
+    path: Path, roles: Roles, source: LabelSource, known_at: int | None, spelling: Spelling = PLAIN
 ) -> list[tuple[Label, bool]]:
     """Each label, and whether its time is only `known_at`, which serves the rows that state none.
 
     Likewise `source`. Without a label column, all are frauds.
     """
-    sheet = load(path, naming.role_names(roles))
+    sheet = load(path, naming.role_names(roles), spelling).joining(roles.label_time)
     id_column = _column(sheet, roles, "id", required=True)
     ids = texts.ids(id_column)
     id_column.refuse(
@@ -64,7 +65,7 @@ def _column(sheet: Sheet, roles: Roles, role: str, *, required: bool = False) ->
     if (given or required) and not (name and name in sheet):
         problem = f'no column "{given}"' if given else f"no column known as the {role}"
         raise InputError(
-            f"{sheet.path} has {problem}. Its columns are {listed(sheet.names)}. "
+            f"{sheet.source} has {problem}. Its columns are {listed(sheet.names)}. "
             f"Name the right one with --{role.replace('_', '-')}."
         )
     return sheet[name]

@@ -1,6 +1,5 @@
 """Which column has which role: as the user says, or else as its name does."""
 
-import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,9 +9,8 @@ from typing import Any
 from ...errors import InputError
 from ...models.features import Schema
 from ...models.roles import Roles
+from ..history import IGNORED
 from .sheet import Sheet, fold, listed
-
-log = logging.getLogger(__name__)
 
 # For each role the message's own name, then those of IEEE-CIS, the Handbook, Sparkov, PaySim and ULB.
 # The first that a file has wins. Case and punctuation do not count.
@@ -29,10 +27,12 @@ _NAMES = {
 }
 _SECONDS_PER_UNIT = {"step": 3600.0}
 _CODES = re.compile(r"card[1-6]|addr[12]|id(1[2-9]|2\d|3[0-8])|zip")
-# Row numbers, absolute times, another system's verdict, and who the cardholder is.
-_NEVER_FEATURES = re.compile(
-    r"(unnamed|indexlevel)\d+|txtime(seconds|days)|unixtime|isflaggedfraud|first|last|street|dob"
-)
+_NEVER_FEATURES = {
+    r"(unnamed|indexlevel)\d+": "a column without a name is taken for row numbers",
+    r"txtime(seconds|days)|unixtime": "dates and times are never features",
+    r"isflaggedfraud": "another system's verdict is not there at the time of payment",
+    r"first|last|street|dob": "who the cardholder is must not decide",
+}
 # A second column of one of these roles is an id, an absolute time, or the answer.
 _NO_SECOND = ("id", "time", "card", "label", "label_time", "fraud_type")
 
@@ -40,6 +40,7 @@ _NO_SECOND = ("id", "time", "card", "label", "label_time", "fraud_type")
 def role_names(roles: Roles) -> Callable[[str], bool]:
     """A test of whether a column of some name could have a role."""
     given = [name for role in _NAMES if (name := getattr(roles, role))]
+    given += (roles.time or "").split("+")
     known = set(map(_bare, chain(given, *_NAMES.values()))) - {""}
     return lambda name: _bare(name) in known
 
@@ -51,8 +52,10 @@ def recognise(role: str, columns: Sequence[str]) -> str | None:
     )
 
 
-def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tuple[Roles, list[str]]:
-    """The roles as these files have them, and the columns that remain to be features."""
+def resolve(
+    sheets: Sequence[Sheet], roles: Roles, schema: Schema | None
+) -> tuple[Roles, list[str], dict[str, str]]:
+    """The roles as these files have them, the columns that remain to be features, and why others do not."""
     columns: dict[str, str] = {}
     for sheet in sheets:
         columns |= {fold(name): name for name in sheet.names if fold(name) not in columns}
@@ -63,7 +66,7 @@ def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tup
     def absent(problem: str, flag: str) -> InputError:
         way_out = "" if flag == "currency" else f" Name the right one with --{flag.replace('_', '-')}."
         return InputError(
-            f"{sheets[0].path} has {problem}. Its columns are {listed(columns.values())}.{way_out}"
+            f"{sheets[0].source} has {problem}. Its columns are {listed(columns.values())}.{way_out}"
         )
 
     given: dict[str, str] = {role: name for role in _NAMES if (name := getattr(roles, role))}
@@ -76,7 +79,7 @@ def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tup
     found: dict[str, Any] = {role: columns[fold(name)] for role, name in given.items() if present([name])}
     features = present([*roles.categorical, *(schema.names if schema else ())])
     features += present([name for sheet in sheets for name in sheet.declared])
-    ignored = present(roles.ignore)
+    ignored = dict.fromkeys(present(roles.ignore), IGNORED)
     spoken_for = {*found.values(), *features, *ignored}
     free = {name: _bare(name) for name in columns.values() if name not in spoken_for}
 
@@ -91,12 +94,9 @@ def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tup
                 f'no column "{given[role]}"' if role in given else f"no column known as the {role}", role
             )
         if named and role in _NO_SECOND:
-            ignored += named
-            if schema is None:
-                log.warning(
-                    'Left out %s, for "%s" is the %s.', listed(named), found[role], role.replace("_", " ")
-                )
-    ignored += [name for name, bare in free.items() if _NEVER_FEATURES.fullmatch(bare)]
+            ignored |= dict.fromkeys(named, f"{listed([found[role]])} is the {role.replace('_', ' ')}")
+    for pattern, reason in _NEVER_FEATURES.items():
+        ignored |= {name: reason for name, bare in free.items() if re.fullmatch(pattern, bare)}
 
     rest = [name for name in columns.values() if name not in found.values()]
     wanted = set(present(schema.names)) if schema else set(rest)
@@ -109,7 +109,12 @@ def resolve(sheets: Sequence[Sheet], roles: Roles, schema: Schema | None) -> tup
     )
     # A unit belongs to its column: a bundle's says nothing of a time found under another name.
     unit = roles.time_unit if roles.time is None or present([roles.time]) else None
-    return replace(resolved, time_unit=unit or _SECONDS_PER_UNIT.get(_bare(found["time"]))), remaining
+    left_out = {name: ignored.get(name, "the model has no such feature") for name in resolved.ignore}
+    return (
+        replace(resolved, time_unit=unit or _SECONDS_PER_UNIT.get(_bare(found["time"]))),
+        remaining,
+        left_out,
+    )
 
 
 def _bare(name: str) -> str:

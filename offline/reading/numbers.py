@@ -32,7 +32,9 @@ def numbers(column: Column, way_out: str, *, required: bool = False) -> Floats:
 def try_numbers(column: Column) -> tuple[Floats, Bools]:
     """The values, NaN where there is none, and which cells hold something other than a number."""
     cells = column.cells if is_number(column.cells) else column.text()
-    points_are_decimal = is_number(cells) or "," not in column.sheet.decimal_marks
+    points_are_decimal = (
+        is_number(cells) or pa.types.is_decimal(column.cells.type) or "," not in column.sheet.decimal_marks
+    )
     if points_are_decimal and (values := try_cast(cells, pa.float64())) is not None:
         return np.asarray(values), np.zeros(len(cells), bool)
     written, places = distinct(cells)
@@ -77,17 +79,19 @@ def _shown_marks(text: pa.Array) -> dict[str, Bools]:
 
 
 def _decimal_mark(column: Column, text: pa.Array, places: Ints) -> str:
-    """The mark that the column shows, or else the one that the rest of its file does."""
+    """The mark that was stated, else the one that the column shows, else that of the rest of its file."""
+    marks = column.sheet.decimal_marks
+    if column.sheet.spelling.decimal:
+        return min(marks)
     votes = {mark: int(shown[places].sum()) for mark, shown in _shown_marks(text).items()}
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
-    marks = column.sheet.decimal_marks
     if len(marks) == 1:
         return min(marks)
     doubtful = matches(text, _EITHER_WAY) & (bool(marks) | matches(text, ".*,.*"))
     column.refuse(
         doubtful[places],
         "may have thousands or decimals, and the file does not show which. "
-        "Export numbers without thousands separators, in a file separated by commas.",
+        'Name the decimal mark with --decimal "," or --decimal ".".',
     )
     return "."

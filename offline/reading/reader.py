@@ -14,39 +14,47 @@ from numpy.typing import NDArray
 from ...errors import InputError
 from ...models.arrays import Ints, Texts
 from ...models.features import Features, Schema
+from ...models.progress import Progress, silently, tracked
 from ...models.roles import Roles
 from ...stream.transactions import Transactions
 from ..history import History
+from ..spelling import PLAIN, Spelling
 from . import naming, texts
 from .files import load
 from .kinds import infer_schema
 from .numbers import amounts, numbers
 from .sheet import Column, Sheet, fold, listed, quoted
 from .times import times
+from .typed import read_frame
 
 log = logging.getLogger(__name__)
 
 _T = TypeVar("_T", bound=np.generic)
 
 
-def read_history(paths: Sequence[Path], roles: Roles = Roles(), schema: Schema | None = None) -> History:  # noqa: B008
-    """The transactions of CSV, Parquet or JSON Lines files, in time order.
+def read_history(
+    sources: Sequence[Path | pd.DataFrame],
+    roles: Roles = Roles(),  # noqa: B008
+    schema: Schema | None = None,
+    spelling: Spelling = PLAIN,
+    progress: Progress = silently,
+) -> History:
+    """The transactions of CSV, Parquet or JSON Lines files, or of DataFrames, in time order.
 
     Roles that `roles` leaves open are recognised from the columns' names. With a trained bundle's
     `schema`, the features are exactly those; without one, every column that has no role is a feature.
     Whatever cannot be read beyond doubt raises an `InputError`.
     """
-    if not paths:
+    if not sources:
         raise InputError("No history was given. Name one or more CSV, Parquet or JSON Lines files.")
-    sheets = [load(Path(path), naming.role_names(roles)) for path in paths]
-    roles, features = naming.resolve(sheets, roles, schema)
+    sheets = [_sheet(source, roles, spelling) for source in tracked(sources, "Reading files", progress)]
+    roles, features, left_out = naming.resolve(sheets, roles, schema)
     _require_in_each(sheets, [roles.time, roles.amount, roles.card, roles.merchant])
     if schema is None:
         _require_in_each(sheets, [roles.id, roles.currency, roles.label, *features])
-        schema = infer_schema(sheets, features, roles.categorical)
-        roles = replace(
-            roles, ignore=roles.ignore + tuple(name for name in features if name not in schema.names)
-        )
+        schema, unfit = infer_schema(sheets, features, roles.categorical)
+        left_out |= unfit
+        roles = replace(roles, ignore=tuple(left_out))
         way_out = "name the column in --categorical or --ignore"
     else:
         _warn_of_absent(sheets, features, schema)
@@ -59,10 +67,12 @@ def read_history(paths: Sequence[Path], roles: Roles = Roles(), schema: Schema |
     def read(name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:
         return _read(sheets, name, convert)[order]
 
-    def matrix(names: Sequence[str], convert: Callable[[Column], NDArray[_T]], dtype: type) -> NDArray[_T]:
+    def matrix(
+        what: str, names: Sequence[str], convert: Callable[[Column], NDArray[_T]], dtype: type
+    ) -> NDArray[_T]:
         usable = set(map(fold, features))
         values: NDArray[_T] = np.empty((len(order), len(names)), dtype)
-        for at, name in enumerate(names):
+        for at, name in enumerate(tracked(names, f"Reading {what}", progress)):
             values[:, at] = read(name if fold(name) in usable else None, convert)
         return values
 
@@ -75,8 +85,8 @@ def read_history(paths: Sequence[Path], roles: Roles = Roles(), schema: Schema |
         merchants=read(roles.merchant, texts.ids),
         features=Features(
             schema,
-            matrix(schema.numeric, partial(numbers, way_out=way_out), np.float32),
-            matrix(schema.categorical, texts.categories, object),
+            matrix("numbers", schema.numeric, partial(numbers, way_out=way_out), np.float32),
+            matrix("categories", schema.categorical, texts.categories, object),
         ),
     )
     labels = read(roles.label, texts.labels)
@@ -89,7 +99,16 @@ def read_history(paths: Sequence[Path], roles: Roles = Roles(), schema: Schema |
         fraud_types=fraud_types,
         places=order,
         roles=roles,
+        left_out=left_out,
     )
+
+
+def _sheet(source: Path | pd.DataFrame, roles: Roles, spelling: Spelling) -> Sheet:
+    if isinstance(source, pd.DataFrame):
+        sheet = read_frame(source, spelling)
+    else:
+        sheet = load(Path(source), naming.role_names(roles), spelling)
+    return sheet.joining(roles.time).joining(roles.label_time)
 
 
 def _read(sheets: Sequence[Sheet], name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:
@@ -103,14 +122,21 @@ def _require_in_each(sheets: Sequence[Sheet], names: Sequence[str | None]) -> No
         if sheet.format != "jsonl" and (absent := [name for name in names if name and name not in sheet]):
             other = next(other for other in sheets if absent[0] in other)
             raise InputError(
-                f"{sheet.path} lacks {listed(absent)}, unlike {other.path}. "
+                f"{sheet.source} lacks {listed(absent)}, unlike {other.source}. "
                 "Give files with the same columns, or leave those out with --ignore."
             )
 
 
 def _warn_of_absent(sheets: Sequence[Sheet], features: Sequence[str], schema: Schema) -> None:
     everywhere = {fold(name) for name in features if all(name in sheet for sheet in sheets)}
-    if absent := [name for name in schema.names if fold(name) not in everywhere]:
+    absent = [name for name in schema.names if fold(name) not in everywhere]
+    if absent and not features:
+        log.warning(
+            "%s has none of the model's features, such as %s. Is it the right file for this model?",
+            sheets[0].source,
+            listed(absent[:3]),
+        )
+    elif absent:
         log.warning("The model's features %s are absent, and count as missing.", listed(absent))
 
 

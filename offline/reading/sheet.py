@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from ...errors import InputError
 from ...models.arrays import Bools, Ints
 from ...stream import card_numbers
+from ..spelling import PLAIN, Spelling
 
 
 def fold(name: str) -> str:
@@ -37,19 +37,26 @@ def listed(names: Iterable[str], most: int = 40) -> str:
 class Sheet:
     """One file as a table."""
 
-    path: Path
-    format: Literal["csv", "jsonl", "parquet"]
+    source: str  # what messages call it
+    format: Literal["csv", "jsonl", "typed"]
     table: pa.Table
     locate: Callable[[int], str]  # from a row of the table to its place in the file: "line 812"
     quoted: frozenset[str] = frozenset()  # columns that the file itself declares to be text
     declared: frozenset[str] = frozenset()  # columns that came out of a `features` object
-    decimal_marks: frozenset[str] = frozenset(".")  # those that the file may be using
+    likely_marks: frozenset[str] = frozenset(".")  # the decimal marks that its cells suggest
+    spelling: Spelling = PLAIN
 
     def __post_init__(self) -> None:
         if not len(self):
-            raise InputError(f"{self.path} has no transactions in it. Export it again, with its rows.")
+            raise InputError(f"{self.source} has no transactions in it. Export it again, with its rows.")
         if twice := [name for at, name in enumerate(self.names) if self._places[fold(name)] != at]:
-            raise InputError(f"{self.path} has more than one column named {listed(twice)}. Rename one.")
+            raise InputError(f"{self.source} has more than one column named {listed(twice)}. Rename one.")
+
+    @property
+    def decimal_marks(self) -> frozenset[str]:
+        """Those that the file may be using. JSON's numbers have but one."""
+        stated = self.spelling.decimal
+        return frozenset(stated) if stated and self.format != "jsonl" else self.likely_marks
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -66,6 +73,15 @@ class Sheet:
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         return Column(self, self.names[at], cells)
+
+    def joining(self, name: str | None) -> Self:
+        """With one column in place of those that a name such as "Date+Time" spells out."""
+        parts = (name or "").split("+")
+        if not name or name in self or not all(part in self for part in parts):
+            return self
+        joined = pc.binary_join_element_wise(*(self[part].text() for part in parts), " ")
+        kept = [at for at, other in enumerate(self.names) if fold(other) not in map(fold, parts)]
+        return replace(self, table=self.table.select(kept).append_column(name, joined))
 
     @cached_property
     def names(self) -> list[str]:
@@ -90,7 +106,7 @@ class Column:
             text = self.cells.cast(pa.string())
         except pa.ArrowException:
             raise InputError(
-                f'{self.sheet.path}, column "{self.name}" holds {self.cells.type}, not text or numbers. '
+                f'{self.sheet.source}, column "{self.name}" holds {self.cells.type}, not text or numbers. '
                 "Export it as one of those, or leave it out."
             ) from None
         return pc.if_else(pc.equal(text, ""), None, text)
@@ -104,7 +120,7 @@ class Column:
             raise InputError(f"{self.place(row)}: {shown} {problem}")
 
     def place(self, row: int) -> str:
-        return f'{self.sheet.path}, {self.sheet.locate(row)}, column "{self.name}"'
+        return f'{self.sheet.source}, {self.sheet.locate(row)}, column "{self.name}"'
 
 
 def matches(text: pa.Array, pattern: str) -> Bools:

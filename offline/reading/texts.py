@@ -1,7 +1,6 @@
 """Columns whose values are names: categories, ids, cards and labels."""
 
 import logging
-import re
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ from ...errors import InputError
 from ...models.arrays import Floats, Texts
 from ...models.features import category
 from ...stream import card_numbers
+from ..spelling import word, words
 from .sheet import Column, distinct, is_number, matches
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def cards(column: Column) -> Texts:
     log.warning(
         '%s, column "%s" holds what look like card numbers, so a hash of each is used as its card_id. '
         "Such a hash can be reversed by trial: export your vault's tokens instead.",
-        column.sheet.path,
+        column.sheet.source,
         column.name,
     )
     return np.array([tokens.get(value, value) for value in values], dtype=object)
@@ -87,11 +87,13 @@ def cards(column: Column) -> Texts:
 def labels(column: Column) -> Floats:
     """1 for fraud, 0 for genuine, NaN where it is not known yet."""
     values, places = distinct(column.text())
-    words = (re.sub(r"[.,]0+$|^nan$", "", (value or "").strip().lower()) for value in values.to_pylist())
-    known = np.array([_LABELS.get(word, -1.0) for word in words])[places]
+    spelling = column.sheet.spelling
+    meanings = _LABELS | dict.fromkeys(words(spelling.fraud_words), 1.0)
+    meanings |= dict.fromkeys(words(spelling.genuine_words), 0.0)
+    known = np.array([meanings.get(word(value or ""), -1.0) for value in values.to_pylist()])[places]
     column.refuse(
         known < 0,
-        "is not a label. Write 1/0, true/false or yes/no, or nothing where it is not known yet; "
-        "or name another column with --label.",
+        "is not a label such as 1/0, true/false or yes/no. Say what it means with --fraud-words or "
+        "--genuine-words, empty it if it is not known yet, or name another column with --label.",
     )
     return known

@@ -1,7 +1,7 @@
 """Event time, from a file's columns and from the command line."""
 
 import re
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,8 @@ from ...errors import InputError
 from ...models.arrays import Floats
 from ...models.roles import Roles
 from ...stream import clock
-from .dates import dates, milliseconds
+from ..spelling import PLAIN, Spelling
+from .dates import dates, localised, milliseconds
 from .numbers import NO_VALUE, try_numbers
 from .sheet import Column, Sheet, is_number, matches
 
@@ -23,8 +24,11 @@ _EXAMPLE = "2026-03-01T12:00:00Z"
 def times(column: Column, unit: float | None, flag: str, *, required: bool = False) -> Floats:
     """Whole milliseconds since 1970; NaN where a cell is empty."""
     way_out = f"Write it as in {_EXAMPLE}, or name another column with {flag}."
+    if matches(replace(column, cells=column.cells[:1]).text(), r"\d\d?:\d\d.*").any():
+        way_out = f'If the date is in another column, name both, as in {flag} "Date+{column.name}".'
     if pa.types.is_timestamp(column.cells.type):
         values = milliseconds(column.cells)
+        values = values if column.cells.type.tz else localised(column, values)
     elif is_number(column.cells):
         values = _from_numbers(column, unit)
     else:
@@ -41,14 +45,21 @@ def times(column: Column, unit: float | None, flag: str, *, required: bool = Fal
     return values
 
 
-def parse_bound(text: str, roles: Roles) -> int:
+def parse_bound(text: str, roles: Roles, spelling: Spelling = PLAIN) -> int:
     """`--from` or `--until` as event time: a date, or a number in the time column's own units.
 
     >>> parse_bound("1970-01-02", Roles()), parse_bound("24", Roles(time_unit=3600))
     (86400000, 86400000)
     """
     table = pa.table({"bound": [text.strip()]})
-    sheet = Sheet(path=Path(), format="csv", table=table, locate=str, decimal_marks=frozenset())
+    sheet = Sheet(
+        source="",
+        format="csv",
+        table=table,
+        locate=str,
+        likely_marks=frozenset(),
+        spelling=replace(spelling, decimal=None),
+    )
     try:
         return int(times(sheet["bound"], roles.time_unit, "", required=True)[0])
     except InputError:
@@ -91,14 +102,17 @@ def _from_numbers(column: Column, unit: float | None) -> Floats:
         scaled: Floats = np.floor(values * unit * clock.SECOND + 5e-4)
         return scaled
     stated = ~np.isnan(values)
-    if _are_dates_in_disguise(column.name, values[stated]):
-        column.refuse(stated, f"looks like a date, not like seconds. Write it as in {_EXAMPLE}.")
+    if matches(pa.array(values[stated].astype(np.int64)).cast(pa.string()), _PACKED_DATE).all():
+        if column.sheet.spelling.date_order == "ymd":
+            return dates(replace(column, cells=pa.array(values, mask=~stated).cast(pa.int64(), safe=False)))
+        column.refuse(stated, "looks like a date, not like seconds. If it is one, say --date-order ymd.")
+    if _are_spreadsheet_days(column.name, values[stated]):
+        column.refuse(stated, "looks like a date as a spreadsheet counts them. Format the column as dates.")
     return clock.from_unix(values)
 
 
-def _are_dates_in_disguise(name: str, values: Floats) -> bool:
-    """Whether the numbers are like 20260301, or a spreadsheet's count of days."""
+def _are_spreadsheet_days(name: str, values: Floats) -> bool:
     first, last = _SPREADSHEET_DAYS
-    if ((first <= values) & (values < last)).all() and ("date" in name.lower() or (values % 1).any()):
-        return True
-    return bool(matches(pa.array(values.astype(np.int64)).cast(pa.string()), _PACKED_DATE).all())
+    return bool(
+        ((first <= values) & (values < last)).all() and ("date" in name.lower() or (values % 1).any())
+    )

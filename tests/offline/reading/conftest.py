@@ -5,6 +5,7 @@ import pytest
 from dubio.errors import InputError
 from dubio.models.roles import Roles
 from dubio.offline.reading import read_history
+from dubio.offline.spelling import Spelling
 
 
 @pytest.fixture
@@ -25,8 +26,8 @@ def write(tmp_path, monkeypatch):
 
 @pytest.fixture
 def read(write):
-    def read(content, name=None, schema=None, **roles):
-        return read_history([write(content, name)], Roles(**roles), schema)
+    def read(content, name=None, schema=None, spelling=None, **roles):
+        return read_history([write(content, name)], Roles(**roles), schema, Spelling(**spelling or {}))
 
     return read
 

@@ -24,6 +24,17 @@ def test_unknown_label_is_refused(refusal, word):
     assert f'line 3, column "is_fraud": "{word}" is not a label' in refusal(column("is_fraud", "1", word))
 
 
+@pytest.mark.parametrize(("mark", "amount"), [(",", 1234), (".", 1.234)])
+def test_stated_decimal_mark_settles_a_number(read, mark, amount):
+    assert read("time;amount\n1;1.234\n", spelling={"decimal": mark}).transactions.amounts.tolist() == [
+        amount
+    ]
+
+
+def test_number_against_the_stated_mark_is_refused(refusal):
+    assert '"12.5" is not a number' in refusal("time;amount\n1;12.5\n", spelling={"decimal": ","})
+
+
 def test_only_frauds_have_a_fraud_type(read):
     history = read("time,amount,is_fraud,fraud_type\n1,1,0,0\n2,1,1,3\n")
     assert history.fraud_types.tolist() == [None, "3"]
@@ -89,13 +100,13 @@ def test_formats_agree_on_how_a_category_is_spelled(read, content, name):
     assert features.categorical.tolist() == [["150", "true"]]
 
 
-def test_kinds_are_told_from_the_cells(read, caplog):
+def test_kinds_are_told_from_the_cells(read):
     history = read("time,amount,size,branch,country,opened\n1,1,2.5,007,NA,2020-01-31\n2,1,NA,120,DE,\n")
     assert history.transactions.features.schema == Schema(("size",), ("branch", "country"))
     assert history.transactions.features.numeric.dtype == np.float32
     assert history.transactions.features.categorical[0].tolist() == ["007", "NA"]
     assert history.roles.ignore == ("opened",)
-    assert '"opened"' in caplog.text
+    assert history.left_out == {"opened": "dates and times are never features"}
 
 
 def test_stored_types_decide_the_kind(read):
@@ -141,7 +152,7 @@ def test_rest_of_the_file_tells_thousands_from_decimals(read, content, amount):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("time;amount\n1;1.234\n", "thousands or decimals"),
+        ("time;amount\n1;1.234\n", "Name the decimal mark with --decimal"),
         ('time,amount\n1,"1,234"\n', "thousands or decimals"),
         ("time;amount\n1;1,5\n2;2,5\n3;3.5\n", '"3.5" is not a number'),
         ("time,amount\n1,$5\n2,€5\n", "another currency"),

@@ -1,12 +1,15 @@
 import gzip
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from dubio.errors import InputError
 from dubio.models.features import Schema
 from dubio.offline.reading import read_history
+from dubio.offline.spelling import Spelling
 
 HEADER = "transaction_id,timestamp,amount,card_id,distance,shop,is_fraud\n"
 FIRST = "007,2026-03-01T12:00:00Z,1234.5,c-1,1.125,Café,0\n"
@@ -45,9 +48,67 @@ FORMS = {
 }
 
 
+def dated(first, second):
+    return CLEAN.replace("2026-03-01T12:00:00Z", first).replace("2026-03-14T00:00:00Z", second)
+
+
+SETTLED = {
+    "windows.csv": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+    "windows.csv.gz": (gzip.compress(CLEAN.encode("cp1252")), {"encoding": "windows-1252"}),
+    "unicode.txt": (("Payments\r\n" + CLEAN.replace(",", "\t")).encode("utf-16"), {"encoding": "utf-16"}),
+    "marked.csv": ("\ufeff" + CLEAN, {"encoding": "UTF8"}),
+    "day-first.csv": (dated("01/03/26 12:00", "14/03/26"), {"date_order": "dmy"}),
+    "month-first.csv": (dated("3/1/26 12:00 PM", "3/14/2026"), {"date_order": "mdy"}),
+    "year-first.csv": (dated("26-03-01 12:00", "26-03-14"), {"date_order": "ymd"}),
+    "packed.csv": (dated("20260301120000", "20260314"), {"date_order": "ymd"}),
+    "packed-apart.csv": (dated("20260301 12:00", "20260314T0000"), {"date_order": "ymd"}),
+    "local.csv": (dated("2026-03-01 07:00", "2026-03-13 20:00"), {"time_zone": "America/New_York"}),
+    "half-local.csv": (dated("01.03.2026 13:00", "2026-03-14T00:00Z"), {"time_zone": "Europe/Berlin"}),
+    "words.csv": (
+        CLEAN.replace(",0\n", ",OK\n").replace(",1\n", ",Stolen card\n"),
+        {"fraud_words": ("chargeback,stolen card",), "genuine_words": ("ok",)},
+    ),
+}
+
+
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_of_a_file_reads_the_same(read, name):
-    history = read(FORMS[name], name)
+    assert_is_the_clean_history(read(FORMS[name], name))
+
+
+@pytest.mark.parametrize("name", SETTLED)
+def test_form_that_an_option_settles_reads_the_same(read, name):
+    content, options = SETTLED[name]
+    assert_is_the_clean_history(read(content, name, spelling=options))
+
+
+def test_date_and_time_may_be_two_columns(read, refusal):
+    content = "Payments\n" + dated("2026-03-01,12:00", "2026-03-14,00:00").replace("timestamp", "Date,Time")
+    assert 'name both, as in --time "Date+Time"' in refusal(content)
+    assert_is_the_clean_history(read(content, time="date+time"))
+
+
+def test_dataframe_reads_the_same_whatever_its_index():
+    frame = pd.DataFrame(COLUMNS | {"distance": [1.125, None], "shop": pd.Categorical(["Café", "Fuel"])})
+    assert_is_the_clean_history(read_history([frame.set_axis(["a", "a"])]))
+
+
+def test_decimal_mark_does_not_reach_numbers_that_have_a_type(read):
+    stored = COLUMNS | {"distance": [Decimal("1.125"), None], "shop": ["Café", "Fuel"]}
+    assert_is_the_clean_history(read(stored, spelling={"decimal": ","}))
+    assert_is_the_clean_history(read(MESSAGES, "a.jsonl", spelling={"decimal": ","}))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"encoding": "base64"}, {"time_zone": "../Berlin"}, {"fraud_words": ("x",), "genuine_words": ("X",)}],
+)
+def test_option_that_means_nothing_is_refused_by_name(options):
+    with pytest.raises(InputError, match=next(iter(options)).replace("_", "-")):
+        Spelling(**options)
+
+
+def assert_is_the_clean_history(history):
     rows = history.transactions
     assert rows.ids.tolist() == ["007", "008"]
     assert rows.times.tolist() == [1772366400000, 1773446400000]
@@ -67,10 +128,21 @@ BROKEN = {
     "long.csv": (CLEAN.replace("Fuel", "Fuel,oil"), "line 3 has 8 cells"),
     "open-quote.csv": ('time,amount,shop\n1,2,"Fuel\n3,4,Books\n', "line 2: a quote"),
     "twice.csv": ("time,amount,Amount \n1,2,3\n", 'more than one column named "amount"'),
-    "latin.csv": (CLEAN.encode("latin-1"), "line 2 is not UTF-8"),
-    "late-latin.csv": ((HEADER + SECOND * 999 + FIRST).encode("latin-1"), "line 1001 is not UTF-8"),
-    "ragged-latin.csv": ((HEADER + SECOND * 999 + "Café\n").encode("latin-1"), "line 1001 is not UTF-8"),
+    "latin.csv": (
+        CLEAN.encode("latin-1"),
+        "line 2, column 46 is not UTF-8 text. Name its encoding with --encoding",
+    ),
+    "late-latin.csv": (
+        (HEADER + SECOND * 999 + FIRST).encode("latin-1"),
+        "line 1001, column 46 is not UTF-8",
+    ),
+    "ragged-latin.csv": (
+        (HEADER + SECOND * 999 + "Café\n").encode("latin-1"),
+        "line 1001, column 4 is not UTF-8",
+    ),
     "wide.csv": (CLEAN.encode("utf-16"), "is not UTF-8"),
+    "wide-without-mark.csv": ("time,amount\n1,2\n".encode("utf-16-le"), "--encoding utf-16-le"),
+    "latin.jsonl": (MESSAGES.encode("latin-1"), "Save it as UTF-8"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-20], "is damaged"),
     "corrupt.parquet": (b"PAR1 and nothing", "is damaged"),
     "cut.jsonl": (MESSAGES[:-9], "line 3 is not a JSON object"),

@@ -5,6 +5,7 @@ import pytest
 from dubio.errors import InputError
 from dubio.models.roles import Roles
 from dubio.offline.reading import parse_bound, parse_duration
+from dubio.offline.spelling import Spelling
 
 MARCH_14_NOON = 1773489600000
 
@@ -49,12 +50,12 @@ def test_one_day_above_twelve_settles_the_whole_column(read):
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
-        ("03/04/2026", "day or the month first"),
-        ("03/04/26", "not a date"),
+        ("03/04/2026", "day or the month first. Give the order of day, month and year with --date-order"),
+        ("03/04/26", "--date-order"),
         ("2026-02-30", "not a date"),
         ("2026-03-14 12:00 EST", "not a date"),
         ("12:00:00", "not a date"),
-        ("20260314", "looks like a date"),
+        ("20260314", "--date-order ymd"),
         ("46095.5", "looks like a date"),
         ("1969-12-31", "1970 to 9999"),
         ("-5", "1970 to 9999"),
@@ -65,6 +66,33 @@ def test_doubtful_time_is_refused(refusal, cell, cause):
     message = refusal(f"timestamp,amount\n{cell},1\n")
     assert message.startswith(f'march.csv, line 2, column "timestamp": "{cell}"')
     assert cause in message
+
+
+@pytest.mark.parametrize(("order", "day"), [("dmy", 1), ("mdy", 31)])
+def test_stated_order_settles_day_and_month(read, order, day):
+    rows = read("timestamp,amount\n02/01/1970,1\n", spelling={"date_order": order}).transactions
+    assert rows.times.tolist() == [day * 86_400_000]
+
+
+def test_date_against_the_stated_order_is_refused(refusal):
+    assert "not a date" in refusal("timestamp,amount\n14/03/2026,1\n", spelling={"date_order": "mdy"})
+
+
+def test_stated_zone_moves_only_the_times_that_have_none(read):
+    berlin, hour = {"time_zone": "Europe/Berlin"}, 3_600_000
+    for zone, expected in ((None, MARCH_14_NOON - hour), ("UTC", MARCH_14_NOON)):
+        stored = {"timestamp": pa.array([MARCH_14_NOON], pa.timestamp("ms", zone)), "amount": [1]}
+        assert read(stored, spelling=berlin).transactions.times.tolist() == [expected]
+    assert read("time,amount\n1773489600,1\n", spelling=berlin).transactions.times.tolist() == [MARCH_14_NOON]
+    assert parse_bound("2026-03-14 13:00", Roles(), Spelling(**berlin)) == MARCH_14_NOON
+
+
+def test_hour_that_the_clocks_repeat_is_warned_of_and_one_that_they_skip_is_refused(read, refusal, caplog):
+    berlin = {"time_zone": "Europe/Berlin"}
+    rows = read("timestamp,amount,label_time\n2026-10-25 02:30,1,\n", spelling=berlin).transactions
+    assert rows.times.astype("datetime64[ms]") == np.datetime64("2026-10-25T00:30")
+    assert 'line 2, column "timestamp": this time came twice' in caplog.text
+    assert "clocks skipped it" in refusal("timestamp,amount\n2026-03-29 02:30,1\n", spelling=berlin)
 
 
 def test_number_among_dates_is_refused(refusal):

@@ -1,0 +1,110 @@
+"""Training and scoring from Python, through the same code as the commands."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from ..errors import InputError
+from ..models.bundle import Bundle
+from ..models.hardware import Hardware
+from ..models.policy import USUAL_THRESHOLDS, Policy, PolicyName
+from ..models.progress import Progress, silently
+from ..models.recipes import Method, RecipeName, choose_recipe
+from ..models.storage import load_bundle, save_bundle, versioned
+from ..stream.decider import Decider
+from . import prediction, training
+from .inspection import warn_of_columns
+from .options import RECOGNISED, Reading
+from .period import Period
+from .reading import parse_duration
+
+File = str | PathLike[str]
+Source = pd.DataFrame | File | Sequence[File]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Model:
+    """A trained bundle. Get one from `dubio.load` or `dubio.train`."""
+
+    def __init__(self, bundle: Bundle, hardware: Hardware) -> None:
+        self._bundle, self._hardware = bundle, hardware
+
+    def __repr__(self) -> str:
+        return f"<dubio.Model {self.version}>"
+
+    @property
+    def version(self) -> str:
+        """A hash of its content, which each of its decisions carries."""
+        return self._bundle.version
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that it reads besides those with a role, and so the `features` of a message."""
+        return self._bundle.contract.schema.names
+
+    def save(self, folder: File) -> None:
+        """Write it for `dubio score`, over any model that is there."""
+        save_bundle(self._bundle, Path(folder))
+
+    def score(
+        self,
+        history: Source,
+        reading: Reading = RECOGNISED,
+        *,
+        policy: PolicyName = "entropy",
+        threshold: float | None = None,
+        exact: bool = False,
+        progress: Progress = silently,
+    ) -> pd.DataFrame:
+        """The decision on each row, as `dubio predict` writes it, in the rows' order and with their index.
+
+        Nothing is remembered between calls. For card and merchant features, give the earlier rows too, and
+        say where scoring starts with `Reading(since=...)`.
+        """
+        if policy not in USUAL_THRESHOLDS:
+            raise InputError(f'The policy is one of {", ".join(USUAL_THRESHOLDS)}; "{policy}" is not.')
+        chosen = Policy(USUAL_THRESHOLDS[policy] if threshold is None else threshold, policy)
+        decider = Decider(self._bundle, chosen, self._hardware, exact=exact)
+        period = Period.read(_sources(history), reading, self._bundle.contract, progress)
+        decisions: pd.DataFrame = prediction.predict(period, decider, progress).to_pandas()
+        decisions = decisions.set_axis(period.rows.places).sort_index()
+        if isinstance(history, pd.DataFrame):
+            return decisions.set_axis(history.index.take(decisions.index))
+        return decisions
+
+
+def load(folder: File, *, device: Device = "auto") -> Model:
+    """The model in a folder, after checking that it is whole."""
+    return Model(load_bundle(Path(folder)), Hardware.choose(device))
+
+
+def train(
+    history: Source,
+    reading: Reading = RECOGNISED,
+    *,
+    method: Method = "emcd",
+    recipe: RecipeName = "default",
+    members: int | None = None,
+    passes: int | None = None,
+    label_delay: str = "7d",
+    currency: str | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    progress: Progress = silently,
+) -> Model:
+    """The model that `dubio train` makes of the same history and options."""
+    chosen, delay = choose_recipe(recipe, method, members, passes), parse_duration(label_delay)
+    hardware, period = Hardware.choose(device), Period.read(_sources(history), reading, progress=progress)
+    contract = training.contract_of(period.history, currency, delay)
+    warn_of_columns(period.rows)
+    bundle, _ = training.train(period, contract, chosen, seed=seed, hardware=hardware, progress=progress)
+    return Model(versioned(bundle), hardware)
+
+
+def _sources(history: Source) -> list[Path | pd.DataFrame]:
+    if isinstance(history, pd.DataFrame):
+        return [history]
+    return [Path(history)] if isinstance(history, str | PathLike) else [Path(file) for file in history]

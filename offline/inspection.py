@@ -1,0 +1,110 @@
+"""What Dubio understands of a history, and what its owner should know before training on it."""
+
+import logging
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from ..models.leaks import Leak, find_leaks
+from ..stream.clock import rfc3339
+from .history import IGNORED, History
+from .reading.sheet import listed
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    type: Literal["numeric", "categorical"]
+    missing: float
+    """As a share of the rows."""
+    distinct: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection:
+    rows: int
+    first_time: str
+    last_time: str
+    labelled: int
+    frauds: int
+    fraud_rate: float | None
+    """Among the labelled rows."""
+    amounts: dict[str, float]
+    currencies: list[str]
+    cards: int
+    merchants: int
+    roles: dict[str, str]
+    features: list[Feature]
+    left_out: dict[str, str]
+    leaks: list[Leak]
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        rows = history.transactions
+        labelled, frauds = int(np.isfinite(history.labels).sum()), int((history.labels == 1).sum())
+        first, last = rfc3339(rows.times[[0, -1]])
+        least, median, most = np.quantile(rows.amounts, [0, 0.5, 1]).tolist()
+        return cls(
+            rows=len(rows),
+            first_time=first,
+            last_time=last,
+            labelled=labelled,
+            frauds=frauds,
+            fraud_rate=frauds / labelled if labelled else None,
+            amounts={"least": least, "median": median, "most": most},
+            currencies=sorted(set(rows.currencies.tolist()) - {None}),
+            cards=pd.Series(rows.cards).nunique(),
+            merchants=pd.Series(rows.merchants).nunique(),
+            roles={role: name for role, name in asdict(history.roles).items() if isinstance(name, str)},
+            features=_features(history),
+            left_out=dict(history.left_out),
+            leaks=leaks_of(history),
+        )
+
+
+def leaks_of(history: History) -> list[Leak]:
+    labelled = np.isfinite(history.labels)
+    rows = slice(None) if labelled.all() else labelled  # a slice copies nothing
+    return find_leaks(history.transactions.features[rows], history.labels[rows] == 1)
+
+
+def warn_of_columns(history: History) -> None:
+    """Of those that a model will not read, and of those that it should not."""
+    by_reason = defaultdict(list)
+    for name, reason in history.left_out.items():
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        if reason != IGNORED:
+            _log.warning("Left out %s: %s.", listed(names), reason)
+    warn_of_leaks(leaks_of(history), int((history.labels == 1).sum()))
+
+
+def warn_of_leaks(leaks: list[Leak], frauds: int) -> None:
+    for leak in leaks:
+        _log.warning(
+            "%s gives the label away: alone, it picks out %d of the %d frauds, and %d genuine rows. "
+            "Unless it is known at the time of payment, leave it out with --ignore.",
+            listed([leak.column]),
+            leak.frauds,
+            frauds,
+            leak.genuine,
+        )
+
+
+def _features(history: History) -> list[Feature]:
+    features = history.transactions.features
+    columns = map(pd.Series, [*features.numeric.T, *features.categorical.T])
+    return [
+        Feature(
+            name,
+            "numeric" if name in features.schema.numeric else "categorical",
+            float(column.isna().mean()),
+            column.nunique(),
+        )
+        for name, column in zip(features.schema.names, columns, strict=True)
+    ]

@@ -1,0 +1,58 @@
+"""Tables whose columns have types of their own: Parquet files and DataFrames."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...errors import InputError
+from ..spelling import Spelling
+from .sheet import Sheet, quoted
+
+FEATURES = "features"
+"""The field of a message that holds its features."""
+
+
+def read_parquet(path: Path, spelling: Spelling) -> Sheet:
+    with path.open("rb") as file:
+        return _sheet(pq.ParquetFile(file).read(), str(path), lambda row: f"row {row + 1}", spelling)
+
+
+def read_frame(frame: pd.DataFrame, spelling: Spelling) -> Sheet:
+    """Its index is not read."""
+    table = pa.table([_cells(column) for _, column in frame.items()], names=list(map(str, frame.columns)))
+    return _sheet(table, "The DataFrame", lambda row: f"position {row}", spelling)
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        raise InputError(
+            f"The DataFrame, column {quoted(str(column.name))} holds values of several types. "
+            'Give it one, as with .astype("string").'
+        ) from None
+
+
+def _sheet(table: pa.Table, source: str, locate: Callable[[int], str], spelling: Spelling) -> Sheet:
+    declared: list[str] = []
+    at = table.schema.get_field_index(FEATURES)
+    if at >= 0 and pa.types.is_struct(table.field(at).type):
+        declared = [field.name for field in table.field(at).type]
+        features, table = table.column(at).flatten(), table.remove_column(at)
+        table = pa.table(table.columns + features, names=table.column_names + declared)
+    texts = (pa.string(), pa.large_string())
+    of_text = [
+        field.name for field in table.schema if field.type in texts or pa.types.is_dictionary(field.type)
+    ]
+    return Sheet(
+        source=source,
+        format="typed",
+        table=table,
+        locate=locate,
+        quoted=frozenset(map(str.strip, of_text)),
+        declared=frozenset(map(str.strip, declared)),
+        spelling=spelling,
+    )

@@ -1,0 +1,33 @@
+"""What Dubio understands of a history, spelled for a reader."""
+
+from ...models.metrics.formats import percent, whole
+from ...stream.display import displayed
+from ..inspection import Inspection
+from .table import Table
+
+
+def inspection_tables(found: Inspection) -> list[Table]:
+    facts = [
+        ("Rows", whole(found.rows)),
+        ("From", found.first_time),
+        ("To", found.last_time),
+        ("Labelled", whole(found.labelled)),
+        ("Frauds", whole(found.frauds)),
+        ("Fraud rate", percent(found.fraud_rate)),
+        *((f"Amount, {name}", f"{amount:,.2f}") for name, amount in found.amounts.items()),
+        ("Currency", displayed(", ".join(found.currencies)) or "not stated"),
+        ("Cards", whole(found.cards)),
+        ("Merchants", whole(found.merchants)),
+    ]
+    roles = [(role.replace("_", " "), displayed(name)) for role, name in found.roles.items()]
+    features = [
+        (displayed(one.name), one.type, percent(one.missing), whole(one.distinct)) for one in found.features
+    ]
+    left_out = [(displayed(name), reason) for name, reason in found.left_out.items()]
+    tables = [
+        Table("History", ("Measure", "Value"), facts),
+        Table("Roles", ("Role", "Column"), roles),
+        Table("Features", ("Column", "Type", "Missing", "Distinct"), features),
+        Table("Left out", ("Column", "Why"), left_out),
+    ]
+    return [table for table in tables if table.rows]
