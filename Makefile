@@ -7,7 +7,9 @@ INSTALL := $(UV) pip install --python $(BIN)/python --constraints constraints.tx
 # Homebrew keeps its Java off the PATH.
 export PATH := $(addsuffix :,$(firstword $(wildcard /opt/homebrew/opt/openjdk/bin /usr/local/opt/openjdk/bin)))$(PATH)
 
-.PHONY: demo test bench chaos lint server-programs constraints
+.PHONY: install demo test bench chaos lint server-programs constraints
+
+install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/dubio demo

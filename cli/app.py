@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
-from cyclopts.config import Env, Toml
 
 from ..errors import DubioError, InputError
 from ..infra import logs
 from ..infra.runtime import spin_briefly
 from .backfill import backfill
 from .completion import completion
+from .config import configure
 from .console import console
 from .dead_letters import dead_letters
 from .demo import demo
@@ -26,6 +26,7 @@ from .models import models
 from .predict import predict
 from .produce import produce
 from .replay import replay
+from .sample import sample
 from .schema import schema
 from .score import score
 from .shadow import shadow
@@ -49,6 +50,7 @@ COMMANDS = (
     predict,
     produce,
     replay,
+    sample,
     schema,
     score,
     shadow,
@@ -59,19 +61,16 @@ COMMANDS = (
 
 app = App(
     name="dubio",
-    help="Decide card payments on Kafka: the certain ones at once, the uncertain ones by an investigator.",
+    help="Decide card payments on Kafka: the certain ones at once, the uncertain ones by an investigator."
+    "\n\nStart with `dubio demo`, or with `dubio inspect history.csv`.",
     help_epilogue="Settings come from flags, then DUBIO_* variables, then dubio.toml in the current folder.",
     version=lambda: version("dubio"),
     default_parameter=Parameter(negative=()),
-    config=[
-        Env("DUBIO_", command=False, show=False),
-        # One file serves all commands, so each meets keys that are not its own.
-        Toml("dubio.toml", use_commands_as_keys=False, allow_unknown=True, encoding="utf-8-sig"),
-    ],
     exit_on_error=False,
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
+configure(app)
 for command in COMMANDS:
     app.command(command)
 

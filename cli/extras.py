@@ -16,5 +16,6 @@ def needing_flare() -> Iterator[None]:
             raise
         raise InputError(
             f"This needs NVIDIA FLARE, and the package {package} is missing. "
-            "On Linux, install Dubio with its extra: pip install '.[federation]' in the checkout."
+            "On Linux, install Dubio again with [federation] after its wheel, folder or name, "
+            "as in: pip install '.[federation]'"
         ) from error

@@ -163,11 +163,16 @@ def history(history_file):
 @pytest.fixture(scope="session")
 def model(history_file, tmp_path_factory):
     """The folder of a small model, trained on January."""
-    from dubio.cli.app import main
+    from filelock import FileLock
 
-    folder = tmp_path_factory.mktemp("model")
+    from dubio.cli.app import main
+    from dubio.models.storage import MANIFEST
+
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "model"  # one for all workers
     options = ["--until", "2025-02-01", "--members", "2", "--passes", "4", "--out", str(folder)]
-    assert main(["train", str(history_file), *options]) == 0
+    with FileLock(folder.with_suffix(".lock")):
+        assert (folder / MANIFEST).exists() or main(["train", str(history_file), *options]) == 0
     return folder
 
 

@@ -4,11 +4,11 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from urllib.request import urlopen
 
 import pyarrow as pa
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from dubio.infra import kafka
@@ -100,7 +100,7 @@ def wait_until_decided(settings, *scorers, share=1.0, patience=120):
     places = [TopicPartition(place.topic, place.partition) for place in places]
     deadline = time.monotonic() + patience
     with closing(kafka.consumer(settings, GROUP)) as observer:
-        total = sum(observer.get_watermark_offsets(place, 30)[1] for place in places)
+        total = sum(_end(observer, place) for place in places)
         while sum(max(place.offset, 0) for place in kafka.committed(observer, places)) < share * total:
             assert all(process.poll() is None for process in scorers), "a scorer has exited"
             assert time.monotonic() < deadline, "the scorers do not finish"
@@ -119,6 +119,15 @@ def _wait_for_commit_markers(settings):
         closing(kafka.consumer(settings, "reader", {"isolation.level": "read_uncommitted"})) as latest,
     ):
         for place in places:
-            end = latest.get_watermark_offsets(place, 30)[1]
-            while stable.get_watermark_offsets(place, 30)[1] < end:
+            end = _end(latest, place)
+            while _end(stable, place) < end:
                 time.sleep(0.05)
+
+
+def _end(consumer, place):
+    """Asked again while the partition changes its leader, as it does after a broker's return."""
+    for _ in range(300):
+        with suppress(KafkaException):
+            return consumer.get_watermark_offsets(place, 30)[1]
+        time.sleep(0.1)
+    return consumer.get_watermark_offsets(place, 30)[1]

@@ -111,6 +111,55 @@ def test_bad_input_exits_with_2_and_names_the_cause(dubio, model, history_file, 
     assert message in printed
 
 
+def test_inspect_tells_what_was_understood_and_warns_of_a_leak(dubio, frame, tmp_path, caplog, capsys):
+    own = frame.rename(columns={"fraud_type": "[red]reason"}).assign(opened="2020-01-31", note="a")
+    own.assign(is_fraud=own.is_fraud.where(own.index >= 10)).to_csv(file := tmp_path / "a.csv", index=False)
+    found, frauds = dubio("inspect", file, "--ignore", "note"), frame.is_fraud[10:].sum()
+
+    assert (found["rows"], found["labelled"], found["frauds"]) == (len(frame), len(frame) - 10, frauds)
+    assert found["fraud_rate"] == pytest.approx(frame.is_fraud[10:].mean())
+    assert pd.Timestamp(found["last_time"]) == frame.timestamp.max()
+    assert (found["cards"], found["roles"]["card"]) == (frame.card_id.nunique(), "card_id")
+    assert {"name": "channel", "type": "categorical", "missing": 0, "distinct": 2} in found["features"]
+    assert found["left_out"] == {
+        "note": "it is named in --ignore",
+        "opened": "dates and times are never features",
+    }
+    assert found["leaks"] == [{"column": "[red]reason", "frauds": frauds, "genuine": 0}]
+    assert '"[red]reason" gives the label away' in caplog.text
+
+    assert main(["inspect", str(file)]) == 0
+    assert "[red]reason" in capsys.readouterr().out
+
+
+def test_train_warns_of_a_leak_and_of_what_it_leaves_out(dubio, frame, tmp_path, caplog):
+    frame[-900:].assign(refunded=frame.is_fraud, opened="2020-01-31").to_csv(
+        file := tmp_path / "a.csv", index=False
+    )
+    dubio("train", file, "--out", tmp_path / "model", "--recipe=paper", "--method=mcd", "--passes=2")
+    assert '"refunded" gives the label away' in caplog.text
+    assert 'Left out "opened"' in caplog.text
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_one_class_only_gets_a_sentence(dubio, frame, tmp_path, label):
+    frame[:100].assign(is_fraud=label).to_parquet(file := tmp_path / "a.parquet")
+    status, printed = dubio("train", file, "--out", tmp_path / "model")
+    assert status == 2
+    assert f"and has {100 * label} and {100 - 100 * label}" in printed
+
+
+def test_file_of_another_model_gets_a_sentence_and_no_approval(dubio, model, frame, tmp_path, caplog):
+    frame[["timestamp", "amount", "card_id", "merchant_id"]][:50].to_parquet(file := tmp_path / "a.parquet")
+    assert dubio("predict", model, file, "--out", tmp_path / "out.csv")["review"] == 50
+    assert "Is it the right file for this model?" in caplog.text
+
+    frame[["timestamp", "amount"]].to_parquet(file)
+    status, printed = dubio("predict", model, file, "--out", tmp_path / "out.csv")
+    assert status == 2
+    assert 'has no column "card_id"' in printed
+
+
 def test_a_mistyped_prefix_is_named_before_anything_is_sent(dubio, history_file, servers):
     status, printed = dubio("produce", history_file, "--bootstrap", servers.bootstrap, "--prefix", "typo.")
     assert status == 1

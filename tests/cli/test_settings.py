@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,22 @@ def test_one_file_serves_commands_with_different_options():
     Path("dubio.toml").write_text('redis-port = 7000\nredis = "redis://127.0.0.1:7000"\n')
     assert parsed("up")["redis_port"] == 7000
     assert parsed("topics")["servers"].redis == "redis://127.0.0.1:7000"
+
+
+def test_key_that_no_command_knows_is_warned_of(caplog):
+    Path("dubio.toml").write_text('timezone = "Europe/Berlin"\ndate_order = "dmy"\n')
+    assert parsed("inspect", "a.csv")["reading"].date_order == "dmy"
+    assert caplog.messages == ["dubio.toml: no command has the setting 'timezone'. Did you mean time-zone?"]
+
+
+def test_sample_file_holds_known_settings_that_the_commands_take(caplog):
+    sample = (Path(__file__).parents[2] / "docs" / "dubio.toml").read_text()
+    Path("dubio.toml").write_text(re.sub(r"(?m)^#(?=[a-z-]+ = )", "", sample))
+    assert parsed("score")["routing"].choose().budget == 0.01
+    assert parsed("feedback")["learning"].retrain_every == "14d"
+    assert parsed("train", "a.csv", "--out", "model")["reading"].time_zone == "Europe/Berlin"
+    assert parsed("console")["servers"].prefix == "staging."
+    assert caplog.messages == []
 
 
 def test_one_environment_serves_commands_with_different_options(monkeypatch):
