@@ -99,12 +99,7 @@ def _blends(real: Features, probability: Floats, rng: np.random.Generator) -> Fe
     suspicion = probability + LEAST_PROBABILITY
     chances = (1 - SUSPECT_SHARE) / len(real) + SUSPECT_SHARE * suspicion / suspicion.sum()
     real, donors = (real[rows] for rows in rng.choice(len(real), (2, len(real)), p=chances))
-    columns = real.numeric.shape[1]
-    swapped = swaps((len(real), len(real.schema.names)), rng)
-    numeric = np.where(swapped[:, :columns], donors.numeric, real.numeric)
-    return Features(
-        real.schema, numeric, np.where(swapped[:, columns:], donors.categorical, real.categorical)
-    )
+    return real.blended(donors, swaps((len(real), len(real.schema.names)), rng))
 
 
 def _targets(said: Estimate) -> Tensor:

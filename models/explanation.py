@@ -81,14 +81,9 @@ class Explainer:
 
     def _changes(self, start: Features, other: Features) -> Tensor:
         """In the logit, as each feature in turn takes the other's value."""
-        features, numeric = len(start.schema.names), len(start.schema.numeric)
+        features = len(start.schema.names)
         swapped = np.eye(features + 1, features, dtype=bool)  # the last row stays as it is
-        variants = Features(
-            start.schema,
-            np.where(swapped[:, :numeric], other.numeric, start.numeric),
-            np.where(swapped[:, numeric:], other.categorical, start.categorical),
-        )
-        logits = self._predictor.logits(variants).mean(0)
+        logits = self._predictor.logits(start.blended(other, swapped)).mean(0)
         return logits[:-1] - logits[-1]
 
 

@@ -42,6 +42,15 @@ class Features:
     def __getitem__(self, rows: Rows) -> Self:
         return type(self)(self.schema, self.numeric[rows], self.categorical[rows])
 
+    def blended(self, donors: Self, swapped: Bools) -> Self:
+        """With the donors' values where `swapped`, which is (rows, features). One row can serve for all."""
+        numeric, categorical = np.hsplit(swapped, [len(self.schema.numeric)])
+        return type(self)(
+            self.schema,
+            np.where(numeric, donors.numeric, self.numeric),
+            np.where(categorical, donors.categorical, self.categorical),
+        )
+
     def missing(self) -> Bools:
         """Which values are absent: (rows, features), in the order of `schema.names`."""
         return np.hstack([np.isnan(self.numeric), np.equal(self.categorical, np.array(None))])
