@@ -38,14 +38,21 @@ def update(model: Model, examples: Examples, fresh: Bools, seed: int, hardware: 
     )
     rows = np.clip(frauds * (1 + GENUINE_PER_FRAUD), FEWEST_DRAWS, MOST_DRAWS)
 
-    enrichment = weights[~is_fraud].sum() / weights[is_fraud].sum() / GENUINE_PER_FRAUD
-    weights[is_fraud] *= enrichment
+    weights, enrichment = enriched(weights, is_fraud)
     with seeded(seed, hardware.device):
         start = _with_new_categories(model, examples.features)
         real = Lessons.of(examples.features, is_fraud, start.vocabulary)
         descent = Descent(start, real, blends(real, weights, rng), enrichment, RECIPE, rng, hardware.device)
         descent.run(draw_evenly(weights, rows, rng))
     return descent.model()
+
+
+def enriched(weights: Floats, is_fraud: Bools) -> tuple[Floats, float]:
+    """Weights that draw `GENUINE_PER_FRAUD` genuine rows for each fraud, and the factor on the frauds'."""
+    weights = weights.astype(float)
+    enrichment = weights[~is_fraud].sum() / weights[is_fraud].sum() / GENUINE_PER_FRAUD
+    weights[is_fraud] *= enrichment
+    return weights, float(enrichment)
 
 
 def draw_evenly(weights: Floats, count: int, rng: np.random.Generator) -> Ints:

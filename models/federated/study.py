@@ -16,7 +16,7 @@ from ..model import Model
 from ..recipes import DEFAULT, Recipe
 from ..teacher import blends
 from ..training import seeded
-from ..updating import GENUINE_PER_FRAUD, draw_evenly
+from ..updating import GENUINE_PER_FRAUD, draw_evenly, enriched
 from ..vocabulary import Vocabulary
 from .averaging import Update, Weights
 from .charter import Charter
@@ -41,13 +41,12 @@ class Study:
         self._hardware, self._rng = hardware, np.random.default_rng(seed)
         is_fraud, weights = examples.is_fraud, examples.weights
         self._labels = int(weights.sum().round())
-        self._enrichment = weights[~is_fraud].sum() / weights[is_fraud].sum() / GENUINE_PER_FRAUD
-        self._draws = weights * np.where(is_fraud, self._enrichment, 1)
+        self._row_weights, self._enrichment = enriched(weights, is_fraud)
         self._epoch = min(int(is_fraud.sum()) * (1 + GENUINE_PER_FRAUD), MOST_DRAWS)
 
         self._vocabulary = Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count)
         self._real = Lessons.of(examples.features, is_fraud, self._vocabulary)
-        self._made_up = blends(self._real, self._draws, self._rng)
+        self._made_up = blends(self._real, self._row_weights, self._rng)
         self._episodes = Episodes(examples, self._rng)
 
     def contribution(self, weights: Weights) -> Update:
@@ -74,5 +73,5 @@ class Study:
         rng, device = self._rng, self._hardware.device
         with seeded(int(rng.integers(2**63)), device):
             descent = Descent(start, self._real, self._made_up, self._enrichment, recipe, rng, device)
-            descent.run(draw_evenly(self._draws, draws, rng))
+            descent.run(draw_evenly(self._row_weights, draws, rng))
         return descent.model()

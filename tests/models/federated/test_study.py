@@ -94,3 +94,10 @@ def test_adapting_trains_some_members_and_leaves_the_others_as_shared(charter):
     models = study.shared_model(charter.weights), study.adapted_model(charter.weights)
     shared, adapted = (Predictor(model, passes=0).logits(rows) for model in models)
     assert [torch.equal(*pair) for pair in zip(shared, adapted, strict=True)] == [False, True]
+
+
+def test_rows_may_be_weighed_in_single_precision(charter):
+    features, is_fraud, _ = draw(4000, 0)
+    weights = np.tile(np.float32([1.1, 1.9]), 2000)
+    study = Study(charter, Examples(features, is_fraud, weights, np.full(4000, None)), seed=0)
+    assert study.contribution(charter.weights).labels == 6000
