@@ -98,7 +98,7 @@ class Ensemble(nn.Module):
         return grown
 
     @torch.no_grad()
-    def first(self, members: int) -> "Ensemble":
+    def first_members(self, members: int) -> "Ensemble":
         """A copy of some members, of an ensemble whose members are equally wide."""
         part = Ensemble(replace(self.architecture, widths=self.architecture.widths[:members]))
         for theirs, mine in zip(part._by_member(), self._by_member(), strict=True):
@@ -106,7 +106,7 @@ class Ensemble(nn.Module):
         return part
 
     @torch.no_grad()
-    def replace_first(self, part: "Ensemble") -> None:
+    def replace_first_members(self, part: "Ensemble") -> None:
         for theirs, mine in zip(part._by_member(), self._by_member(), strict=True):
             mine[: len(theirs)] = theirs
 

@@ -23,19 +23,21 @@ class Trainer:
     ) -> None:
         self._rng = np.random.default_rng(seed)
         self._frauds, self._genuine = np.flatnonzero(is_fraud), np.flatnonzero(~is_fraud)
-        self._drawn = min(len(self._frauds) * (recipe.genuine_per_fraud or len(is_fraud)), len(self._genuine))
-        rows = int((len(self._frauds) + self._drawn) * (1 + recipe.taught))
+        wanted = len(self._frauds) * (recipe.genuine_per_fraud or len(is_fraud))
+        self._genuine_drawn = min(wanted, len(self._genuine))
+        rows = int((len(self._frauds) + self._genuine_drawn) * (1 + recipe.taught))
         self._draws = max(1, min(recipe.least_steps * recipe.batch_size // rows, recipe.least_steps))
 
         vocabulary = Vocabulary.fit(features.categorical, recipe.least_category_count)
-        real, enrichment = Lessons.of(features, is_fraud, vocabulary), len(self._genuine) / self._drawn
-        start, draws = self._untrained(real, vocabulary, recipe, seed), np.where(is_fraud, 1, 1 / enrichment)
-        made_up = blends(real, draws, self._rng) if recipe.taught else real
+        real = Lessons.of(features, is_fraud, vocabulary)
+        start = self._untrained(real, vocabulary, recipe, seed)
+        enrichment = len(self._genuine) / self._genuine_drawn
+        made_up = blends(real, np.where(is_fraud, 1, 1 / enrichment), self._rng) if recipe.taught else real
         self._descent = Descent(start, real, made_up, enrichment, recipe, self._rng, device)
 
     def run_epoch(self) -> None:
         for _ in range(self._draws):
-            genuine = self._rng.choice(self._genuine, self._drawn, replace=False)
+            genuine = self._rng.choice(self._genuine, self._genuine_drawn, replace=False)
             self._descent.run(np.concatenate([self._frauds, genuine]))
 
     def model(self) -> Model:

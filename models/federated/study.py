@@ -60,9 +60,10 @@ class Study:
     def adapted_model(self, weights: Weights) -> Model:
         """Not yet calibrated."""
         model = self.shared_model(weights)
-        own = replace(model, ensemble=model.ensemble.first(math.ceil(ADAPTED_SHARE * model.members)))
+        members = math.ceil(ADAPTED_SHARE * model.members)
+        own = replace(model, ensemble=model.ensemble.first_members(members))
         draws = ADAPTING_EPOCHS * max(self._epoch, 2 * FEWEST_DRAWS)
-        model.ensemble.replace_first(self._trained(own, DEFAULT, draws).ensemble)
+        model.ensemble.replace_first_members(self._trained(own, DEFAULT, draws).ensemble)
         return model
 
     def adapted_learner(self, weights: Weights) -> Learner:
