@@ -64,10 +64,8 @@ class Ensemble(nn.Module):
         architecture = self.architecture
         sizes = architecture.inputs, *[architecture.embedding] * len(architecture.categories)
         on_inputs, *on_embeddings = self.weights[0].split_with_sizes(sizes, dim=1)
-        on_inputs, embeddings = (
-            on_inputs.transpose(0, 1),
-            self.embeddings.split_with_sizes(architecture.categories),
-        )
+        on_inputs = on_inputs.transpose(0, 1)
+        embeddings = self.embeddings.split_with_sizes(architecture.categories)
         on_codes = [
             torch.einsum("cme,meu->cmu", *pair) for pair in zip(embeddings, on_embeddings, strict=True)
         ]

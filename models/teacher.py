@@ -26,10 +26,8 @@ def blends(real: Lessons, weights: Floats, rng: np.random.Generator) -> Lessons:
     frauds = rng.permutation(np.flatnonzero(real.targets == 1))[:MOST_FRAUDS]
     genuine = rng.permutation(np.flatnonzero(real.targets == 0))[: GENUINE_PER_FRAUD * len(frauds)]
     rows = np.concatenate([frauds, genuine])
-    table, is_fraud = (
-        np.hstack([real.numeric[rows], real.codes[rows]], dtype=np.float32),
-        real.targets[rows] == 1,
-    )
+    table = np.hstack([real.numeric[rows], real.codes[rows]], dtype=np.float32)
+    is_fraud = real.targets[rows] == 1
     within_class = np.concatenate([weights[part] / weights[part].sum() for part in (frauds, genuine)])
 
     trees = HistGradientBoostingClassifier(

@@ -83,7 +83,6 @@ class Description:
         scales = {}
         for feature, name in enumerate(conventions.numeric + conventions.derived):
             median, spread = _rounded(encoding.medians[feature].item(), 4), encoding.spreads[feature].item()
-
             scales[name] = Scale(
                 median=median,
                 size=_rounded(encoding.sizes[feature].item()),

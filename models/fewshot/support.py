@@ -72,10 +72,7 @@ def worth_keeping(fraud_types: Texts) -> Ints:
     for place, name in enumerate(fraud_types.tolist()):
         by_type.setdefault(name, []).append(place)
     untyped, *typed = by_type.values()
-    kept = [
-        untyped[:MOST_UNTYPED],
-        *(one[:CASES_OF_A_TYPE] for one in typed[:MOST_TYPES]),
-    ]
+    kept = [untyped[:MOST_UNTYPED], *(one[:CASES_OF_A_TYPE] for one in typed[:MOST_TYPES])]
     return np.array(sorted(place for places in kept for place in places), np.int64)
 
 
