@@ -2,12 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from dubio.models.features import Features, Schema
 from dubio.models.recipes import DEFAULT, PAPER
 from dubio.models.training import fit
 
 SCHEMA = Schema(("signal", "noise", "sometimes"), ("channel",))
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def draw(rows, seed):

@@ -13,8 +13,7 @@ from dubio.models.stopping import Rehearsal
 from dubio.models.student import Exam
 from dubio.models.tally import Tally
 from dubio.models.uncertainty import Estimate
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+from tests.models.conftest import needs_gpu
 
 AMOUNTS = np.random.default_rng(0).lognormal(4, 1.5, 20_000)
 POLICIES = [

@@ -8,9 +8,8 @@ from dubio.errors import InputError
 from dubio.models.hardware import CPU, Hardware
 from dubio.models.model import Predictor
 from dubio.models.sampling import draw_masks
+from tests.models.conftest import needs_gpu
 from tests.models.plain_loop import plain_loop, separate_networks
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def encoded(model, features):

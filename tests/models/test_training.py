@@ -12,6 +12,7 @@ from dubio.models.model import Predictor
 from dubio.models.network import Architecture, Ensemble
 from dubio.models.recipes import choose_recipe
 from dubio.models.training import fit
+from tests.models.conftest import needs_gpu
 
 
 @pytest.mark.parametrize("recipe", ["default_model", "paper_model"])
@@ -85,7 +86,7 @@ def test_padding_stays_silent_through_training(paper_model):
     assert not ensemble.weights[1][narrowest, widths[narrowest] :].any()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@needs_gpu
 def test_a_model_trained_on_a_gpu_scores_on_the_cpu(past, future, small):
     model, _ = fit(*past[:2], small, hardware=Hardware.choose("cuda"))
     found = Predictor(model).predict(future[0]).probability

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from dubio.models.calibration import Calibration
 from dubio.models.examples import Examples
 from dubio.models.hardware import CPU, Hardware
 from dubio.models.model import Predictor
 from dubio.models.updating import update
+from tests.models.conftest import needs_gpu
 
 
 def updated(model, features, is_fraud, weights, hardware=CPU):
@@ -47,7 +47,7 @@ def test_a_model_of_the_papers_recipe_can_be_updated(paper_model, past, future):
     assert np.corrcoef(Predictor(model).predict(future[0]).probability, future[2])[0, 1] > 0.8
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@needs_gpu
 def test_a_model_updated_on_a_gpu_runs_on_the_cpu(default_model, past, future):
     model = updated(default_model, *past[:2], np.ones(len(past[1])), Hardware.choose("cuda"))
     assert np.corrcoef(Predictor(model).predict(future[0]).probability, future[2])[0, 1] > 0.8
