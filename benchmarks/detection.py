@@ -9,8 +9,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from benchmarks.peers.boosted import booster_for, frame
 from benchmarks.reference_sets import SETS, model_for, parser
 from benchmarks.tables import print_table
-from dubio.models.metrics.calibration import Calibration
-from dubio.models.metrics.cards import card_numbers, daily_card_precision
+from dubio.models.metrics.calibration import Reliability
+from dubio.models.metrics.cards import card_codes, daily_card_precision
 from dubio.models.policy import Policy
 from dubio.models.storage import load_bundle
 from dubio.offline.period import Period
@@ -29,7 +29,7 @@ def not_yet_blocked(future, bundle):
 
 
 def detection(rows, scores):
-    is_fraud, cards = rows.labels == 1, card_numbers(rows.transactions.cards)
+    is_fraud, cards = rows.labels == 1, card_codes(rows.transactions.cards)
     daily = daily_card_precision(is_fraud, scores, rows.transactions.times // DAY, cards, top=100)
     return {
         "AP": average_precision_score(is_fraud, scores),
@@ -80,7 +80,7 @@ def main():
         for model, scores in (("Dubio", ours), ("LightGBM", theirs)):
             size = {"rows": len(rows), "frauds": int(rows.labels.sum())}
             detected.append({"set": name, "model": model} | size | detection(rows, scores[kept]))
-        for band in Calibration.of_fraud(rows.labels == 1, ours[kept]).bins():
+        for band in Reliability.of_fraud(rows.labels == 1, ours[kept]).bins():
             calibrated.append(
                 {"set": name, "band": f"{band.low:g}–{band.high:g}", "rows": band.rows}
                 | {"predicted": band.predicted, "observed": band.observed}

@@ -17,7 +17,6 @@ from benchmarks.tables import print_tables
 from dubio.models.cascade import Cascade
 from dubio.models.distillation import distil
 from dubio.models.features import Features, Schema
-from dubio.models.feeding import Feeder
 from dubio.models.hardware import Hardware
 from dubio.models.model import Predictor
 from dubio.models.policy import USUAL_THRESHOLDS, Policy
@@ -75,7 +74,7 @@ def plain_loop_rate(model, features, hardware):
     """Rows a second, in float32, at the best of a few batch sizes."""
     networks = [network.to(hardware.device) for network in separate_networks(model.ensemble)]
     sizes = (4096, 16_384) if hardware.device.type == "cuda" else (128, 512, 1024)
-    encoded = Feeder(model.vocabulary, model.encoder, hardware).each(features[: sizes[-1]], lambda x, *_: x)
+    encoded = model.feeder(hardware).each(features[: sizes[-1]], lambda x, *_: x)
     inputs = torch.cat(encoded)
     plain_loop(networks, inputs, 1)
 

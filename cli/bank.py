@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from ..models.devices import Device
 from .extras import needing_flare
 from .options import LOCAL, Json, Servers
 from .output import report
@@ -20,7 +21,7 @@ def bank(
     *,
     least_labels: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 1000,
     promotion: Literal["auto", "manual"] = "auto",
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Device = "auto",
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from ..models.devices import Device
 from .learning import USUAL_LEARNING, LearningOptions
 from .options import LOCAL, UNMONITORED, Json, MonitoringOptions, Positive, Servers
 from .output import report
@@ -19,7 +20,7 @@ def feedback(
     interval: Positive = 5,
     skip_lost: bool = False,
     no_cases: bool = False,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Device = "auto",
     learning: LearningOptions = USUAL_LEARNING,
     routing: PolicyOptions = USUAL_POLICY,
     servers: Servers = LOCAL,

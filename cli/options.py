@@ -8,6 +8,7 @@ from cyclopts import Parameter, validators
 
 from ..infra.logs import log_as_json
 from ..infra.settings import Settings
+from ..models.devices import Device, Precision
 
 if TYPE_CHECKING:
     from ..infra.health import Part
@@ -43,8 +44,8 @@ class HardwareOptions:
         Of the hidden layers in inference. `auto` takes bf16 only where the hardware computes in it.
     """
 
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    device: Device = "auto"
+    precision: Precision = "auto"
 
     def choose(self) -> "Hardware":
         from ..models.hardware import Hardware

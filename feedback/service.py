@@ -7,7 +7,6 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
 from threading import Event
-from typing import Literal
 
 import duckdb
 from filelock import FileLock, Timeout
@@ -16,6 +15,7 @@ from ..errors import InputError, OutageError, ServiceError
 from ..infra import health
 from ..infra.settings import Settings
 from ..infra.topics import Topic
+from ..models.devices import Device
 from ..stream import dead_letters
 from ..stream.announcements import Announcer, Listener
 from ..stream.outputs import ROUTES
@@ -40,7 +40,7 @@ class Feedback:
         settings: Settings,
         plan: Plan,
         store: Callable[[], Store],
-        device: Literal["auto", "cpu", "cuda"] = "auto",
+        device: Device = "auto",
     ) -> None:
         self._settings, self._costs = settings, plan.policy.costs
         self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)

@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
-from typing import Literal
 
 import msgspec
 
+from ..models.devices import Device
 from ..models.hardware import Hardware
 from .ledger import Ledger
 from .registry import Event, Registry
@@ -22,11 +22,11 @@ class Order:
     job: Job
     ledger: str
     registry: str
-    device: Literal["auto", "cpu", "cuda"]
+    device: Device
 
 
 class Worker:
-    def __init__(self, ledger: Ledger, registry: Registry, device: Literal["auto", "cpu", "cuda"]) -> None:
+    def __init__(self, ledger: Ledger, registry: Registry, device: Device) -> None:
         self._places, self._device = (str(ledger.folder), str(registry.folder)), device
         self._waiter = ThreadPoolExecutor(1)
         self._process: subprocess.Popen[bytes] | None = None

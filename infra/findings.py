@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
-from threading import Thread
 from typing import Generic, Literal, TypeVar
 
 from confluent_kafka import KafkaException
 
 from ..errors import DubioError
+from .detached import detached
 
 PATIENCE = 10.0
 """Seconds for a check, from its start."""
@@ -30,8 +29,7 @@ class Check(Generic[_Result]):
 
     def __init__(self, name: str, work: Callable[[], _Result]) -> None:
         self._name, self._deadline = name, time.monotonic() + PATIENCE
-        self._outcome = Future[_Result]()
-        Thread(target=self._run, args=[work], daemon=True).start()
+        self._outcome = detached(work)
 
     def result(self) -> _Result | list[Finding]:
         """What the work returned, or else its failure."""
@@ -44,9 +42,3 @@ class Check(Generic[_Result]):
         except (DubioError, OSError) as error:
             message = str(error)
         return [Finding(self._name, "failed", message)]
-
-    def _run(self, work: Callable[[], _Result]) -> None:
-        try:
-            self._outcome.set_result(work())
-        except Exception as error:
-            self._outcome.set_exception(error)

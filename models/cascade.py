@@ -13,7 +13,6 @@ import numpy as np
 
 from .arrays import Bools, Floats, Ints
 from .features import Features
-from .feeding import Feeder
 from .hardware import CPU, Hardware
 from .model import Model, Predictor
 from .policy import Policy
@@ -53,7 +52,7 @@ class Cascade:
         self, model: Model, graduate: Graduate | None, hardware: Hardware = CPU, *, exact: bool = False
     ) -> None:
         self._ensemble, self._exact = Predictor(model, hardware), exact
-        self._feeder = Feeder(model.vocabulary, model.encoder, hardware)
+        self._feeder = model.feeder(hardware)
         self._student = deepcopy(graduate.student).to(hardware.device) if graduate else None
         self._licence = lru_cache(4)(graduate.exam.licence if graduate else lambda _: None)
         self._rule = lru_cache(4)(graduate.rehearsal.rule if graduate else lambda policy: Rule(policy, {}))

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from ..errors import InputError
 from .arrays import Floats
+from .devices import Device
 from .features import Features, Schema, category
 from .hardware import Hardware
 from .model import Predictor
@@ -55,7 +56,7 @@ class DubioClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         passes: int | None = None,
         max_epochs: int = DEFAULT.epochs,
         random_state: int | np.random.RandomState | None = 0,
-        device: Literal["auto", "cpu", "cuda"] = "auto",
+        device: Device = "auto",
     ) -> None:
         self.method, self.members, self.passes = method, members, passes
         self.max_epochs, self.random_state, self.device = max_epochs, random_state, device

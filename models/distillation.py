@@ -10,14 +10,12 @@ from torch.nn import functional
 
 from .arrays import Floats
 from .features import Features
-from .feeding import Feeder
-from .hardware import CPU, Hardware
+from .hardware import CPU, Hardware, seeded
 from .model import Model, Predictor
 from .progress import Progress, silently
 from .stopping import Rehearsal
 from .student import Exam, Graduate, Student
 from .teacher import swaps
-from .training import seeded
 from .uncertainty import Estimate
 
 FEWEST_ROWS, MOST_ROWS = 1000, 120_000
@@ -51,7 +49,7 @@ def distil(
     features, rng = features[-MOST_ROWS:], np.random.default_rng(seed)
     held_out = min(len(features) // 3, MOST_EXAM_ROWS)
     real, unseen = features[:-held_out], features[-held_out:]
-    teacher, feeder = Predictor(model, hardware), Feeder(model.vocabulary, model.encoder, hardware)
+    teacher, feeder = Predictor(model, hardware), model.feeder(hardware)
 
     with seeded(seed, hardware.device):
         student = _untaught(model, real[rng.permutation(len(real))[:DIRECTION_ROWS]]).to(hardware.device)
@@ -85,7 +83,7 @@ def _untaught(model: Model, sample: Features) -> Student:
     """
     on_inputs, on_codes = model.ensemble.first_weights()
     whole = Student(model.ensemble.offsets, on_inputs, on_codes, on_inputs.new_zeros(on_inputs.shape[1]))
-    feeder = Feeder(model.vocabulary, model.encoder, CPU)
+    feeder = model.feeder(CPU)
     layers = torch.cat(feeder.each(sample, lambda inputs, codes, _: whole.sketch(inputs, codes)))
     _, sizes, directions = torch.pca_lowrank(layers, min(DIRECTIONS, *layers.shape))
     # Halfway to equal variances: the small directions can be heard, and their noise is not blown up.

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from .arrays import Floats
 from .features import Features
-from .feeding import Feeder
 from .hardware import CPU
 from .model import Model, Predictor
 from .scales import quantiles
@@ -37,12 +36,12 @@ def votes(model: Model, payment: Features, passes: int = 0) -> Floats:
 
 def guess(model: Model, student: Student, payment: Features) -> float:
     """The student's probability of fraud."""
-    return float(student.estimate(Feeder(model.vocabulary, model.encoder, CPU), payment).probability[0])
+    return float(student.estimate(model.feeder(CPU), payment).probability[0])
 
 
 def likeness(model: Model, features: Features) -> Tensor:
     """The first member's first layer, in which payments are near if they are alike in what tells of fraud."""
-    feeder = Feeder(model.vocabulary, model.encoder, CPU)
+    feeder = model.feeder(CPU)
     chunks = feeder.each(
         features, lambda inputs, codes, _: model.ensemble.first_layer(inputs, codes)[0].clone()
     )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..errors import InputError
 
@@ -25,3 +25,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def require_format(path: Path, written_as: int, readable: int) -> None:
     if written_as > readable:
         raise InputError(f"{path} has format {written_as}; this Dubio reads up to {readable}. Upgrade it.")
+
+
+def with_tuples(value: Any) -> Any:
+    """JSON gives lists where the frozen dataclasses hold tuples."""
+    if isinstance(value, dict):
+        return {key: with_tuples(item) for key, item in value.items()}
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value

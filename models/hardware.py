@@ -1,13 +1,16 @@
 """Where the networks run, and in which precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from ..errors import InputError
+from .devices import Device, Precision
 
 
 @dataclass(frozen=True)
@@ -19,8 +22,8 @@ class Hardware:
     @classmethod
     def choose(
         cls,
-        device: Literal["auto", "cpu", "cuda"] = "auto",
-        precision: Literal["auto", "fp32", "bf16"] = "auto",
+        device: Device = "auto",
+        precision: Precision = "auto",
     ) -> Self:
         """CUDA where there is a GPU, and bf16 where the hardware computes in it."""
         if device == "cuda" and not torch.cuda.is_available():
@@ -56,3 +59,11 @@ def _has_bf16(device: torch.device) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for a while, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield

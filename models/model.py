@@ -52,6 +52,9 @@ class Model:
     def method(self) -> Method:
         return "ensemble" if not self.passes else "mcd" if self.members == 1 else "emcd"
 
+    def feeder(self, hardware: Hardware) -> Feeder:
+        return Feeder(self.vocabulary, self.encoder, hardware)
+
 
 class Predictor:
     """A model made ready on its hardware. `members` and `passes` run a variant of it, for comparison."""
@@ -66,7 +69,7 @@ class Predictor:
         self.stages = [members * each for each in _stages(members, self._each)]
         """The passes after which a row may stop. The last has them all."""
         self._calibration, self._hardware = model.calibration, hardware
-        self._feeder = Feeder(model.vocabulary, model.encoder, hardware)
+        self._feeder = model.feeder(hardware)
         ensemble = deepcopy(model.ensemble).to(hardware.device).requires_grad_(False)
         self._sampler = Sampler(ensemble, members, passes, model.seed, hardware)
 

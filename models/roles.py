@@ -24,3 +24,8 @@ class Roles:
     ignore: tuple[str, ...] = ()
     time_unit: float | None = None
     """Seconds per unit of a numeric time column. Left out, the numbers are read as in a message."""
+
+    @property
+    def need_state(self) -> bool:
+        """Whether there are cards or merchants to remember."""
+        return bool(self.card or self.merchant)

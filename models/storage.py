@@ -22,7 +22,7 @@ from .encoding import ENCODERS, PiecewiseEncoder
 from .familiarity import Completeness, Novelty
 from .features import Schema
 from .fewshot.learner import Learner
-from .files import replacing, require_format
+from .files import replacing, require_format, with_tuples
 from .model import Model
 from .network import Architecture, Ensemble
 from .roles import Roles
@@ -164,13 +164,6 @@ def _of_graduate(graduate: Graduate) -> dict[str, Tensor]:
 
 def _tensor(value: Any) -> Tensor:
     return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None).contiguous()
-
-
-def with_tuples(value: Any) -> Any:
-    """JSON gives lists where the frozen dataclasses hold tuples."""
-    if isinstance(value, dict):
-        return {key: with_tuples(item) for key, item in value.items()}
-    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
 def _version(manifest: Mapping[str, Any]) -> str:

@@ -1,8 +1,6 @@
 """From labelled rows in time order to a calibrated model."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +12,7 @@ from .arrays import Bools
 from .calibration import Calibration, log_loss
 from .examples import Examples
 from .features import Features
-from .hardware import CPU, Hardware
+from .hardware import CPU, Hardware, seeded
 from .model import Model, Predictor
 from .progress import Progress, silently
 from .recipes import Recipe
@@ -135,11 +133,3 @@ def _require_both_classes(is_fraud: Bools) -> None:
         )
     if frauds < FEW_FRAUDS:
         _log.warning("Only %d frauds to learn from: do not trust this model with real decisions.", frauds)
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch for a while, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        yield

@@ -8,12 +8,11 @@ from .arrays import Bools, Floats, Ints
 from .descent import Descent
 from .examples import Examples
 from .features import Features
-from .hardware import CPU, Hardware
+from .hardware import CPU, Hardware, seeded
 from .lessons import Lessons
 from .model import Model
 from .recipes import DEFAULT
 from .teacher import blends
-from .training import seeded
 
 RECIPE = DEFAULT
 FRESH_SHARE = 0.5

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
 from ..errors import InputError
 from ..models.bundle import Bundle
+from ..models.devices import Device
 from ..models.hardware import Hardware
 from ..models.policy import USUAL_THRESHOLDS, Policy, PolicyName
 from ..models.progress import Progress, silently
@@ -23,7 +23,6 @@ from .reading import parse_duration
 
 File = str | PathLike[str]
 Source = pd.DataFrame | File | Sequence[File]
-Device = Literal["auto", "cpu", "cuda"]
 
 
 class Model:
@@ -72,7 +71,7 @@ class Model:
         decisions: pd.DataFrame = prediction.predict(period, decider, progress).to_pandas()
         decisions = decisions.set_axis(period.rows.places).sort_index()
         if isinstance(history, pd.DataFrame):
-            return decisions.set_axis(history.index.take(decisions.index))
+            return decisions.set_axis(history.index.take(decisions.index.to_numpy()))
         return decisions
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from ..models.arrays import Bools, Floats
-from ..models.metrics.calibration import Calibration
+from ..models.metrics.calibration import Reliability
 from ..models.metrics.counting import Measures, predicts_fraud
 from ..models.metrics.detection import Confusion, Ranking
 from ..models.metrics.uncertainty import UncertaintyMatrix, sweep
@@ -24,7 +24,7 @@ class Assessment:
         self.predicted = predicts_fraud(probability)
         self.wrong: Bools = self.predicted != is_fraud
         self.ranking = Ranking(is_fraud, self.probability)
-        self.reliability = Calibration.of_confidence(is_fraud, self.probability)
+        self.reliability = Reliability.of_confidence(is_fraud, self.probability)
         self.matrix = UncertaintyMatrix.count(self.wrong, self.entropy, threshold)
         self.sweep = sweep(self.wrong, self.entropy)
 

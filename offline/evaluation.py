@@ -11,8 +11,8 @@ import torch
 from ..errors import InputError
 from ..models.arrays import Bools, Floats, Ints, Texts
 from ..models.metrics.bootstrap import Interval, bootstrap
-from ..models.metrics.calibration import Bin, Calibration
-from ..models.metrics.cards import card_numbers, daily_card_precision
+from ..models.metrics.calibration import Bin, Reliability
+from ..models.metrics.cards import card_codes, daily_card_precision
 from ..models.metrics.counting import Measures, ratio
 from ..models.metrics.detection import Ranking
 from ..models.metrics.tradeoff import Routing, trade_off
@@ -100,7 +100,7 @@ def evaluate(
         raise InputError(f"Card precision is asked for the top {top_cards} cards. Give at least 1.")
     is_fraud, amounts, reviewed = outcomes.is_fraud, outcomes.amounts, outcomes.reviewed
     model = Assessment(is_fraud, outcomes.probability, outcomes.entropy, threshold)
-    cards = card_numbers(outcomes.cards)
+    cards = card_codes(outcomes.cards)
     daily = daily_card_precision(is_fraud, model.probability, outcomes.times // DAY, cards, top=top_cards)
 
     def by_row(weights: Floats) -> Measures:
@@ -121,7 +121,7 @@ def evaluate(
         model=model,
         methods={name: Assessment(is_fraud, p, _bits(p), threshold) for name, p in outcomes.methods.items()},
         error_auc={name: Ranking(model.wrong, signal).curve().roc_auc() for name, signal in signals.items()},
-        bands=Calibration.of_fraud(is_fraud, model.probability).bins(),
+        bands=Reliability.of_fraud(is_fraud, model.probability).bins(),
         reasons=_reasons(outcomes),
         routing=Routing.count(is_fraud, amounts, reviewed=reviewed, declined=outcomes.declined),
         trade_off=trade_off(is_fraud, amounts, model.probability, model.entropy, thresholds),

@@ -1,7 +1,6 @@
 """All that a scorer needs, checked side by side."""
 
 from pathlib import Path
-from typing import Literal
 
 from ..infra import kafka
 from ..infra.findings import Check, Finding
@@ -9,6 +8,7 @@ from ..infra.kafka_checks import check_broker, check_offsets, check_topics
 from ..infra.redis_checks import check_redis
 from ..infra.settings import Settings
 from ..infra.topics import Topic
+from ..models.devices import Device, Precision
 
 _ORDER = ("broker", "topics", "offsets", "redis", "model", "device")
 
@@ -16,8 +16,8 @@ _ORDER = ("broker", "topics", "offsets", "redis", "model", "device")
 def examine(
     settings: Settings,
     model: Path | None = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
-    precision: Literal["auto", "fp32", "bf16"] = "auto",
+    device: Device = "auto",
+    precision: Precision = "auto",
 ) -> list[Finding]:
     """It joins no group and opens no transaction, so running scorers do not notice."""
     reaching = Check("broker", lambda: kafka.cluster(settings))

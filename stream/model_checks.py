@@ -3,7 +3,6 @@
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import torch
 
@@ -11,6 +10,7 @@ from ..errors import InputError
 from ..infra.findings import Finding
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
+from ..models.devices import Device, Precision
 from ..models.fewshot.storage import load_support
 from ..models.hardware import Hardware
 from ..models.storage import load_bundle
@@ -28,7 +28,7 @@ class Readable:
 
     @property
     def needs_redis(self) -> bool:
-        return bool(self.bundle.contract.roles.card or self.bundle.contract.roles.merchant)
+        return self.bundle.contract.roles.need_state
 
 
 def check_given(folder: Path) -> Readable:
@@ -55,9 +55,7 @@ def check_announced(settings: Settings) -> Readable | list[Finding]:
     return Readable(bundle, [Finding("model", "ok", message)])
 
 
-def check_device(
-    device: Literal["auto", "cpu", "cuda"], precision: Literal["auto", "fp32", "bf16"]
-) -> list[Finding]:
+def check_device(device: Device, precision: Precision) -> list[Finding]:
     hardware = Hardware.choose(device, precision)
     try:
         # A GPU that PyTorch finds may still be full, or too old for its kernels.

@@ -106,7 +106,7 @@ class Scorer:
             store.labelled_days()
 
     def _store_for(self, contract: Contract) -> Store | None:
-        return self._store() if contract.roles.card or contract.roles.merchant else None
+        return self._store() if contract.roles.need_state else None
 
     def _current_state(
         self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source

@@ -4,14 +4,14 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
-from threading import Thread
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from ..errors import OutageError, ServiceError
 from ..infra import kafka
+from ..infra.detached import detached
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from .records import Fields
@@ -104,16 +104,7 @@ def _bounded(call: Callable[[float], object]) -> None:
     When the group's coordinator has gone, librdkafka may ignore the timeout and never return:
     https://github.com/confluentinc/librdkafka/issues/5456
     """
-    outcome = Future[object]()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call(kafka.PATIENCE))
-        except BaseException as failure:
-            outcome.set_exception(failure)
-
-    Thread(target=run, daemon=True).start()
     try:
-        outcome.result(kafka.PATIENCE + GRACE)
+        detached(partial(call, kafka.PATIENCE)).result(kafka.PATIENCE + GRACE)
     except TimeoutError:
         raise OutageError("Kafka's client does not return from a transaction.") from None

@@ -10,8 +10,8 @@ from ...errors import InputError
 from ..arrays import FLOAT32_MAX, Floats
 from ..bundle import Bundle, Contract
 from ..encoding import PiecewiseEncoder
-from ..files import require_format
-from ..storage import load_bundle, with_tuples
+from ..files import require_format, with_tuples
+from ..storage import load_bundle
 
 FORMAT = 1
 

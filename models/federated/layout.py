@@ -16,11 +16,10 @@ from torch import Tensor, nn
 from ..arrays import Floats, Ints
 from ..encoding import PiecewiseEncoder
 from ..fewshot.learner import Learner
-from ..hardware import CPU
+from ..hardware import CPU, seeded
 from ..model import Model
 from ..network import Architecture, Ensemble
 from ..signatures import signatures
-from ..training import seeded
 from ..vocabulary import Vocabulary
 from .agreement import encoding_of
 from .averaging import Weights

@@ -10,12 +10,11 @@ from ..examples import Examples
 from ..fewshot.episodes import Episodes
 from ..fewshot.learner import Learner
 from ..fewshot.training import Practice, practise
-from ..hardware import CPU, Hardware
+from ..hardware import CPU, Hardware, seeded
 from ..lessons import Lessons
 from ..model import Model
 from ..recipes import DEFAULT, Recipe
 from ..teacher import blends
-from ..training import seeded
 from ..updating import GENUINE_PER_FRAUD, draw_evenly, enriched
 from ..vocabulary import Vocabulary
 from .averaging import Update, Weights

@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..examples import Examples
-from ..hardware import CPU
+from ..hardware import CPU, seeded
 from ..progress import Progress, silently
-from ..training import seeded
 from .encoders import EncoderName
 from .episodes import MEMBERS, WAYS, Episode, Episodes
 from .learner import Learner, tail_encoding

@@ -24,7 +24,7 @@ class Bin:
     observed: float | None  # the share of them for which it came true
 
 
-class Calibration:
+class Reliability:
     """Binned probabilities beside whether each came true."""
 
     def __init__(self, came_true: Bools, probability: Floats, edges: tuple[float, ...]) -> None:

@@ -1,18 +1,18 @@
 """Measures by card, which is what an investigator checks and a bank blocks."""
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Bools, Floats, Ints, Texts
 
 
-def card_numbers(cards: Texts) -> Ints:
+def card_codes(cards: Texts) -> Ints:
     """Each row's card, counted from 0 in order of appearance; -1 where it has none.
 
-    >>> card_numbers(np.array(["b", None, "a", "b"])).tolist()
+    >>> card_codes(np.array(["b", None, "a", "b"])).tolist()
     [0, -1, 1, 0]
     """
-    numbers: dict[str, int] = {}
-    return np.array([-1 if c is None else numbers.setdefault(c, len(numbers)) for c in cards], dtype=np.int64)
+    return np.asarray(pd.factorize(cards)[0], np.int64)
 
 
 def daily_card_precision(is_fraud: Bools, scores: Floats, days: Ints, cards: Ints, *, top: int) -> Floats:

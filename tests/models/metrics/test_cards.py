@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 
-from dubio.models.metrics.cards import card_numbers, daily_card_precision
+from dubio.models.metrics.cards import card_codes, daily_card_precision
 
 
 def precision(rows, top):
     days, cards, scores, frauds = map(np.array, zip(*rows, strict=True))
-    return daily_card_precision(frauds == 1, scores, days, card_numbers(cards), top=top).tolist()
+    return daily_card_precision(frauds == 1, scores, days, card_codes(cards), top=top).tolist()
 
 
 def test_a_card_counts_once_by_its_highest_score_and_any_of_its_frauds():
