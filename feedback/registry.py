@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from ..errors import InputError
 from ..models.bundle import Bundle
-from ..models.files import replacing
+from ..models.files import replacing, require_format
 from ..models.storage import load_bundle, save_bundle
 from ..stream import clock
 from .ledger import Snapshot
@@ -80,11 +80,10 @@ class Registry:
             return Record()
         try:
             content = msgspec.json.decode(self._file.read_bytes(), type=dict)
-            if (written_as := int(content["format"])) > FORMAT:
-                raise InputError(
-                    f"{self._file} has format {written_as}; this Dubio reads up to {FORMAT}. Upgrade it."
-                )
+            require_format(self._file, int(content["format"]), FORMAT)
             return msgspec.convert(content, Record)
+        except InputError:
+            raise
         except (msgspec.DecodeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self._file} is damaged: {error}. Restore it from a copy.") from error
 

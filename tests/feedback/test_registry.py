@@ -59,6 +59,20 @@ def test_a_damaged_bundle_is_not_promoted(registry, bundle, win):
     assert registry.read().champion == bundle.version
 
 
+@pytest.mark.parametrize(
+    ("content", "ending"),
+    [
+        ('{"format": 2}', "has format 2; this Dubio reads up to 1. Upgrade it."),
+        ('{"format": 1, "eve', "is damaged: Input data was truncated. Restore it from a copy."),
+    ],
+)
+def test_a_registry_of_a_later_release_is_not_called_damaged(tmp_path, content, ending):
+    (file := tmp_path / "registry.json").write_text(content)
+    with pytest.raises(InputError) as refusal:
+        Registry(tmp_path).read()
+    assert str(refusal.value) == f"{file} {ending}"
+
+
 def attempt(day, judged):
     scores = Scores(0.5, 0.4, 30) if judged else None
     return Event(
