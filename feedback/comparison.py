@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from tempfile import TemporaryDirectory
 
 import duckdb
@@ -19,21 +18,15 @@ from ..stream import clock
 from ..stream.dead_letters import Refusal
 from ..stream.decisions import TIME
 from ..stream.scored import read_chunk
+from . import sql
 from .agreement import Cell, Stance
 from .labels import LABELS, decode_labels
-
-MEMORY = "1GB"
-"""What DuckDB may hold. The rest goes to a temporary folder."""
 
 _DECIDED = pa.schema(
     {"timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_(), "review_chance": pa.float32()}
     | dict.fromkeys(["transaction_id", "currency", "merchant_id", "route", "action", "reason"], pa.string())
     | dict.fromkeys(["model_version", "policy_version"], pa.string())
 )
-_EVERYTHING = {"rows": 2**62, "labels": 2**62, "since": 0} | dict.fromkeys(
-    ["until", "at", "closing"], clock.LATEST
-)
-"""The variables of ledger.sql, such that every label that has arrived is known."""
 _SHADOWED = """
     CREATE VIEW shadowed AS
     SELECT * FROM shadow QUALIFY entry = min(entry) OVER (PARTITION BY transaction_id)
@@ -62,22 +55,15 @@ def tally(shadow: Shadow, since: int) -> Tally:
     require_topics(live, Topic.SCORED, Topic.LABELS)
     # A label may overtake its payment.
     labels = read_to_end(live, Topic.LABELS.named(live), since - clock.DAY, at_once=2000)
-    with (
-        TemporaryDirectory(prefix="dubio-shadow-") as folder,
-        duckdb.connect(
-            config={"temp_directory": folder, "memory_limit": MEMORY, "autoinstall_known_extensions": False}
-        ) as database,
-    ):
-        database.execute("SET enable_progress_bar = false")  # it would go to standard output
+    with TemporaryDirectory(prefix="dubio-shadow-") as spill, sql.connect(spill) as database:
         if not _load(database, "shadow", _DECIDED, _decisions(shadow, since)):
             raise InputError(
                 f"The shadow has decided nothing since {clock.stamp(since)}. Start it, or widen --last."
             )
         _load(database, "scored", _DECIDED, _decisions(live, since))
         _load(database, "labels", LABELS, (decode_labels(records)[0] for records in labels))
-        for name, value in _EVERYTHING.items():
-            database.execute(f'SET VARIABLE "{name}" = {value}::BIGINT')
-        database.execute(files(__package__).joinpath("ledger.sql").read_text()).execute(_SHADOWED)
+        sql.create_views(database)
+        database.execute(_SHADOWED)
         ((currency,),) = database.execute("SELECT mode(currency) FROM scored").fetchall()
         rows = database.execute(_CELLS, {"currency": currency}).fetchall()
     cells = [

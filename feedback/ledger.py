@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -19,10 +17,10 @@ from ..errors import InputError
 from ..models.arrays import Ints, Texts
 from ..stream import clock
 from ..stream.decisions import TIME
+from . import sql
 from .journal import Journal, Part, despite_merges
 from .labels import LABELS
 
-_VIEWS = files(__package__).joinpath("ledger.sql").read_text()
 _DECIDED = pa.schema(
     {"entry": pa.int64(), "timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_()}
     | dict.fromkeys(
@@ -84,7 +82,7 @@ class Ledger:
             QUALIFY md5_number_lower(transaction_id) / 2 ** 64 * stands_for < 1
             ORDER BY time, entry
         """
-        return self._query(query, snapshot, since, snapshot.at, most=most or 2**62)
+        return self._query(query, snapshot, since, snapshot.at, most=most or sql.NO_LIMIT)
 
     def closing_facts(self, since: int, until: int, delay: int) -> pd.DataFrame:
         """The facts of these times, each with the labels known one `delay` after the end of its day."""
@@ -207,13 +205,7 @@ class Ledger:
         among: pyarrow.dataset.Expression | None = None,
         **values: int,
     ) -> pd.DataFrame:
-        with (
-            TemporaryDirectory(prefix="spill-", dir=self.folder) as spill,
-            duckdb.connect(
-                config={"temp_directory": spill, "memory_limit": "1GB", "autoinstall_known_extensions": False}
-            ) as database,
-        ):
-            database.execute("SET enable_progress_bar = false")
+        with TemporaryDirectory(prefix="spill-", dir=self.folder) as spill, sql.connect(spill) as database:
             # A lookup of a few payments does without labels that are dated long before them.
             labels = self.labels.parts(0 if among is None else since - clock.DAY)
             tables = {
@@ -222,11 +214,8 @@ class Ledger:
             }
             for name, table in tables.items():
                 database.register(name, table if among is None else table.to_table(filter=among))
-            for name, value in (
-                vars(snapshot) | {"since": since, "until": until, "closing": closing}
-            ).items():
-                database.execute(f'SET VARIABLE "{name}" = {int(value)}::BIGINT')
-            return database.execute(_VIEWS).execute(query, values).df()
+            sql.create_views(database, **vars(snapshot), since=since, until=until, closing=closing)
+            return database.execute(query, values).df()
 
 
 def texts(column: pd.Series) -> Texts:
