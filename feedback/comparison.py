@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
@@ -20,6 +19,7 @@ from ..stream.decisions import TIME
 from ..stream.scored import read_chunk
 from . import sql
 from .agreement import Cell, Stance
+from .journal import ENTRY, numbered
 from .labels import LABELS, decode_labels
 
 _DECIDED = pa.schema(
@@ -92,11 +92,9 @@ def _load(
     database: duckdb.DuckDBPyConnection, name: str, schema: pa.Schema, parts: Iterable[pa.Table]
 ) -> int:
     """Make a table whose rows are numbered as `entry`, and return how many there are."""
-    database.from_arrow(schema.append(pa.field("entry", pa.int64())).empty_table()).create(name)
+    database.from_arrow(schema.append(ENTRY).empty_table()).create(name)
     count = 0
     for part in parts:
-        database.from_arrow(part.append_column("entry", pa.array(count + np.arange(len(part))))).insert_into(
-            name
-        )
+        database.from_arrow(numbered(part, count)).insert_into(name)
         count += len(part)
     return count

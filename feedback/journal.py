@@ -30,6 +30,8 @@ LONGEST_MERGE = clock.DAY
 ROW_GROUP = 8192
 """Looking one payment up reads this many."""
 
+ENTRY = pa.field("entry", pa.int64())
+
 _MARK = b"dubio.ledger"
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -55,6 +57,10 @@ class Part:
     first: int
     last: int
     mark: Mark
+
+
+def numbered(rows: pa.Table, first: int) -> pa.Table:
+    return rows.append_column(ENTRY, pa.array(first + np.arange(len(rows))))
 
 
 def despite_merges(read: Callable[_P, _T]) -> Callable[_P, _T]:
@@ -98,8 +104,9 @@ class Journal:
         return min((p.mark.oldest for p in self.parts() if p.mark.entries > entries), default=clock.LATEST)
 
     def append(self, rows: pa.Table, offsets: Mapping[int, int], now: int) -> None:
-        number, before = parts[-1].last + 1 if (parts := self.parts()) else 0, self.mark
-        rows = rows.append_column("entry", pa.array(before.entries + np.arange(len(rows))))
+        parts = self.parts()
+        number, before = (parts[-1].last + 1, parts[-1].mark) if parts else (0, Mark())
+        rows = numbered(rows, before.entries)
         span = (
             pc.min_max(rows["timestamp"].cast(pa.int64())).as_py() if len(rows) else {"min": now, "max": now}
         )

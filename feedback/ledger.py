@@ -18,7 +18,7 @@ from ..models.arrays import Ints, Texts
 from ..stream import clock
 from ..stream.decisions import TIME
 from . import sql
-from .journal import Journal, Part, despite_merges
+from .journal import ENTRY, Journal, Part, despite_merges
 from .labels import LABELS
 
 _DECIDED = pa.schema(
@@ -30,6 +30,7 @@ _DECIDED = pa.schema(
     | dict.fromkeys(["fraud_probability", "entropy", "mutual_information"], pa.float64())
     | {"review_chance": pa.float32()}
 )
+_LABELS = LABELS.append(ENTRY)
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Ledger:
 
     def new_labels(self, before: Snapshot, since: int) -> pa.Table:
         """The id and `is_fraud` of those that came after `before`, less some dated before `since`."""
-        return _newer(self.labels.parts(since), before.labels, LABELS, ["transaction_id", "is_fraud"])
+        return _newer(self.labels.parts(since), before.labels, _LABELS, ["transaction_id", "is_fraud"])
 
     def new_rows(self, before: Snapshot, since: int) -> pa.Table:
         """Likewise the ids of scored rows."""
@@ -180,7 +181,7 @@ class Ledger:
 
         A column is null in rows that were scored without it.
         """
-        columns = columns.append(pa.field("entry", pa.int64()))
+        columns = columns.append(ENTRY)
         tables = [columns.empty_table()]
         before = 0
         for part in self.scored.parts():
@@ -210,7 +211,7 @@ class Ledger:
             labels = self.labels.parts(0 if among is None else since - clock.DAY)
             tables = {
                 "scored": _dataset(self.scored.parts(since, until), _DECIDED),
-                "labels": _dataset(labels, LABELS.append(_DECIDED.field("entry"))),
+                "labels": _dataset(labels, _LABELS),
             }
             for name, table in tables.items():
                 database.register(name, table if among is None else table.to_table(filter=among))
@@ -225,7 +226,6 @@ def texts(column: pd.Series) -> Texts:
 
 
 def _newer(parts: list[Part], entries: int, schema: pa.Schema, columns: list[str]) -> pa.Table:
-    schema = pa.unify_schemas([schema, pa.schema({"entry": pa.int64()})])
     parts = [part for part in parts if part.mark.entries > entries]
     return _dataset(parts, schema).to_table(columns, pyarrow.dataset.field("entry") >= entries)
 

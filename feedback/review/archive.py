@@ -15,6 +15,7 @@ from ...stream.decisions import TIME
 from ...stream.messages import Action, Route
 from ...stream.scored import input_columns
 from ..finder import Finder
+from ..journal import ENTRY
 from ..labels import LABELS
 from ..ledger import Ledger
 
@@ -60,7 +61,6 @@ _PAYMENT = pa.schema(
     | dict.fromkeys(["amount", "fraud_probability", "entropy", "mutual_information"], pa.float64())
     | {"passes": pa.int64(), "resembles": pa.list_(pa.field("element", pa.string()))}
 )
-_ENTRY = pa.field("entry", pa.int64())
 
 
 class Archive:
@@ -79,12 +79,12 @@ class Archive:
 
     def payments(self, ids: list[str]) -> dict[str, Payment]:
         """Each as it was first scored."""
-        found = _as_payments(self._payments.find(ids, _PAYMENT.append(_ENTRY)))
+        found = _as_payments(self._payments.find(ids, _PAYMENT.append(ENTRY)))
         return {payment.transaction_id: payment for payment in reversed(found)}
 
     def scoring(self, transaction_id: str, decided_at: int) -> Payment | None:
         """A transaction that was sent twice has two rows."""
-        found = _as_payments(self._payments.find([transaction_id], _PAYMENT.append(_ENTRY)))
+        found = _as_payments(self._payments.find([transaction_id], _PAYMENT.append(ENTRY)))
         return min(found, key=lambda payment: payment.decided_at != decided_at, default=None)
 
     def at_entries(self, entries: Ints) -> list[Payment]:
@@ -94,7 +94,7 @@ class Archive:
         return next(iter(self.at_entries(np.array([entry]))), None)
 
     def _inputs(self, transaction_id: str, entry: int, contract: Contract) -> pa.Table:
-        table = self._payments.find([transaction_id], input_columns(contract).append(_ENTRY))
+        table = self._payments.find([transaction_id], input_columns(contract).append(ENTRY))
         return table.filter(pc.field("entry") == entry)
 
     def inputs(self, payment: Payment, contract: Contract) -> pa.Table:
@@ -103,7 +103,7 @@ class Archive:
     def around(self, card_id: str, time: int) -> list[Payment]:
         """The card's payments that are nearest to this time, the latest first."""
         time = min(time, now())
-        table = self._cards.find([card_id], _PAYMENT.append(_ENTRY), time - RECENT, time + RECENT)
+        table = self._cards.find([card_id], _PAYMENT.append(ENTRY), time - RECENT, time + RECENT)
         distances = abs(table["timestamp"].cast(pa.int64()).to_numpy() - time)
         nearest = distances.argsort(stable=True)[:MOST_RECENT]
         return sorted(
