@@ -12,9 +12,8 @@ from ..queue import PAGE
 from ..refusals import status_of
 from . import export
 from .guard import User, admin
-from .parameters import Db, Earlier, Number
+from .parameters import Db, Earlier, Number, Typed
 from .rendering import go_to, page
-from .signin import Typed
 
 router = APIRouter(prefix="/admin", dependencies=[Depends(admin)], include_in_schema=False)
 

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, Form, Path, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
 
 from ....stream.messages import LONGEST_ID, Action
@@ -23,12 +23,12 @@ Earlier = Annotated[int | None, Query(ge=0, le=_LARGEST)]
 Page = Annotated[int, Query(ge=1, le=2000)]
 Day = Annotated[date | None, _Blank, Query()]
 Id = Annotated[str, Query(max_length=2 * LONGEST_ID)]
+Typed = Annotated[str, Form(max_length=1000)]
 
 
 class Remark(BaseModel):
-    note: str = Field(
-        "", max_length=LONGEST_NOTE + 200
-    )  # a browser counts a line break as one, and sends two
+    # A browser counts a line break as one character, and sends two.
+    note: str = Field("", max_length=LONGEST_NOTE + 200)
 
 
 class Finding(Remark):

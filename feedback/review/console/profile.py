@@ -11,9 +11,9 @@ from ..accounts import Account
 from ..database import Database
 from ..refusals import status_of
 from .guard import COOKIE, User, signed_in
-from .parameters import Address, Db, Number
+from .parameters import Address, Db, Number, Typed
 from .rendering import go_to, page
-from .signin import Typed, confirmed, with_session
+from .signin import confirmed, with_session
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 

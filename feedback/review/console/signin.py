@@ -1,20 +1,17 @@
 """The ways into a session. Only these and the health check answer without one."""
 
 import re
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
 from ....errors import InputError
 from .. import credentials, passwords
 from ..refusals import ForbiddenError, status_of
 from .guard import COOKIE, same_site
-from .parameters import Address, Db
+from .parameters import Address, Db, Typed
 from .rendering import go_to, page
 
 router = APIRouter(dependencies=[Depends(same_site)], include_in_schema=False)
-
-Typed = Annotated[str, Form(max_length=1000)]
 
 
 @router.get("/login")
