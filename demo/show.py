@@ -84,10 +84,8 @@ class Show:
         # What the scorer would have done without the round, on the same payments and the same state.
         batch, theirs = stage.encore.transactions, stage.encore.fraud_types == THEIR_FRAUD
         would = before.decide(batch, batch.times, theirs, stage.state).decisions
-        tally.watched, tally.of_watched["stopped_before"] = (
-            THEIR_FRAUD,
-            int((would.reviewed | would.declined).sum()),
-        )
+        tally.watched = THEIR_FRAUD
+        tally.of_watched["stopped_before"] = int((would.reviewed | would.declined).sum())
         self._play(transaction_events(batch), iter(batch.ids))
 
     def linger(self, rest: History) -> NoReturn:

@@ -37,14 +37,13 @@ class Estimates:
         # Only audits stand for the automatic declines, unless labels come for most of them anyway.
         automatic = rows[rows.declined & (rows.review_chance < 1)]
         blind = automatic.label.isna().mean() > 0.5 and not (automatic.source == "investigator").any()
+        only_frauds = not rows.share[rows.label != 1].any()
         audited = rows[(rows.reason == "audit") & ~rows.declined & rows.label.notna()]
         return cls(
             payments=round(rows.stands_for.sum()),
             reported_frauds=int(rows.is_fraud.sum()),
             naive_fraud_rate=ratio(rows.is_fraud.sum(), rows.stands_for.sum()),
-            fraud_rate=None
-            if blind or not rows.share[rows.label != 1].any()
-            else ratio(frauds, rows.share.sum()),
+            fraud_rate=None if blind or only_frauds else ratio(frauds, rows.share.sum()),
             precision=None if blind else ratio(caught, declined),
             recall=None if blind else ratio(caught, frauds),
             audited_approvals=len(audited),

@@ -44,11 +44,10 @@ def decode_labels(records: Iterable[Message]) -> tuple[pa.Table, list[DeadLetter
 def _row(record: Message) -> dict[str, Any]:
     label = parse(_decode, record.key(), record.value())
     stated, headers = label.timestamp, header_names(record)
+    time = milliseconds(stated) if isinstance(stated, datetime) else int(clock.from_unix(np.array(stated)))
     return msgspec.structs.asdict(label) | {
         "transaction_id": str(label.transaction_id),
-        "timestamp": milliseconds(stated)
-        if isinstance(stated, datetime)
-        else int(clock.from_unix(np.array(stated))),
+        "timestamp": time,
         "arrived_at": record.timestamp()[1],
         "time_assumed": ASSUMED_TIME_HEADER in headers,
         "presumed": PRESUMED_HEADER in headers and label.is_fraud is False,

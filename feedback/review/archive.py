@@ -66,10 +66,8 @@ _PAYMENT = pa.schema(
 class Archive:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._payments, self._cards = (
-            Finder(ledger.scored, "transaction_id"),
-            Finder(ledger.scored, "card_id"),
-        )
+        self._payments = Finder(ledger.scored, "transaction_id")
+        self._cards = Finder(ledger.scored, "card_id")
         self._labels = Finder(ledger.labels, "transaction_id")
         self._recent_inputs = lru_cache(64)(self._inputs)
 

@@ -90,18 +90,15 @@ class Examiner:
             stop.wait(max(LEAST_REST, REST_PER_WORK * (time.monotonic() - begun)))
 
     def renew_survey(self) -> None:
-        version = self.registry.read().champion
-        state = version, self._ledger.snapshot()
-        last = self.survey
-        if not state[1].rows or (
-            last and state == (last.precedents and last.precedents.champion.version, last.snapshot)
-        ):
+        version, snapshot = self.registry.read().champion, self._ledger.snapshot()
+        if not snapshot.rows or (self.survey and self.survey.is_of(snapshot, version)):
             return
         with self._ledger.held():
             self.archive.prepare()
         self.survey = Survey.of(self._ledger, self._bundle(version) if version else None)
 
     def _new_explainer(self, version: str, hour: int) -> Explainer:
+        """`hour` is only for the cache's key: what is usual is taken afresh once an hour."""
         bundle, end = self._bundle(version), self._ledger.scored.mark.entries
         latest = self._ledger.rows(np.arange(max(end - USUAL_ROWS, 0), end), input_columns(bundle.contract))
         return Explainer(bundle.model, scored_inputs(latest, bundle.contract))

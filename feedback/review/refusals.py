@@ -19,8 +19,9 @@ class ThrottledError(InputError):
     """Too many wrong passwords have been tried."""
 
 
+_STATUSES = {ForbiddenError: 403, MissingError: 404, ConflictError: 409, ThrottledError: 429}
+
+
 def status_of(error: InputError) -> int:
     """In HTTP."""
-    return {ForbiddenError: 403, MissingError: 404, ConflictError: 409, ThrottledError: 429}.get(
-        type(error), 422
-    )
+    return _STATUSES.get(type(error), 422)

@@ -77,3 +77,7 @@ class Survey:
                 drift_of(champion, ledger) if champion else None,
                 Precedents(ledger, snapshot, champion) if champion else None,
             )
+
+    def is_of(self, snapshot: Snapshot, champion: str | None) -> bool:
+        surveyed = self.precedents.champion.version if self.precedents else None
+        return (self.snapshot, surveyed) == (snapshot, champion)

@@ -32,10 +32,8 @@ def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members:
 
 def rounds(studies: Mapping[str, Study], weights: Weights, rules: Rules) -> Iterator[Weights]:
     """The result of one round after another."""
-    banks, minutes = (
-        LocalBanks({name: SimulatedBank(study) for name, study in studies.items()}),
-        Minutes(weights),
-    )
+    banks = LocalBanks({name: SimulatedBank(study) for name, study in studies.items()})
+    minutes = Minutes(weights)
     while (played := play_round(banks, minutes, rules)) and played.outcome == "averaged":
         yield minutes.weights
     raise DubioError(f"The federation cannot go on. {played}")

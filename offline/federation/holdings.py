@@ -39,10 +39,8 @@ def deal(past: Period, test: Period, contract: Contract, split: Split) -> dict[s
     boundary = rows.transactions.times[validation_start(rows.labels == 1, DEFAULT.validation)]
     past_owners, test_owners, banks = split.owners(past.history), split.owners(test.history), {}
     for name in split.names:
-        own, later = (
-            part_of(past, past_owners == name),
-            part_of(replace(test, until=None), test_owners == name),
-        )
+        own = part_of(past, past_owners == name)
+        later = part_of(replace(test, until=None), test_owners == name)
         early = own.rows.labels[own.rows.transactions.times < boundary]
         if min(frauds := int((early == 1).sum()), genuine := int((early == 0).sum())) < FEWEST_FRAUDS:
             raise InputError(

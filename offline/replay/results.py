@@ -25,11 +25,8 @@ class Results:
     def rows(self) -> pd.DataFrame:
         """Each payment with its fate. A payment of unknown truth costs nothing."""
         replay, history = self.replay, self.replay.period.rows
-        fates, costs, period = (
-            replay.fates,
-            replay.scenario.plan.policy.costs,
-            slice(replay.period.start, None),
-        )
+        fates, costs = replay.fates, replay.scenario.plan.policy.costs
+        period = slice(replay.period.start, None)
         rows: pd.DataFrame = replay.decisions.select(
             ["route", "action", "fraud_probability", "model_version"]
         ).to_pandas()
@@ -69,10 +66,8 @@ class Results:
 
     def summary(self) -> dict[str, Any]:
         rows, replay = self.rows, self.replay
-        cost, waits = (
-            float(rows.lost_to_fraud.sum() + rows.lost_to_declines.sum()),
-            (rows.verdict_time - rows.time).dropna(),
-        )
+        cost = float(rows.lost_to_fraud.sum() + rows.lost_to_declines.sum())
+        waits = (rows.verdict_time - rows.time).dropna()
         declined, frauds = (rows.action == "decline") & rows.label.notna(), rows.label == 1
         return {
             "name": replay.scenario.name,

@@ -136,10 +136,8 @@ class _Run:
 
     def _backfilled_merchants(self, bundle: Bundle) -> State:
         """As `dubio backfill` leaves them, from the earlier rows and their labels in this scenario."""
-        earlier, told = (
-            self._period.history[: self._period.start],
-            self._fates.label_times[: self._period.start],
-        )
+        start = self._period.start
+        earlier, told = self._period.history[:start], self._fates.label_times[:start]
         known = replace(earlier, labels=np.where(np.isnan(told), np.nan, earlier.labels), label_times=told)
         return Period(known, 0).starting_state(bundle.contract)
 

@@ -65,6 +65,7 @@ def _gather(turn: Turn, examiner: Examiner, case: Case | None, payment: Payment 
     resembles = list(archive.payments(payment.resembles).values()) if payment and payment.resembles else []
     told = _payment_views(turn, examiner, [*filter(None, [payment]), *on_the_card, *resembles])
     others = [other for other in queue.open_in(turn, case.lot) if other.id != case.id] if case else []
+    similar = examiner.precedents(payment) if payment else []
     return views.Dossier.model_validate(
         {
             "case": case and case_views(turn, [case])[0],
@@ -74,9 +75,7 @@ def _gather(turn: Turn, examiner: Examiner, case: Case | None, payment: Payment 
             "on_the_card": [told[one.entry] for one in on_the_card],
             "open_on_the_card": others,
             "resembles": [told[one.entry] for one in resembles],
-            "similar": [vars(one) | {"likeness": cosine} for one, cosine in examiner.precedents(payment)]
-            if payment
-            else [],
+            "similar": [vars(one) | {"likeness": cosine} for one, cosine in similar],
             "history": audit.latest(turn, MOST_HISTORY, case_id=case.id)[::-1] if case else [],
             "recomputed": None,
             "members": [],

@@ -33,10 +33,8 @@ class Visitor:
 
 def same_site(request: Request) -> None:
     """Also for the forms that come before a session, and so have no token."""
-    if request.method != "GET" and request.headers.get("Sec-Fetch-Site", "same-origin") not in (
-        "same-origin",
-        "none",
-    ):
+    site = request.headers.get("Sec-Fetch-Site", "same-origin")
+    if request.method != "GET" and site not in ("same-origin", "none"):
         raise ForbiddenError("This form was sent from another site.")
 
 
@@ -44,9 +42,8 @@ def _visitor(request: Request, database: Db) -> Visitor:
     secret = request.cookies.get(COOKIE, "")
     if not (found := _holder(database, "session", secret, is_active=POLLING not in request.headers)):
         raise SignedOutError
-    request.state.visitor = visitor = Visitor(
-        *found, hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
-    )
+    csrf = hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
+    request.state.visitor = visitor = Visitor(*found, csrf)
     return visitor
 
 

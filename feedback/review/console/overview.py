@@ -20,13 +20,12 @@ def overview(turn: Turn, examiner: Examiner) -> views.Overview:
     ends = list(map(wording.duration, queue.AGES))
     ages = [f"under {ends[0]}", *map(" to ".join, pairwise(ends)), f"over {ends[-1]}"]
     latest = record.events[::-1]
+    models = [event for event in latest if event.by != FEDERATION or event.kind == "promoted"]
     figures: dict[str, object] = {
         "backlog": vars(backlog)
         | {"open_cases": sum(backlog.by_age), "by_age": dict(zip(ages, backlog.by_age, strict=True))},
         "champion": record.champion,
-        "models": [event for event in latest if event.by != FEDERATION or event.kind == "promoted"][
-            :MOST_EVENTS
-        ],
+        "models": models[:MOST_EVENTS],
         "federation_rounds": [event for event in latest if event.by == FEDERATION][:MOST_EVENTS],
     }
     if survey := examiner.survey:

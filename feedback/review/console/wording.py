@@ -83,13 +83,9 @@ def value(name: str, number: float | str | None) -> str:
         return "yes" if number else "no"
     if re.fullmatch(r"merchant_(latest_)?fraud_share.*", name):
         return percent(number)
-    return (
-        f"{number:,.0f}"
-        if 1000 <= abs(number) < 1e9
-        else f"{number:.4g}"
-        if abs(number) >= 10
-        else f"{number:.2g}"
-    )
+    if 1000 <= abs(number) < 1e9:
+        return f"{number:,.0f}"
+    return f"{number:.4g}" if abs(number) >= 10 else f"{number:.2g}"
 
 
 def usual(push: Push) -> str:
