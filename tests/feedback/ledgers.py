@@ -7,7 +7,7 @@ from dubio.feedback.labels import LABELS
 from dubio.models.policy import Policy
 from dubio.offline.period import Period
 from dubio.stream.clock import DAY
-from dubio.stream.decider import Decider
+from dubio.stream.decider import REVIEW_WINDOW, Decider
 from dubio.stream.decisions import TIME
 from dubio.stream.scored import scored_table
 
@@ -51,13 +51,18 @@ def label_rows(ids, days, is_fraud=True, source="chargeback", assumed=False, pre
     )
 
 
+def as_scored(history, bundle, live_from):
+    """A history as a scorer writes it, with the rows before `live_from` as backfill."""
+    batch, live, contract = history.transactions, np.arange(len(history)) >= live_from, bundle.contract
+    state = Period(history, 0).starting_state(contract)
+    scored = Decider(bundle, Policy()).decide(batch, batch.times, live, state)
+    decisions = scored.decisions.table(batch.times[live], REVIEW_WINDOW)
+    return scored_table(batch, live, scored, contract.derived, decisions)
+
+
 def backfill(ledger, history, bundle, labelled=True):
     """A history's rows as a scorer takes them in, each labelled on the spot."""
-    batch, live, contract = history.transactions, np.zeros(len(history), bool), bundle.contract
-    scored = Decider(bundle, Policy()).decide(
-        batch, batch.times, live, Period(history, 0).starting_state(contract)
-    )
-    now, decisions = int(batch.times[-1]), scored.decisions.table(batch.times[live], 0)
-    ledger.scored.append(scored_table(batch, live, scored, contract.derived, decisions), {}, now)
+    batch, now = history.transactions, int(history.transactions.times[-1])
+    ledger.scored.append(as_scored(history, bundle, live_from=len(history)), {}, now)
     if labelled:
         ledger.labels.append(label_rows(batch.ids, batch.times / DAY, history.labels == 1), {}, now)

@@ -180,35 +180,15 @@ def test_a_killed_service_loses_nothing_and_counts_nothing_twice(
     settings, dubio, history_file, model, tmp_path
 ):
     with scorer(settings, model) as scoring:
-        paced = Thread(
-            target=main,
-            args=[
-                [
-                    "produce",
-                    str(history_file),
-                    "--until",
-                    "2025-01-08",
-                    "--with-labels",
-                    "--rate",
-                    "150",
-                    *server_flags(settings),
-                ]
-            ],
-        )
+        produce = ["produce", str(history_file), "--until", "2025-01-08", "--with-labels", "--rate", "150"]
+        paced = Thread(target=main, args=[[*produce, *server_flags(settings)]])
         paced.start()
         for last_act in ("pass", "rename(self, target)"):
             with feedback(settings, program=("-c", DIES_WHILE_WRITING.format(last_act))) as service:
                 wait_until(lambda: service.poll() is not None or not paced.is_alive())
                 while service.poll() is None:  # a slow machine: keep it writing
-                    dubio(
-                        "produce",
-                        history_file,
-                        "--from",
-                        "2025-01-08",
-                        "--until",
-                        "2025-01-08T00:30:00Z",
-                        "--with-labels",
-                    )
+                    span = "--from", "2025-01-08", "--until", "2025-01-08T00:30:00Z"
+                    dubio("produce", history_file, *span, "--with-labels")
                 assert service.returncode == -signal.SIGKILL
         paced.join()
         wait_until_decided(settings, scoring)
@@ -241,14 +221,8 @@ def test_a_damaged_bundle_leaves_the_old_one_serving(settings, dubio, history_fi
 
     def versions_deciding(hour):
         before = {decision["transaction_id"] for decision in decisions(settings)}
-        dubio(
-            "produce",
-            history_file,
-            "--from",
-            f"2025-02-01T{hour}:00:00Z",
-            "--until",
-            f"2025-02-01T{hour + 1}:00:00Z",
-        )
+        span = "--from", f"2025-02-01T{hour}:00:00Z", "--until", f"2025-02-01T{hour + 1}:00:00Z"
+        dubio("produce", history_file, *span)
         wait_until_decided(settings, scoring)
         return {d["model_version"] for d in decisions(settings) if d["transaction_id"] not in before}
 

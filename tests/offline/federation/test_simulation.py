@@ -66,18 +66,6 @@ def test_a_simulation_that_cannot_be_played_says_why(simulate, capsys, options, 
 
 
 def test_test_rows_from_the_training_period_are_refused(history_file, capsys):
-    assert (
-        main(
-            [
-                "federation",
-                "simulate",
-                str(history_file),
-                "--test",
-                str(history_file),
-                "--split-by",
-                "card_id",
-            ]
-        )
-        == 2
-    )
+    file = str(history_file)
+    assert main(["federation", "simulate", file, "--test", file, "--split-by", "card_id"]) == 2
     assert "start before the training rows end" in capsys.readouterr().err

@@ -2,7 +2,6 @@ import re
 from contextlib import closing
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
@@ -13,12 +12,8 @@ from dubio.feedback.review.console.app import console
 from dubio.feedback.review.console.guard import COOKIE
 from dubio.feedback.review.examiner import Examiner
 from dubio.infra.settings import Settings
-from dubio.models.policy import Policy
-from dubio.offline.period import Period
 from dubio.stream.clock import DAY
-from dubio.stream.decider import REVIEW_WINDOW, Decider
-from dubio.stream.scored import scored_table
-from tests.feedback.ledgers import label_rows
+from tests.feedback.ledgers import as_scored, label_rows
 from tests.feedback.review.reviews import Office
 
 
@@ -62,17 +57,11 @@ def tool_of(app, office):
 
 @pytest.fixture(scope="session")
 def decided(history, bundle):
-    """The history as a scorer writes it, with the first thousand rows as backfill."""
-    batch, live, contract = history.transactions, np.arange(len(history)) >= 1000, bundle.contract
-    currencies = batch.currencies.copy()
+    """The history as a scorer writes it. Its last payment is in another currency."""
+    currencies = history.transactions.currencies.copy()
     currencies[-1] = "JPY"
-    batch = replace(batch, currencies=currencies)
-    scored = Decider(bundle, Policy()).decide(
-        batch, batch.times, live, Period(history, 0).starting_state(contract)
-    )
-    return scored_table(
-        batch, live, scored, contract.derived, scored.decisions.table(batch.times[live], REVIEW_WINDOW)
-    )
+    transactions = replace(history.transactions, currencies=currencies)
+    return as_scored(replace(history, transactions=transactions), bundle, live_from=1000)
 
 
 @pytest.fixture
