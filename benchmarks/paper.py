@@ -25,7 +25,7 @@ from dubio.models.training import fit
 from dubio.offline.evaluation import Outcomes, evaluate
 from dubio.offline.outcomes import with_combination
 from dubio.offline.reading import read_history
-from dubio.offline.report import write_report
+from dubio.offline.report.evaluation import write_report
 
 
 class Experiment:

@@ -35,10 +35,10 @@ def demo(
     from rich.console import Console
     from rich.live import Live
 
-    from ..demo import story
     from ..demo.entrance import open_console
     from ..demo.partners import THEIR_FRAUD
     from ..demo.show import running
+    from ..demo.stage import LEARNED_SHARE, NEW_FRAUD, set_stage, simulated_history
     from ..demo.view import closing_words, live_view
     from ..offline.inspection import warn_of_columns
 
@@ -47,18 +47,16 @@ def demo(
     console = Console(stderr=True, highlight=False)
     with TemporaryDirectory() as name:
         folder = Path(name)
-        history, encore = (read(data, reading).rows, 0) if data else story.simulated_history()
+        history, encore = (read(data, reading).rows, 0) if data else simulated_history()
         warn_of_columns(history)
         kind = "payments" if data else "simulated payments"
-        console.print(
-            f"Learning from the first {story.LEARNED_SHARE:.0%} of {len(history) - encore:,} {kind}."
-        )
+        console.print(f"Learning from the first {LEARNED_SHARE:.0%} of {len(history) - encore:,} {kind}.")
         with progress_bars() as progress:
-            stage = story.set_stage(history, encore, folder, progress)
+            stage = set_stage(history, encore, folder, progress)
 
         console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
         if not data:
-            console.print(f"They bring a kind of fraud that the model has never seen: {story.NEW_FRAUD}.")
+            console.print(f"They bring a kind of fraud that the model has never seen: {NEW_FRAUD}.")
         tally = stage.tally()
         view = Live(
             get_renderable=lambda: live_view(tally, len(stage.future) + len(stage.encore)), console=console

@@ -41,7 +41,7 @@ def evaluate(
     from ..models.storage import load_bundle
     from ..offline import evaluation
     from ..offline.outcomes import METHOD_NAMES, gather_outcomes
-    from ..offline.report import tables, write_report
+    from ..offline.report.evaluation import tables, write_report
     from ..stream.clock import rfc3339
 
     bundle, policy, place = load_bundle(model), routing.choose(), hardware.choose()

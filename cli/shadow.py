@@ -9,7 +9,7 @@ from .options import LOCAL, Json, Servers
 from .output import report
 
 if TYPE_CHECKING:
-    from ..feedback.agreement import Agreement, Volume
+    from ..feedback.shadow.agreement import Agreement, Volume
 
 shadow = App(name="shadow", help="Compare a shadow with the live scorers, or remove it.")
 
@@ -36,8 +36,8 @@ def compare(name: Name, /, *, last: str = "24h", servers: Servers = LOCAL, as_js
     """
     import msgspec
 
-    from ..feedback.agreement import Agreement
-    from ..feedback.comparison import tally
+    from ..feedback.shadow.agreement import Agreement
+    from ..feedback.shadow.comparison import tally
     from ..offline.reading import parse_duration
     from ..stream import clock
     from ..stream.display import displayed

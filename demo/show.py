@@ -31,7 +31,7 @@ from ..stream.scorer import Scorer
 from ..stream.source import is_record
 from ..stream.stores import MemoryStore
 from .partners import THEIR_FRAUD, join
-from .story import Stage
+from .stage import Stage
 from .tally import Tally
 
 RATE, TRICKLE = 1000, 8

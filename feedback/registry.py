@@ -9,12 +9,10 @@ from filelock import FileLock
 
 from ..errors import InputError
 from ..models.bundle import Bundle
-from ..models.files import replacing, require_format
 from ..models.storage import load_bundle, save_bundle
 from ..stream import clock
+from .documents import read_document, write_document
 from .ledger import Snapshot
-
-FORMAT = 1
 
 Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled-back", "lifted"]
 
@@ -43,7 +41,6 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Record(msgspec.Struct, frozen=True):
-    format: int = FORMAT
     events: list[Event] = []
 
     @property
@@ -76,16 +73,7 @@ class Registry:
         self._file, self._lock = self.folder / "registry.json", FileLock(self.folder / "registry.lock")
 
     def read(self) -> Record:
-        if not self._file.exists():
-            return Record()
-        try:
-            content = msgspec.json.decode(self._file.read_bytes(), type=dict)
-            require_format(self._file, int(content["format"]), FORMAT)
-            return msgspec.convert(content, Record)
-        except InputError:
-            raise
-        except (msgspec.DecodeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{self._file} is damaged: {error}. Restore it from a copy.") from error
+        return read_document(self._file, Record) if self._file.exists() else Record()
 
     def add(self, bundle: Bundle) -> str:
         """Keep a copy, which does not serve yet, and return its version."""
@@ -142,6 +130,4 @@ class Registry:
         return result
 
     def _record(self, event: Event) -> None:
-        content = msgspec.json.encode(Record(FORMAT, [*self.read().events, event]))
-        with replacing(self._file) as file:
-            file.write(msgspec.json.format(content, indent=1))
+        write_document(self._file, Record([*self.read().events, event]))

@@ -15,10 +15,10 @@ from ...models.federated.charter import Charter
 from ...models.federated.columns import Columns
 from ...models.federated.study import Study
 from ...models.hardware import CPU, Hardware
+from ..documents import read_document, write_document
 from ..gate import FEWEST_FRAUDS, Gate, Ruling
 from ..ledger import NOTHING, Ledger, Snapshot
 from ..registry import Event, Registry
-from .documents import read_document, write_document
 
 BY = "federation"
 MOST_UPDATES = 3

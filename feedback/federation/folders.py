@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ...errors import InputError
-from .documents import read_document
+from ..documents import read_document
 from .messages import Terms
 
 

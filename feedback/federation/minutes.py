@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from ...errors import InputError, ServiceError
 from ...models.files import replacing
-from .documents import read_document, write_document
+from ..documents import read_document, write_document
 from .rounds import Minutes, Round
 
 KEPT = 5

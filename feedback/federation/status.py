@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from ...stream import clock
-from .documents import read_document, write_document
+from ..documents import read_document, write_document
 from .folders import Federation
 from .minutes import read_rounds
 from .rounds import Round

@@ -19,7 +19,7 @@ from ...models.policy import Costs
 from ...stream import dead_letters
 from ...stream.clock import SECOND
 from ...stream.dead_letters import DeadLetter, Refusal
-from ...stream.source import is_record
+from ...stream.source import BOUNDED, is_record
 from .. import metrics
 from . import cases, outbox
 from .database import Database, cause
@@ -75,7 +75,7 @@ class Clerk:
             for one in kafka.partitions(settings, Topic.REVIEW.named(settings))
         ]
         config = {"enable.partition.eof": True, "auto.offset.reset": "earliest" if skip_lost else "error"}
-        self._consumer = kafka.consumer(settings, "dubio-feedback", config)
+        self._consumer = kafka.consumer(settings, "dubio-feedback", BOUNDED | config)
         self._consumer.assign(starts)
 
     def work(self) -> None:

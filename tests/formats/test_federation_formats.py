@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dubio.feedback.documents import read_document
 from dubio.feedback.federation.bank import Standing
-from dubio.feedback.federation.documents import read_document
 from dubio.feedback.federation.folders import Federation, Kit
 from dubio.feedback.federation.minutes import open_minutes
 from dubio.feedback.federation.packing import Plain

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from dubio.errors import InputError
 from dubio.offline.evaluation import evaluate
-from dubio.offline.report import tables, write_report
+from dubio.offline.report.evaluation import tables, write_report
 from tests.offline.outcomes import outcomes_of, typical_outcomes
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

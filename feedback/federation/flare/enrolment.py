@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ....errors import InputError
 from ....models.federated.charter import Charter, save_charter
-from ..documents import write_document
+from ...documents import write_document
 from ..folders import Address, Enrolment, Federation, Invitation, Kit, Roster
 from ..messages import Terms
 from ..minutes import begin_minutes

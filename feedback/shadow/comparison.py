@@ -8,19 +8,19 @@ from tempfile import TemporaryDirectory
 import duckdb
 import pyarrow as pa
 
-from ..errors import InputError
-from ..infra.reader import read_to_end
-from ..infra.settings import Settings
-from ..infra.shadow import Shadow
-from ..infra.topics import Topic, require_topics
-from ..stream import clock
-from ..stream.dead_letters import Refusal
-from ..stream.decisions import TIME
-from ..stream.scored import read_chunk
-from . import sql
+from ...errors import InputError
+from ...infra.reader import read_to_end
+from ...infra.settings import Settings
+from ...infra.shadow import Shadow
+from ...infra.topics import Topic, require_topics
+from ...stream import clock
+from ...stream.dead_letters import Refusal
+from ...stream.decisions import TIME
+from ...stream.scored import read_chunk
+from .. import sql
+from ..journal import ENTRY, numbered
+from ..labels import LABELS, decode_labels
 from .agreement import Cell, Stance
-from .journal import ENTRY, numbered
-from .labels import LABELS, decode_labels
 
 _DECIDED = pa.schema(
     {"timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_(), "review_chance": pa.float32()}

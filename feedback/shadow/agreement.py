@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from ..stream.decider import FORCED_REASONS, RESEMBLES_FRAUD
+from ...stream.decider import FORCED_REASONS, RESEMBLES_FRAUD
 
 ROUTES = ("approved", "review", "declined")
 

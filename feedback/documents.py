@@ -1,12 +1,12 @@
-"""The federation's JSON files, each with the version of its format."""
+"""The JSON files of the registry and of a federation, each with the version of its format."""
 
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from ...errors import InputError
-from ...models.files import replacing, require_format
+from ..errors import InputError
+from ..models.files import replacing, require_format
 
 FORMAT = 1
 

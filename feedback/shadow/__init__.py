@@ -1,0 +1,1 @@
+"""Setting a shadow's decisions beside the live ones."""
