@@ -76,21 +76,22 @@ class Sampler:
         for layer, (weights, biases) in enumerate(zip(self._weights, self._biases, strict=True)):
             inputs, outputs = units[layer : layer + 2]
             mask, weight = self._masks[layer][members, passes, :inputs], weights[members, :inputs, :outputs]
-            hidden = _masked_product(hidden, mask, weight).add_(biases[members, None, :, :outputs]).relu_()
+            hidden = _masked_layer(hidden, mask, weight, biases[members, :, :outputs]).relu_()
         last = self._last[0][members, passes, None, : units[-1]]
         return (last @ hidden.float().mT).squeeze(2)
 
 
-def _masked_product(hidden: Tensor, mask: Tensor, weight: Tensor) -> Tensor:
-    """(hidden × mask) @ weight. The mask can go on either factor, and goes on the smaller.
+def _masked_layer(hidden: Tensor, mask: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """(hidden × mask) @ weight + bias. The mask can go on either factor, and goes on the smaller.
 
-    (members, 1 or passes, rows, inputs), (members, passes, inputs), (members, inputs, outputs)
-    -> (members, passes, rows, outputs)
+    (members, 1 or passes, rows, inputs), (members, passes, inputs), (members, inputs, outputs),
+    (members, 1, outputs) -> (members, passes, rows, outputs)
     """
     rows, outputs = hidden.shape[2], weight.shape[2]
     if rows > outputs and len(hidden) == 1:
-        return hidden @ (mask[..., None] * weight[:, None])
-    return torch.unflatten((hidden * mask[:, :, None]).flatten(1, 2) @ weight, 1, (-1, rows))
+        return (hidden @ (mask[..., None] * weight[:, None])).add_(bias[:, None])
+    masked = (hidden * mask[:, :, None]).flatten(1, 2)
+    return torch.unflatten(torch.baddbmm(bias, masked, weight), 1, (-1, rows))
 
 
 def _aligned(tensor: Tensor, dimensions: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,9 @@ from .policy import Policy
 from .uncertainty import Estimate
 
 STANDARD_ERRORS = 2.5
-"""That must lie between an estimate and the nearest threshold, at least."""
+"""That must lie between an estimate and the nearest threshold, while more passes are cheap."""
+WORTH = 30_000
+"""The passes that it is worth to avoid one other route than all passes would give."""
 FEW_PASSES = 30
 """This many need one more: their spread is itself a guess, and their mean is not yet normal."""
 WIDENINGS = 1.15 ** np.arange(40)
@@ -34,7 +37,7 @@ class Rule:
     """In standard errors, for a stage of so many passes. A stage that is not here takes the least."""
 
     def in_doubt(self, estimate: Estimate, passes: int, amounts: Floats) -> Bools:
-        reach = self.reaches.get(passes) or _least_reach(passes)
+        reach = self.reaches.get(passes) or _least_reach(passes, self.policy)
         return self.policy.differs(estimate.shifted(-reach), estimate.shifted(reach), amounts)
 
 
@@ -63,7 +66,7 @@ class Rehearsal:
         for passes, estimate in zip(self.passes.tolist(), early, strict=False):
             wrong = policy.differs(estimate.prediction, last.prediction, self.amounts)
             misled, amounts = Estimate(*estimate.stacked[:, wrong]), self.amounts[wrong]
-            least = _least_reach(passes)
+            least = _least_reach(passes, policy)
             if policy.name == "mutual-information":
                 least = max(least, _information_reach(estimate, last))
             for reach in least * WIDENINGS:
@@ -84,5 +87,11 @@ def _information_reach(early: Estimate, last: Estimate) -> float:
     return float(np.quantile(shortfalls, COVERED, method="higher"))
 
 
-def _least_reach(passes: int) -> float:
-    return STANDARD_ERRORS + FEW_PASSES / passes
+def _least_reach(passes: int, policy: Policy) -> float:
+    """The next stage costs as many passes again, and is run if its chance of another route is worth that.
+
+    That chance is a normal tail, except for the mutual information.
+    """
+    chance = min(passes / WORTH, 0.5)
+    errors = STANDARD_ERRORS if policy.name == "mutual-information" else -NormalDist().inv_cdf(chance)
+    return min(errors, STANDARD_ERRORS) + FEW_PASSES / passes

@@ -15,6 +15,7 @@ MOST_FEATURES = 2000
 
 SHORTEST_FEATURE = len('"":0,')
 
+_BRACKET, _BRACE = b"[{"
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 
 
@@ -24,7 +25,10 @@ class _Featured(msgspec.Struct):
 
 def require_shallow(value: bytes) -> None:
     """Or else the limit would be Python's stack, which differs from one reader to the next."""
-    if b"[" not in value and value.count(b"{") <= DEEPEST:
+    # Searching is several times quicker than counting, and most messages have two braces.
+    if _BRACKET not in value and (
+        value.rfind(_BRACE) <= value.find(_BRACE, 1) or value.count(_BRACE) <= DEEPEST
+    ):
         return
     signs = np.frombuffer(_STRING.sub(b"", value), np.uint8)
     opening, closing = ((signs == pair[0]) | (signs == pair[1]) for pair in (b"[{", b"]}"))

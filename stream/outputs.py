@@ -47,7 +47,11 @@ def _scored_records(
 
 def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> Iterator[Fields]:
     """Column by column, so that only a review costs a step of Python."""
-    columns = {name: _values(table[name]) for name in table.column_names}
+    batch = scored.decisions.transactions
+    known = {"transaction_id": batch.ids, "card_id": batch.cards, "reason": scored.decisions.reasons}
+    columns = {
+        name: known[name].tolist() if name in known else _values(table[name]) for name in table.column_names
+    }
     decisions = list(map(Decision, *columns.values()))
     origins = np.flatnonzero(arrivals.live)
     for row in np.flatnonzero(scored.decisions.reviewed).tolist():
@@ -59,5 +63,8 @@ def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> It
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
-    values: list[Any] = (clock.spelled(column) if column.type == TIME else column).to_numpy().tolist()
-    return values
+    """A column of one value, such as the model's version, makes one object for all rows."""
+    is_constant = len(column) > 1 and column[1:].equals(column[:-1])
+    distinct = column[:1] if is_constant else column
+    values: list[Any] = (clock.spelled(distinct) if column.type == TIME else distinct).to_numpy().tolist()
+    return values * len(column) if is_constant else values

@@ -9,7 +9,7 @@ from dubio.models.distillation import distil
 from dubio.models.hardware import CPU, Hardware
 from dubio.models.model import Predictor
 from dubio.models.policy import Costs, Policy
-from dubio.models.stopping import Rehearsal
+from dubio.models.stopping import Rehearsal, Rule
 from dubio.models.student import Exam
 from dubio.models.tally import Tally
 from dubio.models.uncertainty import Estimate
@@ -137,6 +137,15 @@ def test_a_stage_that_misled_in_the_rehearsal_needs_a_wider_reach():
     rehearsal = Rehearsal(np.array([30, 60]), np.stack([early, final]), np.ones(1000))
     assert 21 < rehearsal.rule(Policy()).reaches[30] < 25
     assert rehearsal.rule(Policy(0.6)).reaches[30] == 3.5
+
+
+def test_a_dear_stage_is_run_only_for_a_real_chance_of_another_route():
+    even = np.log(0.0794 / 0.9206)  # 0.4 bits
+    near = Estimate(
+        1 / (1 + np.exp(-even + np.array([0.05, 0.2]))), *np.array([[0.01] * 2, [0.1] * 2, [0] * 2])
+    )
+    doubts = [Rule(Policy(), {}).in_doubt(near, passes, np.ones(2)).tolist() for passes in (60, 6000, 15_000)]
+    assert doubts == [[True, True], [True, False], [False, False]]  # at 0.5 and 2 standard errors
 
 
 def test_too_few_rows_give_no_student_and_the_ensemble_answers_all(model, past, future):
