@@ -25,6 +25,7 @@ def backfill(
     import numpy as np
 
     from ..infra.topics import Topic, require_topics
+    from ..offline.inspection import warn_of_left_out
     from ..offline.publishing import in_time_order, label_events, publish, transaction_events
     from ..stream.merchants import count_history
     from ..stream.stores import RedisStore
@@ -33,6 +34,8 @@ def backfill(
     delay = delay_of(label_delay, contract)
     period = read(history, reading, contract)
     rows = period.rows
+    if not contract:
+        warn_of_left_out(rows)
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     if rows.roles.merchant:
         past = period.history

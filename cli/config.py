@@ -8,6 +8,8 @@ from functools import partial
 from cyclopts import App
 from cyclopts.config import Env, Toml
 
+from ..errors import InputError
+
 _log = logging.getLogger(__name__)
 
 
@@ -31,6 +33,8 @@ def _warn_of_strays(app: App, file: Toml, *_: object) -> None:
     arguments = (argument for command in commands(app) for argument in command.assemble_argument_collection())
     known = {name.removeprefix("--") for argument in arguments for name in argument.names}
     for key in sorted(file.config):
+        if key in known and key in app:  # cyclopts would take it for that command's table, and drop it
+            raise InputError(f"dubio.toml cannot set {key}. Give --{key}, or DUBIO_{key.upper()}.")
         if key.replace("_", "-") not in known:
             guess = "".join(f" Did you mean {close}?" for close in get_close_matches(key, known, 1))
             _log.warning("dubio.toml: no command has the setting %r.%s", key, guess)

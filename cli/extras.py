@@ -16,6 +16,6 @@ def needing_flare() -> Iterator[None]:
             raise
         raise InputError(
             f"This needs NVIDIA FLARE, and the package {package} is missing. "
-            "On Linux, install Dubio again with [federation] after its wheel, folder or name, "
+            "On Linux, install Dubio again with its extra after the wheel, folder or name, "
             "as in: pip install '.[federation]'"
         ) from error

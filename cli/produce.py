@@ -35,11 +35,14 @@ def produce(
     import numpy as np
 
     from ..infra.topics import Topic, require_topics
+    from ..offline.inspection import warn_of_left_out
     from ..offline.publishing import in_time_order, label_events, paced, publish, transaction_events
 
     contract = contract_in(model)
     delay = delay_of(label_delay, contract)
     rows = read(history, reading, contract).rows
+    if not contract:
+        warn_of_left_out(rows)
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     labelled = rows if with_labels else rows[:0]
     events = in_time_order(transaction_events(rows.transactions), label_events(labelled, delay))

@@ -22,11 +22,12 @@ from .recipes import DEFAULT, Method, choose_recipe
 from .training import can_validate, fit
 from .uncertainty import Prediction
 
+MOSTLY = 0.8
 _NUMBERS = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}
 
 
 class DubioClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A deep ensemble with Monte Carlo dropout, for two classes of which the second is fraud.
+    """A deep ensemble with Monte Carlo dropout, for two classes of which fraud sorts last.
 
     Give the rows in time order: the latest choose the epochs and calibrate the probabilities. NaN is a
     missing value, and a DataFrame's columns that do not hold numbers are categories. Do not use it for a
@@ -76,6 +77,10 @@ class DubioClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"Only binary classification is supported. y has {found}.")
 
         is_fraud = labels == classes[1]
+        if is_fraud.mean() > MOSTLY:
+            warnings.warn(
+                f"{classes[1]!r} sorts last and is taken for fraud, yet it is most rows.", stacklevel=2
+            )
         if not can_validate(is_fraud, recipe.validation):
             warnings.warn("The rows are sorted by class, and so cannot calibrate the model.", stacklevel=2)
             recipe = replace(recipe, validation=0)

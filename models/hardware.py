@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import torch
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ class Hardware:
         precision: Precision = "auto",
     ) -> Self:
         """CUDA where there is a GPU, and bf16 where the hardware computes in it."""
+        if device not in get_args(Device):
+            raise InputError(f'--device is one of {", ".join(get_args(Device))}; "{device}" is not.')
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError("--device cuda needs a GPU, and PyTorch finds none. Use --device cpu or auto.")
         place = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")

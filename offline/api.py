@@ -22,7 +22,7 @@ from .period import Period
 from .reading import parse_duration
 
 File = str | PathLike[str]
-Source = pd.DataFrame | File | Sequence[File]
+Source = pd.DataFrame | File | Sequence[pd.DataFrame | File]
 
 
 class Model:
@@ -104,6 +104,5 @@ def train(
 
 
 def _sources(history: Source) -> list[Path | pd.DataFrame]:
-    if isinstance(history, pd.DataFrame):
-        return [history]
-    return [Path(history)] if isinstance(history, str | PathLike) else [Path(file) for file in history]
+    several = [history] if isinstance(history, pd.DataFrame | str | PathLike) else history
+    return [one if isinstance(one, pd.DataFrame) else Path(one) for one in several]

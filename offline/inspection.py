@@ -75,13 +75,17 @@ def leaks_of(history: History) -> list[Leak]:
 
 def warn_of_columns(history: History) -> None:
     """Of those that a model will not read, and of those that it should not."""
+    warn_of_left_out(history)
+    warn_of_leaks(leaks_of(history), int((history.labels == 1).sum()))
+
+
+def warn_of_left_out(history: History) -> None:
     by_reason = defaultdict(list)
     for name, reason in history.left_out.items():
         by_reason[reason].append(name)
     for reason, names in by_reason.items():
         if reason != IGNORED:
             _log.warning("Left out %s: %s.", listed(names), reason)
-    warn_of_leaks(leaks_of(history), int((history.labels == 1).sum()))
 
 
 def warn_of_leaks(leaks: list[Leak], frauds: int) -> None:

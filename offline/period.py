@@ -54,8 +54,8 @@ class Period:
         roles, schema = (contract.roles, contract.schema) if contract else (Roles(), None)
         history = read_history(sources, roles_of(reading, roles), schema, reading, progress)
         since, until = (
-            parse_bound(text, history.roles, reading) if text else None
-            for text in (reading.since, reading.until)
+            None if bound in (None, "") else parse_bound(str(bound), history.roles, reading)
+            for bound in (reading.since, reading.until)
         )
         return cls.of(history, since, until)
 

@@ -43,6 +43,10 @@ class Spelling:
     genuine_words: Names = ()
 
     def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f'--decimal is "." or ","; "{self.decimal}" is not.')
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise InputError(f'--date-order is dmy, mdy or ymd; "{self.date_order}" is not.')
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):
@@ -60,11 +64,11 @@ def names(given: tuple[str, ...] | str) -> tuple[str, ...]:
     >>> names(("mcc,zip", "branch")), names("mcc")
     (('mcc', 'zip', 'branch'), ('mcc',))
     """
-    return tuple(filter(None, (given if isinstance(given, str) else ",".join(given)).split(",")))
+    return tuple(filter(None, (given if isinstance(given, str) else ",".join(map(str, given))).split(",")))
 
 
 def words(given: tuple[str, ...]) -> set[str]:
-    return set(map(word, names(given)))
+    return set(map(word, names(given))) - {""}
 
 
 def word(label: str) -> str:

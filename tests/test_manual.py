@@ -81,7 +81,8 @@ def test_the_python_page_runs(history_file, tmp_path, monkeypatch, capsys):
     shutil.copy(history_file, "history.parquet")
     names = {}
     exec("\n".join(blocks("docs/python.md", "python")), names)
-    assert set(names["decisions"].route) == {"approved", "declined", "review"}
+    stopped = (names["decisions"].route != "approved").groupby(names["payments"].is_fraud).mean()
+    assert stopped[1] > 0.5 > 0.1 > stopped[0]
     assert "would go to review" in capsys.readouterr().out
 
 

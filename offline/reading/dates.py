@@ -10,9 +10,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...models.arrays import Floats
+from ...stream.clock import DAY
+from .packed import unpacked
 from .sheet import Column, distinct, matches, try_cast
 
 DATE_OR_TIME = (
@@ -36,15 +37,11 @@ _CLOCKS = tuple(
 )
 _DAY_AND_CLOCK = re.compile(r"(.*?)(?:[Tt, ]+(\d\d?:\d\d.*))?", re.DOTALL)
 _YEAR_LAST = r"\d\d?[-/]\d\d?[-/]\d{4}.*"
-_SHORT_YEAR = r"\d\d?[-/.]\d\d?[-/.]\d\d?([T, ].*)?"
+SHORT_YEAR = r"\d\d?[-/.]\d\d?[-/.]\d\d?([T, ].*)?"
 _ABOVE_TWELVE = r"(1[3-9]|[23]\d)"
-_WITH_ZONE = r"(?i).*\d:\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?) *"
-_PACKED = {
-    r"^(\d{4})(\d\d)(\d\d)": r"\1-\2-\3 ",
-    r"^(.{10}) +T?(\d\d)(\d\d)(\d\d)$": r"\1 \2:\3:\4",
-    r"^(.{10}) +T?(\d\d)(\d\d)$": r"\1 \2:\3",
-}
-"""From 20260304, 202603041200 or 20260304120000 to a date with its marks."""
+_WITH_ZONE = r"(?i).*(\d:\d\d.*|\d[T ]\d\d)(z|utc|gmt|[+-]\d\d(:?\d\d)?) *"
+_SENTINELS = 200 * 365 * DAY
+"""A later time stands for never, and no zone has rules for it."""
 
 log = logging.getLogger(__name__)
 
@@ -62,13 +59,14 @@ def localised(column: Column, on_the_clock: Floats) -> Floats:
     """From what a clock in the stated zone showed to UTC."""
     if not (zone := column.sheet.spelling.time_zone):
         return on_the_clock
-    shown = pd.DatetimeIndex(on_the_clock.astype("datetime64[ms]"))
+    in_reach = on_the_clock < _SENTINELS
+    shown = pd.DatetimeIndex(np.where(in_reach, on_the_clock, np.nan).astype("datetime64[ms]"))
     first, second = (
         milliseconds(pa.array(shown.tz_localize(zone, np.full(len(shown), summer), nonexistent="NaT")))
         for summer in (True, False)
     )
     column.refuse(
-        np.isnan(first) & ~np.isnan(on_the_clock),
+        np.isnan(first) & in_reach,
         f"never was in {zone}, whose clocks skipped it. Name the right zone with --time-zone.",
     )
     if (twice := np.abs(second - first) > 0).any():
@@ -77,8 +75,7 @@ def localised(column: Column, on_the_clock: Floats) -> Floats:
             column.place(int(twice.argmax())),
             twice.sum(),
         )
-    earlier: Floats = np.minimum(first, second)
-    return earlier
+    return np.where(in_reach, np.minimum(first, second), on_the_clock)
 
 
 def _as_written(column: Column) -> Floats:
@@ -90,9 +87,7 @@ def _as_written(column: Column) -> Floats:
 
     written, places = distinct(text)
     days = _DAYS + _order_of_day_and_month(column, written)
-    if column.sheet.spelling.date_order == "ymd":
-        for pattern, unpacked in _PACKED.items():
-            written = pc.replace_substring_regex(written, pattern, unpacked)
+    written = unpacked(written, column.sheet.spelling.date_order)
 
     # Many rows share a day, or a time of day.
     @cache
@@ -120,7 +115,7 @@ def _order_of_day_and_month(column: Column, written: pa.Array) -> tuple[str, ...
     if stated := column.sheet.spelling.date_order:
         return _STATED[stated]
     way_out = "Give the order of day, month and year with --date-order dmy, mdy or ymd."
-    column.refuse(matches(column.text(), _SHORT_YEAR), f"does not show which number is the year. {way_out}")
+    column.refuse(matches(column.text(), SHORT_YEAR), f"does not show which number is the year. {way_out}")
     if matches(written, rf"\d\d?[-/]{_ABOVE_TWELVE}[-/]\d{{4}}.*").any():
         return _MONTH_FIRST
     if not matches(written, rf"{_ABOVE_TWELVE}[-/]\d\d?[-/]\d{{4}}.*").any():

@@ -1,5 +1,6 @@
 """CSV and its kin. Arrow reads the rows; the slower `csv` module finds the header and line numbers."""
 
+import codecs
 import csv
 import gzip
 import logging
@@ -72,6 +73,8 @@ def _find_header(path: Path, has_role: Callable[[str], bool], encoding: str) -> 
         lines = [line.rstrip("\r\n")[: csv.field_size_limit()] for line in islice(file, _HEADER_WITHIN)]
     if any("\0" in line for line in lines):
         raise InputError(f"{path} is not text in this encoding. Name its own, as in --encoding utf-16-le.")
+    if lines and lines[0].startswith(("\ufeff", codecs.BOM_UTF8.decode(encoding, "replace"))):
+        raise InputError(f"{path} has a byte-order mark. Give --encoding utf-8 or utf-16, not {encoding}.")
     candidates = [
         _Header(
             encoding, number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))

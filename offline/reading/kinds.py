@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from ...models.features import Schema, category
 from ...stream import card_numbers
-from .dates import DATE_OR_TIME
+from .dates import DATE_OR_TIME, SHORT_YEAR
 from .numbers import try_numbers
+from .packed import are_packed_dates
 from .sheet import Column, Sheet, is_number, matches
 
 _STRAY_SHARE = 0.1
@@ -60,6 +61,9 @@ def _kind(column: Column, *, is_code: bool) -> _Kind:
         return _Kind.CODES
     if column.cells.null_count == len(column.cells):
         return _Kind.EMPTY
+    # Unless the file is known to have such dates, these may be sort codes or numbers.
+    if column.sheet.spelling.date_order and _holds_bare_dates(column):
+        return _Kind.DATES
     return _Kind.NUMBERS if is_number(column.cells) else _kind_of_text(column)
 
 
@@ -80,6 +84,11 @@ def _kind_of_text(column: Column) -> _Kind:
     few_words = len(pc.unique(text.filter(strays))) <= _STRAY_SHARE * len(np.unique(numbers))
     # Reading it as numbers is what names the stray cell.
     return _Kind.NUMBERS if few_cells or few_words else _Kind.WORDS
+
+
+def _holds_bare_dates(column: Column) -> bool:
+    text = column.text().drop_null()[:200]
+    return are_packed_dates(column) or bool(2 * matches(text, SHORT_YEAR).sum() > len(text))
 
 
 def _holds_card_numbers(column: Column) -> bool:

@@ -109,7 +109,9 @@ def resolve(
     )
     # A unit belongs to its column: a bundle's says nothing of a time found under another name.
     unit = roles.time_unit if roles.time is None or present([roles.time]) else None
-    left_out = {name: ignored.get(name, "the model has no such feature") for name in resolved.ignore}
+    left_out = {
+        name: "the model has no such feature" if schema else ignored[name] for name in resolved.ignore
+    }
     return (
         replace(resolved, time_unit=unit or _SECONDS_PER_UNIT.get(_bare(found["time"]))),
         remaining,

@@ -32,9 +32,8 @@ def numbers(column: Column, way_out: str, *, required: bool = False) -> Floats:
 def try_numbers(column: Column) -> tuple[Floats, Bools]:
     """The values, NaN where there is none, and which cells hold something other than a number."""
     cells = column.cells if is_number(column.cells) else column.text()
-    points_are_decimal = (
-        is_number(cells) or pa.types.is_decimal(column.cells.type) or "," not in column.sheet.decimal_marks
-    )
+    is_typed = is_number(cells) or pa.types.is_decimal(column.cells.type) or column.sheet.format == "jsonl"
+    points_are_decimal = is_typed or "," not in column.sheet.decimal_marks
     if points_are_decimal and (values := try_cast(cells, pa.float64())) is not None:
         return np.asarray(values), np.zeros(len(cells), bool)
     written, places = distinct(cells)

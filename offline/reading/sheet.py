@@ -43,7 +43,7 @@ class Sheet:
     locate: Callable[[int], str]  # from a row of the table to its place in the file: "line 812"
     quoted: frozenset[str] = frozenset()  # columns that the file itself declares to be text
     declared: frozenset[str] = frozenset()  # columns that came out of a `features` object
-    likely_marks: frozenset[str] = frozenset(".")  # the decimal marks that its cells suggest
+    likely_marks: frozenset[str] = frozenset()  # the decimal marks that its cells suggest
     spelling: Spelling = PLAIN
 
     def __post_init__(self) -> None:
@@ -54,9 +54,8 @@ class Sheet:
 
     @property
     def decimal_marks(self) -> frozenset[str]:
-        """Those that the file may be using. JSON's numbers have but one."""
-        stated = self.spelling.decimal
-        return frozenset(stated) if stated and self.format != "jsonl" else self.likely_marks
+        """Those that the file may be using."""
+        return frozenset(self.spelling.decimal or self.likely_marks)
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -77,9 +76,13 @@ class Sheet:
     def joining(self, name: str | None) -> Self:
         """With one column in place of those that a name such as "Date+Time" spells out."""
         parts = (name or "").split("+")
-        if not name or name in self or not all(part in self for part in parts):
+        if not name or name in self or len(parts) != 2 or not all(part in self for part in parts):
             return self
-        joined = pc.binary_join_element_wise(*(self[part].text() for part in parts), " ")
+        day, clock = (self[part].text() for part in parts)
+        day = pc.replace_substring_regex(day, r" 00:00:00(\.0+)?$", "")
+        # Where only one of the two is there, the mark keeps it from being read.
+        joined = pc.binary_join_element_wise(day.fill_null("?"), clock.fill_null("?"), " ")
+        joined = pc.if_else(pc.or_(day.is_valid(), clock.is_valid()), joined, None)
         kept = [at for at, other in enumerate(self.names) if fold(other) not in map(fold, parts)]
         return replace(self, table=self.table.select(kept).append_column(name, joined))
 

@@ -13,10 +13,10 @@ from ...stream import clock
 from ..spelling import PLAIN, Spelling
 from .dates import dates, localised, milliseconds
 from .numbers import NO_VALUE, try_numbers
+from .packed import are_packed_clocks, are_packed_dates
 from .sheet import Column, Sheet, is_number, matches
 
 _UNITS = {"s": clock.SECOND, "m": clock.MINUTE, "h": clock.HOUR, "d": clock.DAY, "w": 7 * clock.DAY}
-_PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?"
 _SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2049
 _EXAMPLE = "2026-03-01T12:00:00Z"
 
@@ -25,14 +25,14 @@ def times(column: Column, unit: float | None, flag: str, *, required: bool = Fal
     """Whole milliseconds since 1970; NaN where a cell is empty."""
     way_out = f"Write it as in {_EXAMPLE}, or name another column with {flag}."
     if matches(replace(column, cells=column.cells[:1]).text(), r"\d\d?:\d\d.*").any():
-        way_out = f'If the date is in another column, name both, as in {flag} "Date+{column.name}".'
-    if pa.types.is_timestamp(column.cells.type):
+        way_out = _in_two_columns(column, flag)
+    if pa.types.is_timestamp(kind := column.cells.type):
         values = milliseconds(column.cells)
-        values = values if column.cells.type.tz else localised(column, values)
-    elif is_number(column.cells):
-        values = _from_numbers(column, unit)
+        values = values if kind.tz else localised(column, values)
+    elif pa.types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
+        raise InputError(f"{column.place(0)} holds {kind}, and no point in time. {way_out}")
     else:
-        values = _from_text(column, unit)
+        values = _from_text_or_numbers(column, unit, flag)
         unread = np.isnan(values) & column.cells.is_valid().to_numpy(zero_copy_only=False)
         if unread.any():
             column.refuse(
@@ -57,7 +57,6 @@ def parse_bound(text: str, roles: Roles, spelling: Spelling = PLAIN) -> int:
         format="csv",
         table=table,
         locate=str,
-        likely_marks=frozenset(),
         spelling=replace(spelling, decimal=None),
     )
     try:
@@ -82,6 +81,23 @@ def parse_duration(text: str) -> int:
     raise InputError(f'"{text}" is not a length of time. Give a number and s, m, h, d or w, as in 7d or 36h.')
 
 
+def _in_two_columns(column: Column, flag: str) -> str:
+    return f'If the date is in another column, name both, as in {flag} "Date+{column.name}".'
+
+
+def _from_text_or_numbers(column: Column, unit: float | None, flag: str) -> Floats:
+    if unit is None:
+        if are_packed_dates(column):
+            if column.sheet.spelling.date_order:
+                return dates(column)
+            problem = "looks like a date, not like seconds. If it is one, say --date-order ymd, dmy or mdy."
+            column.refuse(np.asarray(column.cells.is_valid()), problem)
+        if are_packed_clocks(column):
+            problem = f"looks like a time of day, not like seconds. {_in_two_columns(column, flag)}"
+            column.refuse(np.asarray(column.cells.is_valid()), problem)
+    return _from_numbers(column, unit) if is_number(column.cells) else _from_text(column, unit)
+
+
 def _from_text(column: Column, unit: float | None) -> Floats:
     """Dates or numbers; both only in JSON Lines, where each message chooses for itself."""
     text = column.text()
@@ -102,10 +118,6 @@ def _from_numbers(column: Column, unit: float | None) -> Floats:
         scaled: Floats = np.floor(values * unit * clock.SECOND + 5e-4)
         return scaled
     stated = ~np.isnan(values)
-    if matches(pa.array(values[stated].astype(np.int64)).cast(pa.string()), _PACKED_DATE).all():
-        if column.sheet.spelling.date_order == "ymd":
-            return dates(replace(column, cells=pa.array(values, mask=~stated).cast(pa.int64(), safe=False)))
-        column.refuse(stated, "looks like a date, not like seconds. If it is one, say --date-order ymd.")
     if _are_spreadsheet_days(column.name, values[stated]):
         column.refuse(stated, "looks like a date as a spreadsheet counts them. Format the column as dates.")
     return clock.from_unix(values)

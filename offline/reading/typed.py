@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...errors import InputError
+from ...models.features import category
 from ..spelling import Spelling
-from .sheet import Sheet, quoted
+from .sheet import Sheet
 
 FEATURES = "features"
 """The field of a message that holds its features."""
@@ -27,13 +27,13 @@ def read_frame(frame: pd.DataFrame, spelling: Spelling) -> Sheet:
 
 
 def _cells(column: pd.Series) -> pa.Array:
+    """Categories are text even if they are numbers, and so is a column of several types."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).map(category, na_action="ignore")
     try:
         return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        raise InputError(
-            f"The DataFrame, column {quoted(str(column.name))} holds values of several types. "
-            'Give it one, as with .astype("string").'
-        ) from None
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array(column.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
 
 
 def _sheet(table: pa.Table, source: str, locate: Callable[[int], str], spelling: Spelling) -> Sheet:

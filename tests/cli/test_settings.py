@@ -52,6 +52,12 @@ def test_key_that_no_command_knows_is_warned_of(caplog):
     assert caplog.messages == ["dubio.toml: no command has the setting 'timezone'. Did you mean time-zone?"]
 
 
+def test_file_cannot_make_a_shadow_and_says_so_before_anything_scores(capsys):
+    Path("dubio.toml").write_text('shadow = "trial"\n')
+    assert main(["score", "model"]) == 2
+    assert "Give --shadow" in capsys.readouterr().err
+
+
 def test_sample_file_holds_known_settings_that_the_commands_take(caplog):
     sample = (Path(__file__).parents[2] / "docs" / "dubio.toml").read_text()
     Path("dubio.toml").write_text(re.sub(r"(?m)^#(?=[a-z-]+ = )", "", sample))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -28,7 +29,9 @@ def test_score_gives_what_predict_writes_under_the_frames_own_index(model, frame
     assert main(["predict", str(model), str(file), *flags]) == 0
 
     for history in (str(file), frame):
-        found = dubio.load(model).score(history, dubio.Reading(since="2025-02-08"), policy="expected-loss")
+        found = dubio.load(model).score(
+            history, dubio.Reading(since=date(2025, 2, 8)), policy="expected-loss"
+        )
         pd.testing.assert_frame_equal(found.reset_index(drop=True), pd.read_parquet(tmp_path / "out.parquet"))
     assert found.transaction_id.equals(frame.transaction_id[frame.timestamp >= "2025-02-08"])
 
@@ -50,8 +53,10 @@ def test_bad_input_raises_a_sentence_that_names_its_place(model, frame):
     loaded = dubio.load(model)
     with pytest.raises(dubio.InputError, match='The DataFrame, position 1, column "amount": "ten"'):
         loaded.score(frame[:2].assign(amount=["1", "ten"]))
-    with pytest.raises(dubio.InputError, match='"amount" holds values of several types'):
-        loaded.score(frame[:2].assign(amount=[1, "ten"]))
+    with pytest.raises(dubio.InputError, match="--decimal"):
+        loaded.score(frame[:2].assign(amount=[1, "1,234"]))
+    with pytest.raises(dubio.InputError, match='"gpu" is not'):
+        dubio.load(model, device="gpu")
     with pytest.raises(dubio.InputError, match='"strict" is not'):
         loaded.score(frame, policy="strict")
     with pytest.raises(dubio.InputError, match='"forest" is not'):

@@ -31,6 +31,19 @@ def test_stated_decimal_mark_settles_a_number(read, mark, amount):
     ]
 
 
+def test_stated_mark_reaches_the_text_of_json_lines(read):
+    content = '{"time": 1, "amount": "1,234"}\n{"time": 2, "amount": "1.234,50"}'
+    assert read(content, "a.jsonl", spelling={"decimal": ","}).transactions.amounts.tolist() == [
+        1.234,
+        1234.5,
+    ]
+
+
+def test_stray_comma_among_fraud_words_does_not_label_the_unknown(read):
+    labels = read(column("is_fraud", "cb", ""), spelling={"fraud_words": ("cb, ",)}).labels
+    np.testing.assert_array_equal(labels, [1, np.nan])
+
+
 def test_number_against_the_stated_mark_is_refused(refusal):
     assert '"12.5" is not a number' in refusal("time;amount\n1;12.5\n", spelling={"decimal": ","})
 

@@ -62,6 +62,9 @@ SETTLED = {
     "year-first.csv": (dated("26-03-01 12:00", "26-03-14"), {"date_order": "ymd"}),
     "packed.csv": (dated("20260301120000", "20260314"), {"date_order": "ymd"}),
     "packed-apart.csv": (dated("20260301 12:00", "20260314T0000"), {"date_order": "ymd"}),
+    "packed-day-first.csv": (dated("01032026 120000", "14032026"), {"date_order": "dmy"}),
+    "packed-short.csv": (dated("260301 120000", "260314"), {"date_order": "ymd"}),
+    "hours-only.csv": (dated("2026-03-01T12Z", "2026-03-14T00Z"), {"time_zone": "Asia/Tokyo"}),
     "local.csv": (dated("2026-03-01 07:00", "2026-03-13 20:00"), {"time_zone": "America/New_York"}),
     "half-local.csv": (dated("01.03.2026 13:00", "2026-03-14T00:00Z"), {"time_zone": "Europe/Berlin"}),
     "words.csv": (
@@ -88,6 +91,32 @@ def test_date_and_time_may_be_two_columns(read, refusal):
     assert_is_the_clean_history(read(content, time="date+time"))
 
 
+def test_packed_time_of_day_is_not_taken_for_seconds(read, refusal):
+    content = dated("20260301,120000", "20260314,000000").replace("timestamp", "Date,Time")
+    assert 'name both, as in --time "Date+Time"' in refusal(content)
+    assert_is_the_clean_history(read(content, time="Date+Time", spelling={"date_order": "ymd"}))
+
+
+def test_parsed_date_joins_its_time_and_half_of_a_pair_is_refused(read, refusal):
+    columns = {"Date": pd.to_datetime(["2026-03-01"] * 2), "Time": ["12:00", "12:00"], "amount": [1, 1]}
+    assert read(columns, time="Date+Time").transactions.times.tolist() == [1772366400000] * 2
+    assert "row 2" in refusal(columns | {"Time": ["12:00", None]}, time="Date+Time")
+
+
+@pytest.mark.parametrize(("written", "stated"), [("utf-8", "cp1252"), ("utf-16-le", "utf-16-le")])
+def test_byte_order_mark_never_becomes_part_of_a_name(refusal, written, stated):
+    assert "byte-order mark" in refusal(("\ufeff" + CLEAN).encode(written), spelling={"encoding": stated})
+
+
+def test_dataframes_own_types_are_respected():
+    frame = pd.DataFrame(
+        {"time": [1, 2], "amount": 1, "mcc": pd.Categorical([5411.0, None]), "tag": [1, "a"]}
+    )
+    assert read_history([frame]).transactions.features.categorical.tolist() == [["5411", "1"], [None, "a"]]
+    with pytest.raises(InputError, match="no point in time"):
+        read_history([frame.assign(time=pd.to_timedelta([1, 2], unit="D"))])
+
+
 def test_dataframe_reads_the_same_whatever_its_index():
     frame = pd.DataFrame(COLUMNS | {"distance": [1.125, None], "shop": pd.Categorical(["Café", "Fuel"])})
     assert_is_the_clean_history(read_history([frame.set_axis(["a", "a"])]))
@@ -101,7 +130,13 @@ def test_decimal_mark_does_not_reach_numbers_that_have_a_type(read):
 
 @pytest.mark.parametrize(
     "options",
-    [{"encoding": "base64"}, {"time_zone": "../Berlin"}, {"fraud_words": ("x",), "genuine_words": ("X",)}],
+    [
+        {"encoding": "base64"},
+        {"time_zone": "../Berlin"},
+        {"decimal": "comma"},
+        {"date_order": "DMY"},
+        {"fraud_words": ("x",), "genuine_words": ("X",)},
+    ],
 )
 def test_option_that_means_nothing_is_refused_by_name(options):
     with pytest.raises(InputError, match=next(iter(options)).replace("_", "-")):

@@ -74,6 +74,23 @@ def test_stated_order_settles_day_and_month(read, order, day):
     assert rows.times.tolist() == [day * 86_400_000]
 
 
+def test_one_odd_cell_does_not_turn_packed_dates_into_seconds(refusal):
+    content = "timestamp,amount\n20260304,1\n20260305,1\n20261345,1\n"
+    assert "--date-order" in refusal(content)
+    assert '"20261345" is not a date' in refusal(content, spelling={"date_order": "ymd"})
+    assert "--date-order" in refusal("timestamp,amount\n04032026,1\n05032026,1\n06032026,1\n")
+
+
+def test_dates_in_the_stated_order_are_no_features(read):
+    history = read("timestamp,amount,a,b\n04.03.26,1,05.03.26,05032026\n", spelling={"date_order": "dmy"})
+    assert history.roles.ignore == ("a", "b")
+
+
+def test_label_time_that_stands_for_never_needs_no_zone(read):
+    content = "timestamp,amount,label_time\n2026-03-14,1,9999-12-31 23:59:59\n"
+    assert read(content, spelling={"time_zone": "America/New_York"}).label_times == [253402300799000]
+
+
 def test_date_against_the_stated_order_is_refused(refusal):
     assert "not a date" in refusal("timestamp,amount\n14/03/2026,1\n", spelling={"date_order": "mdy"})
 
