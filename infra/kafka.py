@@ -37,6 +37,9 @@ _log.addFilter(lambda record: "and will be ignored by this" not in record.getMes
 def producer(settings: Settings, overrides: dict[str, Any] | None = None) -> Producer:
     config = {
         "enable.idempotence": True,
+        # If a partition turns a producer's first batch away and takes its second, as one that is just
+        # getting its leader does, the first is reported as delivered and is lost (KAFKA-15591).
+        "max.in.flight": 1,
         # Java's partitioner: a card must land on one partition, whoever produces it.
         "partitioner": "murmur2_random",
         "compression.type": "lz4",

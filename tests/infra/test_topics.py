@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ from confluent_kafka.admin import ConfigResource
 from dubio.errors import ServiceError
 from dubio.infra import kafka
 from dubio.infra.topics import Topic, create_topics, require_topics
+from tests.deployment import read
 
 
 def partition_counts(settings):
@@ -61,3 +63,20 @@ def test_mistyped_prefix_is_reported_and_makes_no_topic(settings):
     )
     with pytest.raises(ServiceError, match=f"lacks the topics {name}"):
         require_topics(mistyped, Topic.LABELS)
+
+
+def test_first_records_to_a_new_topic_are_not_lost(settings):
+    """A race, which a producer with several requests in flight loses about once in ten."""
+    for attempt in range(15):
+        fresh = replace(settings, prefix=f"{settings.prefix}{attempt}.")
+        topics = create_topics(fresh)
+        producer, topic = kafka.producer(fresh, {"linger.ms": 1}), Topic.TRANSACTIONS.named(fresh)
+        producer.list_topics(topic)
+        for number in range(300):
+            kafka.send(producer, topic, b"%d" % number, b"{}")
+            time.sleep(0.0004)
+        assert producer.flush(60) == 0
+        assert len(read(fresh, Topic.TRANSACTIONS)) == 300
+        admin = kafka.admin(fresh)
+        for deletion in admin.delete_topics(topics).values():
+            deletion.result()
