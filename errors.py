@@ -1,5 +1,10 @@
 """The failures that Dubio explains in a sentence instead of a traceback."""
 
+from collections.abc import Collection
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
 
 class DubioError(Exception):
     """A failure whose message names the cause and the way out."""
@@ -15,3 +20,10 @@ class ServiceError(DubioError):
 
 class OutageError(ServiceError):
     """A server or the disk is away, and may come back. A service that is already running waits for it."""
+
+
+def one_of(choices: Collection[_T], given: object, flag: str) -> _T:
+    for choice in choices:
+        if choice == given:
+            return choice
+    raise InputError(f'{flag} is one of {", ".join(map(str, choices))}; "{given}" is not.')

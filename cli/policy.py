@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
-from ..errors import InputError
+from ..errors import InputError, one_of
 
 if TYPE_CHECKING:
     from ..models.policy import Policy
@@ -57,16 +57,12 @@ class PolicyOptions:
         """`audited`: whether anything learns from the audits, and so whether there are any by default."""
         from ..models.policy import USUAL_AUDIT, USUAL_THRESHOLDS, Audit, Costs, Policy
 
-        name = next((name for name in USUAL_THRESHOLDS if name == self.policy), None)
-        if name is None:
-            raise InputError(f'--policy is one of {", ".join(USUAL_THRESHOLDS)}; "{self.policy}" is not.')
+        name = one_of(USUAL_THRESHOLDS, self.policy, "--policy")
         budget = (
             None if self.review_budget in (None, "none") else share(self.review_budget, "--review-budget")
         )
-        usual, threshold = (
-            USUAL_AUDIT if audited else Audit(),
-            USUAL_THRESHOLDS[name] if budget is None else 0,
-        )
+        usual = USUAL_AUDIT if audited else Audit()
+        threshold = USUAL_THRESHOLDS[name] if budget is None else 0
         return Policy(
             threshold=threshold if self.threshold is None else self.threshold,
             name=name,

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, one_of
 from .devices import Device, Precision
 
 
@@ -26,8 +26,7 @@ class Hardware:
         precision: Precision = "auto",
     ) -> Self:
         """CUDA where there is a GPU, and bf16 where the hardware computes in it."""
-        if device not in get_args(Device):
-            raise InputError(f'--device is one of {", ".join(get_args(Device))}; "{device}" is not.')
+        one_of(get_args(Device), device, "--device")
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError("--device cuda needs a GPU, and PyTorch finds none. Use --device cpu or auto.")
         place = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")

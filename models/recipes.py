@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, one_of
 from .fewshot.encoders import EncoderName
 
 Method = Literal["mcd", "ensemble", "emcd"]
@@ -109,16 +109,14 @@ def choose_recipe(
     few_shot: EncoderName | Literal["none"] | None = None,
 ) -> Recipe:
     """The three methods are one family: MCD has one member, and an ensemble no dropout passes."""
-    for flag, given, known in (("--recipe", name, RecipeName), ("--method", method, Method)):
-        if given not in get_args(known):
-            raise InputError(f'{flag} is one of {", ".join(get_args(known))}; "{given}" is not.')
+    one_of(get_args(RecipeName), name, "--recipe")
+    one_of(get_args(Method), method, "--method")
     if method == "mcd" and members not in (None, 1):
         raise InputError(f"MCD is one network, not {members}. Drop --members, or use --method emcd.")
     if method == "ensemble" and passes not in (None, 1):
         raise InputError("An ensemble runs each member once. Drop --passes, or use --method emcd.")
-    for flag, count, most in (("--members", members, MOST_MEMBERS), ("--passes", passes, MOST_PASSES)):
-        if count is not None and not 1 <= count <= most:
-            raise InputError(f"{flag} goes from 1 to {most:,}; {count} is outside that.")
+    require_count(members, MOST_MEMBERS, "--members")
+    require_count(passes, MOST_PASSES, "--passes")
 
     recipe = PAPER if name == "paper" else DEFAULT
     recipe = replace(recipe, members=members or recipe.members, passes=passes or recipe.passes)
@@ -127,3 +125,8 @@ def choose_recipe(
     if method == "mcd":
         return replace(recipe, members=1, widths=PAPER_MCD_WIDTHS if name == "paper" else recipe.widths)
     return replace(recipe, passes=0) if method == "ensemble" else recipe
+
+
+def require_count(count: int | None, most: int, flag: str) -> None:
+    if count is not None and not 1 <= count <= most:
+        raise InputError(f"{flag} goes from 1 to {most:,}; {count} is outside that.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import one_of
 from ..models.bundle import Bundle
 from ..models.devices import Device
 from ..models.hardware import Hardware
@@ -63,9 +63,8 @@ class Model:
         Nothing is remembered between calls. For card and merchant features, give the earlier rows too, and
         say where scoring starts with `Reading(since=...)`.
         """
-        if policy not in USUAL_THRESHOLDS:
-            raise InputError(f'The policy is one of {", ".join(USUAL_THRESHOLDS)}; "{policy}" is not.')
-        chosen = Policy(USUAL_THRESHOLDS[policy] if threshold is None else threshold, policy)
+        usual = USUAL_THRESHOLDS[one_of(USUAL_THRESHOLDS, policy, "The policy")]
+        chosen = Policy(usual if threshold is None else threshold, policy)
         decider = Decider(self._bundle, chosen, self._hardware, exact=exact)
         period = Period.read(_sources(history), reading, self._bundle.contract, progress)
         decisions: pd.DataFrame = prediction.predict(period, decider, progress).to_pandas()

@@ -13,7 +13,7 @@ import safetensors.numpy
 from ...errors import InputError
 from ..bundle import Contract
 from ..files import replacing, require_format
-from ..recipes import MOST_MEMBERS
+from ..recipes import MOST_MEMBERS, require_count
 from .agreement import agree
 from .averaging import Weights
 from .description import MALFORMED, Conventions, Description
@@ -47,8 +47,7 @@ class Charter:
 
 
 def found_charter(descriptions: Mapping[str, Description], *, members: int = 5, seed: int = 0) -> Charter:
-    if not 1 <= members <= MOST_MEMBERS:
-        raise InputError(f"--members goes from 1 to {MOST_MEMBERS:,}; {members} is outside that.")
+    require_count(members, MOST_MEMBERS, "--members")
     if not descriptions:
         raise InputError("A federation is founded from at least one model or description.")
     layout = Layout.of(agree(descriptions), members, seed)
