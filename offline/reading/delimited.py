@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from ...errors import InputError
 from ..spelling import Spelling, codec
-from .numbers import decimal_marks
+from .numbers import likely_marks
 from .sheet import Sheet
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def read_delimited(path: Path, has_role: Callable[[str], bool], spelling: Spelli
     # A quote that is never closed takes the rows below into its cell, and Arrow does not object.
     if any(pc.any(pc.match_substring(cells, "\n")).as_py() for cells in table.columns):
         _check_rows(path, header)
-    marks = decimal_marks(table.slice(0, 1000))
+    marks = likely_marks(table.slice(0, 1000))
     return Sheet(
         source=str(path),
         format="csv",

@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...models.features import Schema
 from ...models.roles import Roles
 from ..history import IGNORED
-from .sheet import Sheet, fold, listed
+from .sheet import Sheet, date_and_clock, fold, listed
 
 # For each role the message's own name, then those of IEEE-CIS, the Handbook, Sparkov, PaySim and ULB.
 # The first that a file has wins. Case and punctuation do not count.
@@ -40,7 +40,7 @@ _NO_SECOND = ("id", "time", "card", "label", "label_time", "fraud_type")
 def role_names(roles: Roles) -> Callable[[str], bool]:
     """A test of whether a column of some name could have a role."""
     given = [name for role in _NAMES if (name := getattr(roles, role))]
-    given += (roles.time or "").split("+")
+    given += date_and_clock(roles.time) + date_and_clock(roles.label_time)
     known = set(map(_bare, chain(given, *_NAMES.values()))) - {""}
     return lambda name: _bare(name) in known
 

@@ -33,7 +33,7 @@ def try_numbers(column: Column) -> tuple[Floats, Bools]:
     """The values, NaN where there is none, and which cells hold something other than a number."""
     cells = column.cells if is_number(column.cells) else column.text()
     is_typed = is_number(cells) or pa.types.is_decimal(column.cells.type) or column.sheet.format == "jsonl"
-    points_are_decimal = is_typed or "," not in column.sheet.decimal_marks
+    points_are_decimal = is_typed or not column.sheet.may_have_decimal_commas
     if points_are_decimal and (values := try_cast(cells, pa.float64())) is not None:
         return np.asarray(values), np.zeros(len(cells), bool)
     written, places = distinct(cells)
@@ -57,7 +57,7 @@ def amounts(column: Column) -> Floats:
     return values
 
 
-def decimal_marks(sample: pa.Table) -> frozenset[str]:
+def likely_marks(sample: pa.Table) -> frozenset[str]:
     """The decimal marks that some cell of a table of text shows beyond doubt."""
     text = _plain(
         pa.chunked_array([chunk for cells in sample.columns for chunk in cells.chunks], pa.string()).unique()
@@ -79,9 +79,9 @@ def _shown_marks(text: pa.Array) -> dict[str, Bools]:
 
 def _decimal_mark(column: Column, text: pa.Array, places: Ints) -> str:
     """The mark that was stated, else the one that the column shows, else that of the rest of its file."""
-    marks = column.sheet.decimal_marks
-    if column.sheet.spelling.decimal:
-        return min(marks)
+    if stated := column.sheet.spelling.decimal:
+        return stated
+    marks = column.sheet.likely_marks
     votes = {mark: int(shown[places].sum()) for mark, shown in _shown_marks(text).items()}
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)

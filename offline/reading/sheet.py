@@ -21,6 +21,15 @@ def fold(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def date_and_clock(name: str | None) -> list[str]:
+    """The two columns that a name spells out, if it does.
+
+    >>> date_and_clock("Date+Time"), date_and_clock("Date")
+    (['Date', 'Time'], [])
+    """
+    return parts if len(parts := (name or "").split("+")) == 2 else []
+
+
 def quoted(text: str, longest: int | None = 60) -> str:
     """A file's text for a message, with card numbers hidden and control characters escaped."""
     return json.dumps(card_numbers.hide(text[: longest and longest + 100])[:longest], ensure_ascii=False)
@@ -53,9 +62,8 @@ class Sheet:
             raise InputError(f"{self.source} has more than one column named {listed(twice)}. Rename one.")
 
     @property
-    def decimal_marks(self) -> frozenset[str]:
-        """Those that the file may be using."""
-        return frozenset(self.spelling.decimal or self.likely_marks)
+    def may_have_decimal_commas(self) -> bool:
+        return "," in (self.spelling.decimal or self.likely_marks)
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -75,8 +83,8 @@ class Sheet:
 
     def joining(self, name: str | None) -> Self:
         """With one column in place of those that a name such as "Date+Time" spells out."""
-        parts = (name or "").split("+")
-        if not name or name in self or len(parts) != 2 or not all(part in self for part in parts):
+        parts = date_and_clock(name)
+        if not name or name in self or not parts or not all(part in self for part in parts):
             return self
         day, clock = (self[part].text() for part in parts)
         day = pc.replace_substring_regex(day, r" 00:00:00(\.0+)?$", "")
@@ -113,6 +121,10 @@ class Column:
                 "Export it as one of those, or leave it out."
             ) from None
         return pc.if_else(pc.equal(text, ""), None, text)
+
+    def head(self, rows: int) -> Self:
+        """A sample: the first cells that are not null."""
+        return replace(self, cells=self.cells.drop_null()[:rows])
 
     def refuse(self, bad: Bools, problem: str) -> None:
         """Stop at the first bad cell, if there is one. `problem` goes on from the cell's value."""

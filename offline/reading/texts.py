@@ -39,7 +39,7 @@ def _comparable(column: Column) -> pa.Array:
         return pc.replace_substring_regex(text, r"\.0+$", "")
     if column.sheet.format != "csv":
         return text
-    if "," in column.sheet.decimal_marks:
+    if column.sheet.may_have_decimal_commas:
         text = pc.replace_substring_regex(text, r"^(-?\d+),0$", r"\1")
     return pc.if_else(
         pc.is_in(text, pa.array(["True", "TRUE", "False", "FALSE"])), pc.ascii_lower(text), text
