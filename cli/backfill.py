@@ -1,7 +1,7 @@
 """`dubio backfill`"""
 
 from ..offline.options import RECOGNISED, Reading
-from .history import AsModel, AsModelDelay, Files, contract_in, delay_of, read
+from .history import AsModel, AsModelDelay, Files, read_to_send
 from .options import LOCAL, Json, Servers
 from .output import progress_bars, report
 
@@ -25,17 +25,12 @@ def backfill(
     import numpy as np
 
     from ..infra.topics import Topic, require_topics
-    from ..offline.inspection import warn_of_left_out
     from ..offline.publishing import in_time_order, label_events, publish, transaction_events
     from ..stream.merchants import count_history
     from ..stream.stores import RedisStore
 
-    contract = contract_in(model)
-    delay = delay_of(label_delay, contract)
-    period = read(history, reading, contract)
+    period, delay = read_to_send(history, reading, model, label_delay)
     rows = period.rows
-    if not contract:
-        warn_of_left_out(rows)
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     if rows.roles.merchant:
         past = period.history

@@ -26,10 +26,19 @@ def read(files: list[Path], reading: Reading, contract: "Contract | None" = None
         return Period.read(files, reading, contract, progress)
 
 
-def delay_of(given: str | None, contract: "Contract | None") -> int:
+def read_to_send(
+    files: list[Path], reading: Reading, model: Path | None, label_delay: str | None
+) -> tuple["Period", int]:
+    """The rows and their labels' delay, both as `model` has them unless they are given."""
+    from ..offline.inspection import warn_of_left_out
     from ..offline.reading import parse_duration
 
-    return contract.label_delay if contract and not given else parse_duration(given or "7d")
+    contract = contract_in(model)
+    delay = contract.label_delay if contract and not label_delay else parse_duration(label_delay or "7d")
+    period = read(files, reading, contract)
+    if not contract:
+        warn_of_left_out(period.rows)
+    return period, delay
 
 
 def contract_in(model: Path | None) -> "Contract | None":

@@ -1,7 +1,7 @@
 """`dubio produce`"""
 
 from ..offline.options import RECOGNISED, Reading
-from .history import AsModel, AsModelDelay, Files, contract_in, delay_of, read
+from .history import AsModel, AsModelDelay, Files, read_to_send
 from .options import LOCAL, Json, Positive, Servers
 from .output import progress_bars, report
 
@@ -35,14 +35,10 @@ def produce(
     import numpy as np
 
     from ..infra.topics import Topic, require_topics
-    from ..offline.inspection import warn_of_left_out
     from ..offline.publishing import in_time_order, label_events, paced, publish, transaction_events
 
-    contract = contract_in(model)
-    delay = delay_of(label_delay, contract)
-    rows = read(history, reading, contract).rows
-    if not contract:
-        warn_of_left_out(rows)
+    period, delay = read_to_send(history, reading, model, label_delay)
+    rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     labelled = rows if with_labels else rows[:0]
     events = in_time_order(transaction_events(rows.transactions), label_events(labelled, delay))
