@@ -3,7 +3,6 @@
 import logging
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -59,12 +58,19 @@ COMMANDS = (
     up,
 )
 
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("dubio")
+
+
 app = App(
     name="dubio",
     help="Decide card payments on Kafka: the certain ones at once, the uncertain ones by an investigator."
     "\n\nStart with `dubio demo`, or with `dubio inspect history.csv`.",
     help_epilogue="Settings come from flags, then DUBIO_* variables, then dubio.toml in the current folder.",
-    version=lambda: version("dubio"),
+    version=_version,
     default_parameter=Parameter(negative=()),
     exit_on_error=False,
     result_action="return_none",

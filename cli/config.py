@@ -1,7 +1,7 @@
 """Where settings come from, besides flags."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import partial
 
@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 def configure(app: App) -> None:
     # One file serves all commands, so each meets keys that are not its own.
     file = Toml("dubio.toml", use_commands_as_keys=False, allow_unknown=True, encoding="utf-8-sig")
-    app.config = [Env("DUBIO_", command=False, show=False), file, partial(_warn_of_strays, app, file)]
+    app.config = [Env("DUBIO_", command=False, show=False), file, partial(_check, app, file)]
 
 
 def commands(app: App) -> Iterator[App]:
@@ -26,15 +26,25 @@ def commands(app: App) -> Iterator[App]:
             yield from [app[name]] if app[name].default_command else commands(app[name])
 
 
-def _warn_of_strays(app: App, file: Toml, *_: object) -> None:
+def _check(app: App, file: Toml, *_: object) -> None:
+    if "shadow" in file.config:  # cyclopts would take it for that command's table, and drop it
+        raise InputError("dubio.toml cannot set shadow. Give --shadow, or DUBIO_SHADOW.")
+    _warn_of_strays(app, file.config)
+
+
+def _warn_of_strays(app: App, keys: Iterable[str]) -> None:
     """A mistyped key would otherwise leave its default in force, unseen."""
-    if not file.config:
-        return
-    arguments = (argument for command in commands(app) for argument in command.assemble_argument_collection())
-    known = {name.removeprefix("--") for argument in arguments for name in argument.names}
-    for key in sorted(file.config):
-        if key in known and key in app:  # cyclopts would take it for that command's table, and drop it
-            raise InputError(f"dubio.toml cannot set {key}. Give --{key}, or DUBIO_{key.upper()}.")
-        if key.replace("_", "-") not in known:
-            guess = "".join(f" Did you mean {close}?" for close in get_close_matches(key, known, 1))
-            _log.warning("dubio.toml: no command has the setting %r.%s", key, guess)
+    strays, known = sorted(keys), set[str]()
+    for command in commands(app):
+        if not strays:  # listing every command's settings takes half a second
+            return
+        known |= settings_of(command)
+        strays = [key for key in strays if key.replace("_", "-") not in known]
+    for key in strays:
+        guess = "".join(f" Did you mean {close}?" for close in get_close_matches(key, known, 1))
+        _log.warning("dubio.toml: no command has the setting %r.%s", key, guess)
+
+
+def settings_of(command: App) -> set[str]:
+    arguments = command.assemble_argument_collection()
+    return {name.removeprefix("--") for argument in arguments for name in argument.names}

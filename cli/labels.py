@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 labels = App(name="labels", help="Add labels, and see what those in the ledger say.")
 
 AsOf = Annotated[
-    str | None, Parameter(help="An event time: a date, or Unix seconds. The latest unless given.")
+    str | None,
+    Parameter(help="An event time: Unix seconds, or a date, by default in UTC. The latest unless given."),
 ]
 
 

@@ -6,6 +6,7 @@ import pytest
 from confluent_kafka import KafkaException
 
 from dubio.cli.app import app, main
+from dubio.cli.config import commands, settings_of
 from dubio.errors import InputError
 from dubio.feedback.review.database import _url
 from dubio.infra import kafka
@@ -56,6 +57,10 @@ def test_file_cannot_make_a_shadow_and_says_so_before_anything_scores(capsys):
     Path("dubio.toml").write_text('shadow = "trial"\n')
     assert main(["score", "model"]) == 2
     assert "Give --shadow" in capsys.readouterr().err
+
+
+def test_no_other_setting_is_named_like_a_command():
+    assert {name for command in commands(app) for name in settings_of(command)} & set(app) == {"shadow"}
 
 
 def test_sample_file_holds_known_settings_that_the_commands_take(caplog):
