@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..models.bundle import Bundle
 from ..models.storage import load_bundle, save_bundle
 from ..stream import clock
-from .documents import read_document, write_document
+from .documents import Document, read_document, write_document
 from .ledger import Snapshot
 
 Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled-back", "lifted"]
@@ -40,8 +40,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return " ".join(filter(None, (self.why, self.kind.capitalize(), self.version)))
 
 
-class Record(msgspec.Struct, frozen=True):
-    events: list[Event] = []
+class Record(Document, frozen=True):
+    events: list[Event] = msgspec.field(default_factory=list)
 
     @property
     def succession(self) -> list[str]:

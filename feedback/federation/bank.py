@@ -15,7 +15,7 @@ from ...models.federated.charter import Charter
 from ...models.federated.columns import Columns
 from ...models.federated.study import Study
 from ...models.hardware import CPU, Hardware
-from ..documents import read_document, write_document
+from ..documents import Document, read_document, write_document
 from ..gate import FEWEST_FRAUDS, Gate, Ruling
 from ..ledger import NOTHING, Ledger, Snapshot
 from ..registry import Event, Registry
@@ -27,7 +27,7 @@ MOST_UPDATES = 3
 _log = logging.getLogger("dubio.federation")
 
 
-class Standing(msgspec.Struct, frozen=True, kw_only=True):
+class Standing(Document, frozen=True, kw_only=True):
     """What a bank remembers of one federation."""
 
     spent: Snapshot = NOTHING

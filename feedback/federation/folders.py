@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ...errors import InputError
-from ..documents import read_document
+from ..documents import Document, read_document
 from .messages import Terms
 
 
@@ -34,18 +34,18 @@ class Enrolment(msgspec.Struct, frozen=True):
     expires: int
 
 
-class Roster(msgspec.Struct, frozen=True):
+class Roster(Document, frozen=True):
     address: Address
     terms: Terms
     coordinator: Enrolment
-    banks: dict[str, Enrolment] = {}
+    banks: dict[str, Enrolment] = msgspec.field(default_factory=dict)
 
     @property
     def identities(self) -> dict[str, str]:
         return {bank: enrolment.identity for bank, enrolment in self.banks.items()}
 
 
-class Invitation(msgspec.Struct, frozen=True):
+class Invitation(Document, frozen=True):
     bank: str
     address: Address
     encrypted: bool

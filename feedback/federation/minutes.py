@@ -10,14 +10,14 @@ from filelock import FileLock, Timeout
 
 from ...errors import InputError, ServiceError
 from ...models.files import replacing
-from ..documents import read_document, write_document
+from ..documents import Document, read_document, write_document
 from .rounds import Minutes, Round
 
 KEPT = 5
 """Results to roll back to, beside the starting weights."""
 
 
-class _Record(msgspec.Struct, frozen=True):
+class _Record(Document, frozen=True):
     rounds: list[Round]
     hashes: dict[int, str]
     """The SHA-256 of the weights that are kept, by round; 0 is the start."""

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from ...stream import clock
-from ..documents import read_document, write_document
+from ..documents import Document, read_document, write_document
 from .folders import Federation
 from .minutes import read_rounds
 from .rounds import Round
@@ -18,14 +18,14 @@ ROLL_CALL = 10.0
 STALE = 6 * ROLL_CALL * clock.SECOND
 
 
-class Attendance(msgspec.Struct, frozen=True):
+class Attendance(Document, frozen=True):
     """The coordinator's latest roll call."""
 
     time: int | None = None
     """None once it has stopped."""
-    present: dict[str, str | None] = {}
+    present: dict[str, str | None] = msgspec.field(default_factory=dict)
     """Each with its objection to the terms, if it has one."""
-    seen: dict[str, int] = {}
+    seen: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 class BankStatus(msgspec.Struct, frozen=True, kw_only=True):
