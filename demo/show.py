@@ -16,6 +16,7 @@ from ..errors import ServiceError
 from ..feedback.service import Feedback
 from ..infra import kafka
 from ..infra.builtin import builtin_broker
+from ..infra.consuming import is_record
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..offline import publishing
@@ -28,7 +29,6 @@ from ..stream.messages import Decision
 from ..stream.outputs import ROUTES
 from ..stream.pace import Pace
 from ..stream.scorer import Scorer
-from ..stream.source import is_record
 from ..stream.stores import MemoryStore
 from .partners import THEIR_FRAUD, join
 from .stage import Stage

@@ -11,12 +11,12 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartitio
 
 from ..errors import OutageError, ServiceError
 from ..infra import health, kafka
+from ..infra.consuming import BOUNDED, is_record
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..stream.dead_letters import DeadLetter, Refusal
 from ..stream.decisions import TIME
 from ..stream.scored import read_chunk
-from ..stream.source import BOUNDED, is_record
 from . import metrics
 from .event_clock import EventClock
 from .journal import Journal

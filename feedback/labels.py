@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 from confluent_kafka import Message
 
+from ..infra.consuming import headers_of
 from ..stream import clock
 from ..stream.dead_letters import DeadLetter, Refusal
 from ..stream.decisions import TIME
-from ..stream.decoding import header_names, milliseconds, parse
+from ..stream.decoding import milliseconds, parse
 from ..stream.messages import ASSUMED_TIME_HEADER, PRESUMED_HEADER, Label
 
 LABELS = pa.schema(
@@ -43,7 +44,7 @@ def decode_labels(records: Iterable[Message]) -> tuple[pa.Table, list[DeadLetter
 
 def _row(record: Message) -> dict[str, Any]:
     label = parse(_decode, record.key(), record.value())
-    stated, headers = label.timestamp, header_names(record)
+    stated, headers = label.timestamp, headers_of(record)
     time = milliseconds(stated) if isinstance(stated, datetime) else int(clock.from_unix(np.array(stated)))
     return msgspec.structs.asdict(label) | {
         "transaction_id": str(label.transaction_id),

@@ -18,6 +18,7 @@ from confluent_kafka import KafkaException, Message, Producer
 
 from ..errors import InputError, ServiceError
 from ..infra import kafka
+from ..infra.consuming import headers_of
 from ..infra.reader import read_to_end
 from ..infra.settings import Settings
 from ..infra.topics import Topic, require_topics
@@ -25,7 +26,7 @@ from ..models.bundle import Bundle
 from ..models.storage import load_bundle
 from ..stream.announcements import Listener
 from ..stream.decoding import Decoder
-from ..stream.letters import Letter, Selection, headers_of, read_letters
+from ..stream.letters import Letter, Selection, read_letters
 from ..stream.messages import BACKFILL_HEADER, Id
 from .labels import decode_labels
 

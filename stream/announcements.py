@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError
 
 from ..errors import InputError, ServiceError
 from ..infra import kafka
+from ..infra.consuming import is_record
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Bundle
@@ -17,7 +18,6 @@ from ..models.fewshot.storage import save_support
 from ..models.fewshot.support import Support
 from ..models.policy import Policy
 from ..models.storage import load_bundle, manifest_hash
-from .source import is_record
 
 FORMAT = 1
 KEPT_SUPPORTS = 10

@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import chain
 from math import nan
-from operator import methodcaller
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from confluent_kafka import Message
 
+from ..infra.consuming import headers_of
 from ..models.arrays import Texts
 from ..models.features import Features, Schema, category
 from . import clock
@@ -27,8 +27,6 @@ _IN_CACHE = 256
 """Messages whose features become columns together, while their Python objects are still in the cache."""
 _category = lru_cache(2**16, typed=True)(category)
 _MILLISECOND = timedelta(milliseconds=1)
-_headers = methodcaller("headers")
-"""Once warm, a plain call would skip the check that turns the library's stray error into a `SystemError`."""
 
 
 class Decoder:
@@ -62,7 +60,7 @@ class Decoder:
                 if type(message.timestamp) is datetime:
                     message.timestamp = milliseconds(message.timestamp)
             except Refusal as refusal:
-                is_backfill = BACKFILL_HEADER in header_names(record)
+                is_backfill = BACKFILL_HEADER in headers_of(record)
                 dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail, is_backfill))
             else:
                 messages.append(message)
@@ -77,7 +75,7 @@ class Decoder:
             transactions=self._columns(messages, Features.join(features)),
             records=accepted,
             sent_at=np.array([record.timestamp()[1] for record in accepted], np.int64),
-            live=np.array([BACKFILL_HEADER not in names for names in map(header_names, accepted)], bool),
+            live=np.array([BACKFILL_HEADER not in names for names in map(headers_of, accepted)], bool),
             keys=np.fromiter([record.key() for record in accepted], object, len(accepted)),
             partitions=np.array([record.partition() for record in accepted], np.int64),
             offsets=np.array([record.offset() for record in accepted], np.int64),
@@ -133,14 +131,6 @@ def parse(
         raise Refusal("invalid", str(error)) from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Refusal("malformed", str(error)) from None
-
-
-def header_names(record: Message) -> list[str]:
-    """Empty if any is not UTF-8. Ask only once: confluent-kafka keeps a half-made list, and crashes on it."""
-    try:
-        return [name for name, _ in headers] if (headers := _headers(record)) else []
-    except SystemError:
-        return []
 
 
 def milliseconds(moment: datetime) -> int:

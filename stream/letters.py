@@ -4,17 +4,15 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import methodcaller
 
 from confluent_kafka import Message
 
+from ..infra.consuming import headers_of
 from ..infra.reader import read_to_end
 from ..infra.settings import Settings
 from ..infra.topics import Topic, require_topics
 from . import clock
 from .display import displayed
-
-_headers = methodcaller("headers")
 
 
 @dataclass(frozen=True)
@@ -78,11 +76,3 @@ def survey(
             yield from chosen
 
     return counts, heapq.nlargest(limit, counted(), key=lambda letter: letter.order)
-
-
-def headers_of(record: Message) -> dict[str, str]:
-    """Like `decoding.header_names`, to be asked only once of a record that has none to show."""
-    try:
-        return {name: (value or b"").decode(errors="replace") for name, value in _headers(record) or ()}
-    except SystemError:
-        return {}

@@ -14,6 +14,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from ..errors import OutageError
 from ..infra import health, kafka
+from ..infra.consuming import BOUNDED, headers_of, is_record
 from ..infra.reader import read_to_end
 from ..infra.settings import Settings
 from ..infra.topics import Topic
@@ -23,9 +24,8 @@ from . import clock
 from .arrivals import Arrivals
 from .decoding import Decoder
 from .derivation import derive
-from .letters import headers_of
 from .repeats import Window, screen
-from .source import BOUNDED, GROUP, is_record
+from .source import GROUP
 from .stores import Offsets, Store
 
 _BATCH = 4096

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, Message, TopicPartition
 
-from ..errors import OutageError, ServiceError
+from ..errors import OutageError
 from ..infra import kafka
+from ..infra.consuming import BOUNDED, is_record
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from .pace import Pace
@@ -20,31 +21,12 @@ from .stores import Offsets
 GROUP = "dubio-scorer"
 IDLE = 0.25
 """Seconds without a record after which an empty batch is given."""
-BOUNDED = {
-    "queued.max.messages.kbytes": 32 * 1024,
-    # A fetch is unpacked whole, and may grow a hundredfold.
-    "fetch.max.bytes": 2 * 2**20,
-}
 READING = BOUNDED | {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 6000,
     "heartbeat.interval.ms": 500,
     # Records that retention removed before they were decided must not be skipped in silence.
     "auto.offset.reset": "error",
-}
-_PASSING = {
-    KafkaError._MAX_POLL_EXCEEDED,
-    KafkaError._TRANSPORT,
-    KafkaError._ALL_BROKERS_DOWN,
-    KafkaError._RESOLVE,
-    KafkaError._TIMED_OUT,
-    KafkaError.NOT_COORDINATOR,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    # A broker that has just started may not know its topics yet.
-    KafkaError.UNKNOWN_TOPIC_OR_PART,
-    KafkaError._UNKNOWN_PARTITION,
-    KafkaError._UNKNOWN_TOPIC,
 }
 
 _log = logging.getLogger(__name__)
@@ -162,19 +144,3 @@ class Source:
     def _on_lost(self, consumer: Consumer, places: list[TopicPartition]) -> None:
         self.has_joined = False
         self._on_revoke(consumer, places)
-
-
-def is_record(message: Message) -> bool:
-    """False for a notice that can be lived with. One that may mean skipped records is raised."""
-    if (error := message.error()) is None:
-        return True
-    if error.code() == KafkaError._AUTO_OFFSET_RESET:
-        raise ServiceError(
-            f"Partition {message.partition()} of {message.topic()} no longer holds the next record to "
-            "decide: retention has removed it. To go on without what is lost, reset the group's offsets "
-            "with kafka-consumer-groups."
-        )
-    if error.code() not in _PASSING:
-        raise ServiceError(f"Reading {message.topic() or 'Kafka'} fails: {error.str()}")
-    _log.warning("Kafka: %s", error.str())
-    return False

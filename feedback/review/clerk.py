@@ -13,13 +13,13 @@ from sqlalchemy.exc import DBAPIError
 
 from ...errors import OutageError, ServiceError
 from ...infra import health, kafka
+from ...infra.consuming import BOUNDED, is_record
 from ...infra.settings import Settings
 from ...infra.topics import Topic
 from ...models.policy import Costs
 from ...stream import dead_letters
 from ...stream.clock import SECOND
 from ...stream.dead_letters import DeadLetter, Refusal
-from ...stream.source import BOUNDED, is_record
 from .. import metrics
 from . import cases, outbox
 from .database import Database, cause
