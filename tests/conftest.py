@@ -13,12 +13,15 @@ from uuid import uuid4
 import pytest
 
 PARTITIONS = 3
+THRIFTY_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+"""A broker that lives for minutes never wins back what the optimising compiler costs."""
 
 
 def pytest_configure():
     from dubio.infra.runtime import spin_briefly
 
     spin_briefly()  # as the `dubio` command does
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", THRIFTY_JAVA)
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores are shared with the other workers
     with suppress(ImportError):
@@ -26,6 +29,11 @@ def pytest_configure():
 
         settings.register_profile("dubio", max_examples=50, derandomize=True, deadline=None, database=None)
         settings.load_profile("dubio")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files first, so that no worker is left to finish one alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 @pytest.fixture(scope="session", autouse=True)

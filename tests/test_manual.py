@@ -14,6 +14,8 @@ import pytest
 
 from dubio.infra.local.ports import LOOPBACK, free_ports
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -11,7 +11,7 @@ from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, new_cluster_id, redis_recipe
 from dubio.infra.settings import Settings
-from tests.conftest import wait_until
+from tests.conftest import THRIFTY_JAVA, wait_until
 
 BROKERS = 3
 REPLICATED = {
@@ -23,7 +23,7 @@ REPLICATED = {
     # Or else a node that has come back would lead nothing, and losing it again would prove nothing.
     "leader.imbalance.check.interval.seconds": 10,
 }
-QUICK_START = ["env", "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"]
+QUICK_START = ["env", f"JAVA_TOOL_OPTIONS={THRIFTY_JAVA}"]
 
 
 class Server:

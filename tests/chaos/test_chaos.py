@@ -8,7 +8,10 @@ from tests.chaos import checker, traffic
 from tests.chaos.cluster import running_cluster
 from tests.chaos.stage import Stage, undisturbed
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The full disk needs Linux.")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(sys.platform != "linux", reason="The full disk needs Linux."),
+]
 
 SHORT = [
     "Redis stopped",

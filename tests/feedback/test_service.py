@@ -163,6 +163,8 @@ from itertools import count
 from pathlib import Path
 from dubio.cli.app import main
 
+pytestmark = pytest.mark.long
+
 calls, rename = count(), Path.replace
 
 def die_at_the_rename(self, target):

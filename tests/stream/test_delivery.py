@@ -13,6 +13,8 @@ from dubio.infra.topics import Topic
 from dubio.stream.stores import RedisStore
 from tests.deployment import decisions, scorer, send, wait_until_decided
 
+pytestmark = pytest.mark.long
+
 SMALL_BATCHES = ("--batch-size", 25)
 
 # The moments at which a crash or a stall does most harm, which a signal from outside would seldom hit.

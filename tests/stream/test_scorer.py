@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from urllib.request import urlopen
 
+import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from redis import Redis
 
@@ -15,6 +16,8 @@ from dubio.infra.topics import Topic
 from dubio.offline.publishing import transaction_events
 from tests.conftest import PARTITIONS, wait_until
 from tests.deployment import DECISIONS, decisions, metrics, read, scored, scorer, send, wait_until_decided
+
+pytestmark = pytest.mark.long
 
 
 def messages(history, count):

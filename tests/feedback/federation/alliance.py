@@ -73,4 +73,4 @@ class Alliance:
                 assert process.poll() is None, f"{name} has exited:\n{self.log(name)}"
             return condition()
 
-        wait_until(holds)
+        wait_until(holds, patience=300)  # a round trains at three banks, on cores that other tests share

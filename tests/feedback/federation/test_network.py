@@ -16,6 +16,8 @@ from dubio.infra.local.ports import free_ports
 from dubio.models.federated.charter import load_charter
 from tests.feedback.federation.alliance import Alliance, dubio
 
+pytestmark = pytest.mark.long
+
 ALL = (1.15, 0.005)
 """The factor and shift of the average of the banks in scripted.py, at shares of 0.5, 0.3 and 0.2."""
 WITHOUT_C = (1.3125, -0.00125)

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import pandas as pd
+import pytest
 
 from dubio.cli.app import main
 from dubio.feedback.ledger import Ledger
@@ -12,6 +13,8 @@ from dubio.stream.clock import DAY
 from tests.deployment import decisions, server_flags, wait_until_decided
 from tests.feedback.federation.alliance import Alliance
 from tests.feedback.ledgers import label_rows
+
+pytestmark = pytest.mark.long
 
 GO_LIVE, LAST_DAY = "2025-02-01", "2025-02-14"
 NO_RETRAINING = "--interval=0.3", "--retrain-every=never"

@@ -9,6 +9,8 @@ from dubio.offline.federation.split import Split
 from dubio.offline.period import Period
 from dubio.offline.training import contract_of
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def simulate(history_file):

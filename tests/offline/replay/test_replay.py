@@ -18,7 +18,10 @@ from dubio.offline.replay.run import Scenario, replay
 from dubio.offline.replay.world import FixedDelay
 from dubio.stream.clock import DAY
 
+pytestmark = pytest.mark.long
+
 GO_LIVE = "2025-02-01"
+A_FROZEN_WEEK = "--until", "2025-02-08", "--retrain-every", "never"
 
 
 @pytest.fixture
@@ -117,15 +120,8 @@ def test_a_challenger_that_is_no_better_is_rejected(attack, bundle, monkeypatch)
 
 
 def test_scenarios_are_costed_as_their_decisions_say(dubio, history_file, tmp_path):
-    summaries, rows = dubio(
-        history_file,
-        "--retrain-every",
-        "never",
-        "--capacity",
-        "unlimited,2",
-        "--label-delay",
-        "7d,realistic:3d",
-    )
+    choices = "--capacity", "unlimited,2", "--label-delay", "7d,realistic:3d"
+    summaries, rows = dubio(history_file, *A_FROZEN_WEEK, "--extra-reviews", "0", *choices)
     assert len({summary["name"] for summary in summaries}) == 4
     for summary in summaries:
         own = rows[rows.scenario == summary["name"]]
@@ -139,20 +135,20 @@ def test_scenarios_are_costed_as_their_decisions_say(dubio, history_file, tmp_pa
         judged = own.final_decided_by == "investigator"
         assert (stopped == fraud)[judged].all()
         assert (own.final_action == own.action)[~judged].all()
-        assert (judged.sum() <= 29) == (summary["missed_deadlines"] > 0) == ("capacity 2" in summary["name"])
+        assert (judged.sum() <= 15) == (summary["missed_deadlines"] > 0) == ("capacity 2" in summary["name"])
         assert summary["name"] in (tmp_path / "report.html").read_text()
 
 
 def test_investigators_err_at_their_rate(dubio, history_file):
-    _, rows = dubio(
-        history_file, "--retrain-every", "never", "--error-rate", "20%", "--audit-approvals", "0.3"
-    )
+    _, rows = dubio(history_file, *A_FROZEN_WEEK, "--error-rate", "20%", "--audit-approvals", "0.6")
     judged = rows[rows.final_decided_by == "investigator"]
     assert ((judged.final_action == "decline") != judged.is_fraud).mean() == pytest.approx(0.2, abs=0.03)
 
 
 def test_too_few_labels_postpone_a_retraining(dubio, history_file):
-    (summary,), _ = dubio(history_file, "--retrain-every", "12d", "--label-delay", "realistic:300d")
+    (summary,), _ = dubio(
+        history_file, "--until", "2025-02-08", "--retrain-every", "5d", "--label-delay", "realistic:300d"
+    )
     assert {event["outcome"] for event in summary["retrainings"]} == {"postponed"}
 
 
