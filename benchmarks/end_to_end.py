@@ -27,7 +27,7 @@ def run(name, model, data, settings):
     if split.since:
         assert dubio(["backfill", str(data / split.file), "--until", split.since, *flags]) == 0
     assert dubio(["produce", *split.arguments(data), *flags]) == 0
-    with deployment.scorer(settings, model) as scorer:
+    with deployment.scorer(settings, model, fresh=True) as scorer:
         deployment.wait_until_decided(settings, scorer, patience=1800)
         memory = peak_gib(scorer.pid)
 

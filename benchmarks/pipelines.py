@@ -48,7 +48,9 @@ def repeated(records, total, first=0):
 
 
 def scorer(settings, model, *flags):
-    return deployment.scorer(settings, model, "--precision", "fp32", *flags, stderr=subprocess.DEVNULL)
+    return deployment.scorer(
+        settings, model, "--precision", "fp32", *flags, fresh=True, stderr=subprocess.DEVNULL
+    )
 
 
 def copier(settings):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from urllib.request import urlopen
 
 import pyarrow as pa
@@ -14,8 +15,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from dubio.infra import kafka
 from dubio.infra.topics import Topic
 from dubio.stream.source import GROUP
+from tests.forks import Forked
 
 DECISIONS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
+POPEN = partial(subprocess.Popen, text=True)
 
 
 def server_flags(settings):
@@ -35,14 +38,16 @@ def feedback(settings, *flags, **options):
     return service(settings, "feedback", "--interval", 0.3, *flags, **options)
 
 
-def service(settings, name, *flags, program=("-m", "dubio"), **options):
-    return running([sys.executable, *program, name, *map(str, flags), *server_flags(settings)], **options)
+def service(settings, name, *flags, program=("-m", "dubio"), fresh=False, **options):
+    """`fresh`: in an interpreter of its own, which takes seconds to start."""
+    command = [sys.executable, *program, name, *map(str, flags), *server_flags(settings)]
+    return running(command, start=POPEN if fresh else Forked, **options)
 
 
 @contextmanager
-def running(command, **options):
+def running(command, start=POPEN, **options):
     """A process, stopped with SIGTERM at the end."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+    with start(command, stdout=subprocess.PIPE, **options) as process:
         try:
             yield process
         finally:

@@ -1,7 +1,6 @@
 """Dubio's services as processes, and an investigator at the console."""
 
 import json
-import multiprocessing
 import os
 from contextlib import closing, suppress
 from http.client import HTTPException
@@ -13,9 +12,7 @@ from dubio.feedback.review.database import Database
 from dubio.infra.local.ports import LOOPBACK, free_ports
 from tests import deployment
 from tests.chaos import rigged
-
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["tests.chaos.preloaded"])
+from tests.forks import FORKS
 
 FROZEN_POLICY = ("--audit-approvals", "0", "--audit-declines", "0")
 FROZEN_LEARNING = ("--retrain-every", "never", "--extra-reviews", "0")

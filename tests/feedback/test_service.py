@@ -29,6 +29,8 @@ from dubio.stream.merchants import EVERYONE
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
 
+pytestmark = pytest.mark.long
+
 GO_LIVE = "2025-02-01"
 
 
@@ -163,8 +165,6 @@ from itertools import count
 from pathlib import Path
 from dubio.cli.app import main
 
-pytestmark = pytest.mark.long
-
 calls, rename = count(), Path.replace
 
 def die_at_the_rename(self, target):
@@ -201,7 +201,7 @@ def test_a_killed_service_loses_nothing_and_counts_nothing_twice(
     assert dubio("labels", "import", file, "--label-time", "Reported") == {"labels": 2, "frauds": 2}
     send(settings, (b"k", b'{"transaction_id": "t-0000002", "is_fraud": "maybe"}'), topic=Topic.LABELS)
     rows, labels = len(decisions(settings)), len(read(settings, Topic.LABELS)) - 1
-    with feedback(settings, "--json") as service:
+    with feedback(settings, "--json", fresh=True) as service:
         wait_for_ledger(settings, service, rows=rows, labels=labels)
         assert main(["feedback", *server_flags(settings)]) == 1  # a second one is refused
         service.terminate()

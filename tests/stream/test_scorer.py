@@ -28,7 +28,7 @@ def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(rehearsal, 
     rehearsal.backfill()
     rehearsal.produce()
     (port,) = free_ports(1)
-    with scorer(settings, model, "--json", "--metrics-port", port) as process:
+    with scorer(settings, model, "--json", "--metrics-port", port, fresh=True) as process:
         wait_until_decided(settings, process)
         passes = [decision["passes"] for decision in decisions(settings)]
         found = metrics(port)

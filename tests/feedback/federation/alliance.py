@@ -1,16 +1,13 @@
 """A federation on loopback, with its coordinator and banks as processes."""
 
-import subprocess
 import sys
-from pathlib import Path
 
 from dubio.cli.app import main
 from dubio.feedback.federation.folders import Federation
 from dubio.feedback.federation.status import read_status
 from dubio.infra.local.ports import free_ports
 from tests.conftest import required, wait_until
-
-ROOT = Path(__file__).parents[3]
+from tests.forks import Forked
 
 
 def dubio(*arguments):
@@ -43,7 +40,7 @@ class Alliance:
     def start(self, name, *arguments, program="dubio"):
         command = [sys.executable, "-m", program, *map(str, arguments)]
         with (self.folder / f"{name}.log").open("w") as log:
-            self.processes[name] = subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=log)
+            self.processes[name] = Forked(command, stdout=log, stderr=log)
 
     def start_coordinator(self, *flags):
         self.start("coordinator", "federation", "coordinator", self.federation.folder, "--every=0.5s", *flags)

@@ -12,6 +12,7 @@ for name in (
     "offline.reading",
     "feedback.service",
     "feedback.review.console.server",
+    "feedback.federation.bank",
     "cli.app",
 ):
     import_module(f"dubio.{name}")
