@@ -42,7 +42,7 @@ def evaluate(
     from ..offline import evaluation
     from ..offline.outcomes import METHOD_NAMES, gather_outcomes
     from ..offline.report.evaluation import tables, write_report
-    from ..stream.clock import rfc3339
+    from ..stream.clock import span
 
     bundle, policy, place = load_bundle(model), routing.choose(), hardware.choose()
     period = read(history, reading, bundle.contract)
@@ -63,7 +63,7 @@ def evaluate(
             "Model": bundle.version,
             "Method": f"{METHOD_NAMES[bundle.model.method]}, {shape}",
             "History": ", ".join(file.name for file in history),
-            "Period": " to ".join(time[:10] for time in rfc3339(outcomes.times[[0, -1]])),
+            "Period": span(outcomes.times),
         }
         page = write_report(measured, out, title=f"Evaluation of {model.resolve().name}", facts=facts)
         print(f"Wrote {page}.", file=sys.stderr)

@@ -51,7 +51,7 @@ def replay(
     from ..offline.replay import run
     from ..offline.replay.results import Results
     from ..offline.report.replay import comparison, write_report
-    from ..stream.clock import rfc3339
+    from ..stream.clock import DAY, span
 
     bundle, place = load_bundle(model), hardware.choose()
     chosen = [
@@ -78,9 +78,11 @@ def replay(
         facts = {
             "Model": bundle.version,
             "History": ", ".join(file.name for file in history),
-            "Period": " to ".join(time[:10] for time in rfc3339(times[[0, -1]])),
+            "Period": span(times),
+            "Currency": bundle.contract.currency or "not stated",
             "Policy": policy.replace(",", " or "),
-            "Label delay": world.label_delay or "the history's or the model's",
+            "Label delay": world.label_delay
+            or f"as in the history, or else {bundle.contract.label_delay / DAY:.3g}d",
             "Retraining": learning.retrain_every,
             "Seed": str(learning.seed),
         }

@@ -58,5 +58,14 @@ def stamp(time: int) -> str:
     return rfc3339(np.array([time]))[0]
 
 
+def span(times: Ints) -> str:
+    """From the first of some times to the last, for a reader.
+
+    >>> span(np.array([1772366400250, 1772409540000]))
+    '2026-03-01 12:00 to 2026-03-01 23:59 UTC'
+    """
+    return " to ".join(time[:16].replace("T", " ") for time in rfc3339(times[[0, -1]])) + " UTC"
+
+
 def as_datetime(time: int) -> datetime:
     return EPOCH + timedelta(milliseconds=time)

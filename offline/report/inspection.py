@@ -15,7 +15,7 @@ def inspection_tables(found: Inspection) -> list[Table]:
         ("Frauds", whole(found.frauds)),
         ("Fraud rate", percent(found.fraud_rate)),
         *((f"Amount, {name}", f"{amount:,.2f}") for name, amount in found.amounts.items()),
-        ("Currency", displayed(", ".join(found.currencies)) or "not stated"),
+        ("Currency", displayed(", ".join(found.currencies)) or "none in the file"),
         ("Cards", whole(found.cards)),
         ("Merchants", whole(found.merchants)),
     ]

@@ -27,6 +27,9 @@ from .figures import (
 )
 
 COLOURS = (BLUE, RED, GREEN, AMBER, PINK, SKY, GREY, INK)
+# Where ticks are years, months, days, hours, minutes or seconds apart.
+TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+ROUND_TICKS = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
 
 Scenarios = Sequence[Results]
 
@@ -89,7 +92,8 @@ def _draw(figure: Figure, scenarios: Scenarios, **titles: str) -> list[Axes]:
             )
         locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        dates = ConciseDateFormatter(locator, formats=TICKS, zero_formats=ROUND_TICKS, show_offset=False)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(dates)
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, 0), high + 0.05 * abs(high))
     legend_above(figure)
