@@ -109,5 +109,7 @@ def score(
             scorer.run(name, stop)
             written = scorer.written
 
-    counts = ", ".join(f"{count:,} on {topic}" for topic, count in written.items()) or "nothing"
+    # A record of `scored` holds many rows, so its count would mislead.
+    told = (f"{count:,} on {topic}" for topic, count in written.items() if topic != Topic.SCORED)
+    counts = ", ".join(told) or "nothing"
     report(written, f"Stopped, having written {counts}.", as_json)

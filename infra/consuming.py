@@ -41,7 +41,7 @@ def is_record(message: Message) -> bool:
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
         raise ServiceError(
             f"Partition {message.partition()} of {message.topic()} no longer holds the next record to "
-            "decide: retention has removed it. To go on without what is lost, reset the group's offsets "
+            "read: retention has removed it. To go on without what is lost, reset the group's offsets "
             "with kafka-consumer-groups."
         )
     if error.code() not in _PASSING:

@@ -30,8 +30,11 @@ _GREETINGS = (1.0, 2.0, 4.0)
 _Client = TypeVar("_Client")
 
 _log = logging.getLogger("dubio.kafka")
-# All clients are given the same settings, and each would warn of those that are meant for the others.
-_log.addFilter(lambda record: "and will be ignored by this" not in record.getMessage())
+_HARMLESS = (
+    "and will be ignored by this",  # all clients are given the same settings, also those meant for others
+    "Coordinator load in progress: retrying",  # a new broker's answer to its first producer
+)
+_log.addFilter(lambda record: not any(words in record.getMessage() for words in _HARMLESS))
 
 
 def producer(settings: Settings, overrides: dict[str, Any] | None = None) -> Producer:

@@ -117,8 +117,8 @@ class Decider:
         if lacking and not self._lacks_labels:
             _log.warning(
                 "No labels are known for the days that closed one label delay before these transactions, "
-                "so merchant features are missing and less fraud is caught. Give labelled earlier history: "
-                "before --from in a file, or to a live scorer with `dubio backfill` and `dubio feedback`."
+                "so merchant features are missing and less fraud is caught. Give labelled earlier history, "
+                "before --from or with `dubio backfill`. Live, `dubio feedback` must also keep up."
             )
         self._lacks_labels = lacking
 

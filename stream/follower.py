@@ -53,7 +53,7 @@ class Follower:
         if self._bundle and bundle is not self._bundle:
             _log.warning("Model %s is announced, and replaces %s.", bundle.version, self._bundle.version)
         if self._policy is self._own_policy and policy != self._policy:
-            _log.warning('The policy "%s" is announced, and outranks this scorer\'s flags.', policy.version)
+            _log.warning('The policy "%s" is announced, and replaces this scorer\'s own.', policy.version)
         self._bundle, self._policy, self._support = bundle, policy, support
         decider = self.decider or self._first(bundle, policy)
         self.decider = decider.replaced(bundle, policy, support)
