@@ -22,8 +22,9 @@ class OutageError(ServiceError):
     """A server or the disk is away, and may come back. A service that is already running waits for it."""
 
 
-def one_of(choices: Collection[_T], given: object, flag: str) -> _T:
+def one_of(choices: Collection[_T], given: object, name: str) -> _T:
+    """`given`, with the type of the choices."""
     for choice in choices:
         if choice == given:
             return choice
-    raise InputError(f'{flag} is one of {", ".join(map(str, choices))}; "{given}" is not.')
+    raise InputError(f'{name} is one of {", ".join(map(str, choices))}; "{given}" is not.')

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 def configure(app: App) -> None:
     # One file serves all commands, so each meets keys that are not its own.
     file = Toml("dubio.toml", use_commands_as_keys=False, allow_unknown=True, encoding="utf-8-sig")
-    app.config = [Env("DUBIO_", command=False, show=False), file, partial(_check, app, file)]
+    app.config = [Env("DUBIO_", command=False, show=False), file, partial(_check_keys, app, file)]
 
 
 def commands(app: App) -> Iterator[App]:
@@ -26,7 +26,7 @@ def commands(app: App) -> Iterator[App]:
             yield from [app[name]] if app[name].default_command else commands(app[name])
 
 
-def _check(app: App, file: Toml, *_: object) -> None:
+def _check_keys(app: App, file: Toml, *_: object) -> None:
     if "shadow" in file.config:  # cyclopts would take it for that command's table, and drop it
         raise InputError("dubio.toml cannot set shadow. Give --shadow, or DUBIO_SHADOW.")
     _warn_of_strays(app, file.config)

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from cyclopts import Parameter
 
-from ..errors import InputError
+from ..errors import InputError, one_of
 
 Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 
@@ -45,8 +45,8 @@ class Spelling:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f'--decimal is "." or ","; "{self.decimal}" is not.')
-        if self.date_order not in (None, "dmy", "mdy", "ymd"):
-            raise InputError(f'--date-order is dmy, mdy or ymd; "{self.date_order}" is not.')
+        if self.date_order is not None:
+            one_of(("dmy", "mdy", "ymd"), self.date_order, "--date-order")
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):

@@ -87,10 +87,10 @@ def _kind_of_text(column: Column) -> _Kind:
 
 
 def _holds_bare_dates(column: Column) -> bool:
-    text = column.head(10_000).text().drop_null()[:200]
+    text = column.sample(10_000).text().drop_null()[:200]
     return are_packed_dates(column) or bool(2 * matches(text, SHORT_YEAR).sum() > len(text))
 
 
 def _holds_card_numbers(column: Column) -> bool:
-    sample = {category(str(value)) or "" for value in column.head(200).cells.to_pylist()}
+    sample = {category(str(value)) or "" for value in column.sample(200).cells.to_pylist()}
     return 2 * len(card_numbers.among(sample)) > len(sample) > 0

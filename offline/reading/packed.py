@@ -19,7 +19,7 @@ _FEWEST = 3
 
 def are_packed_dates(column: Column) -> bool:
     """By most of its values, so that one odd cell cannot turn the others into seconds."""
-    values, order = pc.unique(column.head(10_000).text()).drop_null(), column.sheet.spelling.date_order
+    values, order = pc.unique(column.sample(10_000).text()).drop_null(), column.sheet.spelling.date_order
     if order:
         pattern = f"{_LONG[order]}|{_SHORT[order]}"
     else:

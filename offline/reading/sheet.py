@@ -122,9 +122,9 @@ class Column:
             ) from None
         return pc.if_else(pc.equal(text, ""), None, text)
 
-    def head(self, rows: int) -> Self:
-        """A sample: the first cells that are not null."""
-        return replace(self, cells=self.cells.drop_null()[:rows])
+    def sample(self, most: int) -> Self:
+        """The first cells that are not null."""
+        return replace(self, cells=self.cells.drop_null()[:most])
 
     def refuse(self, bad: Bools, problem: str) -> None:
         """Stop at the first bad cell, if there is one. `problem` goes on from the cell's value."""

@@ -14,6 +14,17 @@ def column(name, *cells):
     return f"time,amount,{name}\n" + "".join(f"{row},1.5,{cell}\n" for row, cell in enumerate(cells))
 
 
+def test_a_column_of_packed_dates_is_no_feature_however_late_it_starts(read):
+    columns = {"time": range(10_503), "amount": [1.5] * 10_503}
+    columns["opened"] = [None] * 10_500 + [1012024, 2012024, 3012024]
+    assert list(read(columns, spelling={"date_order": "dmy"}).left_out) == ["opened"]
+
+
+def test_label_time_may_be_in_two_columns(read):
+    content = "Report\ntime,amount,is_fraud,Day,Hour\n0,1.5,1,1970-01-02,01:00\n"
+    assert read(content, label_time="Day+Hour").label_times.tolist() == [25 * 3_600_000]
+
+
 def test_labels_are_read_in_every_usual_spelling(read):
     labels = read(column("is_fraud", "1", "0.0", "TRUE", "false", "Yes", "no", "")).labels
     np.testing.assert_array_equal(labels, [1, 0, 1, 0, 1, 0, np.nan])
