@@ -41,7 +41,7 @@ def no_ambient_settings():
     """A developer's own DUBIO_* variables must not point a test at their deployment."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith("DUBIO_") and name != "DUBIO_DATA":
+            if name.startswith("DUBIO_"):
                 patch.delenv(name)
         yield
 
@@ -49,9 +49,9 @@ def no_ambient_settings():
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder of the public data sets."""
-    folder = Path(os.environ.get("DUBIO_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    folder = Path(os.environ.get("REFERENCE_DATA") or Path(__file__).parents[2] / "shared" / "data")
     if not folder.is_dir():
-        pytest.skip(f"No reference data in {folder}. Name its folder in DUBIO_DATA.")
+        pytest.skip(f"No reference data in {folder}. Name its folder in REFERENCE_DATA.")
     return folder.resolve()
 
 
