@@ -17,7 +17,13 @@ _NUMBER = {
     for mark, other in (".,", ",.")
 }
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-_TYPOGRAPHY = {r"\p{Zs}": " ", "−": "-", "\u2019": "'", r"^ *([+-]?) ?\p{Sc} ?| ?\p{Sc} *$": r"\1"}
+_TYPOGRAPHY = {
+    r"\p{Zs}": " ",
+    "−": "-",
+    "\u2019": "'",
+    r"^ *([+(-]?) ?\p{Sc} ?| ?\p{Sc} *([)-]?) *$": r"\1\2",
+    r"^ *(?:\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-) *$": r"-\1\2",  # accountants write (7.10) and 7.10-
+}
 
 
 def numbers(column: Column, way_out: str, *, required: bool = False) -> Floats:
@@ -66,7 +72,7 @@ def likely_marks(sample: pa.Table) -> frozenset[str]:
 
 
 def _plain(text: pa.Array) -> pa.Array:
-    """Without currency signs and typographers' characters."""
+    """Without currency signs and typographers' characters, and with a minus in front."""
     for pattern, replacement in _TYPOGRAPHY.items():
         text = pc.replace_substring_regex(text, pattern, replacement)
     return pc.utf8_trim_whitespace(text)

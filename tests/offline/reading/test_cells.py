@@ -59,6 +59,21 @@ def test_number_against_the_stated_mark_is_refused(refusal):
     assert '"12.5" is not a number' in refusal("time;amount\n1;12.5\n", spelling={"decimal": ","})
 
 
+@pytest.mark.parametrize(
+    "written", ["(7.10)", "7.10-", "($7.10)", "$(7.10)", "(7,10 €)", "7,10 €-", "7,10- €"]
+)
+def test_accountants_negatives_are_numbers(read, written):
+    rows = read(f"time;amount;balance\n1;{written};{written}\n2;3;4\n").transactions
+    assert rows.amounts.tolist() == [-7.1, 3]
+    assert rows.features.schema == Schema(numeric=("balance",), categorical=())
+    np.testing.assert_allclose(rows.features.numeric[:, 0], [-7.1, 4])
+
+
+@pytest.mark.parametrize("written", ["(7.10", "7.10)", "(-7.10)", "-7.10-", "(7.10-)"])
+def test_half_or_double_negative_is_refused(refusal, written):
+    assert f'"{written}" is not a number' in refusal(f"time;amount\n1;{written}\n")
+
+
 def test_only_frauds_have_a_fraud_type(read):
     history = read("time,amount,is_fraud,fraud_type\n1,1,0,0\n2,1,1,3\n")
     assert history.fraud_types.tolist() == [None, "3"]
