@@ -19,7 +19,7 @@ TRAIN = """
 import sys
 from benchmarks.memory import peak_gib
 from dubio.cli.app import main
-assert main(["train", *sys.argv[1:], "--few-shot", "none", "--json"]) == 0
+assert main(["train", *sys.argv[1:], "--json"]) == 0
 print(peak_gib())
 """
 
