@@ -84,9 +84,13 @@ def fill(settings, size, bundle, rows, is_fraud):
             ledger.labels.append(label_rows(ids[::10], days[::10], is_fraud[::10]), {}, 0)
             insert_cases(turn, account, patterns, copy, rng)
         turn.sql.execute(update(tables.desk).values(open_cases=size // 10))
-        if settings.database:
-            turn.sql.exec_driver_sql("ANALYZE")  # as PostgreSQL does by itself within a minute
         return credentials.issue(turn, "session", account.id)
+
+
+def vacuum(settings):
+    """PostgreSQL does this by itself, but after a bulk load it would be in the middle of the measurement."""
+    with closing(Database(settings)) as database, database.reading() as turn:
+        turn.sql.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM ANALYZE")
 
 
 def insert_cases(turn, account, patterns, copy, rng):
@@ -164,7 +168,10 @@ def main():
         source, clients = originals(Path(folder)), []
         for size, database in zip(SIZES, options.databases, strict=True):
             settings = Settings(home=Path(folder, str(size)), database=database)
-            clients.append(running.enter_context(console(settings, fill(settings, size, *source))))
+            session = fill(settings, size, *source)
+            if database:
+                vacuum(settings)
+            clients.append(running.enter_context(console(settings, session)))
         print_table([measure(name, clients, path) for name, path in pages.items()])
 
 
