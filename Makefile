@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-UV := $(or $(shell command -v uv),$(BIN)/uv)
+# Paths here are relative, since make splits one at a space. So a uv on the PATH goes by its name.
+OWN_UV := $(if $(shell command -v uv),,$(BIN)/uv)
+UV := $(or $(OWN_UV),uv)
 # Without bytecode, each start would compile torch anew wherever Python may not cache it.
 INSTALL := $(UV) pip install --python $(BIN)/python --constraints constraints.txt --compile-bytecode
 
@@ -28,7 +30,7 @@ chaos: .venv/installed-dev server-programs
 		$$run $(BIN)/python -m tests.chaos "$$@" $(CHAOS)
 
 # Quix Streams pins another confluent-kafka, and so has an environment of its own.
-build/quix/installed: | $(BIN)/python $(UV)
+build/quix/installed: | $(BIN)/python $(OWN_UV)
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python build/quix
 	$(UV) pip install --quiet --python build/quix/bin/python quixstreams==3.28.1 $$(grep ^lightgbm== constraints.txt)
 	@touch $@
@@ -44,16 +46,16 @@ server-programs:
 	@sh .ci/install-server-programs
 
 # Keeps the pins that still fit pyproject.toml. Delete constraints.txt first to renew them all.
-constraints: | $(BIN)/python $(UV)
+constraints: | $(BIN)/python $(OWN_UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python $(UV)
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python $(OWN_UV)
 	@echo "Installing Dubio and its Python packages into .venv"
 	$(INSTALL) --editable .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python $(UV)
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python $(OWN_UV)
 	@echo "Installing Dubio, its Python packages and the development tools into .venv"
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/installed
