@@ -87,7 +87,7 @@ class Ledger:
 
     def closing_facts(self, since: int, until: int, delay: int) -> pd.DataFrame:
         """The facts of these times, each with the labels known one `delay` after the end of its day."""
-        query = "SELECT time, amount, merchant_id, label FROM facts"
+        query = "SELECT * EXCLUDE (transaction_id) FROM facts"
         return self._query(query, self.snapshot(clock.LATEST), since, until, closing=delay)
 
     def delays(self, snapshot: Snapshot, since: int = 0) -> pd.DataFrame:
