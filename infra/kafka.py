@@ -160,4 +160,8 @@ def _common(settings: Settings) -> dict[str, Any]:
         "socket.nagle.disable": True,
         # The default of 100 ms would be the tail of every transaction's latency.
         "retry.backoff.ms": 10,
+        # By default, added partitions would go unnoticed for five minutes.
+        "topic.metadata.refresh.interval.ms": 10_000,
+        # It would follow that interval down, and clients would forget their topics in a short outage.
+        "metadata.max.age.ms": 900_000,
     }

@@ -10,11 +10,13 @@ from urllib.request import urlopen
 
 import pyarrow as pa
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import NewPartitions
 from prometheus_client.parser import text_string_to_metric_families
 
 from dubio.infra import kafka
-from dubio.infra.topics import Topic
+from dubio.infra.topics import Topic, create_topics
 from dubio.stream.source import GROUP
+from tests.conftest import PARTITIONS, wait_until
 from tests.forks import Forked
 
 DECISIONS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
@@ -64,6 +66,20 @@ def send(settings, *records, topic=Topic.TRANSACTIONS):
     for key, value in records:
         kafka.send(producer, topic.named(settings), key, value)
     assert producer.flush(60) == 0
+
+
+def add_partitions(settings, topic, total):
+    admin, name = kafka.admin(settings), topic.named(settings)
+    admin.create_partitions([NewPartitions(name, total)])[name].result()
+    wait_until(lambda: len(kafka.partitions(settings, name)) == total)
+
+
+def make_again(settings, topic, partitions=PARTITIONS):
+    """Delete a topic, and make an empty one of its name."""
+    admin, name = kafka.admin(settings), topic.named(settings)
+    admin.delete_topics([name])[name].result()
+    wait_until(lambda: name not in kafka.cluster(settings).topics)
+    assert create_topics(settings, partitions) == [name]
 
 
 def read(settings, *topics, isolation="read_committed"):
