@@ -55,7 +55,7 @@ class TopicWatch:
         ]
 
     def check(self) -> None:
-        """Raise `TopicChangedError` within seconds of a change. It never waits, and says nothing of an outage."""
+        """Raise `TopicChangedError` within seconds of a change. It never waits, and ignores outages."""
         if self._is_fixed or not all(answer.done() for answer in self._pending.values()):
             return
         answers, self._pending = self._pending, {}
