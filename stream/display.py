@@ -15,4 +15,8 @@ def displayed(sent: str | bytes) -> str:
     if len(text) > LONGEST:
         # What a cut leaves of a card number would not be recognised as one.
         text = text[:LONGEST].rstrip("0123456789- \t\r\n") + "…"
-    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in mask(text))
+    return printable(mask(text))
+
+
+def printable(text: str) -> str:
+    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)

@@ -12,7 +12,8 @@ from ..infra.reader import read_to_end
 from ..infra.settings import Settings
 from ..infra.topics import Topic, require_topics
 from . import clock
-from .display import displayed
+from .display import displayed, printable
+from .messages import LONGEST_ID
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Letter:
         texts = {name: self.headers.get(name) for name in names}
         fields = texts | {"key": self.record.key(), "value": self.record.value()}
         shown = {name: None if field is None else displayed(field) for name, field in fields.items()}
+        if name := self["transaction_id"]:
+            shown["transaction_id"] = printable(name[:LONGEST_ID])
         return {"time": clock.stamp(self.order[0])} | shown
 
 

@@ -24,6 +24,13 @@ def record(turn: Turn, actor: str, action: str, detail: str = "", case_id: int |
     turn.sql.execute(insert(audit), entry)
 
 
+def record_lookup(turn: Turn, actor: str, transaction_id: str) -> None:
+    """Of a transaction that was found, so its id is no card number, however it looks."""
+    turn.sql.execute(
+        insert(audit).values(at=turn.now, actor=actor, action="looked up", detail=transaction_id)
+    )
+
+
 def latest(turn: Turn, count: int, *, before: int | None = None, case_id: int | None = None) -> list[Entry]:
     query = select(audit).order_by(audit.c.id.desc()).limit(count)
     if before is not None:

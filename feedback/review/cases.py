@@ -59,7 +59,13 @@ def lot_of(card_id: str | None, transaction_id: str) -> str:
 
 
 def as_searched(name: str) -> str:
-    return mask(name).casefold()[:SEARCHED]
+    return name.casefold()[:SEARCHED]
+
+
+def searchable(transaction_id: str, card_id: str | None, merchant_id: str | None) -> str:
+    """The ids as they are shown, or hidden digits could be found one by one."""
+    shown = transaction_id, *(mask(one) for one in (card_id, merchant_id) if one)
+    return "\n".join(["", *map(as_searched, shown), ""])
 
 
 def case_row(key: bytes | None, message: bytes | None, costs: Costs) -> dict[str, Any]:
@@ -68,7 +74,7 @@ def case_row(key: bytes | None, message: bytes | None, costs: Costs) -> dict[str
     payment, (paid_at, opened_at, review_by) = review.transaction, review.times
     merchant = None if payment.merchant_id in (None, "") else str(payment.merchant_id)
     losses = costs.expected(np.array(review.fraud_probability), np.array(payment.amount))
-    loss, ids = float(losses[review.action == "decline"]), (review.transaction_id, review.card_id, merchant)
+    loss = float(losses[review.action == "decline"])
     return {
         "transaction_id": review.transaction_id,
         "card_id": review.card_id,
@@ -85,7 +91,7 @@ def case_row(key: bytes | None, message: bytes | None, costs: Costs) -> dict[str
         "lot": lot_of(review.card_id, review.transaction_id),
         # An hour nearer its deadline counts as twice the loss. Time moves all alike, so an index keeps this.
         "rank": review_by / HOUR - math.log2(1 + loss),
-        "searchable": "\n".join(["", *(as_searched(one) for one in ids if one), ""]),
+        "searchable": searchable(review.transaction_id, review.card_id, merchant),
         "key": key,
         "message": message,
     }

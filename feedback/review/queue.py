@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, func, select
 
+from ...stream.card_numbers import mask
 from ...stream.clock import HOUR, MINUTE
 from ...stream.messages import Action
 from . import outbox
@@ -25,16 +26,10 @@ class Filters:
     least_amount: float | None = None
 
     def conditions(self, turn: Turn) -> list[ColumnElement[bool]]:
-        """A whole id finds just that. The search is in ids as they are shown, with card numbers masked."""
+        """A whole id finds just that."""
         conditions: list[ColumnElement[bool]] = [IS_OPEN]
         if self.search:
-            part = as_searched(self.search)
-            whole, anywhere = (
-                cases.c.searchable.contains(one, autoescape=True) for one in (f"\n{part}\n", part)
-            )
-            conditions.append(
-                whole if turn.sql.scalar(select(cases.c.id).where(IS_OPEN, whole).limit(1)) else anywhere
-            )
+            conditions.append(_matching(turn, self.search))
         if self.reason:
             conditions.append(cases.c.reason == self.reason)
         if self.action:
@@ -42,6 +37,14 @@ class Filters:
         if self.least_amount is not None:
             conditions.append(cases.c.amount >= self.least_amount)
         return conditions
+
+
+def _matching(turn: Turn, search: str) -> ColumnElement[bool]:
+    for name in dict.fromkeys([search, mask(search)]):
+        whole = cases.c.searchable.contains(f"\n{as_searched(name)}\n", autoescape=True)
+        if turn.sql.scalar(select(cases.c.id).where(IS_OPEN, whole).limit(1)):
+            return whole
+    return cases.c.searchable.contains(as_searched(search), autoescape=True)
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,13 @@ def settled(turn: Turn, search: str = "", page: int = 1) -> list[Case]:
     query = selection(turn).where(~IS_OPEN, *([_is_named(search)] if search else []))
     query = query.order_by(cases.c.settled_at.desc(), cases.c.id.desc())
     return fetch(turn, query.offset((page - 1) * PAGE).limit(PAGE + 1))
+
+
+def names_a_transaction(turn: Turn, search: str) -> bool:
+    """Whether this is the id of a case's transaction, or a part of an open one's."""
+    whole = select(cases.c.id).where(cases.c.transaction_id == search)
+    part = select(cases.c.id).where(IS_OPEN, cases.c.transaction_id.icontains(search, autoescape=True))
+    return any(turn.sql.scalar(query.limit(1)) for query in (whole, part))
 
 
 def open_in(turn: Turn, lot: str) -> list[Case]:

@@ -14,6 +14,7 @@ from dubio.stream.announcements import Announcer
 from dubio.stream.dead_letters import DeadLetter
 from tests.deployment import decisions, read, scorer, send, server_flags, wait_until_decided
 
+LONG_ID = "TX-20250302-100083"  # its digits pass the Luhn check
 LABEL = b'{"transaction_id": "t-1", "is_fraud": true, "source": "chargeback", "timestamp": 1738411200}'
 
 
@@ -48,7 +49,7 @@ def test_letters_are_counted_filtered_and_shown_as_harmless_text(settings, run):
     assert run("list") == {"letters": 0, "counts": [], "latest": []}
     hostile = "\x1b[2J\x9b\u202e[bold]4111 1111 1111 1111"
     straddling = b"x" * 286 + b"5555555555554444"
-    send(settings, (b"c-1", straddling), (b"c-1", hostile.encode()), payment("t-1"), payment(hostile))
+    send(settings, (b"c-1", straddling), (b"c-1", hostile.encode()), payment(LONG_ID), payment(hostile[:9]))
     records = read(settings, Topic.TRANSACTIONS)
     refuse(settings, records[:2], "malformed")
     refuse(settings, records[2:])
@@ -61,7 +62,8 @@ def test_letters_are_counted_filtered_and_shown_as_harmless_text(settings, run):
     assert [letter["offset"] for letter in found["latest"]] == ["3", "2", "1"]
     assert run("list", "--cause", "invalid", "--topic", "transactions")["letters"] == 2
     assert run("list", "--topic", "labels")["letters"] == 0
-    assert run("list", "--transaction-id", "t-1")["latest"][0]["value"] == payment("t-1")[1].decode()
+    assert [one["transaction_id"] for one in run("list", "--transaction-id", LONG_ID)["latest"]] == [LONG_ID]
+    assert found["latest"][0]["value"] == payment(hostile[:9])[1].decode()
 
     send(settings, (None, b"no headers"), topic=Topic.DEAD_LETTERS)
     text = run("list", as_json=False)

@@ -80,7 +80,7 @@ def look_up_transaction(database: Db, examiner: Records, account: Client, id: Id
     with database.reading() as turn:
         found = dossier.of_transaction(turn, examiner, id)
     with database.writing() as turn:
-        audit.record(turn, account.name, "looked up", id)
+        audit.record_lookup(turn, account.name, id)
     return found
 
 

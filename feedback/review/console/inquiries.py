@@ -28,7 +28,6 @@ def look_up(request: Request, database: Db, examiner: Records, id: Id = "") -> R
             case, payment = dossier.locate(turn, examiner, id)
     except MissingError as error:
         return page(request, "lookup", 404, typed=id, problem=error)
-    # By number, which keeps an id that looks like a card number out of the address bar.
     return go_to(f"/payments/{payment.entry}" if payment else f"/cases/{case and case.id}")
 
 

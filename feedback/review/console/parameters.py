@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import Depends, Form, Path, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
 
+from ....stream.card_numbers import mask
 from ....stream.messages import LONGEST_ID, Action
 from ...lookout import LONGEST_TYPE
 from ..database import Database
 from ..examiner import Examiner
-from ..queue import Filters
+from ..queue import Filters, names_a_transaction
 
 LONGEST_NOTE = 2000
 _LARGEST = 2**63 - 1
@@ -47,13 +48,23 @@ async def _examiner(request: Request) -> Examiner:
     return examiner
 
 
-async def _filters(
+def _searched(database: Database, typed: str) -> str:
+    """A search is repeated in pages and links, where a card number must not stand."""
+    if (hidden := mask(typed)) == typed:
+        return typed
+    with database.reading() as turn:
+        return typed if names_a_transaction(turn, typed) else hidden
+
+
+def _filters(
+    database: Annotated[Database, Depends(_database)],
     search: Id = "",
     reason: Annotated[str, Query(max_length=64)] = "",
     action: Annotated[Action | None, _Blank] = None,
     least_amount: Annotated[float | None, _Blank] = None,
 ) -> Filters:
-    return Filters(search=search.strip(), reason=reason or None, action=action, least_amount=least_amount)
+    search = _searched(database, search.strip())
+    return Filters(search=search, reason=reason or None, action=action, least_amount=least_amount)
 
 
 async def _address(request: Request) -> str:

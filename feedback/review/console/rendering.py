@@ -51,7 +51,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: object
 
 
 def link(path: str, filters: Filters | None = None, **more: object) -> str:
-    given = (vars(filters) | {"search": mask(filters.search)} if filters else {}) | more
+    given = (vars(filters) if filters else {}) | more
     query = urlencode({name: value for name, value in given.items() if value not in (None, "")})
     return f"{path}?{query}" if query else path
 

@@ -1,4 +1,7 @@
-"""What the console tells, alike in pages, the API and exports. Card numbers are masked on the way in here."""
+"""What the console tells, alike in pages, the API and exports.
+
+Card numbers are masked on the way in here. A transaction's id is given whole, for rows are joined by it.
+"""
 
 from datetime import datetime
 from typing import Annotated
@@ -40,7 +43,7 @@ class Verdict(View):
 
 class Case(View):
     id: int
-    transaction_id: Masked
+    transaction_id: str
     card_id: Masked | None
     merchant_id: Masked | None
     amount: float
@@ -88,7 +91,7 @@ class Payment(View):
     """A row of the ledger, with the model's decision. Backfill has none."""
 
     entry: int
-    transaction_id: Masked
+    transaction_id: str
     timestamp: Moment
     amount: float
     currency: Masked | None

@@ -30,21 +30,41 @@ def test_markup_stays_text_and_a_formula_stays_text_in_exports(office, browser_o
     assert '\'=HYPERLINK("x")\n, é' in [entry["detail"] for entry in rows(browser.get("/admin/audit/export"))]
 
 
-def test_a_card_number_is_masked_everywhere_but_on_kafka(office, browser_of, tool_of):
+def test_a_card_number_is_never_shown(office, browser_of, tool_of):
     boss = office.hire("boss", "admin")
     browser, tool = browser_of(boss), tool_of(boss)
     office.open(
-        CARD, card=CARD, transaction={"amount": 1, "merchant_id": int(CARD), "features": {"pan": int(CARD)}}
+        "t", card=CARD, transaction={"amount": 1, "merchant_id": int(CARD), "features": {"pan": int(CARD)}}
     )
     shown = [browser.get("/", params={"search": CARD}), browser.submit("/next"), tool.get("/queue")]
     browser.submit("/cases/1/verdict", is_fraud="true", note=f"card {CARD}", fraud_type=CARD)
     shown += [browser.get(path) for path in (f"/lookup?id={CARD}", "/settled", "/export")]
-    shown += [tool.get(path) for path in (f"/transactions?id={CARD}", "/cases/1", "/admin/audit")]
+    shown += [tool.get(path) for path in ("/transactions?id=t", "/cases/1", "/admin/audit")]
     for response in shown:
         assert "•••• 1111" in response.text
         assert CARD not in response.text
     assert CARD not in tool.post("/cases/1/verdict", json={"is_fraud": CARD}).text
-    assert office.waiting("labels")[0]["transaction_id"] == CARD
+
+
+@pytest.mark.parametrize(
+    "name", ["TX-20250302-100083", "4929000000000006", "0b5f0b1c-4111-1111-1111-1111aa5c7d10"]
+)
+def test_a_transaction_id_that_passes_the_luhn_check_is_given_whole(office, browser_of, tool_of, name):
+    boss = office.hire("boss", "admin")
+    browser, tool = browser_of(boss), tool_of(boss)
+    office.open(name, card="c")
+    for search in (name, name[3:]):
+        assert [one["transaction_id"] for one in tool.get(f"/queue?search={search}").json()["cases"]] == [
+            name
+        ]
+    assert f'value="{name}"' in browser.get("/", params={"search": name}).text
+    assert name in browser.get("/cases/1").text
+    assert tool.get("/transactions", params={"id": name}).json()["case"]["transaction_id"] == name
+    assert tool.get("/admin/audit").json()[0]["detail"] == name
+
+    browser.submit("/cases/1/verdict", is_fraud="true")
+    assert [one["transaction_id"] for one in tool.get(f"/settled?search={name}").json()["cases"]] == [name]
+    assert [row["transaction_id"] for row in rows(browser.get("/export"))] == [name]
 
 
 def test_a_refused_verdict_keeps_its_note(office, ana, ben, browser_of):
