@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from confluent_kafka import Message
 
-from ..infra.consuming import headers_of
+from ..infra.consuming import headers_of, is_marked
 from ..stream import clock
 from ..stream.dead_letters import DeadLetter, Refusal
 from ..stream.decisions import TIME
 from ..stream.decoding import milliseconds, parse
+from ..stream.limits import require_short_ids
 from ..stream.messages import ASSUMED_TIME_HEADER, PRESUMED_HEADER, Label
 
 LABELS = pa.schema(
@@ -44,12 +45,13 @@ def decode_labels(records: Iterable[Message]) -> tuple[pa.Table, list[DeadLetter
 
 def _row(record: Message) -> dict[str, Any]:
     label = parse(_decode, record.key(), record.value())
+    require_short_ids(label.transaction_id)
     stated, headers = label.timestamp, headers_of(record)
     time = milliseconds(stated) if isinstance(stated, datetime) else int(clock.from_unix(np.array(stated)))
     return msgspec.structs.asdict(label) | {
         "transaction_id": str(label.transaction_id),
         "timestamp": time,
         "arrived_at": record.timestamp()[1],
-        "time_assumed": ASSUMED_TIME_HEADER in headers,
-        "presumed": PRESUMED_HEADER in headers and label.is_fraud is False,
+        "time_assumed": is_marked(headers, ASSUMED_TIME_HEADER),
+        "presumed": is_marked(headers, PRESUMED_HEADER) and label.is_fraud is False,
     }

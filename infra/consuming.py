@@ -28,6 +28,7 @@ _PASSING = {
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._UNKNOWN_TOPIC,
 }
+_DENIALS = {"false", "f", "0", "no", "n", "off", "null", "none", "\0"}
 _headers = methodcaller("headers")
 """Once warm, a plain call would skip the check that turns the library's stray error into a `SystemError`."""
 
@@ -57,3 +58,12 @@ def headers_of(record: Message) -> dict[str, str]:
     except SystemError:
         return {}
     return {name: (value or b"").decode(errors="replace") for name, value in headers} if headers else {}
+
+
+def is_marked(headers: dict[str, str], name: str) -> bool:
+    """Whether the header is there, and does not say no. A converter may have quoted it, or made it a byte.
+
+    >>> [is_marked({"old": value}, "old") for value in ("1", "", "False", '"no"')], is_marked({}, "old")
+    ([True, True, False, False], False)
+    """
+    return name in headers and headers[name].strip(' "').lower() not in _DENIALS

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import Message
 
-from ..infra.consuming import headers_of
+from ..infra.consuming import headers_of, is_marked
 from ..models.arrays import Texts
 from ..models.features import Features, Schema, category
 from . import clock
@@ -55,12 +55,12 @@ class Decoder:
                 message: Any = parse(self._decode, record.key(), value := record.value())
                 if value and len(value) > roomy:
                     require_few_features(value, self._most_features)
-                if type(message.transaction_id) is int or type(message.card_id) is int:
-                    require_short_ids(message.transaction_id, message.card_id)
+                if int in (type(message.transaction_id), type(message.card_id), type(message.merchant_id)):
+                    require_short_ids(message.transaction_id, message.card_id, message.merchant_id)
                 if type(message.timestamp) is datetime:
                     message.timestamp = milliseconds(message.timestamp)
             except Refusal as refusal:
-                is_backfill = BACKFILL_HEADER in headers_of(record)
+                is_backfill = is_marked(headers_of(record), BACKFILL_HEADER)
                 dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail, is_backfill))
             else:
                 messages.append(message)
@@ -75,7 +75,9 @@ class Decoder:
             transactions=self._columns(messages, Features.join(features)),
             records=accepted,
             sent_at=np.array([record.timestamp()[1] for record in accepted], np.int64),
-            live=np.array([BACKFILL_HEADER not in names for names in map(headers_of, accepted)], bool),
+            live=np.array(
+                [not (h and is_marked(h, BACKFILL_HEADER)) for h in map(headers_of, accepted)], bool
+            ),
             keys=np.fromiter([record.key() for record in accepted], object, len(accepted)),
             partitions=np.array([record.partition() for record in accepted], np.int64),
             offsets=np.array([record.offset() for record in accepted], np.int64),

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dubio.feedback.labels import decode_labels
 from dubio.models.features import Schema
 from dubio.stream.decoding import Decoder
 from tests.stream.batches import record
@@ -38,6 +39,27 @@ def test_a_header_that_the_client_cannot_read_costs_no_decision():
     unreadable.headers = Mock(side_effect=SystemError)
     assert decode([unreadable]).live.tolist() == [True]
     unreadable.headers.assert_called_once()
+
+
+@pytest.mark.parametrize(
+    ("value", "holds"),
+    [(v, True) for v in (b"1", b"true", b"", None)]
+    + [(v, False) for v in (b"false", b"False", b"0", b'"no"', b"\0")],
+)
+def test_a_header_that_says_no_marks_nothing(value, holds):
+    headers = [(name, value) for name in ("dubio-backfill", "dubio-assumed-time", "dubio-presumed")]
+    arrivals = decode([record(message(), headers=headers), record(b"", headers=headers)])
+    assert arrivals.live.tolist() == [not holds]
+    assert ("dubio-backfill" in arrivals.dead_letters[0].headers) == holds
+    (label,) = decode_labels([record(message(is_fraud=False, source="customer"), headers=headers)])[
+        0
+    ].to_pylist()
+    assert label["time_assumed"] == label["presumed"] == holds
+
+
+def test_a_label_with_an_overlong_integer_id_is_refused():
+    (letter,) = decode_labels([record(message(transaction_id=10**256, is_fraud=True, source="customer"))])[1]
+    assert "at most 256" in letter.detail
 
 
 @pytest.mark.parametrize("features", [None, {}, {"V1": None, "code": None}, {"code": ""}])
@@ -82,6 +104,10 @@ def test_every_spelling_of_a_time_is_read(timestamp, time):
         (b"[]", "invalid", "Expected `object`"),
         (b'{"timestamp": 1, "amount": 1}', "invalid", "transaction_id"),
         (message(transaction_id=""), "invalid", "transaction_id"),
+        *(
+            (message(**{name: 10**256}), "invalid", "at most 256")
+            for name in ("transaction_id", "card_id", "merchant_id")
+        ),
         (message(amount="42.5"), "invalid", "amount"),
         (message(amount=True), "invalid", "amount"),
         (message(amount=1e39), "invalid", "amount"),
