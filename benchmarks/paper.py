@@ -22,7 +22,7 @@ from dubio.models.model import Predictor
 from dubio.models.policy import Policy
 from dubio.models.recipes import choose_recipe
 from dubio.models.training import fit
-from dubio.offline.evaluation import Outcomes, evaluate
+from dubio.offline.evaluation import PAPER_THRESHOLD, Outcomes, evaluate
 from dubio.offline.outcomes import with_combination
 from dubio.offline.reading import read_history
 from dubio.offline.report.evaluation import write_report
@@ -117,7 +117,7 @@ def main():
     with progress_bars() as progress:
         experiment = Experiment(options.history, Hardware.choose(), progress)
         outcomes, widths = experiment.three_methods()
-    evaluation = evaluate(outcomes)
+    evaluation = evaluate(outcomes, Policy(PAPER_THRESHOLD, "entropy", budget=None))
     facts = {"Sample": f"{len(experiment.is_fraud):,} rows, half of them fraud", "Split": "70/30, at random"}
     write_report(evaluation, options.out, title="The uncertainty paper's experiment", facts=facts)
     print(f"{facts['Sample']}; {len(experiment.features.schema.names)} features; best widths {widths}\n")

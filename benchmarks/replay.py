@@ -42,13 +42,15 @@ class Bench:
             rows = decisions[decisions.scenario == summary["name"]].set_index("transaction_id")
             rows = rows.loc[self.test.TransactionID.astype(str)]
             fraud, amounts = self.test.isFraud.to_numpy() == 1, self.test.TransactionAmt.to_numpy()
-            missed, wronged = fraud & (rows.route == "approved"), ~fraud & (rows.route == "declined")
+            if_wrong = np.where(fraud, amounts + 15, 0.1 * amounts + 5)
+            wrong = (rows.action == "decline").to_numpy() != fraud
             yield (
                 summary,
                 {
                     "AP": average_precision_score(fraud, rows.fraud_probability),
                     "reviewed": f"{(rows.route == 'review').mean():.2%}",
-                    "cost": np.sum(missed * (amounts + 15) + wronged * (0.1 * amounts + 5)),
+                    "cost": if_wrong[wrong].sum(),
+                    "cost if held": if_wrong[wrong & (rows.route != "review").to_numpy()].sum(),
                 },
             )
 
@@ -63,7 +65,7 @@ class Bench:
     def budget(self):
         flags = ["--retrain-every", "never", "--policy", "entropy,expected-loss", "--review-budget", "0,1%"]
         return [
-            {"scenario": s["name"], "reviewed": t["reviewed"], "cost": t["cost"]}
+            {"scenario": s["name"]} | {key: t[key] for key in ("reviewed", "cost", "cost if held")}
             for s, t in self.replay("budget", *flags)
         ]
 

@@ -24,7 +24,7 @@ def evaluate(
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
-    """Measure how well a model detects fraud, and how far its uncertainty can be trusted.
+    """Measure what a model's decisions cost, how well it detects fraud, and whether it knows its errors.
 
     Example: `dubio evaluate model 2026.csv --from 2026-04-08 --out report`
 
@@ -37,9 +37,9 @@ def evaluate(
     """
     from rich.console import Console
 
-    from ..models.policy import Policy
     from ..models.storage import load_bundle
     from ..offline import evaluation
+    from ..offline.costing import describe
     from ..offline.outcomes import METHOD_NAMES, gather_outcomes
     from ..offline.report.evaluation import tables, write_report
     from ..stream.clock import span
@@ -50,8 +50,7 @@ def evaluate(
         out.mkdir(parents=True, exist_ok=True)
     with progress_bars() as progress:
         outcomes = gather_outcomes(period, bundle, policy, place, progress, exact=exact)
-    threshold = policy.threshold if policy.name == "entropy" and policy.budget is None else Policy().threshold
-    measured = evaluation.evaluate(outcomes, threshold=threshold, top_cards=top_cards)
+    measured = evaluation.evaluate(outcomes, policy, top_cards=top_cards)
 
     if as_json:
         print(json.dumps(measured.summary() | {"model_version": bundle.version}, allow_nan=False))
@@ -64,6 +63,8 @@ def evaluate(
             "Method": f"{METHOD_NAMES[bundle.model.method]}, {shape}",
             "History": ", ".join(file.name for file in history),
             "Period": span(outcomes.times),
+            "Currency": bundle.contract.currency or "not stated",
+            "Policy": describe(policy),
         }
         page = write_report(measured, out, title=f"Evaluation of {model.resolve().name}", facts=facts)
         print(f"Wrote {page}.", file=sys.stderr)

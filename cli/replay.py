@@ -50,7 +50,7 @@ def replay(
     from ..offline.prediction import write_decisions
     from ..offline.replay import run
     from ..offline.replay.results import Results
-    from ..offline.report.replay import comparison, write_report
+    from ..offline.report.replay import policies, tables, write_report
     from ..stream.clock import DAY, span
 
     bundle, place = load_bundle(model), hardware.choose()
@@ -67,20 +67,19 @@ def replay(
     with progress_bars() as progress:
         results = [Results(run.replay(period, bundle, scenario, place, progress)) for scenario in chosen]
 
-    summaries = [each.summary() for each in results]
     if as_json:
+        summaries = [each.summary() for each in results]
         print(json.dumps({"model_version": bundle.version, "scenarios": summaries}, allow_nan=False))
     else:
-        Console().print(comparison(summaries))
+        Console().print(f"Policy: {policies(results)}\n", *tables(results), highlight=False)
     if out:
-        policy = routing.policy + (f" with budget {routing.review_budget}" if routing.review_budget else "")
         write_decisions(pa.concat_tables(each.decisions() for each in results), out / "decisions.parquet")
         facts = {
             "Model": bundle.version,
             "History": ", ".join(file.name for file in history),
             "Period": span(times),
             "Currency": bundle.contract.currency or "not stated",
-            "Policy": policy.replace(",", " or "),
+            "Policy": policies(results),
             "Label delay": world.label_delay
             or f"as in the history, or else {bundle.contract.label_delay / DAY:.3g}d",
             "Retraining": learning.retrain_every,

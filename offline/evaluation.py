@@ -17,10 +17,13 @@ from ..models.metrics.counting import Measures, ratio
 from ..models.metrics.detection import Ranking
 from ..models.metrics.tradeoff import Routing, trade_off
 from ..models.metrics.uncertainty import SWEEP
+from ..models.policy import Policy
 from ..models.uncertainty import entropy
 from ..stream.clock import DAY
 from .assessment import Assessment
+from .costing import Costing, cost_of_errors
 
+PAPER_THRESHOLD = 0.4
 # Where fraud is rare, much of it has little entropy. At one bit, nothing is reviewed.
 TRADE_OFF_THRESHOLDS = (0.02, 0.05, *SWEEP, 1.0)
 
@@ -61,6 +64,7 @@ class Evaluation:
     frauds: int
     threshold: float
     top_cards: int
+    costing: Costing
     measures: Measures
     intervals: Mapping[str, Interval | None]  # for each of `measures` but ECE
     model: Assessment
@@ -76,6 +80,7 @@ class Evaluation:
         return {
             "rows": self.rows,
             "frauds": self.frauds,
+            **self.costing.summary(),
             "threshold": self.threshold,
             "top_cards": self.top_cards,
             **self.measures,
@@ -90,21 +95,24 @@ class Evaluation:
         }
 
 
-def evaluate(
-    outcomes: Outcomes, *, threshold: float = 0.4, top_cards: int = 100, seed: int = 0
-) -> Evaluation:
-    """Measure `outcomes`, calling a prediction uncertain above `threshold` bits."""
-    if not 0 <= threshold <= 1:
-        raise InputError(f"The entropy threshold is {threshold}. Give one from 0 to 1 bits.")
+def evaluate(outcomes: Outcomes, policy: Policy, *, top_cards: int = 100, seed: int = 0) -> Evaluation:
+    """Measure the outcomes that `policy` gave.
+
+    A prediction is uncertain above the policy's threshold if that is an entropy, or else above the paper's.
+    """
+    threshold = policy.threshold if policy.name == "entropy" and policy.budget is None else PAPER_THRESHOLD
     if top_cards < 1:
         raise InputError(f"Card precision is asked for the top {top_cards} cards. Give at least 1.")
-    is_fraud, amounts, reviewed = outcomes.is_fraud, outcomes.amounts, outcomes.reviewed
+    is_fraud, amounts = outcomes.is_fraud, outcomes.amounts
+    reviewed, declined = outcomes.reviewed, outcomes.declined
     model = Assessment(is_fraud, outcomes.probability, outcomes.entropy, threshold)
     cards = card_codes(outcomes.cards)
     daily = daily_card_precision(is_fraud, model.probability, outcomes.times // DAY, cards, top=top_cards)
+    lost = cost_of_errors(is_fraud, amounts, declined, policy.costs)
 
     def by_row(weights: Floats) -> Measures:
-        return model.resampled(weights) | {"review_rate": ratio(weights[reviewed].sum(), weights.sum())}
+        review_rate = ratio(weights[reviewed].sum(), weights.sum())
+        return model.resampled(weights) | {"cost": float((weights * lost).sum()), "review_rate": review_rate}
 
     def by_day(weights: Floats) -> Measures:
         return {"card_precision": ratio((weights * daily).sum(), weights.sum())}
@@ -116,6 +124,9 @@ def evaluate(
         frauds=int(is_fraud.sum()),
         threshold=threshold,
         top_cards=top_cards,
+        costing=Costing.count(
+            policy, is_fraud, amounts, at_once=declined, if_held=np.where(reviewed, is_fraud, declined)
+        ),
         measures=model.measures() | by_row(np.ones(len(is_fraud))) | by_day(np.ones(len(daily))),
         intervals=bootstrap(by_row, cards, seed=seed) | bootstrap(by_day, np.arange(len(daily)), seed=seed),
         model=model,
@@ -123,7 +134,7 @@ def evaluate(
         error_auc={name: Ranking(model.wrong, signal).curve().roc_auc() for name, signal in signals.items()},
         bands=Reliability.of_fraud(is_fraud, model.probability).bins(),
         reasons=_reasons(outcomes),
-        routing=Routing.count(is_fraud, amounts, reviewed=reviewed, declined=outcomes.declined),
+        routing=Routing.count(is_fraud, amounts, reviewed=reviewed, declined=declined),
         trade_off=trade_off(is_fraud, amounts, model.probability, model.entropy, thresholds),
     )
 

@@ -17,14 +17,16 @@ class Portion:
     amount_share: float | None
 
     @classmethod
-    def of(cls, part: Bools, whole: Bools | slice, spending: Floats) -> Self:
+    def of(cls, part: Bools, whole: Bools | slice, amounts: Floats) -> Self:
+        # A refund is not spending, and must not cancel a loss.
+        spending = amounts.clip(min=0)
         count, amount = int(part.sum()), float(spending[part].sum())
         return cls(count, ratio(count, len(spending[whole])), amount, ratio(amount, spending[whole].sum()))
 
 
 @dataclass(frozen=True)
 class Routing:
-    """What came of one way of routing. A reviewed payment is neither missed nor falsely declined."""
+    """The reviews of one way of routing, and the errors that no investigator sees."""
 
     reviewed: Portion  # of all payments
     missed_fraud: Portion  # approved automatically, of all fraud
@@ -32,12 +34,10 @@ class Routing:
 
     @classmethod
     def count(cls, is_fraud: Bools, amounts: Floats, *, reviewed: Bools, declined: Bools) -> Self:
-        # A refund is not spending, and must not cancel a loss.
-        spending = amounts.clip(min=0)
         return cls(
-            reviewed=Portion.of(reviewed, slice(None), spending),
-            missed_fraud=Portion.of(is_fraud & ~declined & ~reviewed, is_fraud, spending),
-            false_declines=Portion.of(~is_fraud & declined & ~reviewed, ~is_fraud, spending),
+            reviewed=Portion.of(reviewed, slice(None), amounts),
+            missed_fraud=Portion.of(is_fraud & ~declined & ~reviewed, is_fraud, amounts),
+            false_declines=Portion.of(~is_fraud & declined & ~reviewed, ~is_fraud, amounts),
         )
 
 

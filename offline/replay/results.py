@@ -14,6 +14,7 @@ from ...models.traffic import drift
 from ...stream import clock
 from ...stream.clock import DAY, HOUR, MINUTE
 from ...stream.decisions import TIME
+from ..costing import Costing
 from .run import Replay
 
 
@@ -23,26 +24,27 @@ class Results:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """Each payment with its fate. A payment of unknown truth costs nothing."""
+        """Each payment with its fate."""
         replay, history = self.replay, self.replay.period.rows
-        fates, costs = replay.fates, replay.scenario.plan.policy.costs
-        period = slice(replay.period.start, None)
+        fates, period = replay.fates, slice(replay.period.start, None)
         rows: pd.DataFrame = replay.decisions.select(
             ["route", "action", "fraud_probability", "model_version"]
         ).to_pandas()
-        amounts, stopped = history.transactions.amounts, fates.stopped[period]
-        at_stake = costs.of_missed_fraud(amounts) * (history.labels == 1)
         return rows.assign(
             time=history.transactions.times,
+            amount=history.transactions.amounts,
             label=history.labels,
             reviewed=rows.route == "review",
+            declined=rows.action == "decline",
+            declined_if_held=fates.stopped[period],
             settled_at=fates.settled_at[period],
             verdict_time=fates.verdict_times[period],
             label_time=fates.label_times[period],
-            at_stake=at_stake,
-            lost_to_fraud=at_stake * ~stopped,
-            lost_to_declines=costs.of_false_decline(amounts) * (stopped & (history.labels == 0)),
         )
+
+    @cached_property
+    def costing(self) -> Costing:
+        return self._costing(self.rows)
 
     @property
     def unit(self) -> int:
@@ -66,12 +68,12 @@ class Results:
 
     def summary(self) -> dict[str, Any]:
         rows, replay = self.rows, self.replay
-        cost = float(rows.lost_to_fraud.sum() + rows.lost_to_declines.sum())
         waits = (rows.verdict_time - rows.time).dropna()
-        declined, frauds = (rows.action == "decline") & rows.label.notna(), rows.label == 1
+        declined, frauds = rows.declined & rows.label.notna(), rows.label == 1
         return {
             "name": replay.scenario.name,
             "rows": len(rows),
+            **self.costing.summary(),
             "average_precision": _average_precision(rows),
             "fraud_rate": ratio(frauds.sum(), rows.label.count()),
             "precision": ratio((declined & frauds).sum(), declined.sum()),
@@ -79,10 +81,6 @@ class Results:
             "review_rate": float(rows.reviewed.mean()),
             "missed_deadlines": int((rows.reviewed & rows.verdict_time.isna()).sum()),
             "mean_wait_minutes": ratio(waits.sum() / MINUTE, len(waits)),
-            "lost_to_fraud": float(rows.lost_to_fraud.sum()),
-            "lost_to_false_declines": float(rows.lost_to_declines.sum()),
-            "cost": cost,
-            "saved": float(rows.at_stake.sum()) - cost,
             "promotions": sum(event.kind == "promoted" for event in replay.retrainings),
             "retrainings": [
                 {
@@ -103,12 +101,12 @@ class Results:
             wait=(self.rows.verdict_time - self.rows.time) / MINUTE, queue=self._queue_lengths()
         )
         units = rows.groupby(rows.time // self.unit * self.unit)
-        sums = units[["at_stake", "lost_to_fraud", "lost_to_declines"]].sum()
-        cost = sums.lost_to_fraud + sums.lost_to_declines
+        costings = [self._costing(part) for _, part in units]
         timeline = pd.DataFrame(
             {
-                "cost": cost.cumsum(),
-                "saved": (sums.at_stake - cost).cumsum(),
+                "cost": np.cumsum([each.by_action.cost for each in costings]),
+                "cost_if_held": np.cumsum([each.if_held.cost for each in costings]),
+                "saved": np.cumsum([each.by_action.saved for each in costings]),
                 "review_rate": units.reviewed.mean(),
                 "queue": units.queue.max(),
                 "wait": units.wait.mean(),
@@ -121,6 +119,16 @@ class Results:
         known = np.sort(np.fmin(frauds.label_time, frauds.verdict_time))
         ends = timeline.index.to_numpy() + self.unit
         return timeline.assign(frauds=frauds.time.searchsorted(ends), frauds_known=known.searchsorted(ends))
+
+    def _costing(self, rows: pd.DataFrame) -> Costing:
+        known = rows[rows.label.notna()]
+        return Costing.count(
+            self.replay.scenario.plan.policy,
+            (known.label == 1).to_numpy(),
+            known.amount.to_numpy(),
+            at_once=known.declined.to_numpy(),
+            if_held=known.declined_if_held.to_numpy(),
+        )
 
     def _queue_lengths(self) -> pd.Series:
         """The open cases just after each payment."""

@@ -43,6 +43,7 @@ def tables(evaluation: Evaluation) -> list[RenderableType]:
 
 def _tables(evaluation: Evaluation) -> dict[str, Table]:
     return {
+        "outcome": evaluation_tables.outcome(evaluation),
         "detection": evaluation_tables.detection(evaluation),
         "uncertainty": evaluation_tables.uncertainty(evaluation),
         "methods": evaluation_tables.methods(evaluation),

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from ...models.metrics.formats import decimal, percent, whole
 from ...models.metrics.tradeoff import Routing
 from ..assessment import FALSE_POSITIVE_RATES, recall_key
+from ..costing import describe
 from ..evaluation import Evaluation
+from . import losses
 from .table import Table
 
 _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
@@ -53,6 +55,17 @@ def readings(evaluation: Evaluation) -> dict[str, Reading]:
     return {key: read(key) for key in _MEASURES}
 
 
+def outcome(evaluation: Evaluation) -> Table:
+    costing = evaluation.costing
+    by_action, if_held = losses.spell(costing.by_action), losses.spell(costing.if_held)
+    return Table(
+        f"Outcome of the policy {describe(costing.policy)}",
+        ("", losses.BY_ACTION, losses.IF_HELD),
+        [(name, by_action[name], if_held[name]) for name in by_action],
+        marked=0,
+    )
+
+
 def detection(evaluation: Evaluation) -> Table:
     rows = list(readings(evaluation).values())[:_FIRST_OF_UNCERTAINTY]
     return Table("Detection", ("Measure", "Value", "95% interval"), rows)
@@ -94,9 +107,9 @@ def trade_off(evaluation: Evaluation) -> Table:
 
     rows = [row(f"{t:g} bits" if t < 1 else "no review", each) for t, each in evaluation.trade_off.items()]
     return Table(
-        "Reviews against errors",
+        "Reviews against errors, if reviewed payments can be held",
         (
-            "Review above",
+            "Entropy above",
             "Reviews",
             "Share",
             "Missed frauds",
@@ -105,5 +118,5 @@ def trade_off(evaluation: Evaluation) -> Table:
             "Declined amount",
         ),
         [*rows, row("as decided", evaluation.routing)],
-        marked=list(evaluation.trade_off).index(evaluation.threshold),
+        marked=len(rows),
     )

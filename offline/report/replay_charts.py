@@ -36,10 +36,17 @@ Scenarios = Sequence[Results]
 
 @chart("Money lost and saved, added up over time")
 def money(figure: Figure, scenarios: Scenarios) -> None:
-    for axes in _draw(
-        figure, scenarios, cost="Lost to fraud and false declines", saved="Saved against approving all"
-    ):
+    titles = {
+        "cost": "Cost by action",
+        "cost_if_held": "If reviewed payments can be held",
+        "saved": "Saved by action",
+    }
+    by_action, if_held, saved = _draw(figure, scenarios, **titles)
+    for axes in (by_action, if_held, saved):
         axes.yaxis.set_major_formatter("{x:,.0f}")
+    top = max(by_action.get_ylim()[1], if_held.get_ylim()[1])
+    for axes in (by_action, if_held):
+        axes.set_ylim(0, top)
 
 
 @chart("The share reviewed, the queue's length and the waiting time")

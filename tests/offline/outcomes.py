@@ -3,8 +3,11 @@
 import numpy as np
 from scipy import special, stats
 
+from dubio.models.policy import Policy
 from dubio.offline.evaluation import Outcomes
 from dubio.stream.clock import DAY
+
+BY_ENTROPY = Policy(0.4, "entropy", budget=None)
 
 
 def bits(probability):

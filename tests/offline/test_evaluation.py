@@ -6,14 +6,15 @@ import pytest
 from sklearn import metrics
 
 from dubio.errors import InputError
+from dubio.models.policy import Costs, Policy
 from dubio.offline.evaluation import evaluate
-from tests.offline.outcomes import bits, outcomes_of, typical_outcomes
+from tests.offline.outcomes import BY_ENTROPY, bits, outcomes_of, typical_outcomes
 
 OUTCOMES = typical_outcomes()
 
 
-def summarise(outcomes, **options):
-    return json.loads(json.dumps(evaluate(outcomes, **options).summary(), allow_nan=False))
+def summarise(outcomes, policy=BY_ENTROPY, **options):
+    return json.loads(json.dumps(evaluate(outcomes, policy, **options).summary(), allow_nan=False))
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,7 @@ def test_headline_figures_agree_with_scikit_learn(summary):
 
 
 def test_every_interval_holds_its_measure(summary):
-    assert {"roc_auc", "usen", "card_precision", "recall_at_fpr_0.01"} <= summary["intervals"].keys()
+    assert {"cost", "roc_auc", "usen", "card_precision", "recall_at_fpr_0.01"} <= summary["intervals"].keys()
     for name, (low, high) in summary["intervals"].items():
         assert low <= summary[name] <= high, name
 
@@ -58,11 +59,36 @@ def test_the_review_rate_is_as_decided_while_the_trade_off_follows_entropy():
         reviewed=np.array([True, False, False, True]),
         reasons=np.array(["unfamiliar", "certain", "certain", "uncertain"], dtype=object),
     )
-    summary = summarise(outcomes, threshold=0.45)
+    summary = summarise(outcomes, replace(BY_ENTROPY, threshold=0.45))
     (by_entropy,) = (row for row in summary["trade_off"] if row["threshold"] == 0.45)
     assert (summary["review_rate"], summary["routing"]["missed_fraud"]["count"]) == (0.5, 0)
     assert (by_entropy["reviewed"]["share"], by_entropy["missed_fraud"]["count"]) == (0.25, 1)
     assert summary["reasons"]["unfamiliar"] == {"rows": 1, "share": 0.25, "frauds": 1, "reviewed": 1}
+
+
+def test_a_reviewed_payment_costs_what_its_action_does_unless_it_can_be_held():
+    # The actions are not the likelier classes, so nothing but the decisions' own columns gives these figures.
+    outcomes = replace(
+        outcomes_of([1, 1, 1, 0, 0, 0, 0], [0.01] * 7),
+        amounts=np.array([1000.0, 100, 300, 200, -50, 10, 10]),
+        reviewed=np.array([1, 0, 0, 1, 0, 0, 0], dtype=bool),
+        declined=np.array([0, 0, 1, 1, 1, 0, 0], dtype=bool),
+    )
+    summary = summarise(outcomes, Policy(0, "expected-loss", Costs(1, 20, 0.5, 2), budget=0.01))
+    money = "lost_to_fraud", "lost_to_false_declines", "cost", "saved"
+    assert [summary[key] for key in money] == [1020 + 120, 102 + 2, 1244, 1460 - 1244]
+    assert [summary["if_held"][key] for key in money] == [120, 2, 122, 1460 - 122]
+    assert summary["false_declines"] == {"count": 2, "share": 0.5, "amount": 200, "amount_share": 200 / 220}
+    assert summary["if_held"]["false_declines"]["share"] == 0.25
+    assert (summary["missed_fraud"]["count"], summary["routing"]["missed_fraud"]["count"]) == (2, 1)
+    assert summary["policy"] == "expected-loss"
+    assert summary["policy_description"] == "expected-loss within a 1% review budget"
+
+
+def test_the_papers_measures_are_the_same_under_a_policy_of_money(summary):
+    by_money = summarise(OUTCOMES, Policy(25, "expected-loss"), top_cards=5)
+    for key in ("threshold", "matrix", "uacc", "usen", "uspe", "upre", "sweep", "methods"):
+        assert by_money[key] == summary[key], key
 
 
 def test_card_precision_is_the_mean_over_days():
@@ -83,7 +109,6 @@ def test_no_frauds_and_no_errors_give_nulls():
     assert (summary["uacc"], summary["review_rate"]) == (1, 0)
 
 
-@pytest.mark.parametrize("options", [{"threshold": 1.5}, {"threshold": float("nan")}, {"top_cards": 0}])
-def test_senseless_options_are_refused(options):
-    with pytest.raises(InputError):
-        evaluate(OUTCOMES, **options)
+def test_card_precision_of_no_cards_is_refused():
+    with pytest.raises(InputError, match="at least 1"):
+        evaluate(OUTCOMES, BY_ENTROPY, top_cards=0)

@@ -8,7 +8,7 @@ from rich.console import Console
 from dubio.errors import InputError
 from dubio.offline.evaluation import evaluate
 from dubio.offline.report.evaluation import tables, write_report
-from tests.offline.outcomes import outcomes_of, typical_outcomes
+from tests.offline.outcomes import BY_ENTROPY, outcomes_of, typical_outcomes
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -32,7 +32,7 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def evaluation():
     outcomes = typical_outcomes()
-    return evaluate(replace(outcomes, methods={**outcomes.methods, MARKUP: outcomes.probability}))
+    return evaluate(replace(outcomes, methods={**outcomes.methods, MARKUP: outcomes.probability}), BY_ENTROPY)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,17 @@ def test_the_page_shows_the_figures_and_every_chart(evaluation, page):
     assert f"{evaluation.measures['average_precision']:.3f}" in page.texts
     assert page.tags.count("svg") == 8
     assert len(page.source) < 1_000_000
+
+
+def test_the_page_and_the_terminal_lead_with_the_cost_by_action(evaluation, page):
+    wrong = evaluation.model.wrong
+    frauds, genuine = (wrong & evaluation.model.is_fraud).sum(), (wrong & ~evaluation.model.is_fraud).sum()
+    cost = f"{frauds * 25_015 + genuine * 2_505:,}"
+    assert page.texts[page.texts.index("Cost by action") + 1] == cost
+    first = tables(evaluation)[0]
+    assert "entropy above 0.4 bits" in first.title
+    assert first.header[1:] == ("By action", "If reviewed payments can be held")
+    assert first.rows[0][:2] == ("Cost", cost)
 
 
 def test_markup_in_titles_facts_and_names_shows_as_text(page):
@@ -63,7 +74,7 @@ def test_nothing_is_loaded_from_elsewhere(page):
     ids=["no frauds", "only frauds", "no errors", "no rows"],
 )
 def test_what_cannot_be_measured_still_gives_a_page(is_fraud, probability, tmp_path):
-    evaluation = evaluate(replace(outcomes_of(is_fraud, probability), methods={}))
+    evaluation = evaluate(replace(outcomes_of(is_fraud, probability), methods={}), BY_ENTROPY)
     page = Page(write_report(evaluation, tmp_path, title="Sparse", facts={}))
     assert "n/a" in page.texts
     assert not re.search(r"\b(nan|None)\b", page.source)
@@ -71,7 +82,7 @@ def test_what_cannot_be_measured_still_gives_a_page(is_fraud, probability, tmp_p
 
 def test_a_file_in_place_of_the_folder_is_explained(tmp_path):
     (tmp_path / "taken").touch()
-    evaluation = evaluate(replace(outcomes_of([], []), methods={}))
+    evaluation = evaluate(replace(outcomes_of([], []), methods={}), BY_ENTROPY)
     with pytest.raises(InputError, match="Cannot write"):
         write_report(evaluation, tmp_path / "taken", title="", facts={})
 

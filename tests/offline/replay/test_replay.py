@@ -126,9 +126,12 @@ def test_scenarios_are_costed_as_their_decisions_say(dubio, history_file, tmp_pa
     for summary in summaries:
         own = rows[rows.scenario == summary["name"]]
         amounts, stopped, fraud = own.amount.clip(lower=0), own.final_action == "decline", own.is_fraud == 1
-        assert summary["cost"] == pytest.approx(
-            (amounts + 15)[fraud & ~stopped].sum() + (amounts / 10 + 5)[stopped & ~fraud].sum()
-        )
+        for figures, declined in (summary, own.action == "decline"), (summary["if_held"], stopped):
+            assert figures["cost"] == pytest.approx(
+                (amounts + 15)[fraud & ~declined].sum() + (amounts / 10 + 5)[declined & ~fraud].sum()
+            )
+            assert figures["false_declines"]["share"] == pytest.approx(declined[~fraud].mean())
+        assert own.policy_version.str.startswith(summary["policy"]).all()
         assert summary["average_precision"] == pytest.approx(
             average_precision_score(fraud, own.fraud_probability)
         )
@@ -136,7 +139,9 @@ def test_scenarios_are_costed_as_their_decisions_say(dubio, history_file, tmp_pa
         assert (stopped == fraud)[judged].all()
         assert (own.final_action == own.action)[~judged].all()
         assert (judged.sum() <= 15) == (summary["missed_deadlines"] > 0) == ("capacity 2" in summary["name"])
-        assert summary["name"] in (tmp_path / "report.html").read_text()
+        for shown in (summary["name"], summary["policy_description"], f"{summary['cost']:,.0f}"):
+            assert shown in (tmp_path / "report.html").read_text()
+    assert summaries[0]["cost"] > summaries[0]["if_held"]["cost"]
 
 
 def test_investigators_err_at_their_rate(dubio, history_file):
