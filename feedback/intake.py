@@ -2,16 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from threading import Event
 
 import pyarrow as pa
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+from confluent_kafka import Message
 
-from ..errors import OutageError, ServiceError
-from ..infra import health, kafka
-from ..infra.consuming import BOUNDED, is_record
+from ..errors import OutageError
+from ..infra import health
+from ..infra.cursor import Cursor, Position
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..stream.dead_letters import DeadLetter, Refusal
@@ -24,6 +24,7 @@ from .labels import decode_labels
 from .ledger import Ledger
 from .undertaker import Undertaker
 
+AT_ONCE = 200
 MOST_PENDING = 64 * 2**20
 """Bytes of records held before they are written, on a backlog."""
 
@@ -39,74 +40,40 @@ class Intake:
         self._clock = EventClock(ledger.now)
         self._pending: list[Message] = []
         self._pending_bytes = 0
-        self._heard = time.monotonic()
-        self._reached: dict[str | None, dict[int, int]] = {self._scored: {}, self._labels: {}}
         self._undertaker = Undertaker(settings)
-        config = {"enable.partition.eof": True, "auto.offset.reset": "earliest" if skip_lost else "error"}
-        self._consumer = kafka.consumer(settings, "dubio-feedback", BOUNDED | config)
-        offsets = {self._scored: ledger.scored.mark.offsets, self._labels: ledger.labels.mark.offsets}
-        places = [
-            TopicPartition(
-                place.topic, place.partition, offsets[place.topic].get(place.partition, OFFSET_BEGINNING)
-            )
-            for place in kafka.partitions(settings, *offsets)
-        ]
-        self._consumer.assign(places)
-        self._behind: set[tuple[str | None, int | None]] = {
-            (place.topic, place.partition) for place in places
-        }
+        stored = {self._scored: ledger.scored.mark.position, self._labels: ledger.labels.mark.position}
+        self._cursor = Cursor(settings, "dubio-feedback", stored, skip_lost=skip_lost)
 
     def read_for(self, seconds: float, stop: Event) -> None:
         """Read this long, and on until each partition has been at its end once; then write it all down."""
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and not stop.is_set():
-            self._poll()
-            health.alive("ledger")
-        awaited = set(self._behind)
-        while awaited and not stop.is_set():
-            awaited -= self._poll()
-            if time.monotonic() > max(self._heard, deadline) + kafka.PATIENCE:
-                raise OutageError(f"Kafka does not send the rest of {self._scored} and {self._labels}.")
-        self._flush(caught_up=not awaited)
+        try:
+            for records in self._batches(time.monotonic() + seconds, stop):
+                self._pending += records
+                self._pending_bytes += sum(map(len, records))
+                if self._pending_bytes > MOST_PENDING:
+                    self._flush(caught_up=False)
+                health.alive("ledger")
+        except OutageError:
+            if self._pending:  # if their topic has been deleted, these are the only copies
+                self._flush(caught_up=False)
+            raise
+        self._flush(caught_up=not stop.is_set())
 
     def close(self) -> None:
-        self._consumer.close()
+        self._cursor.close()
 
-    def _poll(self) -> set[tuple[str | None, int | None]]:
-        """Take in some records, and return the partitions that came to their end."""
-        ended = set()
-        for record in self._consumer.consume(200, 0.05):
-            place, error = (record.topic(), record.partition()), record.error()
-            self._heard = time.monotonic()
-            if error and error.code() == KafkaError._PARTITION_EOF:
-                self._behind.discard(place)
-                ended.add(place)
-                # Past the commit marker, which retention may be the last to remove.
-                self._reached[place[0]][place[1] or 0] = record.offset() or 0
-            elif error and error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise ServiceError(
-                    f"Partition {place[1]} of {place[0]} does not hold the record that {self._ledger.folder} "
-                    "needs next: retention has removed it, or the ledger is of another Kafka. To go on "
-                    "without what is lost, start once with --skip-lost."
-                )
-            elif is_record(record):
-                self._behind.add(place)
-                self._reached[place[0]] |= _offsets_after([record])
-                self._pending.append(record)
-                self._pending_bytes += len(record)
-        if self._pending_bytes > MOST_PENDING:
-            self._flush(caught_up=False)
-            health.alive("ledger")
-            self._heard = time.monotonic()
-        return ended
+    def _batches(self, deadline: float, stop: Event) -> Iterator[list[Message]]:
+        while time.monotonic() < deadline and not stop.is_set():
+            yield self._cursor.read(AT_ONCE, 0.05)
+        yield from self._cursor.catch_up(AT_ONCE, stop)
 
     def _flush(self, caught_up: bool) -> None:
         records, self._pending, self._pending_bytes = self._pending, [], 0
-        journal, reached = self._ledger.labels, self._reached[self._labels]
+        journal, reached = self._ledger.labels, self._cursor.positions[self._labels]
         if _is_news(reached, journal):
             rows, dead_letters = decode_labels(record for record in records if record.topic() == self._labels)
-            self._undertaker.send(Topic.LABELS, dead_letters)
-            journal.append(rows, reached, self._ledger.now)
+            self._undertaker.send(Topic.LABELS, reached.topic_id, dead_letters)
+            journal.append(rows, reached.offsets, self._ledger.now, reached.topic_id)
             for source, labels in Counter(rows["source"].to_pylist()).items():
                 metrics.LABELS.labels(source).inc(labels)
         self._write_scored([record for record in records if record.topic() == self._scored], caught_up)
@@ -120,23 +87,24 @@ class Intake:
                 self._clock.observe(rows, record.timestamp()[1])
             except Refusal as refusal:
                 dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
-        self._undertaker.send(Topic.SCORED, dead_letters)
+        journal, reached = self._ledger.scored, self._cursor.positions[self._scored]
+        self._undertaker.send(Topic.SCORED, reached.topic_id, dead_letters)
         now = self._clock.advance() if caught_up else self._ledger.now
-        journal, reached = self._ledger.scored, self._reached[self._scored]
         # Models may differ in their columns, and a file has one schema.
         runs = [list(run) for _, run in groupby(chunks, key=lambda chunk: chunk[1].schema)]
         for run in runs:
             written, tables = zip(*run, strict=True)
-            journal.append(
-                pa.concat_tables(tables), reached if run is runs[-1] else _offsets_after(written), now
-            )
+            offsets = reached.offsets if run is runs[-1] else _offsets_after(written)
+            journal.append(pa.concat_tables(tables), offsets, now, reached.topic_id)
         if _is_news(reached, journal) or now > self._ledger.now:
-            journal.append(_NO_ROWS, reached, now)
+            journal.append(_NO_ROWS, reached.offsets, now, reached.topic_id)
 
 
-def _is_news(offsets: dict[int, int], journal: Journal) -> bool:
-    recorded = journal.mark.offsets
-    return any(offset != recorded.get(partition, 0) for partition, offset in offsets.items())
+def _is_news(reached: Position, journal: Journal) -> bool:
+    topic_id, offsets = journal.mark.position
+    if offsets and topic_id != reached.topic_id:
+        return True
+    return any(offset != offsets.get(partition, 0) for partition, offset in reached.offsets.items())
 
 
 def _offsets_after(records: Iterable[Message]) -> dict[int, int]:

@@ -4,10 +4,11 @@ A file appears by one rename, with its rows and its offsets together. So a resta
 exactly where the last file ends, and no crash loses a row or doubles one.
 """
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -18,10 +19,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import InputError
+from ..infra.cursor import Position
+from ..infra.topic_watch import is_other_topic
 from ..models.files import replacing, require_format
 from ..stream import clock
 
-FORMAT = 1
+FORMAT = 2
 
 MERGED_AT_ONCE = 16
 LARGEST_MERGE = 64 * 2**20
@@ -36,6 +39,8 @@ _MARK = b"dubio.ledger"
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+_log = logging.getLogger(__name__)
+
 
 class Mark(msgspec.Struct, frozen=True):
     """What a file says of itself, and of the journal up to its end."""
@@ -43,10 +48,18 @@ class Mark(msgspec.Struct, frozen=True):
     format: int = FORMAT
     entries: int = 0
     offsets: dict[int, int] = {}
+    topic_id: str = ""
+    """Of the topic that the offsets are in. Format 1 has none."""
     now: int = 0
     """The event clock."""
     oldest: int = 0
     newest: int = 0
+    days: tuple[int, ...] | None = None
+    """On which this file has rows, counted from 1970. Format 1 does not say."""
+
+    @property
+    def position(self) -> Position:
+        return Position(self.topic_id, self.offsets)
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,11 @@ class Part:
     first: int
     last: int
     mark: Mark
+
+    @cached_property
+    def days(self) -> tuple[int, ...]:
+        stated = self.mark.days
+        return _days_of(pq.read_table(self.path, columns=["timestamp"])) if stated is None else stated
 
 
 def numbered(rows: pa.Table, first: int) -> pa.Table:
@@ -103,7 +121,8 @@ class Journal:
         """No row that came after the first `entries` is older than this."""
         return min((p.mark.oldest for p in self.parts() if p.mark.entries > entries), default=clock.LATEST)
 
-    def append(self, rows: pa.Table, offsets: Mapping[int, int], now: int) -> None:
+    def append(self, rows: pa.Table, offsets: Mapping[int, int], now: int, topic_id: str = "") -> None:
+        """`offsets` are added to the earlier ones, unless those were in another topic."""
         parts = self.parts()
         number, before = (parts[-1].last + 1, parts[-1].mark) if parts else (0, Mark())
         rows = numbered(rows, before.entries)
@@ -111,29 +130,53 @@ class Journal:
             pc.min_max(rows["timestamp"].cast(pa.int64())).as_py() if len(rows) else {"min": now, "max": now}
         )
         # One row from the far future must not keep its file for ever.
-        oldest, newest = (min(span[end], clock.now() + clock.DAY) for end in ("min", "max"))
-        mark = Mark(FORMAT, before.entries + len(rows), before.offsets | dict(offsets), now, oldest, newest)
+        oldest, newest = (min(span[end], max(now, clock.now()) + clock.DAY) for end in ("min", "max"))
+        mark = Mark(
+            entries=before.entries + len(rows),
+            offsets=({} if is_other_topic(before.topic_id, topic_id) else before.offsets) | dict(offsets),
+            topic_id=topic_id or before.topic_id,
+            now=now,
+            oldest=oldest,
+            newest=newest,
+            days=_days_of(rows),
+        )
         self._write(rows, number, number, mark)
 
-    def tidy(self, keep_from: int) -> None:
-        """Merge small files and delete those before `keep_from`. The last one stays, for its offsets."""
+    def tidy(self, keep_from: int, *, by_arrival: bool = False) -> None:
+        """Merge small files and delete those before `keep_from`. The last one stays, for its offsets.
+
+        `by_arrival` also keeps those that were written since then, whatever their rows' dates.
+        """
+        # First, for small files would come back to life if the one that replaces them went before them.
+        self._merge()
+        for part in self.parts()[:-1]:
+            if max(part.mark.newest, part.mark.now if by_arrival else 0) < keep_from:
+                if rows := pq.read_metadata(part.path).num_rows:
+                    dated = clock.span(np.array([part.mark.oldest, part.mark.newest]))
+                    _log.info("Retention deletes %s: %d rows dated %s.", part.path, rows, dated)
+                part.path.unlink()
+
+    def _merge(self) -> None:
         while _belong_together(latest := self.parts()[-MERGED_AT_ONCE:]):
             marks = [part.mark for part in latest]
             oldest, newest = min(mark.oldest for mark in marks), max(mark.newest for mark in marks)
             rows = pa.concat_tables(pq.read_table(part.path) for part in _filled(latest))
-            mark = msgspec.structs.replace(marks[-1], oldest=oldest, newest=newest)
+            mark = msgspec.structs.replace(
+                marks[-1], format=FORMAT, oldest=oldest, newest=newest, days=_days_of(rows)
+            )
             self._write(rows, latest[0].first, latest[-1].last, mark)
-        kept = {part.path for part in self.parts(since=keep_from) + self.parts()[-1:]}
-        # Narrow files first: they would come back to life if the merged one went before them.
-        for path in sorted(
-            self._parts.keys() - kept, key=lambda p: self._parts[p].last - self._parts[p].first
-        ):
+        current = {part.path for part in self.parts()}
+        for path in self._parts.keys() - current:
             path.unlink()
 
     def _write(self, rows: pa.Table, first: int, last: int, mark: Mark) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._folder / f"{first:012}-{last:012}.parquet") as file:
             pq.write_table(rows.replace_schema_metadata({_MARK: msgspec.json.encode(mark)}), file, ROW_GROUP)
+
+
+def _days_of(rows: pa.Table) -> tuple[int, ...]:
+    return tuple(np.unique(rows["timestamp"].cast(pa.int64()).to_numpy() // clock.DAY).tolist())
 
 
 def _belong_together(parts: list[Part]) -> bool:

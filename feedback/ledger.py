@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
 from filelock import FileLock, Timeout
 
 from ..errors import InputError
@@ -66,11 +66,27 @@ class Ledger:
         with self._reading:
             yield
 
+    def retention_start(self, now: int, retention: int) -> int:
+        """The time `retention` before `now`, where a day without payments takes no time; 0 if there is none.
+
+        So a clock that jumps ahead, as from an old backfill to today, ages the ledger by one day at most.
+        """
+        if now - self.scored.oldest_after(0) < retention:
+            return 0
+        days = {day for part in self.scored.parts(until=now) for day in part.days if day * clock.DAY <= now}
+        remaining = retention
+        for day in sorted(days, reverse=True):
+            start, end = day * clock.DAY, min((day + 1) * clock.DAY, now)
+            if end - start >= remaining:
+                return end - remaining
+            remaining -= end - start
+        return 0
+
     def tidy(self, keep_from: int) -> None:
         with suppress(Timeout), self._reading.acquire(blocking=False):
             self.scored.tidy(keep_from)
-            # A fraud that outlived its label would be taken for genuine.
-            self.labels.tidy(min(keep_from, self.scored.oldest_after(0)))
+            # A fraud that outlived its label would be taken for genuine, and a label may be dated too early.
+            self.labels.tidy(min(keep_from, self.scored.oldest_after(0)), by_arrival=True)
 
     def facts(self, snapshot: Snapshot, since: int = 0, most: int | None = None) -> pd.DataFrame:
         """The `facts` of ledger.sql in time order, with the number of payments that each `stands_for`.
@@ -206,7 +222,7 @@ class Ledger:
         among: pyarrow.dataset.Expression | None = None,
         **values: int,
     ) -> pd.DataFrame:
-        with TemporaryDirectory(prefix="spill-", dir=self.folder) as spill, sql.connect(spill) as database:
+        def answer(database: DuckDBPyConnection) -> pd.DataFrame:
             # A lookup of a few payments does without labels that are dated long before them.
             labels = self.labels.parts(0 if among is None else since - clock.DAY)
             tables = {
@@ -217,6 +233,8 @@ class Ledger:
                 database.register(name, table if among is None else table.to_table(filter=among))
             sql.create_views(database, **vars(snapshot), since=since, until=until, closing=closing)
             return database.execute(query, values).df()
+
+        return sql.run(answer, self.folder)
 
 
 def texts(column: pd.Series) -> Texts:

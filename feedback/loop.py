@@ -60,7 +60,7 @@ class Loop:
         return self._retraining is not None
 
     def tick(self, now: int) -> None:
-        self._ledger.tidy(keep_from=now - self._plan.retention)
+        self._ledger.tidy(self._ledger.retention_start(now, self._plan.retention))
         if not (champion := self._follow_registry()):
             return
         if champion.contract.roles.merchant:

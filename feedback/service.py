@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from ..errors import InputError, OutageError, ServiceError
 from ..infra import health
 from ..infra.settings import Settings
+from ..infra.topic_watch import TopicWatch
 from ..infra.topics import Topic
 from ..models.devices import Device
 from ..stream import dead_letters
@@ -60,12 +61,15 @@ class Feedback:
             _log.info("Keeping the ledger in %s.", self.ledger.folder)
 
             def keep_ledger() -> None:
+                # A `models` that is made again is empty, and a new announcer says everything anew.
+                models = TopicWatch(self._settings, Topic.MODELS.named(self._settings))
                 announcer = Announcer(self._settings)
                 with self._disk_watched(), closing(Intake(self._settings, self.ledger, skip_lost)) as intake:
                     intake.read_for(0, stop)
                     while not stop.is_set():
                         if clerk and clerk.done():
                             clerk.result()
+                        models.check()
                         self._act(listener, announcer)
                         intake.read_for(interval, stop)
 

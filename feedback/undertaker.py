@@ -1,7 +1,8 @@
 """The dead letters of the ledger's topics, each sent once.
 
 They go out before the ledger moves past their records, so a crash has those read again. The Kafka
-transaction that sends them therefore records how far it got, as the offsets of a group of its own.
+transaction that sends them therefore records how far it got, as the offsets of a group of its own,
+each with the id of its topic.
 """
 
 import logging
@@ -12,6 +13,7 @@ from confluent_kafka import TopicPartition
 from ..errors import OutageError
 from ..infra import kafka
 from ..infra.settings import Settings
+from ..infra.topic_watch import is_other_topic
 from ..infra.topics import Topic
 from ..stream import dead_letters
 from ..stream.dead_letters import DeadLetter
@@ -29,7 +31,7 @@ class Undertaker:
         self._settings = settings
         self._sink: Sink | None = None
 
-    def send(self, origin: Topic, letters: list[DeadLetter]) -> None:
+    def send(self, origin: Topic, topic_id: str, letters: list[DeadLetter]) -> None:
         if not letters:
             return
         # First, for this fences any earlier one: only then are the offsets final.
@@ -38,10 +40,11 @@ class Undertaker:
         ends = {partition: offset + 1 for partition, offset in map(_place, letters)}
         with closing(kafka.consumer(self._settings, GROUP)) as group:
             found = kafka.committed(group, [TopicPartition(topic, partition) for partition in ends])
-            sent, membership = {p.partition: p.offset for p in found}, group.consumer_group_metadata()
+            membership = group.consumer_group_metadata()
+        sent = {p.partition: 0 if is_other_topic(p.metadata, topic_id) else p.offset for p in found}
         if not (letters := [one for one in letters if _place(one)[1] >= sent[_place(one)[0]]]):
             return
-        offsets = [TopicPartition(topic, p, max(end, sent[p])) for p, end in ends.items()]
+        offsets = [TopicPartition(topic, p, max(end, sent[p]), topic_id) for p, end in ends.items()]
         if not self._sink.commit((letter.outgoing() for letter in letters), offsets, membership):
             raise OutageError(f"Kafka does not take the dead letters of {topic}.")
         dead_letters.count(origin, letters)

@@ -34,7 +34,9 @@ class Credential:
 
 
 def issue(turn: Turn, kind: Kind, account_id: int | None, label: str = "") -> str:
-    turn.sql.execute(delete(credentials).where(credentials.c.expires_at <= turn.now))
+    # Sessions alone pile up. A clock that is ahead for a moment must not cost anyone a token.
+    ended = (credentials.c.kind == "session") & (credentials.c.expires_at <= turn.now)
+    turn.sql.execute(delete(credentials).where(ended))
     secret = secrets.token_urlsafe(32)
     row = {"kind": kind, "account_id": account_id, "label": label, "expires_at": turn.now + LIFETIMES[kind]}
     turn.sql.execute(insert(credentials).values(digest=_digest(secret), used_at=turn.now, **row))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
+from functools import partial
 
 import duckdb
 import pyarrow as pa
@@ -51,21 +51,24 @@ class Tally:
 
 def tally(shadow: Shadow, since: int) -> Tally:
     """Of the first decisions that reached Kafka from `since` on."""
+    require_topics(shadow.live, Topic.SCORED, Topic.LABELS)
+    return sql.run(partial(_tally, shadow, since))
+
+
+def _tally(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) -> Tally:
     live = shadow.live
-    require_topics(live, Topic.SCORED, Topic.LABELS)
     # A label may overtake its payment.
     labels = read_to_end(live, Topic.LABELS.named(live), since - clock.DAY, at_once=2000)
-    with TemporaryDirectory(prefix="dubio-shadow-") as spill, sql.connect(spill) as database:
-        if not _load(database, "shadow", _DECIDED, _decisions(shadow, since)):
-            raise InputError(
-                f"The shadow has decided nothing since {clock.stamp(since)}. Start it, or widen --last."
-            )
-        _load(database, "scored", _DECIDED, _decisions(live, since))
-        _load(database, "labels", LABELS, (decode_labels(records)[0] for records in labels))
-        sql.create_views(database)
-        database.execute(_SHADOWED)
-        ((currency,),) = database.execute("SELECT mode(currency) FROM scored").fetchall()
-        rows = database.execute(_CELLS, {"currency": currency}).fetchall()
+    if not _load(database, "shadow", _DECIDED, _decisions(shadow, since)):
+        raise InputError(
+            f"The shadow has decided nothing since {clock.stamp(since)}. Start it, or widen --last."
+        )
+    _load(database, "scored", _DECIDED, _decisions(live, since))
+    _load(database, "labels", LABELS, (decode_labels(records)[0] for records in labels))
+    sql.create_views(database)
+    database.execute(_SHADOWED)
+    ((currency,),) = database.execute("SELECT mode(currency) FROM scored").fetchall()
+    rows = database.execute(_CELLS, {"currency": currency}).fetchall()
     cells = [
         Cell(Stance(*row[:5]) if row[0] else None, Stance(*row[5:10]) if row[5] else None, *row[10:])
         for row in rows

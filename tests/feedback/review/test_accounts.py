@@ -5,7 +5,7 @@ from dubio.errors import InputError
 from dubio.feedback.review import accounts, credentials, passwords, throttle
 from dubio.feedback.review.refusals import ConflictError, ForbiddenError, ThrottledError
 from dubio.feedback.review.tables import metadata
-from dubio.stream.clock import HOUR, MINUTE
+from dubio.stream.clock import DAY, HOUR, MINUTE
 
 PASSWORD = "correct horse battery"
 
@@ -86,3 +86,12 @@ def test_a_disabled_account_opens_nothing(office, ana, session):
         passwords.sign_in(office, "ana", PASSWORD, "here")
     with pytest.raises(ConflictError, match="another admin"):
         office.do(accounts.amend, boss, boss, "investigator", False)
+
+
+def test_a_clock_that_was_ahead_for_a_moment_deletes_no_token(office, ana):
+    token = office.do(credentials.issue, "token", ana.id)
+    office.time += 1000 * DAY
+    office.do(credentials.issue, "session", ana.id)
+    assert office.do(credentials.check, "token", token) is None
+    office.time -= 1000 * DAY
+    assert office.do(credentials.check, "token", token).account_id == ana.id
