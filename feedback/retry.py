@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from confluent_kafka import KafkaException, Message, Producer
+from confluent_kafka import KafkaException, Message
 
 from ..errors import InputError, ServiceError
-from ..infra import kafka
 from ..infra.consuming import headers_of
 from ..infra.reader import read_to_end
 from ..infra.settings import Settings
@@ -28,6 +27,8 @@ from ..stream.announcements import Listener
 from ..stream.decoding import Decoder
 from ..stream.letters import Letter, Selection, read_letters
 from ..stream.messages import BACKFILL_HEADER, Id
+from ..stream.records import Record
+from ..stream.sink import Sink
 from .labels import decode_labels
 
 RETRY_HEADER = "dubio-retry-of"
@@ -98,7 +99,8 @@ class Retry:
         """`look_back`: how long before the first letter to look for other records of its transaction."""
         require_topics(self._settings, Topic.DEAD_LETTERS, *self._topics.values())
         # Before anything is read: it fences any other run, whose records we could otherwise miss.
-        producer = None if dry_run else self._fencing_producer()
+        with _explained():
+            sink = None if dry_run else Sink(self._settings, "retry")
         candidates, undecided = self._candidates()
         chosen: list[_Candidate] = []
         for topic in self._topics.values():
@@ -109,8 +111,8 @@ class Retry:
         if limit is not None and len(chosen) > limit:
             self._outcome.left["over-limit"] = len(chosen) - limit
             del chosen[limit:]
-        if producer is not None and chosen:
-            self._send(producer, {one.order for one in chosen})
+        if sink and chosen:
+            self._send(sink, {one.order for one in chosen})
         self._outcome.sent.update(one.topic.value for one in chosen)
         return self._outcome
 
@@ -180,31 +182,20 @@ class Retry:
             if one.transaction_id:
                 taken.add(one.transaction_id)
 
-    def _send(self, producer: Producer, chosen: set[tuple[int, int, int]]) -> None:
+    def _send(self, sink: Sink, chosen: set[tuple[int, int, int]]) -> None:
         """In short transactions, for an open one holds the scorers up."""
         for letters in read_letters(self._settings):
             if not (letters := [letter for letter in letters if letter.order in chosen]):
                 continue
             with _explained():
-                producer.begin_transaction()
-                for letter in letters:
-                    headers = {RETRY_HEADER: letter.place}
-                    if BACKFILL_HEADER in letter.headers:
-                        headers[BACKFILL_HEADER] = letter[BACKFILL_HEADER]
-                    kafka.send(producer, letter["topic"], letter.record.key(), letter.record.value(), headers)
-                producer.commit_transaction(3 * kafka.PATIENCE)
+                if not sink.commit(map(self._resent, letters)):
+                    raise ServiceError(sink.trouble)
 
-    def _fencing_producer(self) -> Producer:
-        config = {
-            "transactional.id": f"{self._settings.prefix}dubio-retry",
-            "transaction.timeout.ms": int(kafka.PATIENCE * 1000),
-        }
-        producer = kafka.producer(self._settings, config)
-        with _explained():
-            producer.init_transactions(3 * kafka.PATIENCE)
-            for topic in self._topics:  # or the first transaction would wait a second for its metadata
-                producer.list_topics(topic, kafka.PATIENCE)
-        return producer
+    def _resent(self, letter: Letter) -> Record:
+        headers = {RETRY_HEADER: letter.place}
+        if BACKFILL_HEADER in letter.headers:
+            headers[BACKFILL_HEADER] = letter[BACKFILL_HEADER]
+        return Record(self._topics[letter["topic"]], letter.record.key(), letter.record.value(), headers)
 
     def _new_decoder(self) -> Decoder:
         bundle = load_bundle(self._model) if self._model else serving_model(self._settings)
@@ -216,9 +207,10 @@ class Retry:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except KafkaException as failure:
+    except (KafkaException, ServiceError) as failure:
+        reason = failure.args[0].str() if isinstance(failure, KafkaException) else str(failure).rstrip(".")
         raise ServiceError(
-            f"Kafka stops this retry, as it does when another has started: {failure.args[0].str()}. "
+            f"Kafka stops this retry, as it does when another has started: {reason}. "
             "Run it again; what has been sent is not sent twice."
         ) from failure
 

@@ -18,6 +18,7 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[a
 
 from ..errors import InputError, OutageError
 from .kafka_faults import explanation, is_refusal
+from .kafka_login import with_login
 from .kafka_properties import properties
 from .settings import Settings
 
@@ -29,12 +30,13 @@ _GREETINGS = (1.0, 2.0, 4.0)
 
 _Client = TypeVar("_Client")
 
-_log = logging.getLogger("dubio.kafka")
+LOG = logging.getLogger("dubio.kafka")
+"""librdkafka's."""
 _HARMLESS = (
     "and will be ignored by this",  # all clients are given the same settings, also those meant for others
     "Coordinator load in progress: retrying",  # a new broker's answer to its first producer
 )
-_log.addFilter(lambda record: not any(words in record.getMessage() for words in _HARMLESS))
+LOG.addFilter(lambda record: not any(words in record.getMessage() for words in _HARMLESS))
 
 
 def producer(settings: Settings, overrides: dict[str, Any] | None = None) -> Producer:
@@ -143,9 +145,14 @@ def deliver(
 
 def _client(kind: Callable[[dict[str, Any]], _Client], settings: Settings, tuning: dict[str, Any]) -> _Client:
     try:
-        return kind(_common(settings) | tuning | properties(settings))
+        return kind(_common(settings) | tuning | with_login(properties(settings), settings.bootstrap))
     except KafkaException as error:
         reason = error.args[0].str().partition(": ")[2] or error.args[0].str()
+        if "No provider for SASL mechanism GSSAPI" in reason:
+            raise InputError(
+                "sasl.mechanism is GSSAPI or is not set, and this build of confluent-kafka has no Kerberos. "
+                "Name another mechanism, or build confluent-kafka from source on a librdkafka that has it."
+            ) from None
         raise InputError(
             f"librdkafka cannot work with its settings ({reason}). Check --kafka and --kafka-config."
         ) from None
@@ -155,7 +162,7 @@ def _common(settings: Settings) -> dict[str, Any]:
     return {
         "bootstrap.servers": settings.bootstrap,
         "client.id": "dubio",
-        "logger": _log,
+        "logger": LOG,
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
         # The default of 100 ms would be the tail of every transaction's latency.

@@ -1,13 +1,21 @@
-"""The Kafka transaction: a batch's records and its offsets are all written, or none."""
+"""The Kafka transaction: a batch's records and its offsets are all written, or none.
+
+librdkafka sends a request again after a timeout or a lost connection, and the first copy may still be on its
+way. A commit does not name its transaction, so that copy would commit part of the next one (KAFKA-17754).
+Hence a producer that may have sent anything twice is replaced: its successor's epoch voids what comes late.
+"""
 
 import logging
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from ..errors import OutageError, ServiceError
 from ..infra import kafka
@@ -23,66 +31,116 @@ MOST_ABORTS = 10
 """Prompt ones in a row, which a topic that refuses our records would cause for ever."""
 GRACE = 2
 """Seconds by which a call may overrun its own timeout."""
+SLOW = 2
+"""Seconds for a transaction, after which its producer is not trusted to have sent everything once."""
+LONGEST_DELAY = 120
+"""Seconds after a lost connection in which a request of our own may be what fences us."""
 
 _FENCED = KafkaError._FENCED, KafkaError.PRODUCER_FENCED
 _REBALANCED = KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS
 _log = logging.getLogger(__name__)
 
 
+class ProducerLog:
+    """Passes librdkafka's log on, which is the only place where it tells of a lost request."""
+
+    last_loss = -math.inf
+    """Of any producer in this process."""
+
+    def __init__(self) -> None:
+        self.has_lost = False
+
+    def log(self, level: int, layout: str, facility: str, client: str, text: str) -> None:
+        if facility == "REQTMOUT" or (facility == "FAIL" and "in state UP" in text):
+            self.has_lost, ProducerLog.last_loss = True, time.monotonic()
+        kafka.LOG.log(level, layout, facility, client, text)
+
+
+def transactional_producer(settings: Settings, name: str, log: ProducerLog) -> Producer:
+    """It fences nobody until it is initialised."""
+    config = {
+        "transactional.id": f"{settings.prefix}dubio-{name}",
+        "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
+        "logger": log,
+    }
+    unsilenced = replace(settings, kafka=(*settings.kafka, "log_level=6", "log.connection.close=true"))
+    return kafka.producer(unsilenced, config)
+
+
 class Sink:
     def __init__(self, settings: Settings, name: str, written: Counter[str] | None = None) -> None:
         """`written` counts the committed records by topic."""
+        self._settings, self._name, self._aborts = settings, name, 0
         self._written = Counter[str]() if written is None else written
         self._topics = {topic: topic.named(settings) for topic in Topic}
-        config = {
-            "transactional.id": f"{settings.prefix}dubio-{name}",
-            "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
-        }
-        self._producer, self._aborts = kafka.producer(settings, config), 0
         self.trouble: str | None = None
         """Why the last transaction was aborted, unless by a rebalance."""
-        # Fences this instance's earlier run, and aborts what that left open.
-        _persist(self._producer.init_transactions)
-        # A topic first met inside a transaction would wait up to a second for its metadata.
-        for topic in self._topics.values():
-            self._producer.list_topics(topic, kafka.PATIENCE)
+        self._connect()
 
-    def commit(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> bool:
+    def commit(
+        self, records: Iterable[Fields], offsets: Sequence[TopicPartition] = (), membership: Any = None
+    ) -> bool:
         """False if Kafka aborted the transaction. `membership` names the consumer group of the offsets.
 
         After an exception the sink is spent, and only a new one learns whether the transaction counted.
         """
-        begun = time.monotonic()
+        begun, is_committed = time.monotonic(), True
         try:
             self._transact(records, offsets, membership)
         except KafkaException as failure:
-            # Kafka ends an overdue transaction by fencing too; only the time tells the two apart.
-            error, is_prompt = failure.args[0], time.monotonic() - begun < TRANSACTION_TIMEOUT - 1
-            if error.code() in _FENCED and is_prompt:
-                raise ServiceError(f"Another process has taken this one's name: {error.str()}") from failure
-            if error.fatal():
-                raise
-            # `produce` does not say whether its failure can be aborted; if not, this raises.
-            _log.warning("Aborting a batch, to try it again: %s", error.str())
-            _persist(self._producer.abort_transaction)
-            if error.code() not in _REBALANCED:
-                self.trouble = f"Kafka aborts transactions: {error.str()}"
-                self._aborts += is_prompt
-            if self._aborts >= MOST_ABORTS:
-                raise ServiceError(f"Kafka refuses every batch: {error.str()}") from failure
-            return False
-        self._aborts, self.trouble = 0, None
-        return True
+            self._abort(failure, is_prompt=time.monotonic() - begun < TRANSACTION_TIMEOUT - 1)
+            is_committed = False
+        else:
+            self._aborts, self.trouble = 0, None
+        self._hear_log()
+        if self._producer_log.has_lost or time.monotonic() - begun > SLOW:
+            _log.info("Going on with a new producer, after a slow transaction or a lost connection.")
+            self._connect()
+        return is_committed
 
-    def _transact(self, records: Iterable[Fields], offsets: list[TopicPartition], membership: Any) -> None:
+    def _connect(self) -> None:
+        self._producer_log = ProducerLog()
+        self._producer = transactional_producer(self._settings, self._name, self._producer_log)
+        try:
+            # Fences this name's earlier producer, and aborts what that left open.
+            _persist(self._producer.init_transactions)
+        finally:
+            self._hear_log()
+        # A topic first met inside a transaction would wait up to a second for its metadata.
+        for topic in self._topics.values():
+            self._producer.list_topics(topic, kafka.PATIENCE)
+
+    def _transact(self, records: Iterable[Fields], offsets: Sequence[TopicPartition], group: Any) -> None:
         producer, sent = self._producer, dict.fromkeys(Topic, 0)
         producer.begin_transaction()
         for topic, key, value, headers in records:
             kafka.send(producer, self._topics[topic], key, value, headers)
             sent[topic] += 1
-        _persist(lambda timeout: producer.send_offsets_to_transaction(offsets, membership, timeout))
+        if offsets:
+            _persist(lambda timeout: producer.send_offsets_to_transaction(list(offsets), group, timeout))
         _persist(producer.commit_transaction)
         self._written.update({topic.value: count for topic, count in sent.items() if count})
+
+    def _abort(self, failure: KafkaException, is_prompt: bool) -> None:
+        error = failure.args[0]
+        self._hear_log()
+        # Kafka also fences an overdue transaction, and on a late copy of our own request for an epoch.
+        if error.code() in _FENCED and is_prompt and time.monotonic() > ProducerLog.last_loss + LONGEST_DELAY:
+            raise ServiceError(f"Another process has taken this one's name: {error.str()}") from failure
+        if error.fatal():
+            raise failure
+        # `produce` does not say whether its failure can be aborted; if not, this raises.
+        _log.warning("Aborting a batch, to try it again: %s", error.str())
+        _persist(self._producer.abort_transaction)
+        if error.code() not in _REBALANCED:
+            self.trouble = f"Kafka aborts transactions: {error.str()}"
+            self._aborts += is_prompt
+        if self._aborts >= MOST_ABORTS:
+            raise ServiceError(f"Kafka refuses every batch: {error.str()}") from failure
+
+    def _hear_log(self) -> None:
+        with suppress(KafkaException):  # a fatal error, which the next transactional call raises too
+            self._producer.poll(0)
 
 
 def _persist(call: Callable[[float], object]) -> None:

@@ -114,7 +114,7 @@ def test_a_password_with_spaces_and_equals_survives_every_way_in(monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_are_read_as_people_save_them(encoding):
-    lines = "client.id = a=b#c \r\n\r\n  # comment\r\n! comment\r\nlinger.ms=5\r\nacks=all"
+    lines = "client.id = a=b#c \r\n\r\n  # comment\r\n! comment\r\nlinger.ms=5\r\nacks=all\r\nmax.in.flight=1"
     Path("client").write_bytes(lines.encode(encoding))
     Path("password").write_bytes(" pä ss \r\n".encode(encoding))
     found = kafka_settings("--kafka-config=client", "--kafka=linger.ms=7", "--kafka-password-file=password")
@@ -150,6 +150,12 @@ def nowhere():
         ("KAFKA", "transactional.id=mine", '"transactional.id" itself'),
         ("KAFKA", "isolation.level=read_uncommitted", '"isolation.level" itself'),
         ("KAFKA", "topic.request.required.acks=1", '"topic.request.required.acks" itself'),
+        ("KAFKA", "max.in.flight=5", "KAFKA-15591"),
+        ("KAFKA", "max.in.flight.requests.per.connection=5", "KAFKA-15591"),
+        ("KAFKA", "topic.topic.acks=1", '"topic.topic.acks"'),
+        ("KAFKA", "test.mock.num.brokers=1", "be lost"),
+        ("KAFKA", "delivery.report.only.error=false", '"delivery.report.only.error" itself'),
+        ("KAFKA", "security.protocol=SASL_PLAINTEXT", "no Kerberos"),
         ("KAFKA", "bootstrap.servers=127.0.0.1:1", "--bootstrap"),
         ("KAFKA", "sasl.pasword=s3cret", '"sasl.pasword"'),
         ("KAFKA", "linger.ms=soon", '"linger.ms"'),

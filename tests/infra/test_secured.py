@@ -1,9 +1,16 @@
 """Kafka with TLS, SCRAM and ACLs, and Redis with TLS and a password: real servers, set up as a bank would."""
 
 import json
+import os
+import re
 import subprocess
-from contextlib import ExitStack
+import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from confluent_kafka.admin import (
@@ -18,8 +25,8 @@ from confluent_kafka.admin import (
 )
 
 from dubio.cli.app import main
-from dubio.errors import OutageError
-from dubio.infra import kafka, redis
+from dubio.errors import InputError, OutageError
+from dubio.infra import kafka, kafka_login, redis
 from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, redis_recipe
@@ -28,6 +35,7 @@ from dubio.infra.topics import Topic, create_topics
 from dubio.offline.publishing import transaction_events
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
+from tests.proxy import LOG_IN, Proxy
 
 PASSWORD = "s3cret = with spaces #@/"
 DECISIONS = "decisions.approved decisions.declined decisions.review"
@@ -59,7 +67,7 @@ class Secured:
 
     def __init__(self, folder):
         self.folder = folder
-        ports = free_ports(6)
+        self.oauth, *ports = free_ports(7)
         self.plain, self.tls, self.misnamed, self.controller, self.redis, self.misnamed_redis = ports
         self._certify("authority")
         self._certify("stranger")
@@ -91,6 +99,7 @@ class Secured:
             "PLAIN": self.plain,
             "TLS": self.tls,
             "MISNAMED": self.misnamed,
+            "OAUTH": self.oauth,
             "CONTROLLER": self.controller,
         }
         listeners = ",".join(f"{name}://{LOOPBACK}:{port}" for name, port in ports.items())
@@ -98,12 +107,17 @@ class Secured:
             "listeners": listeners,
             "advertised.listeners": listeners,
             "listener.security.protocol.map": (
-                "PLAIN:PLAINTEXT,TLS:SASL_SSL,MISNAMED:SSL,CONTROLLER:PLAINTEXT"
+                "PLAIN:PLAINTEXT,TLS:SASL_SSL,MISNAMED:SSL,OAUTH:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT"
             ),
             "inter.broker.listener.name": "PLAIN",
             "sasl.enabled.mechanisms": "SCRAM-SHA-512",
             "listener.name.tls.scram-sha-512.sasl.jaas.config": (
                 "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
+            "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+            "listener.name.oauth.oauthbearer.sasl.jaas.config": (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+                'unsecuredLoginStringClaim_sub="broker";'
             ),
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.folder / "server.pem",
@@ -223,6 +237,79 @@ def test_a_payment_system_cannot_write_decisions(secured):
 def test_the_password_may_come_from_the_environment(secured, monkeypatch):
     monkeypatch.setenv("DUBIO_KAFKA_PASSWORD", PASSWORD)
     assert "scored" in kafka.cluster(replace(secured.user("scorer"), kafka_password_file=None)).topics
+
+
+@pytest.fixture
+def aws(secured, monkeypatch, tmp_path):
+    """Gives the settings for a login with made-up AWS credentials. Nothing is looked up elsewhere."""
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CREDENTIAL_FILE", "BOTO_CONFIG"):
+        (tmp_path / name).write_text("AWSAccessKeyId=\nAWSSecretKey=\n" if "L_FILE" in name else "")
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUP")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "s3cret")
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    kafka_login._signed.cache_clear()
+    address = f"{LOOPBACK}:{secured.oauth}"
+    return lambda *more: Settings(bootstrap=address, kafka=("security.protocol=SASL_PLAINTEXT", *more))
+
+
+def test_msk_is_sent_a_request_that_is_signed_for_its_region(aws):
+    """Only Amazon can check the signature, so the token is taken from the wire."""
+    with closing(Proxy(direct := aws("sasl.mechanism=AWS_MSK_IAM"))) as network:
+        network.withhold(LOG_IN, cut=False)
+        client = kafka.admin(replace(direct, bootstrap=network.settings.bootstrap))
+        client.list_consumer_groups()
+        wait_until(lambda: network.withheld)
+    token = re.search(rb"auth=Bearer ([\w-]+)", network.withheld[0][1])[1]
+    url = urlsplit(urlsafe_b64decode(token + b"==").decode())
+    query = parse_qs(url.query)
+    assert (url.hostname, query["Action"]) == ("kafka.eu-west-1.amazonaws.com", ["kafka-cluster:Connect"])
+    assert re.fullmatch(r"MADEUP/\d{8}/eu-west-1/kafka-cluster/aws4_request", query["X-Amz-Credential"][0])
+
+
+@pytest.mark.parametrize(
+    ("missing", "told"), [("AWS_REGION", "Set AWS_REGION"), ("AWS_ACCESS_KEY_ID", "no AWS credentials")]
+)
+def test_what_msks_login_lacks_is_named(aws, monkeypatch, missing, told):
+    monkeypatch.delenv(missing)
+    with pytest.raises((InputError, OutageError), match=told):
+        kafka.cluster(aws("sasl.mechanism=AWS_MSK_IAM"))
+
+
+class TokenService(BaseHTTPRequestHandler):
+    """Amazon's STS, with the unsigned tokens that this broker takes."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        parts = {"alg": "none"}, {"sub": "scorer", "exp": time.time() + 300}
+        token = "".join(
+            urlsafe_b64encode(json.dumps(part).encode()).decode().strip("=") + "." for part in parts
+        )
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(
+            f"<Response><GetWebIdentityTokenResult><WebIdentityToken>{token}</WebIdentityToken>"
+            f"<Expiration>{int(parts[1]['exp'])}</Expiration></GetWebIdentityTokenResult></Response>".encode()
+        )
+
+
+def test_settings_that_are_valid_only_together_log_in_with_a_token_of_aws(aws):
+    with HTTPServer((LOOPBACK, 0), TokenService) as service:
+        Thread(target=service.serve_forever, daemon=True).start()
+        login = (
+            "sasl.mechanism=OAUTHBEARER",
+            "sasl.oauthbearer.metadata.authentication.type=aws_iam",
+            "sasl.oauthbearer.method=oidc",
+            "sasl.oauthbearer.config=region=eu-west-1,audience=kafka,"
+            f"sts_endpoint=http://{LOOPBACK}:{service.server_port}",
+        )
+        assert "scored" in kafka.cluster(aws(*login)).topics
+        with pytest.raises(InputError, match=r"requires 'sasl\.oauthbearer\.method=oidc'"):
+            kafka.cluster(aws(*login[:2]))
+        service.shutdown()
 
 
 WRONG_FOR_KAFKA = {
