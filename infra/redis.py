@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from redis import AuthenticationError, ConnectionPool, Redis, RedisError, ResponseError, SSLConnection
 from redis.backoff import ExponentialWithJitterBackoff, NoBackoff
 from redis.connection import parse_url
-from redis.exceptions import NoPermissionError
+from redis.exceptions import NoPermissionError, ReadOnlyError
 from redis.retry import Retry
 
 from ..errors import InputError, OutageError
@@ -31,6 +31,8 @@ def connect(settings: Settings) -> Redis:
             f"--redis has an option that is unknown, or that needs rediss:// ({error}). Fix the URL."
         ) from None
     retry = Retry(ExponentialWithJitterBackoff(base=0.05, cap=2), retries=8)
+    # After a failover the old primary keeps its connections. Only a new one looks the name up again.
+    retry.update_supported_errors([ReadOnlyError])
     return _client({"retry": retry, "socket_connect_timeout": 1, "socket_timeout": 10} | options)
 
 
@@ -58,6 +60,8 @@ def _diagnosis(error: RedisError) -> tuple[str, str]:
         return "refuses the user name or password", "Check --redis-password-file, and the user in --redis."
     if isinstance(error, NoPermissionError):
         return "does not permit this", "Widen the user's ACL."
+    if isinstance(error, ReadOnlyError):
+        return "is a replica", "Name the primary in --redis, by a name that follows a failover."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return (
             "shows a certificate that is not trusted, or is for another host name",
