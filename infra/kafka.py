@@ -118,13 +118,14 @@ def send(
     value: bytes | None,
     headers: Any = None,
     on_delivery: Callable[[KafkaError | None, Message], None] | None = None,
+    partition: int = -1,
 ) -> None:
-    """Queue one record, waiting for room if the broker is slower than we are."""
+    """Queue one record, waiting for room if the broker is slower than we are. Partition -1 is the key's."""
     while True:
         try:
             if headers is None and on_delivery is None:  # keywords would add a fifth to the call
-                return producer.produce(topic, value, key)
-            return producer.produce(topic, value, key, headers=headers, on_delivery=on_delivery)
+                return producer.produce(topic, value, key, partition)
+            return producer.produce(topic, value, key, partition, headers=headers, on_delivery=on_delivery)
         except BufferError:
             producer.poll(0.01)
 

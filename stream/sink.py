@@ -38,28 +38,27 @@ LONGEST_DELAY = 120
 
 _FENCED = KafkaError._FENCED, KafkaError.PRODUCER_FENCED
 _REBALANCED = KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS
+_last_losses: dict[str, float] = {}
+"""By transactional id, for a late request outlives its sink."""
 _log = logging.getLogger(__name__)
 
 
 class ProducerLog:
     """Passes librdkafka's log on, which is the only place where it tells of a lost request."""
 
-    last_loss = -math.inf
-    """Of any producer in this process."""
-
-    def __init__(self) -> None:
-        self.has_lost = False
+    def __init__(self, transactional_id: str) -> None:
+        self.transactional_id, self.has_lost = transactional_id, False
 
     def log(self, level: int, layout: str, facility: str, client: str, text: str) -> None:
         if facility == "REQTMOUT" or (facility == "FAIL" and "in state UP" in text):
-            self.has_lost, ProducerLog.last_loss = True, time.monotonic()
+            self.has_lost, _last_losses[self.transactional_id] = True, time.monotonic()
         kafka.LOG.log(level, layout, facility, client, text)
 
 
-def transactional_producer(settings: Settings, name: str, log: ProducerLog) -> Producer:
+def transactional_producer(settings: Settings, log: ProducerLog) -> Producer:
     """It fences nobody until it is initialised."""
     config = {
-        "transactional.id": f"{settings.prefix}dubio-{name}",
+        "transactional.id": log.transactional_id,
         "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
         "logger": log,
     }
@@ -70,7 +69,7 @@ def transactional_producer(settings: Settings, name: str, log: ProducerLog) -> P
 class Sink:
     def __init__(self, settings: Settings, name: str, written: Counter[str] | None = None) -> None:
         """`written` counts the committed records by topic."""
-        self._settings, self._name, self._aborts = settings, name, 0
+        self._settings, self._id, self._aborts = settings, f"{settings.prefix}dubio-{name}", 0
         self._written = Counter[str]() if written is None else written
         self._topics = {topic: topic.named(settings) for topic in Topic}
         self.trouble: str | None = None
@@ -99,8 +98,8 @@ class Sink:
         return is_committed
 
     def _connect(self) -> None:
-        self._producer_log = ProducerLog()
-        self._producer = transactional_producer(self._settings, self._name, self._producer_log)
+        self._producer_log = ProducerLog(self._id)
+        self._producer = transactional_producer(self._settings, self._producer_log)
         try:
             # Fences this name's earlier producer, and aborts what that left open.
             _persist(self._producer.init_transactions)
@@ -125,7 +124,8 @@ class Sink:
         error = failure.args[0]
         self._hear_log()
         # Kafka also fences an overdue transaction, and on a late copy of our own request for an epoch.
-        if error.code() in _FENCED and is_prompt and time.monotonic() > ProducerLog.last_loss + LONGEST_DELAY:
+        is_calm = time.monotonic() > _last_losses.get(self._id, -math.inf) + LONGEST_DELAY
+        if error.code() in _FENCED and is_prompt and is_calm:
             raise ServiceError(f"Another process has taken this one's name: {error.str()}") from failure
         if error.fatal():
             raise failure

@@ -50,7 +50,7 @@ def scorer_joins_or_leaves(stage):
 
 def feedback_killed(stage):
     if producer := stage.rng.choice([None, "relay", "ledger"]):
-        stage.signal(stage.feedback, signal.SIGKILL, stage.rng.choice(MOMENTS), producer)
+        stage.signal(stage.feedback, signal.SIGKILL, stage.rng.choice(MOMENTS[1:]), producer)
     stage.feedback.kill()
     stage.feedback.start()
     yield

@@ -43,7 +43,7 @@ class Trapped:
 class Untransacted:
     """At least once, the common way: flush the records, and then commit the offsets."""
 
-    consumer = None
+    consumer = _offsets = None
 
     def __init__(self, producer):
         self.produce, self.poll, self.flush = producer.produce, producer.poll, producer.flush
@@ -59,7 +59,8 @@ class Untransacted:
 
     def commit_transaction(self, timeout):
         self.flush(timeout)
-        self.consumer.commit(offsets=self._offsets, asynchronous=False)
+        if self._offsets:
+            self.consumer.commit(offsets=self._offsets, asynchronous=False)
 
 
 def rig(traps, sabotage):

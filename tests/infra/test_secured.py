@@ -41,7 +41,7 @@ PASSWORD = "s3cret = with spaces #@/"
 DECISIONS = "decisions.approved decisions.declined decisions.review"
 ACLS = {  # the table of docs/connections.md
     "scorer": [
-        ("TOPIC", "READ", "transactions dead-letters models"),
+        ("TOPIC", "READ", "transactions dead-letters scored models"),
         ("TOPIC", "WRITE", f"{DECISIONS} dead-letters scored models"),
         ("TOPIC", "DESCRIBE", "labels"),  # for `dubio doctor` alone
         ("GROUP", "READ", "dubio-scorer"),
@@ -49,7 +49,7 @@ ACLS = {  # the table of docs/connections.md
         ("TRANSACTIONAL_ID", "WRITE", "dubio-scorer-*"),
     ],
     "feedback": [
-        ("TOPIC", "READ", "scored labels decisions.review models"),
+        ("TOPIC", "READ", f"scored labels {DECISIONS} dead-letters models"),
         ("TOPIC", "WRITE", "decisions.approved decisions.declined labels dead-letters models"),
         ("GROUP", "READ", "dubio-*"),
         ("TRANSACTIONAL_ID", "WRITE", "dubio-*"),

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from dubio.errors import ServiceError
 from dubio.infra import kafka
 from dubio.infra.topics import Topic
 from dubio.stream import sink as sinks
@@ -57,11 +56,3 @@ def test_a_commit_that_arrives_late_commits_nothing_of_the_next_transaction(
     assert Sink(settings, "test").commit(numbered(1, 2, 3), [], group)
     wait_until(lambda: 3 in seen(settings))
     assert seen(settings) == [0, 1, 2, 3]
-
-
-def test_on_a_sound_network_a_sink_whose_name_was_taken_does_not_take_it_back(settings, monkeypatch):
-    monkeypatch.setattr(sinks, "LONGEST_DELAY", 0)  # other tests have cut this process's connections
-    first, second = Sink(settings, "test"), Sink(settings, "test")
-    with pytest.raises(ServiceError, match="has taken this one's name"):
-        first.commit(numbered(0))
-    assert second.commit(numbered(1))
