@@ -39,7 +39,7 @@ class HardwareOptions:
     Parameters
     ----------
     device
-        Where the networks run. `auto` takes a GPU if there is one.
+        Where the networks run. `auto` takes a GPU if a trial computation runs on it, and else the CPU.
     precision
         Of the hidden layers in inference. `auto` takes bf16 only where the hardware computes in it.
     """

@@ -1,5 +1,6 @@
 """Where the networks run, and in which precision."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from ..errors import InputError, one_of
 from .devices import Device, Precision
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,31 @@ class Hardware:
         device: Device = "auto",
         precision: Precision = "auto",
     ) -> Self:
-        """CUDA where there is a GPU, and bf16 where the hardware computes in it."""
+        """CUDA where a GPU computes, and bf16 where the hardware computes in it."""
         one_of(get_args(Device), device, "--device")
-        if device == "cuda" and not torch.cuda.is_available():
+        if device != "cpu" and torch.cuda.is_available():
+            try:
+                return cls._on(torch.device("cuda"), precision)._probed()
+            except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+                reason = str(error).strip().partition("\n")[0]
+                fault = f"PyTorch {torch.__version__} finds a GPU, but cannot compute on it ({reason})."
+                if device == "cuda":
+                    raise InputError(f"{fault} Check its driver, or use --device cpu or auto.") from error
+                _log.warning("%s Using the CPU.", fault)
+        elif device == "cuda":
             raise InputError("--device cuda needs a GPU, and PyTorch finds none. Use --device cpu or auto.")
-        place = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
-        bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(place))
-        return cls(place, torch.bfloat16 if bf16 else torch.float32)
+        return cls._on(torch.device("cpu"), precision)
+
+    @classmethod
+    def _on(cls, device: torch.device, precision: Precision) -> Self:
+        bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(device))
+        return cls(device, torch.bfloat16 if bf16 else torch.float32)
+
+    def _probed(self) -> Self:
+        """A GPU that PyTorch finds may be full, taken by another process, or too old for its kernels."""
+        square = torch.ones(8, 8, device=self.device, dtype=self.dtype)
+        (square @ square).relu().sum().item()  # a kernel's error may show only when its result is awaited
+        return self
 
     @property
     def rows(self) -> int:

@@ -57,13 +57,9 @@ def check_announced(settings: Settings) -> Readable | list[Finding]:
 
 def check_device(device: Device, precision: Precision) -> list[Finding]:
     hardware = Hardware.choose(device, precision)
-    try:
-        # A GPU that PyTorch finds may still be full, or too old for its kernels.
-        square = torch.ones(8, 8, device=hardware.device, dtype=hardware.dtype)
-        (square @ square).sum().item()
-    except RuntimeError as error:
-        reason = str(error).partition("\n")[0]
-        message = f"{hardware.device} does not compute ({reason}). Check its driver, or use --device cpu."
-        return [Finding("device", "failed", message)]
     kind = str(hardware.dtype).removeprefix("torch.")
-    return [Finding("device", "ok", f"{hardware.device} computes in {kind}.")]
+    message = f"{hardware.device} computes in {kind}."
+    if device == "auto" and hardware.device.type == "cpu" and torch.cuda.is_available():
+        why = "PyTorch cannot compute on the GPU that it finds: --device cuda says why."
+        return [Finding("device", "warning", f"{message} {why}")]
+    return [Finding("device", "ok", message)]

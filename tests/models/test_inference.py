@@ -114,3 +114,23 @@ def test_asking_for_an_absent_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="needs a GPU"):
         Hardware.choose("cuda")
+
+
+@pytest.fixture
+def unfit_gpu(monkeypatch):
+    """PyTorch lists a GPU, and fails as it does at the first kernel on one that it was not built for."""
+
+    def start():
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nAdvice")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", start)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a working GPU cannot be made to fail")
+def test_a_gpu_that_cannot_compute_is_passed_over_unless_it_was_asked_for(unfit_gpu, caplog):
+    assert Hardware.choose("auto") == Hardware.choose("cpu")
+    assert "no kernel image is available for execution on the device). Using the CPU." in caplog.text
+    with pytest.raises(InputError, match=r"no kernel image.*--device cpu"):
+        Hardware.choose("cuda")
