@@ -1,21 +1,25 @@
 """The two ends of a connection, on CellNet, FLARE's network layer: mutual TLS, streaming and reconnection."""
 
 import logging
+import ssl
 import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
 
 from nvflare.apis.signal import Signal
 from nvflare.fuel.f3.cellnet.cell import Cell
 from nvflare.fuel.f3.cellnet.defs import CellChannel, CellChannelTopic, Encoding, MessagePropKey
 from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey as Header
+from nvflare.fuel.f3.drivers import net_utils
 from nvflare.fuel.f3.message import Message
 from nvflare.fuel.f3.streaming.stream_const import STREAM_CHANNEL, StreamHeaderKey
 
 from ....errors import ServiceError
 from ..folders import Address, Credentials
 from ..messages import printable
-from .certificates import COORDINATOR, identify
+from .certificates import COORDINATOR, identify, tls_context
 
 SERVER = "server"
 """CellNet's name for the cell that listens."""
@@ -23,6 +27,8 @@ SERVER = "server"
 ROUTE = {"channel": "dubio", "topic": "question"}
 
 _POLL = 0.1
+
+_flares_context = net_utils.get_ssl_context
 
 _log = logging.getLogger("dubio.federation")
 
@@ -127,6 +133,7 @@ def _cell(
 
     # It reports each retry and each broken stream as an error. The two ends say what matters themselves.
     logging.getLogger("nvflare").setLevel(logging.CRITICAL)
+    net_utils.get_ssl_context = _context  # CellNet takes files, and has no place for a context
     tls = {
         "connection_security": "mtls",
         "ca_cert": str(credentials.root),
@@ -138,6 +145,14 @@ def _cell(
     )
     cell.core_cell.add_incoming_filter("*", "*", screen)
     return cell
+
+
+def _context(params: dict[str, Any], ssl_server: bool) -> ssl.SSLContext:
+    """Trusts the federation's root alone. For a client, FLARE's would trust the system's authorities too."""
+    if ssl_server:
+        listening: ssl.SSLContext = _flares_context(params, ssl_server)
+        return listening
+    return tls_context(Credentials(*(Path(params[key]) for key in ("ca_cert", "client_cert", "client_key"))))
 
 
 def _is_bytes_or_goodbye(message: Message) -> bool:

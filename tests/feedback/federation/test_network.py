@@ -2,13 +2,15 @@
 
 import json
 import shutil
+import socket
+import ssl
 
 import numpy as np
 import psutil
 import pytest
 from safetensors.numpy import load_file
 
-from dubio.feedback.federation.folders import Kit
+from dubio.feedback.federation.folders import Credentials, Kit
 from dubio.feedback.federation.packing import Plain
 from dubio.feedback.federation.remote import GONE
 from dubio.feedback.federation.rounds import FAILED, LATE
@@ -159,15 +161,45 @@ def test_a_killed_coordinator_resumes_and_waits_for_no_late_bank(plain):
     plain.start_coordinator()
 
 
-def test_a_bank_that_was_never_enrolled_is_refused(plain, tmp_path):
-    """It has all that is public, and even an enrolled bank's name, in a certificate that it made itself."""
-    from dubio.feedback.federation.flare.certificates import found_authority, issue
-    from dubio.feedback.federation.folders import Credentials
+@pytest.fixture
+def public_authority(tmp_path, monkeypatch):
+    """Not the federation's, but one that the system trusts in the processes that the test starts."""
+    from dubio.feedback.federation.flare.certificates import found_authority
+
+    found_authority(authority := Credentials(*(tmp_path / name for name in ("ca.crt", "ca.crt", "ca.key"))))
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority.root))
+    return authority
+
+
+def test_a_bank_takes_no_coordinator_from_the_systems_authorities(plain, public_authority, tmp_path):
+    from dubio.feedback.federation.flare.certificates import COORDINATOR, issue
+
+    other = Credentials(*(tmp_path / name for name in ("root.crt", "other.crt", "other.key")))
+    issue(COORDINATOR, other, public_authority, "127.0.0.1")
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(other.certificate, other.key)
+    kit = Kit(shutil.copytree(plain.kit("d"), tmp_path / "kit"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(120)
+        invitation = kit.invitation_file.read_text().replace(str(plain.port), str(server.getsockname()[1]))
+        kit.invitation_file.write_text(invitation)
+        plain.start_bank("misled", kit.folder)
+        try:
+            for _ in range(2):  # it tries again, and is no less strict then
+                with server.accept()[0] as connection, pytest.raises((ssl.SSLError, ConnectionResetError)):
+                    tls.wrap_socket(connection, server_side=True).close()
+        finally:
+            plain.kill("misled")
+
+
+def test_a_bank_that_was_never_enrolled_is_refused(plain, public_authority, tmp_path):
+    """It has all that is public, and even an enrolled bank's name, in another authority's certificate."""
+    from dubio.feedback.federation.flare.certificates import issue
 
     kit = Kit(shutil.copytree(plain.kit("d"), tmp_path / "kit"))
-    found_authority(own := Credentials(tmp_path / "own.crt", tmp_path / "own.crt", tmp_path / "own.key"))
-    issue(plain.federation.roster().identities["d"], kit.credentials, own)
-    kit.credentials.root.write_bytes(own.root.read_bytes() + plain.federation.credentials.root.read_bytes())
+    issue(plain.federation.roster().identities["d"], kit.credentials, public_authority)
+    roots = public_authority.root, plain.federation.credentials.root
+    kit.credentials.root.write_bytes(b"".join(root.read_bytes() for root in roots))
 
     plain.start_bank("stranger", kit.folder)
     plain.wait_until(lambda: "rejects this bank's certificate" in plain.log("stranger"))
