@@ -6,12 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...errors import InputError
 from ..spelling import PLAIN, Spelling
-from .delimited import open_text, read_delimited
+from .delimited import read_delimited
 from .json_lines import read_json_lines
-from .sheet import Sheet
+from .limits import LARGEST_CELL, LESS, cell_sizes, large_cell
+from .sheet import Sheet, quoted
+from .text_files import blocks
 from .typed import read_parquet
 
 
@@ -20,13 +23,19 @@ def load(path: Path, has_role: Callable[[str], bool], spelling: Spelling) -> She
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the files in it, as in {path / '*.csv'}.")
-    if suffix in {".xls", ".xlsx", ".ods", ".zip"}:
+    if suffix in {".zip", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".lz4"}:
+        raise InputError(f"{path}: {suffix} files are not read. Unpack it first; only gzip is read as it is.")
+    if suffix in {".xls", ".xlsx", ".ods"}:
         raise InputError(f"{path}: {suffix} files are not read. Save it as CSV, Parquet or JSON Lines.")
     is_json = suffix in {".jsonl", ".ndjson", ".json"}
     try:
         if suffix in {".parquet", ".pq"}:
-            return read_parquet(path, spelling)
-        return read_json_lines(path, spelling) if is_json else read_delimited(path, has_role, spelling)
+            sheet = read_parquet(path, spelling)
+        else:
+            sheet = read_json_lines(path, spelling) if is_json else read_delimited(path, has_role, spelling)
+        _require_small_cells(sheet)
+    except MemoryError:
+        raise InputError(f"{path} does not fit in the memory that this process may have. {LESS}") from None
     except UnicodeError:
         if is_json:
             raise InputError(f"{_undecodable(path, PLAIN)} Save it as UTF-8, as JSON must be.") from None
@@ -39,12 +48,23 @@ def load(path: Path, has_role: Callable[[str], bool], spelling: Spelling) -> She
     except (OSError, EOFError, zlib.error, pa.ArrowException):
         # The libraries' own words are left out, for they quote rows, card numbers and all.
         raise InputError(f"{path} is damaged, or is not what its name says. Export it again.") from None
+    return sheet
+
+
+def _require_small_cells(sheet: Sheet) -> None:
+    for name, column in zip(sheet.names, sheet.table.columns, strict=True):
+        sizes = pa.chunked_array([cell_sizes(chunk).cast(pa.int64()) for chunk in column.chunks], pa.int64())
+        if (row := pc.index(pc.greater(sizes, LARGEST_CELL), True).as_py()) >= 0:
+            raise large_cell(f"{sheet.source}, {sheet.locate(row)}, column {quoted(name)}")
 
 
 def _undecodable(path: Path, spelling: Spelling) -> str:
     """Where the first bad byte is, as an editor counts."""
     place = ""
-    with suppress(UnicodeError), open_text(path, spelling.encoding, errors="replace") as lines:
-        found = ((number, line.find("\ufffd") + 1) for number, line in enumerate(lines, 1))
-        place = next((f", line {number}, column {column}" for number, column in found if column), "")
+    with suppress(UnicodeError, InputError):
+        for first, block in blocks(path, spelling.encoding, errors="replace"):
+            if (at := block.find("\ufffd")) >= 0:
+                line, column = first + block.count("\n", 0, at), at - block.rfind("\n", 0, at)
+                place = f", line {line}, column {column}"
+                break
     return f"{path}{place} is not {spelling.encoding.upper()} text."

@@ -2,8 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ import pyarrow as pa
 
 from ...errors import InputError
 from ..spelling import Spelling
-from .delimited import open_text
+from .limits import require_few_columns, require_room
 from .sheet import Sheet
+from .text_files import blocks
 from .typed import FEATURES
 
-_LINES_AT_ONCE = 10_000
 # Fractions stay as written, so that they go the same way as a CSV's.
 _JSON = json.JSONDecoder(parse_float=str, parse_constant=lambda word: None if word == "NaN" else word)
 
@@ -26,14 +25,19 @@ def read_json_lines(path: Path, spelling: Spelling) -> Sheet:
     tables: list[pa.Table] = []
     declared: set[str] = set()
     types: defaultdict[str, set[type]] = defaultdict(set)
-    records = _json_records(path, declared)
-    while batch := dict(islice(records, _LINES_AT_ONCE)):
+    text = 0
+    for first, block in blocks(path, "utf-8"):
+        batch = dict(_json_records(path, enumerate(block.split("\n"), first), declared))
+        names = {name: None for record in batch.values() for name in record}
         lines += batch
+        require_few_columns(path, count := len(types.keys() | names))
+        require_room(path, rows=len(lines), cells=len(lines) * count, text=text)
         columns = {}
-        for name in {name: None for record in batch.values() for name in record}:
+        for name in names:
             values = [record.get(name) for record in batch.values()]
             types[name].update(map(type, values))
             columns[name] = pa.array(map(_json_text, values), pa.string(), size=len(values))
+            text += columns[name].buffers()[-1].size
         tables.append(pa.table(columns))
     table = pa.concat_tables(tables, promote_options="default") if tables else pa.table({})
     for at, name in enumerate(table.column_names):
@@ -50,29 +54,30 @@ def read_json_lines(path: Path, spelling: Spelling) -> Sheet:
     )
 
 
-def _json_records(path: Path, declared: set[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _json_records(
+    path: Path, lines: Iterable[tuple[int, str]], declared: set[str]
+) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and fields, with those of `features` among them and added to `declared`."""
-    with open_text(path, "utf-8") as file:
-        for number, line in enumerate(file, 1):
-            if line.isspace():
-                continue
-            try:
-                record = _JSON.decode(line)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict) or not record:
-                raise InputError(
-                    f"{path}, line {number} is not a JSON object with fields. "
-                    "Write one whole transaction on each line."
-                )
-            features = record.pop(FEATURES, None) or {}
-            if not isinstance(features, dict) or features.keys() & record.keys():
-                raise InputError(
-                    f'{path}, line {number}: "features" is not an object, or repeats a field beside it. '
-                    "Give each feature a name of its own."
-                )
-            declared.update(features)
-            yield number, record | features
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            record = _JSON.decode(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict) or not record:
+            raise InputError(
+                f"{path}, line {number} is not a JSON object with fields. "
+                "Write one whole transaction on each line."
+            )
+        features = record.pop(FEATURES, None) or {}
+        if not isinstance(features, dict) or features.keys() & record.keys():
+            raise InputError(
+                f'{path}, line {number}: "features" is not an object, or repeats a field beside it. '
+                "Give each feature a name of its own."
+            )
+        declared.update(features)
+        yield number, record | features
 
 
 def _json_text(value: object) -> str | None:

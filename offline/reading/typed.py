@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from ...models.features import category
 from ..spelling import Spelling
+from .parquet_size import require_within_limits
 from .sheet import Sheet
 
 FEATURES = "features"
@@ -17,6 +18,7 @@ FEATURES = "features"
 
 def read_parquet(path: Path, spelling: Spelling) -> Sheet:
     with path.open("rb") as file:
+        require_within_limits(path, file)
         return _sheet(pq.ParquetFile(file).read(), str(path), lambda row: f"row {row + 1}", spelling)
 
 
