@@ -5,7 +5,7 @@ FROM python:3.11-slim-bookworm AS build
 
 # PyPI's PyTorch brings its own CUDA libraries, so `cuda` needs no other base image, only the host's driver.
 ARG TORCH=cpu
-# Empty, or `federation`.
+# Empty, `federation` or `encryption`.
 ARG EXTRA=
 
 ENV UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/dubio

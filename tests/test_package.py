@@ -4,11 +4,13 @@ import importlib
 import shutil
 import subprocess
 import sys
+import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["errors", "models", "infra", "stream", "feedback", "offline", "demo", "cli"]
@@ -48,6 +50,23 @@ def test_wheel_holds_every_module_and_data_file(tmp_path):
     with ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert held == {f"dubio/{path.as_posix()}" for path in source_files()}
+
+
+@pytest.mark.parametrize(
+    ("machine", "python", "has_wheel"),
+    [
+        ("x86_64", "3.11", True),
+        ("x86_64", "3.13", True),
+        ("x86_64", "3.14", False),
+        ("aarch64", "3.11", False),
+    ],
+)
+def test_tenseal_is_asked_for_only_where_it_has_a_wheel(machine, python, has_wheel):
+    place = {"sys_platform": "linux", "platform_machine": machine, "python_version": python}
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    wanted = [(extra, Requirement(line)) for extra, lines in extras.items() for line in lines]
+    asking = [extra for extra, it in wanted if "he" in it.extras and it.marker.evaluate(place)]
+    assert asking == (["encryption"] if has_wheel else [])
 
 
 def test_a_folder_imports_only_from_those_above_it():

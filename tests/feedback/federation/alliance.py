@@ -1,6 +1,9 @@
 """A federation on loopback, with its coordinator and banks as processes."""
 
+import platform
 import sys
+
+import pytest
 
 from dubio.cli.app import main
 from dubio.feedback.federation.folders import Federation
@@ -8,6 +11,9 @@ from dubio.feedback.federation.status import read_status
 from dubio.infra.local.ports import free_ports
 from tests.conftest import required, wait_until
 from tests.forks import Forked
+
+CAN_ENCRYPT = (sys.platform, platform.machine()) == ("linux", "x86_64") and sys.version_info < (3, 14)
+needs_encryption = pytest.mark.skipif(not CAN_ENCRYPT, reason="TenSEAL has no wheel for this platform.")
 
 
 def dubio(*arguments):

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from dubio.feedback.federation.folders import Kit
-from tests.feedback.federation.alliance import Alliance, dubio
+from tests.feedback.federation.alliance import CAN_ENCRYPT, Alliance, dubio, needs_encryption
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,7 @@ def _keep_signal_handlers(monkeypatch):
 
 @pytest.fixture(scope="module")
 def founded(model, tmp_path_factory):
-    return Alliance(tmp_path_factory.mktemp("founded"), model, ["north"], "--encrypt")
+    return Alliance(tmp_path_factory.mktemp("founded"), model, ["north"], *["--encrypt"] * CAN_ENCRYPT)
 
 
 @pytest.fixture
@@ -48,6 +48,7 @@ def test_a_description_founds_the_same_charter_as_its_model(founded, model, tmp_
     assert result["address"] == "127.0.0.1:8002"
 
 
+@needs_encryption
 def test_a_kit_holds_no_code_and_its_keys_are_private(founded):
     kit = founded.kit("north")
     assert {path.suffix for path in kit.rglob("*.*")} == {".crt", ".json", ".key", ".safetensors", ".tenseal"}
@@ -58,7 +59,7 @@ def test_a_kit_holds_no_code_and_its_keys_are_private(founded):
 def test_status_before_any_round(founded, capsys):
     assert dubio("status", founded.federation.folder, "--json") == 0
     status = json.loads(capsys.readouterr().out)
-    assert (status["running"], status["encrypted"], status["rounds"]) == (False, True, [])
+    assert (status["running"], status["encrypted"], status["rounds"]) == (False, CAN_ENCRYPT, [])
     assert [(b["name"], b["state"], b["seen"]) for b in status["banks"]] == [("north", "absent", None)]
 
 
@@ -70,7 +71,11 @@ def test_status_before_any_round(founded, capsys):
         (["renew", "south"], "is not enrolled"),
         (["remove", "south"], "is not enrolled"),
         (["rollback"], "none to withdraw"),
-        (["coordinator", "--least-banks", 2], "could work out another's encrypted update"),
+        pytest.param(
+            ["coordinator", "--least-banks", 2],
+            "could work out another's encrypted update",
+            marks=needs_encryption,
+        ),
         (["coordinator", "--every", "0"], "--every is 0"),
         (["coordinator", "--deadline", "soon"], "is not a length of time"),
         (["coordinator", "--fraction", 50], "--fraction is 50"),
@@ -103,6 +108,7 @@ def test_enrolling_needs_the_secrets_and_removing_does_not(folder, refusal):
     assert dubio("remove", folder, "north") == 0
 
 
+@needs_encryption
 def test_a_later_bank_gets_the_same_key_and_no_other_banks_folder(folder, refusal):
     assert "is not empty" in refusal("enrol", folder, "south", "--out", folder / "kits" / "north")
     assert dubio("enrol", folder, "south") == 0
@@ -133,8 +139,10 @@ def test_expired_certificates_are_named_and_renewed(folder, refusal, monkeypatch
         ({"bank.key": "coordinator.key"}, "do not belong together"),
         ({"bank.key": "coordinator.key", "bank.crt": "coordinator.crt"}, "is not a bank's"),
         ({"root.crt": "coordinator.crt"}, "are of two federations"),
-        ({"secret.tenseal": "adding.tenseal"}, "is the coordinator's key"),
-        ({"secret.tenseal": "root.crt"}, "secret.tenseal is damaged"),
+        pytest.param(
+            {"secret.tenseal": "adding.tenseal"}, "is the coordinator's key", marks=needs_encryption
+        ),
+        pytest.param({"secret.tenseal": "root.crt"}, "secret.tenseal is damaged", marks=needs_encryption),
         ({"kit.json": "federation.json"}, "kit.json is damaged"),
     ],
 )
@@ -161,3 +169,14 @@ print([main(["federation", name, sys.argv[1], *rest]) for name, *rest in command
     ran = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True, check=True)
     assert ran.stdout.endswith("[0, 2, 2, 2, 2]\n")
     assert ran.stderr.count("[federation]") == 4
+
+
+@needs_encryption
+def test_without_tenseal_only_encryption_asks_for_its_extra(folder, model, tmp_path, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tenseal", None)
+    monkeypatch.delitem(sys.modules, "dubio.feedback.federation.flare.encryption")
+    assert "[encryption]" in refusal("bank", folder / "kits" / "north")
+    assert "[encryption]" in refusal("coordinator", folder)
+    assert "[encryption]" in refusal("init", tmp_path / "new", model, "--members", 1, "--encrypt")
+    assert dubio("init", tmp_path / "new", model, "--members", 1) == 0
+    assert dubio("enrol", tmp_path / "new", "south") == 0

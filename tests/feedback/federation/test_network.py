@@ -16,7 +16,7 @@ from dubio.feedback.federation.remote import GONE
 from dubio.feedback.federation.rounds import FAILED, LATE
 from dubio.infra.local.ports import free_ports
 from dubio.models.federated.charter import load_charter
-from tests.feedback.federation.alliance import Alliance, dubio
+from tests.feedback.federation.alliance import Alliance, dubio, needs_encryption
 
 pytestmark = pytest.mark.long
 
@@ -94,6 +94,7 @@ def test_a_round_averages_the_banks_by_their_labels(plain):
     assert_close(plain.first, load_charter(plain.federation.charter).weights, *ALL)
 
 
+@needs_encryption
 def test_an_encrypted_round_gives_the_plain_rounds_result(plain, model, tmp_path):
     with Rehearsal(tmp_path, model, "abc", "--encrypt") as encrypted:
         shutil.rmtree(encrypted.federation.secrets)

@@ -13,6 +13,7 @@ from dubio.feedback.federation.packing import UNREADABLE, Plain
 from dubio.feedback.federation.remote import RemoteBanks
 from dubio.feedback.federation.rounds import FAILED, Minutes, Rules, play_round
 from tests.conftest import required
+from tests.feedback.federation.alliance import needs_encryption
 from tests.feedback.federation.banks import START, Shifting, fail, shift_of
 
 TERMS = Terms("5c1f")
@@ -41,7 +42,7 @@ def key_pair(folder, like=START):
     return SecretKey(folder / "secret", like), AddingKey(folder / "adding")
 
 
-@pytest.fixture(params=["plain", "encrypted"])
+@pytest.fixture(params=["plain", pytest.param("encrypted", marks=needs_encryption)])
 def sides(request, tmp_path):
     return key_pair(tmp_path) if request.param == "encrypted" else (Plain(), Plain())
 
@@ -153,6 +154,7 @@ def test_a_transposed_array_arrives_as_it_was():
     assert Plain().unpack(Plain().pack({"w": sent}))["w"].tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
+@needs_encryption
 def test_an_encrypted_average_of_several_ciphertexts_is_the_plain_one(tmp_path):
     random = np.random.default_rng(0)
     updates = [{"w": random.normal(size=(90, 100)).astype("f4"), "b": np.ones(7, "f4")} for _ in range(3)]
@@ -164,6 +166,7 @@ def test_an_encrypted_average_of_several_ciphertexts_is_the_plain_one(tmp_path):
         np.testing.assert_allclose(found[name], expected, atol=1e-5)
 
 
+@needs_encryption
 def test_neither_another_key_nor_the_coordinators_opens_an_update(tmp_path):
     packed = key_pair(tmp_path)[0].pack(START)
     with pytest.raises(ValueError, match="another key"):
@@ -172,6 +175,7 @@ def test_neither_another_key_nor_the_coordinators_opens_an_update(tmp_path):
         type(other)(tmp_path / "adding", START)
 
 
+@needs_encryption
 def test_an_encrypting_bank_gives_nothing_for_plain_weights(tmp_path):
     answer = ask(node(Shifting(), key_pair(tmp_path)[0]), "contribute", Plain().pack(START))
     assert answer == Answer(refusal="it cannot read the coordinator's weights")
