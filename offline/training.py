@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from ..errors import InputError
-from ..models.arrays import Floats
+from ..models.arrays import Bools, Floats
 from ..models.bundle import Bundle, Contract, Origin
 from ..models.distillation import MOST_ROWS, distil
 from ..models.examples import Examples
@@ -25,6 +25,9 @@ from .history import History
 from .period import Period
 
 LABEL_DELAY = 7 * DAY
+FEWEST_OF_A_CLASS = 20
+MOST_FRAUD = 0.6
+"""Of the labelled rows. It leaves room for a balanced sample, as the paper trains on."""
 
 _log = logging.getLogger(__name__)
 
@@ -89,6 +92,7 @@ def train(
 ) -> tuple[Bundle, Validation | None]:
     """Learn from the period's labelled rows."""
     rows, examples = examples_of(period, contract, progress)
+    _require_credible_labels(examples.is_fraud, period, contract)
     batch, inputs, is_fraud = rows.transactions, examples.features, examples.is_fraud
     model, validation = fit(inputs, is_fraud, recipe, seed=seed, hardware=hardware, progress=progress)
     origin = Origin(
@@ -125,6 +129,29 @@ def train(
         ),
     )
     return bundle, validation
+
+
+def _require_credible_labels(is_fraud: Bools, period: Period, contract: Contract) -> None:
+    """A model of a few frauds approves everything, and one of misread labels declines everything."""
+    frauds, genuine, column = int(is_fraud.sum()), int((~is_fraud).sum()), contract.roles.label
+    if frauds > MOST_FRAUD * len(is_fraud):
+        empty = int(np.isnan(period.rows.labels).sum())
+        way_on = (
+            f"{empty:,} labels are empty, which means not known yet. If those rows are genuine, write 0."
+            if empty > frauds
+            else "If the column marks the genuine ones, say so with --fraud-words and --genuine-words, or "
+            "name another with --label. If the file is an extract of frauds, add the genuine payments."
+        )
+        raise InputError(
+            f'By the column "{column}", {frauds / len(is_fraud):.0%} of the labelled rows are fraud '
+            f"({frauds:,} against {genuine:,} genuine), so a model would decline most payments. {way_on}"
+        )
+    if min(frauds, genuine) < FEWEST_OF_A_CLASS:
+        raise InputError(
+            f"Training needs at least {FEWEST_OF_A_CLASS} frauds and as many genuine payments, and has "
+            f'{frauds:,} and {genuine:,} by the column "{column}". A model of so few is sure and wrong. '
+            "Give it more history, or check --label, --from and --until."
+        )
 
 
 def _without_hindsight(period: Period, contract: Contract) -> History:

@@ -79,7 +79,7 @@ def test_each_method_trains_on_named_columns_and_predicts_without_naming_them(
     dubio, frame, tmp_path, flags, passes
 ):
     names = {"timestamp": "when", "amount": "sum", "is_fraud": "bad", "channel": "note"}
-    frame[-1500:][list(names)].rename(columns=names).to_csv(file := tmp_path / "own.csv", index=False)
+    frame[-2000:][list(names)].rename(columns=names).to_csv(file := tmp_path / "own.csv", index=False)
     roles = ["--time", "when", "--amount", "sum", "--label", "bad", "--ignore", "note"]
     result = dubio("train", file, "--out", tmp_path / "model", "--recipe", "paper", *roles, *flags)
     assert result["method"] == flags[1]
@@ -100,7 +100,7 @@ def test_each_method_trains_on_named_columns_and_predicts_without_naming_them(
         ("train {history} --out {history}", "File exists"),
         ("train {history} --out {tmp} --currency euro", "three letters"),
         ("train {history} --out {tmp} --label-delay 999d", "days at most"),
-        ("train {history} --out {tmp} --until 2025-01-01T01:00", "at least 2 frauds"),
+        ("train {history} --out {tmp} --until 2025-01-01T01:00", "at least 20 frauds"),
     ],
 )
 def test_bad_input_exits_with_2_and_names_the_cause(dubio, model, history_file, tmp_path, command, message):
@@ -133,7 +133,7 @@ def test_inspect_tells_what_was_understood_and_warns_of_a_leak(dubio, frame, tmp
 
 
 def test_train_warns_of_a_leak_and_of_what_it_leaves_out(dubio, frame, tmp_path, caplog):
-    frame[-900:].assign(refunded=frame.is_fraud, opened="2020-01-31").to_csv(
+    frame[-2000:].assign(refunded=frame.is_fraud, opened="2020-01-31").to_csv(
         file := tmp_path / "a.csv", index=False
     )
     dubio("train", file, "--out", tmp_path / "model", "--recipe=paper", "--method=mcd", "--passes=2")
@@ -141,12 +141,23 @@ def test_train_warns_of_a_leak_and_of_what_it_leaves_out(dubio, frame, tmp_path,
     assert 'Left out "opened"' in caplog.text
 
 
-@pytest.mark.parametrize("label", [0, 1])
-def test_one_class_only_gets_a_sentence(dubio, frame, tmp_path, label):
-    frame[:100].assign(is_fraud=label).to_parquet(file := tmp_path / "a.parquet")
+@pytest.mark.parametrize(
+    ("counts", "cause", "way_on"),
+    [
+        ((0, 100, 0), "and has 0 and 100", "--label"),
+        ((3, 900, 0), "and has 3 and 900", "more history"),
+        ((100, 0, 0), "100% of the labelled rows", "--genuine-words"),
+        ((890, 110, 0), "89% of the labelled rows", "--genuine-words"),
+        ((200, 25, 5000), "5,000 labels are empty", "write 0"),
+    ],
+)
+def test_labels_that_would_give_a_harmful_model_are_refused(dubio, frame, tmp_path, counts, cause, way_on):
+    labels = [label for label, count in zip((1, 0, None), counts, strict=True) for _ in range(count)]
+    labels = pd.Series(labels).sample(frac=1, random_state=0, ignore_index=True)
+    frame[: len(labels)].assign(is_fraud=labels).to_parquet(file := tmp_path / "a.parquet")
     status, printed = dubio("train", file, "--out", tmp_path / "model")
-    assert status == 2
-    assert f"and has {100 * label} and {100 - 100 * label}" in printed
+    assert (status, cause in printed, way_on in printed) == (2, True, True)
+    assert not any((tmp_path / "model").iterdir())
 
 
 def test_file_of_another_model_gets_a_sentence_and_no_approval(dubio, model, frame, tmp_path, caplog):

@@ -37,12 +37,12 @@ def test_score_gives_what_predict_writes_under_the_frames_own_index(model, frame
 
 
 def test_train_gives_the_commands_model_and_saves_it_whole(frame, tmp_path):
-    frame[-900:].to_csv(file := tmp_path / "own.csv", index=False)
+    frame[-2000:].to_csv(file := tmp_path / "own.csv", index=False)
     flags = ["--recipe=paper", "--members=1", "--passes=3", "--ignore=channel", f"--out={tmp_path / 'a'}"]
     assert main(["train", str(file), *flags]) == 0
 
     trained = dubio.train(
-        frame[-900:], dubio.Reading(ignore=("channel",)), recipe="paper", members=1, passes=3
+        frame[-2000:], dubio.Reading(ignore=("channel",)), recipe="paper", members=1, passes=3
     )
     trained.save(tmp_path / "b")
     assert trained.version == dubio.load(tmp_path / "a").version == dubio.load(tmp_path / "b").version
