@@ -138,7 +138,11 @@ def export(
         record = registry.read()
         if not (chosen := registry.find(version) if version else record.champion):
             raise InputError(f"No model is registered in {registry.folder}, so no columns are known.")
-        made = [event.snapshot for event in record.events if event.version == chosen and event.snapshot]
+        made = [
+            event.snapshot
+            for event in record.events
+            if event.version == chosen and event.snapshot and event.scores
+        ]
         if version and not made:
             raise InputError(f"{chosen} was not retrained from this ledger. Give --as-of instead.")
         snapshot = made[0] if version else _snapshot(ledger, as_of)

@@ -1,9 +1,10 @@
 """`dubio models`"""
 
 import json
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from getpass import getuser
+import os
+import pwd
+import sys
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,10 +17,11 @@ from .output import report
 
 if TYPE_CHECKING:
     from ..feedback.registry import Registry
+    from ..feedback.trial import Trial
 
 models = App(name="models", help="See which model serves and why, and choose another.")
 
-Who = Annotated[str | None, Parameter(help="Who decides this, for the record. Your login unless given.")]
+Who = Annotated[str | None, Parameter(help="Who decides this, for the record. Your login is recorded too.")]
 Why = Annotated[str, Parameter(help="The reason, for the record.")]
 NO_REASON = "No reason was given."
 
@@ -46,7 +48,9 @@ def list_events(*, servers: Servers = LOCAL, as_json: Json = False) -> None:
         print(json.dumps({"champion": record.champion, "held": record.is_held, "events": events}))
         return
     for event, time in zip(record.events, times, strict=True):
-        print(f"{time[:19]}Z  {event.kind:11}  {event.version or '':16}  {event.by}: {event.why}")
+        who = event.by + (f" (login {event.login})" if event.login not in (None, event.by) else "")
+        who += ", forced" if event.forced else ""
+        print(f"{time[:19]}Z  {event.kind:11}  {event.version or '':16}  {who}: {event.why}")
     print(
         f"{record.champion} serves." if record.champion else f"No model is registered in {registry.folder}."
     )
@@ -56,9 +60,16 @@ def list_events(*, servers: Servers = LOCAL, as_json: Json = False) -> None:
 
 @models.command
 def promote(
-    model: str, /, *, why: Why = NO_REASON, by: Who = None, servers: Servers = LOCAL, as_json: Json = False
+    model: str,
+    /,
+    *,
+    force: bool = False,
+    why: Why = NO_REASON,
+    by: Who = None,
+    servers: Servers = LOCAL,
+    as_json: Json = False,
 ) -> None:
-    """Have the scorers run a model.
+    """Try a model on the ledger's recent traffic, and have the scorers run it.
 
     Example: `dubio models promote model --why "Trained on the second quarter"`
 
@@ -66,16 +77,38 @@ def promote(
     ----------
     model
         A version from `dubio models list`, or the start of one; or a folder that `dubio train` wrote.
+    force
+        Promote it although it does not fit the feed, or would decline or review far more than the champion.
     """
+    from dataclasses import asdict
+
+    from ..feedback.ledger import Ledger
+    from ..feedback.trial import Trial
     from ..models.storage import load_bundle
     from ..stream.announcements import Listener
 
-    with _announcing(servers, as_json) as registry:
-        with closing(Listener(servers)) as listener, suppress(InputError):
-            if listener.offered and not registry.read().champion:  # so that there is a way back to it
-                registry.adopt(listener.offered.load(), "The scorer started with it.")
-        version = registry.add(load_bundle(Path(model))) if Path(model).is_dir() else registry.find(model)
-        registry.promote(version, by or getuser(), why)
+    registry = _registry(servers)
+    with closing(Listener(servers)) as listener, suppress(InputError):
+        if listener.offered and not registry.read().champion:  # so that there is a way back to it
+            registry.adopt(listener.offered.load(), "The scorer started with it.")
+    is_folder = Path(model).is_dir()
+    candidate = load_bundle(Path(model)) if is_folder else registry.load(registry.find(model))
+    trial = Trial.of(candidate, Ledger(servers.ledger), registry)
+    if not as_json:
+        _show(trial)
+    objections = "; ".join(trial.objections)
+    if objections and not force:
+        if as_json:
+            print(json.dumps({"champion": registry.read().champion, "trial": asdict(trial)}))
+        raise InputError(
+            f"{candidate.version} was not promoted: {objections}. "
+            "Check that it was trained on this feed. --force promotes it all the same."
+        )
+    if objections:
+        print(f"Promoting it although {objections}.", file=sys.stderr)
+    version = registry.add(candidate) if is_folder else candidate.version
+    registry.promote(version, by or _login(), why, _login(), forced=bool(objections))
+    _announce(registry, servers, as_json, trial=asdict(trial))
 
 
 @models.command
@@ -86,8 +119,9 @@ def rollback(
 
     Example: `dubio models rollback --why "Declines have tripled"`
     """
-    with _announcing(servers, as_json) as registry:
-        registry.roll_back(by or getuser(), why)
+    registry = _registry(servers)
+    registry.roll_back(by or _login(), why, _login())
+    _announce(registry, servers, as_json)
 
 
 @models.command
@@ -98,23 +132,48 @@ def lift(*, why: Why = NO_REASON, by: Who = None, servers: Servers = LOCAL, as_j
     """
     from ..feedback.registry import Registry
 
-    Registry(servers.registry).lift(by or getuser(), why)
+    Registry(servers.registry).lift(by or _login(), why, _login())
     report({"held": False}, "The hold is lifted.", as_json)
 
 
-@contextmanager
-def _announcing(servers: Settings, as_json: bool) -> Iterator["Registry"]:
-    """Tell the scorers of the change at once: a rollback must work while the feedback service is down."""
+def _login() -> str:
+    """From the process's user id, for anyone can set $USER."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # as in many containers
+        return f"uid {os.getuid()}"
+
+
+def _show(trial: "Trial") -> None:
+    if not trial.payments:
+        print("It was not tried: that needs a champion, and traffic in the ledger.")
+        return
+    print(f"On the latest {trial.payments:,} payments, from the champion's route to the candidate's:")
+    print(" " * 10 + "".join(f"{route:>10}" for route in trial.moves))
+    for route, moved in trial.moves.items():
+        print(f"{route:10}" + "".join(f"{count:10,}" for count in moved.values()))
+    print("By action, it declines {candidate:,} and the champion {champion:,}.".format_map(trial.declines))
+
+
+def _registry(servers: Settings) -> "Registry":
+    """Only once Kafka has answered, so that no change is recorded which the scorers cannot be told."""
     from ..feedback.registry import Registry
     from ..infra.topics import Topic, require_topics
-    from ..stream.announcements import Announcer
 
     require_topics(servers, Topic.MODELS)
-    yield (registry := Registry(servers.registry))
+    return Registry(servers.registry)
+
+
+def _announce(registry: "Registry", servers: Settings, as_json: bool, **more: object) -> None:
+    """Tell the scorers of the change at once: a rollback must work while the feedback service is down."""
+    from ..stream.announcements import Announcer
+
     record = registry.read()
     assert record.champion
     Announcer(servers).bundle(registry.folder / record.champion, record.champion)
     hold = " No retrained model takes over until `dubio models lift`." if record.is_held else ""
     report(
-        {"champion": record.champion, "held": record.is_held}, f"{record.champion} now serves.{hold}", as_json
+        {"champion": record.champion, "held": record.is_held} | more,
+        f"{record.champion} now serves.{hold}",
+        as_json,
     )

@@ -1,11 +1,14 @@
 """What each payment in the ledger is worth as evidence, given how its label came or failed to come."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from ..models.bundle import Contract
 from ..stream.scored import input_columns
+from .declines import UNFIT_REASONS, impute_declines
 from .delays import Delays
 from .ledger import Ledger, Snapshot
 
@@ -23,13 +26,23 @@ def evidence(
 
 
 def training_set(
-    ledger: Ledger, snapshot: Snapshot, contract: Contract
+    ledger: Ledger,
+    snapshot: Snapshot,
+    contract: Contract,
+    *,
+    impute: bool = False,
+    withdrawn: Collection[str] = (),
 ) -> tuple[pd.DataFrame, pa.Table, Delays]:
-    """The weighed facts that a model of this contract can learn from, their inputs, and the delays."""
+    """The weighed facts that a model of this contract can learn from, their inputs, and the delays.
+
+    `impute` adds the declines that have no label, but for those of the `withdrawn` versions.
+    """
     columns = input_columns(contract)
     rows, complaints = evidence(ledger, snapshot, most=min(MOST_ROWS, MOST_CELLS // len(columns)))
+    if impute:
+        rows = impute_declines(rows, complaints, snapshot.at, withdrawn)
     foreign = rows.currency.notna() & (rows.currency != contract.currency) & bool(contract.currency)
-    rows = rows[(rows.weight > 0) & (rows.reason != "incomplete") & ~foreign]
+    rows = rows[(rows.weight > 0) & ~rows.reason.isin(UNFIT_REASONS) & ~foreign]
     return rows, ledger.rows(rows.entry.to_numpy(), columns), complaints
 
 

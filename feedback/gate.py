@@ -8,21 +8,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..models.arrays import Bools
+from ..models.arrays import Bools, Texts
 from ..models.bundle import Bundle, Origin
 from ..models.distillation import distil
 from ..models.examples import Examples
 from ..models.hardware import Hardware
-from ..models.metrics.detection import Ranking
 from ..models.model import Model, Predictor
+from ..models.policy import Policy
+from ..models.recipes import Recipe
 from ..models.traffic import SAMPLE_ROWS, Traffic
 from ..models.training import calibrated
+from ..models.uncertainty import Prediction
 from ..stream.derivation import feed, model_inputs
 from ..stream.scored import input_columns, read_inputs, scored_inputs
+from .contest import Contest, describe, shortfall_of
+from .declines import IMPUTED
 from .delays import Delays
 from .evidence import training_set
 from .ledger import Ledger, Snapshot, texts
-from .registry import Kind, Scores
+from .registry import Kind, Registry, Scores
+from .trial import Routes, decline_surge
 
 HELD_OUT = 0.3
 """The latest share of what is new to the champion, which the gate judges on."""
@@ -30,6 +35,8 @@ FEWEST_FRAUDS = 20
 """On either side of the gate."""
 LATEST_ROWS = 60_000
 """Of the traffic, from which a winner is distilled."""
+MOST_PASSES = 16
+"""Of each member: enough for the mean, which is all that the gate reads."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,12 @@ class Ruling:
 @dataclass(frozen=True, kw_only=True)
 class Gate:
     champion: Bundle
+    policy: Policy
     snapshot: Snapshot
     rows: pd.DataFrame
     """The weighed facts of `examples`."""
     examples: Examples
+    cards: Texts
     complaints: Delays
     latest: pa.Table
     judged: Bools
@@ -54,11 +63,15 @@ class Gate:
     """All rows from the first that is judged on. The challenger must not see them."""
 
     @classmethod
-    def of(cls, ledger: Ledger, snapshot: Snapshot, champion: Bundle, shared_until: int = -1) -> Self:
+    def of(
+        cls, ledger: Ledger, registry: Registry, snapshot: Snapshot, champion: Bundle, shared_until: int = -1
+    ) -> Self:
         """`shared_until`: the time up to which the challenger's start has learned from this ledger."""
-        contract = champion.contract
+        contract, withdrawn = champion.contract, registry.read().withdrawn
         with ledger.held():
-            rows, inputs, complaints = training_set(ledger, snapshot, contract)
+            rows, inputs, complaints = training_set(
+                ledger, snapshot, contract, impute=True, withdrawn=withdrawn
+            )
             latest = ledger.rows(
                 np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), input_columns(contract)
             )
@@ -68,9 +81,11 @@ class Gate:
         judged, later = (part & unshared for part in held_out(rows, champion.origin))
         return cls(
             champion=champion,
+            policy=registry.policy(),
             snapshot=snapshot,
             rows=rows,
             examples=Examples(features, rows.is_fraud.to_numpy(), rows.weight.to_numpy(), types),
+            cards=inputs["card_id"].to_numpy(),
             complaints=complaints,
             latest=latest,
             judged=judged,
@@ -78,7 +93,7 @@ class Gate:
         )
 
     def lack(self, part: Bools, use: str) -> str | None:
-        is_fraud = self.examples.is_fraud
+        is_fraud, part = self.examples.is_fraud, part & (self.rows.source != IMPUTED).to_numpy()
         frauds, genuine = int((part & is_fraud).sum()), int((part & ~is_fraud).sum())
         if min(frauds, genuine) >= FEWEST_FRAUDS:
             return None
@@ -86,25 +101,38 @@ class Gate:
         return f"only {frauds:,} new frauds and {genuine:,} genuine payments {use}{hint}"
 
     def rule(
-        self, lessons: Bools, begin: Callable[[], Model], finish: Callable[[Model], Model], hardware: Hardware
+        self,
+        lessons: Bools,
+        recipe: Recipe,
+        begin: Callable[[], Model],
+        finish: Callable[[Model], Model],
+        hardware: Hardware,
     ) -> Ruling:
         """`begin` makes the challenger without the `later` rows, and `finish` a winner with them."""
         if lack := self.lack(lessons & ~self.later, "to learn from") or self.lack(self.judged, "to judge by"):
             return Ruling("postponed", lack)
         test = replace(self.examples[self.judged], weights=self.rows.share.to_numpy()[self.judged])
-        challenger = calibrated(begin(), test, hardware)
-        old, new = (_average_precision(model, test, hardware) for model in (self.champion.model, challenger))
-        scores = Scores(old, new, int(test.is_fraud.sum()))
-        finding = f"average precision {new:.3f} against the champion's {old:.3f}, on {scores.frauds:,} frauds"
-        if not new > old:
-            return Ruling("rejected", finding, scores)
+        begun = begin()
+        challenger = calibrated(begun, test, hardware) if recipe.validation else begun
+        contest = Contest.of(self.rows[self.judged], self.cards[self.judged], self.policy)
+        old, new, untouched = (_predict(m, test, hardware) for m in (self.champion.model, challenger, begun))
+        # A calibration moves the ranking of a mean of passes a little, and this one has seen the labels.
+        scores = contest.scores(old, new, ranked=untouched)
+        finding = describe(scores)
+        if shortfall := shortfall_of(scores):
+            return Ruling("rejected", f"{finding}; {shortfall}", scores)
         # The gate has had its use of the freshest rows, and they are the most valuable.
         winner = replace(finish(challenger), calibration=challenger.calibration)
-        if not _average_precision(winner, test, hardware) > old:
+        if shortfall_of(contest.scores(old, _predict(winner, test, hardware))):
             return Ruling("rejected", f"{finding}, but the latest rows then spoiled it", scores)
-        return Ruling("waiting", finding, scores, self._bundled(winner, hardware))
+        bundle = self._bundled(winner, recipe, hardware)
+        recent = self.latest[-SAMPLE_ROWS:]
+        routes, usual = (Routes.of(model, recent, self.policy, hardware) for model in (bundle, self.champion))
+        if surge := decline_surge(routes.declined, usual.declined, scores.declines):
+            return Ruling("rejected", f"{finding}, but on the latest traffic {surge}", scores)
+        return Ruling("waiting", finding, scores, bundle)
 
-    def _bundled(self, winner: Model, hardware: Hardware) -> Bundle:
+    def _bundled(self, winner: Model, recipe: Recipe, hardware: Hardware) -> Bundle:
         champion, contract = self.champion, self.champion.contract
         batch, derived = read_inputs(self.latest.sort_by("timestamp"), contract)
         inputs, received = model_inputs(batch, derived, contract), feed(batch, contract)
@@ -113,17 +141,18 @@ class Gate:
         return replace(
             champion,
             model=winner,
-            origin=self._origin(),
+            origin=self._origin(recipe),
             usual=Traffic.of(prediction, batch.amounts[-SAMPLE_ROWS:], forced[-SAMPLE_ROWS:]),
             graduate=distil(winner, inputs[~forced], batch.amounts[~forced], hardware=hardware),
         )
 
-    def _origin(self) -> Origin:
+    def _origin(self, recipe: Recipe) -> Origin:
         before, rows = self.champion.origin, self.rows
         return replace(
             before,
+            recipe=recipe.name,
             rows=len(rows),
-            frauds=int(rows.is_fraud.sum()),
+            frauds=int((rows.label == 1).sum()),
             last_time=max(before.last_time, int(rows.time.max())),
             seen_until=int(
                 rows.time[rows.source != "investigator"].to_numpy().max(initial=before.seen_until)
@@ -144,8 +173,5 @@ def held_out(rows: pd.DataFrame, champion: Origin) -> tuple[Bools, Bools]:
     return unseen & later, later
 
 
-def _average_precision(model: Model, test: Examples, hardware: Hardware) -> float:
-    scores = Predictor(model, hardware).predict(test.features).probability
-    if not np.isfinite(scores).all():
-        return 0
-    return Ranking(test.is_fraud, scores).curve(test.weights).average_precision() or 0
+def _predict(model: Model, test: Examples, hardware: Hardware) -> Prediction:
+    return Predictor(model, hardware, passes=min(model.passes, MOST_PASSES)).predict(test.features)

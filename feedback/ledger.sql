@@ -46,6 +46,8 @@ SELECT
     coalesce(route = 'review', false) AS reviewed,
     coalesce(review_chance, 0) AS review_chance,
     coalesce(reason, '') AS reason,
+    coalesce(fraud_probability, 0) AS fraud_probability,
+    coalesce(model_version, '') AS model_version,
     is_fraud::DOUBLE AS label,
     coalesce(source, '') AS source,
     coalesce(presumed, false) AS presumed,

@@ -15,6 +15,7 @@ from ..stream.stores import Store
 from .ledger import Ledger
 from .lookout import Lookout
 from .merchant_days import MerchantDays
+from .probation import Probation
 from .registry import Event, Registry
 from .retraining import Job
 from .spending import Spending
@@ -49,6 +50,7 @@ class Loop:
         self._merchant_days = cache(lambda: MerchantDays(ledger, store()))
         self._retraining: tuple[Job, Future[Event]] | None = None
         self._spending = Spending(plan.policy, ledger)
+        self._probation: Probation | None = None
         self._unreadable: str | None = None
         self._lookout: Lookout | None = None
         self.champion: Bundle | None = None
@@ -63,8 +65,9 @@ class Loop:
         self._ledger.tidy(self._ledger.retention_start(now, self._plan.retention))
         if not (champion := self._follow_registry()):
             return
+        champion = self._unless_surging(champion, now)
         if champion.contract.roles.merchant:
-            self._merchant_days().refresh(now, champion.contract.label_delay)
+            self._merchant_days().refresh(now, champion.contract.label_delay, self._registry.read().withdrawn)
         if not self._retraining:
             self._start_retraining_if_due(now, champion)
         if self._retraining and self._retraining[1].done():
@@ -91,6 +94,18 @@ class Loop:
                     _log.error("%s Or choose another with `dubio models rollback` or `promote`.", error)
                 self._unreadable = version
         return self.champion
+
+    def _unless_surging(self, champion: Bundle, now: int) -> Bundle:
+        """The champion, or the model before it if the champion is new and has just been rolled back."""
+        if not self._probation:
+            self._registry.keep_policy(self._plan.policy)
+        if not self._probation or self._probation.version != champion.version:
+            self._probation = Probation(champion.version, self._ledger, self._registry)
+        if surge := self._probation.surge(now):
+            why = f"Model {champion.version} was rolled back: {surge}."
+            _log.error("%s No retrained model takes over until `dubio models lift`.", why)
+            self._registry.withdraw(champion.version, why, self._ledger.snapshot(now))
+        return self._follow_registry() or champion
 
     def _start_retraining_if_due(self, now: int, champion: Bundle) -> None:
         plan, ledger = self._plan, self._ledger

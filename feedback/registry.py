@@ -1,14 +1,16 @@
 """Every model that has served or may, and the record of who chose which and why."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 from filelock import FileLock
 
 from ..errors import InputError
 from ..models.bundle import Bundle
+from ..models.policy import Audit, Policy
 from ..models.storage import load_bundle, save_bundle
 from ..stream import clock
 from .documents import Document, read_document, write_document
@@ -17,12 +19,18 @@ from .ledger import Snapshot
 Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled-back", "lifted"]
 
 
-class Scores(msgspec.Struct, frozen=True):
-    """Average precision on the gate's rows."""
+class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
+    """On the gate's rows: average precision, and the cost of the two models' actions."""
 
     champion: float
     challenger: float
     frauds: int
+    least_gain: float = 0
+    """The lower end of the 95% interval of the difference."""
+    champion_cost: float = 0
+    challenger_cost: float = 0
+    declines: float = 0
+    """The share of those rows that the challenger declined."""
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -30,10 +38,14 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     version: str | None = None
     """For a rollback, the version that serves again."""
     by: str
+    login: str | None = None
+    """Of the account that ran the command, whoever `by` names."""
     why: str
+    forced: bool = False
+    """Whether a person promoted it over the objections of its trial."""
     time: int = msgspec.field(default_factory=clock.now)
     snapshot: Snapshot | None = None
-    """For a retraining, what it learned from."""
+    """For a retraining, what it learned from; for an automatic rollback, what showed the surge."""
     scores: Scores | None = None
 
     def __str__(self) -> str:
@@ -41,6 +53,9 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Record(Document, frozen=True):
+    FORMAT: ClassVar[int] = 2
+    """Format 1 lacks logins, `forced`, and the scores beyond average precision."""
+
     events: list[Event] = msgspec.field(default_factory=list)
 
     @property
@@ -64,6 +79,21 @@ class Record(Document, frozen=True):
         holds = [event.kind for event in self.events if event.kind in ("rolled-back", "lifted")]
         return holds[-1:] == ["rolled-back"]
 
+    @property
+    def withdrawn(self) -> set[str]:
+        """The versions that were rolled back, and have not returned."""
+        served = {event.version for event in self.events if event.kind == "promoted" and event.version}
+        return served - set(self.succession)
+
+    def justified_declines(self, version: str) -> float:
+        """The share of payments that labels have shown this version right to decline; 0 without a gate."""
+        won = [event.scores.declines for event in self.events if event.version == version and event.scores]
+        return max(won, default=0)
+
+
+class _Policy(Document, frozen=True):
+    policy: Policy
+
 
 class Registry:
     """A folder with a bundle for each version. The service and the commands may use it at the same time."""
@@ -74,6 +104,14 @@ class Registry:
 
     def read(self) -> Record:
         return read_document(self._file, Record) if self._file.exists() else Record()
+
+    def policy(self) -> Policy:
+        """The feedback service's, without its audits: what models are compared under."""
+        file = self.folder / "policy.json"
+        return read_document(file, _Policy).policy if file.exists() else Policy()
+
+    def keep_policy(self, policy: Policy) -> None:
+        write_document(self.folder / "policy.json", _Policy(replace(policy, audit=Audit())))
 
     def add(self, bundle: Bundle) -> str:
         """Keep a copy, which does not serve yet, and return its version."""
@@ -101,24 +139,38 @@ class Registry:
             if not self.read().champion:
                 self._record(Event(kind="promoted", version=self.add(bundle), by="feedback", why=why))
 
-    def promote(self, version: str, by: str, why: str) -> None:
+    def promote(
+        self, version: str, by: str, why: str, login: str | None = None, forced: bool = False
+    ) -> None:
         self.load(version).require_sound()  # a damaged one is refused here
         with self._lock:
             if self.read().champion != version:
-                self._record(Event(kind="promoted", version=version, by=by, why=why))
+                self._record(
+                    Event(kind="promoted", version=version, by=by, login=login, why=why, forced=forced)
+                )
 
-    def roll_back(self, by: str, why: str) -> None:
+    def roll_back(self, by: str, why: str, login: str | None = None) -> None:
         with self._lock:
             if len(succession := self.read().succession) < 2:
                 raise InputError("No earlier model has served, so there is none to roll back to.")
             self.load(succession[-2])
-            self._record(Event(kind="rolled-back", version=succession[-2], by=by, why=why))
+            self._record(Event(kind="rolled-back", version=succession[-2], by=by, login=login, why=why))
 
-    def lift(self, by: str, why: str) -> None:
+    def withdraw(self, version: str, why: str, snapshot: Snapshot) -> None:
+        """Roll this version back, unless a person has chosen another meanwhile."""
+        with self._lock:
+            if (succession := self.read().succession)[1:][-1:] == [version]:
+                self._record(
+                    Event(
+                        kind="rolled-back", version=succession[-2], by="feedback", why=why, snapshot=snapshot
+                    )
+                )
+
+    def lift(self, by: str, why: str, login: str | None = None) -> None:
         with self._lock:
             if not self.read().is_held:
                 raise InputError("No rollback holds, so there is none to lift.")
-            self._record(Event(kind="lifted", by=by, why=why))
+            self._record(Event(kind="lifted", by=by, login=login, why=why))
 
     def settle(self, result: Event, opponent: str, automatic: bool) -> Event:
         """Record a retraining. A winner serves at once only if no person has stepped in meanwhile."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..models.bundle import Origin
 from ..models.hardware import Hardware
+from ..models.recipes import RECIPES
 from ..models.updating import update
 from .delays import Delays
 from .gate import Gate
@@ -30,13 +31,14 @@ class Job:
 def retrain(job: Job, ledger: Ledger, registry: Registry, hardware: Hardware) -> Event:
     """What came of it. A winner is added to the registry, as `waiting`."""
     champion = registry.load(job.champion)
-    gate = Gate.of(ledger, job.snapshot, champion)
-    examples, later = gate.examples, gate.later
+    gate = Gate.of(ledger, registry, job.snapshot, champion)
+    examples, later, recipe = gate.examples, gate.later, RECIPES[champion.origin.recipe]
     fresh = (gate.rows.time > _settled(champion.origin, gate.complaints)).to_numpy()
     ruling = gate.rule(
         fresh,
-        lambda: update(champion.model, examples[~later], fresh[~later], job.seed, hardware),
-        lambda challenger: update(challenger, examples, later, job.seed, hardware),
+        recipe,
+        lambda: update(champion.model, examples[~later], fresh[~later], recipe, job.seed, hardware),
+        lambda challenger: update(challenger, examples, later, recipe, job.seed, hardware),
         hardware,
     )
     version = registry.add(ruling.winner) if ruling.winner else None

@@ -100,6 +100,8 @@ PAPER = Recipe(
 )
 PAPER_MCD_WIDTHS = ((256, 256), (64, 64), (16, 16))
 
+RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (DEFAULT, PAPER)}
+
 
 def choose_recipe(
     name: RecipeName = "default",
@@ -118,7 +120,7 @@ def choose_recipe(
     require_count(members, MOST_MEMBERS, "--members")
     require_count(passes, MOST_PASSES, "--passes")
 
-    recipe = PAPER if name == "paper" else DEFAULT
+    recipe = RECIPES[name]
     recipe = replace(recipe, members=members or recipe.members, passes=passes or recipe.passes)
     if few_shot:
         recipe = replace(recipe, few_shot=None if few_shot == "none" else few_shot)

@@ -11,20 +11,20 @@ from .features import Features
 from .hardware import CPU, Hardware, seeded
 from .lessons import Lessons
 from .model import Model
-from .recipes import DEFAULT
+from .recipes import Recipe
 from .teacher import blends
 
-RECIPE = DEFAULT
 FRESH_SHARE = 0.5
 """Of the rows drawn, at least. The others are older ones, so that what they taught is not forgotten."""
 SHOWINGS = 6
-"""How often each fresh fraud is drawn, on average."""
-GENUINE_PER_FRAUD = 8
+"""How often each fresh fraud is drawn, on average, unless the recipe fixes its epochs."""
 FEWEST_DRAWS, MOST_DRAWS = 60_000, 2_000_000
 
 
-def update(model: Model, examples: Examples, fresh: Bools, seed: int, hardware: Hardware = CPU) -> Model:
-    """The model after learning from `examples`, of which the `fresh` ones are new to it.
+def update(
+    model: Model, examples: Examples, fresh: Bools, recipe: Recipe, seed: int, hardware: Hardware = CPU
+) -> Model:
+    """The model after learning by its `recipe` from `examples`, of which the `fresh` ones are new to it.
 
     It keeps its encoding of numbers and its calibration, and learns the categories that have become common.
     """
@@ -32,24 +32,25 @@ def update(model: Model, examples: Examples, fresh: Bools, seed: int, hardware: 
     fresh_frauds, old_frauds = (weights[is_fraud & part].sum() for part in (fresh, ~fresh))
     # Both classes by one factor, which leaves the odds of fraud as they are.
     weights[fresh] *= max(1, FRESH_SHARE / (1 - FRESH_SHARE) * old_frauds / fresh_frauds)
-    frauds = int(
-        SHOWINGS * (is_fraud & fresh).sum() * weights[is_fraud].sum() / weights[is_fraud & fresh].sum()
-    )
-    rows = np.clip(frauds * (1 + GENUINE_PER_FRAUD), FEWEST_DRAWS, MOST_DRAWS)
+    weights, enrichment = enriched(weights, is_fraud, recipe)
+    showings = SHOWINGS if recipe.validation else recipe.epochs
+    rows = int(showings * (is_fraud & fresh).sum() * weights.sum() / weights[is_fraud & fresh].sum())
 
-    weights, enrichment = enriched(weights, is_fraud)
     with seeded(seed, hardware.device):
-        start = _with_new_categories(model, examples.features)
+        start = _with_new_categories(model, examples.features, recipe)
         real = Lessons.of(examples.features, is_fraud, start.vocabulary)
-        descent = Descent(start, real, blends(real, weights, rng), enrichment, RECIPE, rng, hardware.device)
-        descent.run(draw_evenly(weights, rows, rng))
+        made_up = blends(real, weights, rng) if recipe.taught else real
+        descent = Descent(start, real, made_up, enrichment, recipe, rng, hardware.device)
+        descent.run(draw_evenly(weights, np.clip(rows, FEWEST_DRAWS, MOST_DRAWS), rng))
     return descent.model()
 
 
-def enriched(weights: Floats, is_fraud: Bools) -> tuple[Floats, float]:
-    """Weights that draw `GENUINE_PER_FRAUD` genuine rows for each fraud, and the factor on the frauds'."""
+def enriched(weights: Floats, is_fraud: Bools, recipe: Recipe) -> tuple[Floats, float]:
+    """Weights that draw the recipe's number of genuine rows for each fraud, and the factor on the frauds'."""
     weights = weights.astype(float)
-    enrichment = weights[~is_fraud].sum() / weights[is_fraud].sum() / GENUINE_PER_FRAUD
+    if not recipe.genuine_per_fraud:
+        return weights, 1
+    enrichment = weights[~is_fraud].sum() / weights[is_fraud].sum() / recipe.genuine_per_fraud
     weights[is_fraud] *= enrichment
     return weights, float(enrichment)
 
@@ -62,8 +63,8 @@ def draw_evenly(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     return rows
 
 
-def _with_new_categories(model: Model, features: Features) -> Model:
+def _with_new_categories(model: Model, features: Features, recipe: Recipe) -> Model:
     if not model.ensemble.architecture.categories:
         return model
-    vocabulary = model.vocabulary.extended(features.categorical, RECIPE.least_category_count)
+    vocabulary = model.vocabulary.extended(features.categorical, recipe.least_category_count)
     return replace(model, vocabulary=vocabulary, ensemble=model.ensemble.with_codes(vocabulary.sizes))

@@ -15,6 +15,7 @@ from ...models.federated.charter import Charter
 from ...models.federated.columns import Columns
 from ...models.federated.study import Study
 from ...models.hardware import CPU, Hardware
+from ...models.recipes import DEFAULT
 from ..documents import Document, read_document, write_document
 from ..gate import FEWEST_FRAUDS, Gate, Ruling
 from ..ledger import NOTHING, Ledger, Snapshot
@@ -121,6 +122,7 @@ class Bank:
         of_all_rows = cache(lambda: study(gate.examples))
         ruling = gate.rule(
             ~gate.later,
+            DEFAULT,
             lambda: study(gate.examples[~gate.later]).adapted_model(weights),
             lambda _: of_all_rows().adapted_model(weights),
             hardware,
@@ -143,7 +145,7 @@ class Bank:
     def _gate(self) -> Gate:
         with self._ledger.held():
             snapshot = self._ledger.snapshot()
-        return Gate.of(self._ledger, snapshot, self._champion(), self._standing.shared_until)
+        return Gate.of(self._ledger, self._registry, snapshot, self._champion(), self._standing.shared_until)
 
     def _note(self, **changes: object) -> None:
         self._standing = msgspec.structs.replace(self._standing, **changes)

@@ -15,7 +15,7 @@ from ..lessons import Lessons
 from ..model import Model
 from ..recipes import DEFAULT, Recipe
 from ..teacher import blends
-from ..updating import GENUINE_PER_FRAUD, draw_evenly, enriched
+from ..updating import draw_evenly, enriched
 from ..vocabulary import Vocabulary
 from .averaging import Update, Weights
 from .charter import Charter
@@ -29,6 +29,8 @@ FEWEST_DRAWS, MOST_DRAWS = 12_500, 1_000_000
 ADAPTED_SHARE = 0.4
 """Of the members. They forget much of what only other banks have seen, and so the rest stay as shared."""
 ADAPTING_EPOCHS = 2
+SURE = 0.5
+"""Episodes take no weights, so a fraud that weighs less, being merely suspected, is left out of them."""
 PRACTICE = Practice(episodes=15)
 
 
@@ -40,13 +42,14 @@ class Study:
         self._hardware, self._rng = hardware, np.random.default_rng(seed)
         is_fraud, weights = examples.is_fraud, examples.weights
         self._labels = int(weights.sum().round())
-        self._row_weights, self._enrichment = enriched(weights, is_fraud)
-        self._epoch = min(int(is_fraud.sum()) * (1 + GENUINE_PER_FRAUD), MOST_DRAWS)
+        self._row_weights, self._enrichment = enriched(weights, is_fraud, DEFAULT)
+        fraud_share = self._row_weights[is_fraud].sum() / self._row_weights.sum()
+        self._epoch = min(round(is_fraud.sum() / fraud_share), MOST_DRAWS)
 
         self._vocabulary = Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count)
         self._real = Lessons.of(examples.features, is_fraud, self._vocabulary)
         self._made_up = blends(self._real, self._row_weights, self._rng)
-        self._episodes = Episodes(examples, self._rng)
+        self._episodes = Episodes(examples[~is_fraud | (weights >= SURE)], self._rng)
 
     def contribution(self, weights: Weights) -> Update:
         model = self._trained(self.shared_model(weights), IN_A_ROUND, max(self._epoch, FEWEST_DRAWS))

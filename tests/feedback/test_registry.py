@@ -62,7 +62,7 @@ def test_a_damaged_bundle_is_not_promoted(registry, bundle, win):
 @pytest.mark.parametrize(
     ("content", "ending"),
     [
-        ('{"format": 2}', "has format 2; this Dubio reads up to 1. Upgrade it."),
+        ('{"format": 3}', "has format 3; this Dubio reads up to 2. Upgrade it."),
         ('{"format": 1, "eve', "is damaged: Input data was truncated. Restore it from a copy."),
     ],
 )

@@ -7,14 +7,15 @@ from dubio.models.calibration import Calibration
 from dubio.models.examples import Examples
 from dubio.models.hardware import CPU, Hardware
 from dubio.models.model import Predictor
+from dubio.models.recipes import DEFAULT, PAPER
 from dubio.models.updating import update
 from tests.models.conftest import needs_gpu
 
 
-def updated(model, features, is_fraud, weights, hardware=CPU):
+def updated(model, features, is_fraud, weights, hardware=CPU, recipe=DEFAULT):
     fresh = np.arange(len(is_fraud)) >= len(is_fraud) // 2
     examples = Examples(features, is_fraud, weights, np.full(len(features), None))
-    return update(replace(model, calibration=Calibration()), examples, fresh, 0, hardware)
+    return update(replace(model, calibration=Calibration()), examples, fresh, recipe, 0, hardware)
 
 
 def test_a_new_category_is_learned_and_the_old_model_is_left_as_it_was(default_model, past):
@@ -43,7 +44,7 @@ def test_weights_undo_a_selection_by_label(default_model, past, future):
 
 
 def test_a_model_of_the_papers_recipe_can_be_updated(paper_model, past, future):
-    model = updated(paper_model, *past[:2], np.ones(len(past[1])))
+    model = updated(paper_model, *past[:2], np.ones(len(past[1])), recipe=replace(PAPER, epochs=5))
     assert np.corrcoef(Predictor(model).predict(future[0]).probability, future[2])[0, 1] > 0.8
 
 

@@ -66,7 +66,7 @@ def learned(attack, bundle, lessons):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(retraining, "update", noting(retraining.update, "learned"))
-        patch.setattr(gate, "_average_precision", noting(gate._average_precision, "judged"))
+        patch.setattr(gate, "_predict", noting(gate._predict, "judged"))
         return run(attack[:-500], bundle)
 
 
@@ -90,8 +90,8 @@ def test_a_retrained_model_has_a_student_of_its_own(learned, bundle):
 
 
 def test_the_gate_judges_on_rows_that_only_the_winner_then_learns_from(learned, lessons):
-    assert [note for note, _ in lessons] == ["learned", "judged", "judged", "learned", "judged"]
-    challenger, judged, _, winner, _ = (
+    assert [note for note, _ in lessons] == ["learned", *["judged"] * 3, "learned", "judged"]
+    challenger, judged, _, _, winner, _ = (
         {row.tobytes() for row in rows.features.numeric} for _, rows in lessons
     )
     assert not judged & challenger
