@@ -10,6 +10,7 @@ from ..errors import DubioError, InputError
 from ..infra import logs
 from ..infra.runtime import spin_briefly
 from .backfill import backfill
+from .card_key import card_key
 from .completion import completion
 from .config import configure
 from .console import console
@@ -35,6 +36,7 @@ from .up import up
 
 COMMANDS = (
     backfill,
+    card_key,
     completion,
     console,
     dead_letters,

@@ -1,6 +1,6 @@
 """`dubio backfill`"""
 
-from ..offline.options import RECOGNISED, Reading
+from ..offline.options import EVERYTHING, Selection
 from .history import AsModel, AsModelDelay, Files, read_to_send
 from .options import LOCAL, Json, Servers
 from .output import progress_bars, report
@@ -12,7 +12,7 @@ def backfill(
     *,
     label_delay: AsModelDelay = None,
     model: AsModel = None,
-    reading: Reading = RECOGNISED,
+    reading: Selection = EVERYTHING,
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -29,7 +29,7 @@ def backfill(
     from ..stream.merchants import count_history
     from ..stream.stores import RedisStore
 
-    period, delay = read_to_send(history, reading, model, label_delay)
+    period, delay = read_to_send(history, reading, model, label_delay, servers)
     rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     if rows.roles.merchant:
@@ -40,7 +40,9 @@ def backfill(
         transaction_events(rows.transactions, backfill=True), label_events(rows, delay, backfill=True)
     )
     with progress_bars() as progress:
-        sent = publish(servers, events, len(rows) + int(np.isfinite(rows.labels).sum()), progress)
+        sent = publish(
+            servers, events, len(rows) + int(np.isfinite(rows.labels).sum()), progress, rows.card_numbers
+        )
 
     result = {"transactions": sent[Topic.TRANSACTIONS], "labels": sent[Topic.LABELS]}
     sentence = "Sent {transactions:,} transactions and {labels:,} labels. The scorer takes them in first."

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from ..offline.options import Reading
+from ..infra.settings import Settings
+from ..offline.options import Selection
 from .output import progress_bars
 
 if TYPE_CHECKING:
     from ..models.bundle import Contract
     from ..offline.period import Period
+    from ..stream.tokens import Tokens
 
 Files = Annotated[list[Path], Parameter(help="One or more CSV, Parquet or JSON Lines files.")]
 AsModel = Annotated[Path | None, Parameter(help="Read the columns as this model was trained to.")]
@@ -19,23 +21,26 @@ AsModelDelay = Annotated[
 ]
 
 
-def read(files: list[Path], reading: Reading, contract: "Contract | None" = None) -> "Period":
+def read(
+    files: list[Path], reading: Selection, contract: "Contract | None" = None, tokens: "Tokens | None" = None
+) -> "Period":
     from ..offline.period import Period
 
     with progress_bars(transient=True) as progress:
-        return Period.read(files, reading, contract, progress)
+        return Period.read(files, reading, contract, progress, tokens)
 
 
 def read_to_send(
-    files: list[Path], reading: Reading, model: Path | None, label_delay: str | None
+    files: list[Path], reading: Selection, model: Path | None, label_delay: str | None, servers: Settings
 ) -> tuple["Period", int]:
     """The rows and their labels' delay, both as `model` has them unless they are given."""
     from ..offline.inspection import warn_of_left_out
     from ..offline.reading import parse_duration
+    from ..stream.tokens import Tokens
 
     contract = contract_in(model)
     delay = contract.label_delay if contract and not label_delay else parse_duration(label_delay or "7d")
-    period = read(files, reading, contract)
+    period = read(files, reading, contract, Tokens(servers))
     if not contract:
         warn_of_left_out(period.rows)
     return period, delay

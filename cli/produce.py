@@ -1,6 +1,6 @@
 """`dubio produce`"""
 
-from ..offline.options import RECOGNISED, Reading
+from ..offline.options import EVERYTHING, Selection
 from .history import AsModel, AsModelDelay, Files, read_to_send
 from .options import LOCAL, Json, Positive, Servers
 from .output import progress_bars, report
@@ -15,7 +15,7 @@ def produce(
     with_labels: bool = False,
     label_delay: AsModelDelay = None,
     model: AsModel = None,
-    reading: Reading = RECOGNISED,
+    reading: Selection = EVERYTHING,
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -37,14 +37,14 @@ def produce(
     from ..infra.topics import Topic, require_topics
     from ..offline.publishing import in_time_order, label_events, paced, publish, transaction_events
 
-    period, delay = read_to_send(history, reading, model, label_delay)
+    period, delay = read_to_send(history, reading, model, label_delay, servers)
     rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     labelled = rows if with_labels else rows[:0]
     events = in_time_order(transaction_events(rows.transactions), label_events(labelled, delay))
     total = len(rows) + int(np.isfinite(labelled.labels).sum())
     with progress_bars() as progress:
-        sent = publish(servers, paced(events, rate=rate, speed=speed), total, progress)
+        sent = publish(servers, paced(events, rate=rate, speed=speed), total, progress, rows.card_numbers)
 
     result = {"transactions": sent[Topic.TRANSACTIONS], "labels": sent[Topic.LABELS]}
     report(result, "Sent {transactions:,} transactions and {labels:,} labels.".format_map(result), as_json)

@@ -17,7 +17,9 @@ from ..infra.topics import Topic
 from ..stream.dead_letters import DeadLetter, Refusal
 from ..stream.decisions import TIME
 from ..stream.scored import read_chunk
+from ..stream.tokens import Tokens
 from . import metrics
+from .card_migration import replace_card_numbers, tokenised
 from .event_clock import EventClock
 from .journal import Journal
 from .labels import decode_labels
@@ -40,7 +42,9 @@ class Intake:
         self._clock = EventClock(ledger.now)
         self._pending: list[Message] = []
         self._pending_bytes = 0
-        self._undertaker = Undertaker(settings)
+        self._tokens = Tokens(settings)
+        replace_card_numbers(ledger, self._tokens)
+        self._undertaker = Undertaker(settings, self._tokens)
         stored = {self._scored: ledger.scored.mark.position, self._labels: ledger.labels.mark.position}
         self._cursor = Cursor(settings, "dubio-feedback", stored, skip_lost=skip_lost)
 
@@ -73,7 +77,7 @@ class Intake:
         if _is_news(reached, journal):
             rows, dead_letters = decode_labels(record for record in records if record.topic() == self._labels)
             self._undertaker.send(Topic.LABELS, reached.topic_id, dead_letters)
-            journal.append(rows, reached.offsets, self._ledger.now, reached.topic_id)
+            journal.append(tokenised(rows, self._tokens), reached.offsets, self._ledger.now, reached.topic_id)
             for source, labels in Counter(rows["source"].to_pylist()).items():
                 metrics.LABELS.labels(source).inc(labels)
         self._write_scored([record for record in records if record.topic() == self._scored], caught_up)
@@ -95,7 +99,7 @@ class Intake:
         for run in runs:
             written, tables = zip(*run, strict=True)
             offsets = reached.offsets if run is runs[-1] else _offsets_after(written)
-            journal.append(pa.concat_tables(tables), offsets, now, reached.topic_id)
+            journal.append(tokenised(pa.concat_tables(tables), self._tokens), offsets, now, reached.topic_id)
         if _is_news(reached, journal) or now > self._ledger.now:
             journal.append(_NO_ROWS, reached.offsets, now, reached.topic_id)
 

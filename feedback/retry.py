@@ -28,7 +28,9 @@ from ..stream.decoding import Decoder
 from ..stream.letters import Letter, Selection, read_letters
 from ..stream.messages import BACKFILL_HEADER, Id
 from ..stream.records import Record
+from ..stream.redaction import Redaction
 from ..stream.sink import Sink
+from ..stream.tokens import TOKEN, Tokens
 from .labels import decode_labels
 
 RETRY_HEADER = "dubio-retry-of"
@@ -91,7 +93,7 @@ class Retry:
         self._settings, self._selection, self._model = settings, selection, model
         self._topics = {topic.named(settings): topic for topic in (Topic.TRANSACTIONS, Topic.LABELS)}
         self._decoder: Callable[[], Decoder] = cache(self._new_decoder)
-        self._outcome = Outcome()
+        self._outcome, self._tokens = Outcome(), Tokens(settings)
 
     def run(
         self, *, limit: int | None = None, look_back: int | None = None, again: bool, dry_run: bool
@@ -187,20 +189,25 @@ class Retry:
         for letters in read_letters(self._settings):
             if not (letters := [letter for letter in letters if letter.order in chosen]):
                 continue
+            records = list(map(self._resent, letters))
             with _explained():
-                if not sink.commit(map(self._resent, letters)):
+                if not sink.commit(records, partitions=map(_partition, letters, records)):
                     raise ServiceError(sink.trouble)
 
     def _resent(self, letter: Letter) -> Record:
         headers = {RETRY_HEADER: letter.place}
         if BACKFILL_HEADER in letter.headers:
             headers[BACKFILL_HEADER] = letter[BACKFILL_HEADER]
-        return Record(self._topics[letter["topic"]], letter.record.key(), letter.record.value(), headers)
+        # The letters of Dubio 0.1 hold card numbers.
+        topic, key = self._topics[letter["topic"]], letter.record.key()
+        redaction = Redaction(self._tokens) if topic is Topic.LABELS else self._decoder().redaction
+        key = key and redaction.key(key, letter["transaction_id"])
+        return Record(topic, key, redaction.value(letter.record.value() or b""), headers)
 
     def _new_decoder(self) -> Decoder:
         bundle = load_bundle(self._model) if self._model else serving_model(self._settings)
         self._outcome.model_version = bundle.version
-        return Decoder(bundle.contract.schema)
+        return Decoder(bundle.contract.schema, self._tokens)
 
 
 @contextmanager
@@ -213,6 +220,12 @@ def _explained() -> Iterator[None]:
             f"Kafka stops this retry, as it does when another has started: {reason}. "
             "Run it again; what has been sent is not sent twice."
         ) from failure
+
+
+def _partition(letter: Letter, resent: Record) -> int:
+    """A token would hash to another than its card's number does. With -1, the key decides."""
+    has_token = TOKEN.search((resent.key or b"").decode(errors="replace"))
+    return int(letter["partition"]) if has_token and letter["partition"].isdecimal() else -1
 
 
 def _place(record: Message) -> str:

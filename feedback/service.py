@@ -21,6 +21,7 @@ from ..stream import dead_letters
 from ..stream.announcements import Announcer, Listener
 from ..stream.outputs import ROUTES
 from ..stream.stores import Store
+from ..stream.tokens import Tokens
 from . import metrics
 from .intake import Intake
 from .ledger import Ledger
@@ -51,6 +52,7 @@ class Feedback:
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
         """Until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
+        Tokens(self._settings).verify()
         dead_letters.start_counting(Topic.LABELS, Topic.SCORED, Topic.REVIEW)
         with (
             self._sole_writer(),

@@ -17,7 +17,9 @@ from ..infra.topic_watch import is_other_topic
 from ..infra.topics import Topic
 from ..stream import dead_letters
 from ..stream.dead_letters import DeadLetter
+from ..stream.redaction import Redaction
 from ..stream.sink import Sink
+from ..stream.tokens import Tokens
 
 GROUP = "dubio-dead-letters"
 
@@ -27,8 +29,8 @@ _log = logging.getLogger(__name__)
 class Undertaker:
     """After any error, only a new one knows what has been sent."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, tokens: Tokens) -> None:
+        self._settings, self._redaction = settings, Redaction(tokens)
         self._sink: Sink | None = None
 
     def send(self, origin: Topic, topic_id: str, letters: list[DeadLetter]) -> None:
@@ -45,7 +47,9 @@ class Undertaker:
         if not (letters := [one for one in letters if _place(one)[1] >= sent[_place(one)[0]]]):
             return
         offsets = [TopicPartition(topic, p, max(end, sent[p]), topic_id) for p, end in ends.items()]
-        if not self._sink.commit((letter.outgoing() for letter in letters), offsets, membership):
+        if not self._sink.commit(
+            (letter.outgoing(self._redaction) for letter in letters), offsets, membership
+        ):
             raise OutageError(f"Kafka does not take the dead letters of {topic}.")
         dead_letters.count(origin, letters)
         _log.warning(

@@ -35,7 +35,27 @@ _File = Annotated[Path | None, Parameter(converter=_file)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class CardSettings:
+    """How card numbers become tokens.
+
+    Parameters
+    ----------
+    home
+        The folder for what Dubio keeps on disk.
+    card_key_file
+        A file that holds the key of the tokens that replace card numbers. Or give the key itself in
+        DUBIO_CARD_KEY. Else one is made in the home.
+    card_ids_are_tokens
+        Keep each card id as it is, for yours are tokens that only look like card numbers.
+    """
+
+    home: Path = HOME
+    card_key_file: _File = None
+    card_ids_are_tokens: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(CardSettings):
     """One deployment of Dubio.
 
     Parameters
@@ -54,8 +74,6 @@ class Settings:
         A file that holds Redis's password.
     prefix
         Put before the name of every topic, consumer group and Redis key, such as `staging.`.
-    home
-        The folder for what Dubio keeps on disk.
     database
         For cases and accounts: a PostgreSQL URL, best given in DUBIO_DATABASE. Else SQLite, in the home.
     database_password_file
@@ -72,7 +90,6 @@ class Settings:
     redis: str = field(default=f"redis://127.0.0.1:{REDIS_PORT}", repr=False)
     redis_password_file: _File = None
     prefix: str = ""
-    home: Path = HOME
     database: str = field(default="", repr=False)
     database_password_file: _File = None
 

@@ -26,6 +26,8 @@ class Contract:
     """Of all amounts; `None` if training did not know it."""
     label_delay: int
     """Milliseconds after which a transaction's label is taken to be known."""
+    card_key: str | None = None
+    """The fingerprint of the key, if some of its categories are tokens of card numbers."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,8 +31,8 @@ from .student import Exam, Graduate, Student
 from .traffic import Traffic
 from .vocabulary import Vocabulary
 
-FORMAT = 3
-"""2 adds the few-shot learner, and 3 the student. A bundle is written in the lowest that holds it."""
+FORMAT = 4
+"""2 adds the few-shot learner, and 3 the student. 4 has digests in place of the categories."""
 MANIFEST = "bundle.json"
 
 
@@ -55,6 +55,20 @@ def versioned(bundle: Bundle) -> Bundle:
 
 
 def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
+    manifest, tensors = _in_this_format(bundle)
+    if bundle.version and (categories := bundle.model.vocabulary.categories) is not None:
+        # The copy of an earlier Dubio's model keeps its format, for decisions name it by its version.
+        earlier = {name: value for name, value in manifest.items() if name != "salt"} | {
+            "format": 3 if bundle.graduate else 2 if bundle.learner else 1,
+            "contract": {name: value for name, value in manifest["contract"].items() if name != "card_key"},
+            "categories": categories,
+        }
+        if _version(earlier) == bundle.version:
+            return earlier, tensors
+    return manifest, tensors
+
+
+def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
     model, learner, graduate = bundle.model, bundle.learner, bundle.graduate
     tensors = safetensors.torch.save(
         {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
@@ -67,7 +81,7 @@ def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
         | (_of_graduate(graduate) if graduate else {})
     )
     manifest = {
-        "format": 3 if graduate else 2 if learner else 1,
+        "format": FORMAT,
         "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
         "origin": asdict(bundle.origin),
         "contract": asdict(bundle.contract),
@@ -76,7 +90,8 @@ def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
         "passes": model.passes,
         "seed": model.seed,
         "calibration": asdict(model.calibration),
-        "categories": model.vocabulary.categories,
+        "categories": model.vocabulary.digests,
+        "salt": model.vocabulary.salt,
     } | ({"learner": learner.name} if learner else {})
     return manifest, tensors
 
@@ -124,10 +139,10 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
     ensemble.load_state_dict(part("ensemble"))
     contract = manifest["contract"]
     contract |= {"roles": Roles(**contract["roles"]), "schema": Schema(**contract["schema"])}
-    learner = None
+    learner, known = None, manifest["categories"]
     if "learner" in manifest:
         encoding = PiecewiseEncoder(**part("learner_encoding"))
-        learner = Learner(encoding, len(manifest["categories"]), manifest["learner"])
+        learner = Learner(encoding, len(known), manifest["learner"])
         learner.load_state_dict(part("learner"))
     graduate = None
     if student := part("student"):
@@ -136,7 +151,9 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         )
     return Bundle(
         model=Model(
-            vocabulary=Vocabulary(manifest["categories"]),
+            vocabulary=Vocabulary.of_digests(known, manifest["salt"])
+            if "salt" in manifest
+            else Vocabulary(known),
             encoder=ENCODERS[manifest["encoder"]](**part("encoder")),
             ensemble=ensemble,
             passes=manifest["passes"],

@@ -9,6 +9,7 @@ import numpy as np
 from ..models.arrays import Bools, Floats, Ints, Texts
 from ..models.features import Rows
 from ..models.roles import Roles
+from ..stream.tokens import Tokens
 from ..stream.transactions import Transactions
 
 IGNORED = "it is named in --ignore"
@@ -25,6 +26,8 @@ class History:
     places: Ints  # each row's place in its files, counted from 0
     roles: Roles
     left_out: Mapping[str, str] = field(default_factory=dict)  # why each column of `roles.ignore` is there
+    tokens: Tokens | None = None  # if some categories are tokens
+    card_numbers: Mapping[str, str] = field(default_factory=dict, repr=False)  # by token, as written
 
     @property
     def gaps_in_label_times(self) -> Bools:

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from ..infra.settings import CardSettings
 from ..models.roles import Roles
 from .spelling import Names, Spelling, names
 
 
 @Parameter(name="*", group="History")
 @dataclass(frozen=True, kw_only=True)
-class Reading(Spelling):
+class Selection(Spelling):
     """How to read a history, and which of its rows to take.
 
     Parameters
@@ -41,6 +42,8 @@ class Reading(Spelling):
         Columns whose numbers are codes, separated by commas or spaces.
     ignore
         Columns that are not features, separated by commas or spaces.
+    include
+        Columns about the cardholder, such as gender, that are to be features all the same.
     """
 
     since: Annotated[str | None, Parameter(name="--from")] = None
@@ -55,12 +58,20 @@ class Reading(Spelling):
     fraud_type: str | None = None
     categorical: Names = ()
     ignore: Names = ()
+    include: Names = ()
+
+
+@Parameter(name="*", group="History")
+@dataclass(frozen=True, kw_only=True)
+class Reading(Selection, CardSettings):
+    """How to read a history apart from a deployment, whose settings would say how cards become tokens."""
 
 
 RECOGNISED = Reading()
+EVERYTHING = Selection()
 
 
-def roles_of(reading: Reading, known: Roles) -> Roles:
+def roles_of(reading: Selection, known: Roles) -> Roles:
     """Those that are given, over those that a model knows."""
     given = {role.name: value for role in fields(Roles) if (value := getattr(reading, role.name, None))}
     for plural in given.keys() & {"categorical", "ignore"}:

@@ -17,10 +17,12 @@ from ..stream import clock
 from ..stream.cards import MEMORY
 from ..stream.derivation import State
 from ..stream.merchants import count_history
+from ..stream.tokens import Tokens
 from ..stream.transactions import Transactions
 from .history import History
-from .options import Reading, roles_of
+from .options import Reading, Selection, roles_of
 from .reading import parse_bound, read_history
+from .spelling import names
 
 BATCH = 8192
 
@@ -46,13 +48,19 @@ class Period:
     def read(
         cls,
         sources: Sequence[Path | pd.DataFrame],
-        reading: Reading,
+        reading: Selection,
         contract: Contract | None = None,
         progress: Progress = silently,
+        tokens: Tokens | None = None,
     ) -> Self:
-        """As a model expects them, if its contract is given."""
+        """As a model expects them, if its contract is given. `tokens` are a deployment's."""
+        tokens = tokens or (Tokens(reading) if isinstance(reading, Reading) else Tokens())
+        if contract:
+            tokens.admit(contract)
         roles, schema = (contract.roles, contract.schema) if contract else (Roles(), None)
-        history = read_history(sources, roles_of(reading, roles), schema, reading, progress)
+        history = read_history(
+            sources, roles_of(reading, roles), schema, reading, progress, tokens, names(reading.include)
+        )
         since, until = (
             None if bound in (None, "") else parse_bound(str(bound), history.roles, reading)
             for bound in (reading.since, reading.until)

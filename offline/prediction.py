@@ -15,6 +15,8 @@ from .period import Period
 
 def score_period(period: Period, decider: Decider, progress: Progress = silently) -> Iterator[Scored]:
     contract = decider.bundle.contract
+    if tokens := period.history.tokens:
+        decider.bundle.model.vocabulary.accept(tokens.text)
     state = period.starting_state(contract)
     for batch, sent_at, live in period.batches(contract, "Scoring", progress):
         scored = decider.decide(batch, sent_at, live, state)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from heapq import merge
 from itertools import repeat, starmap
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
-from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message, murmur2
 
 from ..errors import InputError, ServiceError
 from ..infra import kafka
@@ -21,6 +21,7 @@ from ..models.progress import Progress, silently
 from ..stream import clock
 from ..stream.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, PRESUMED_HEADER, Label, Transaction
 from ..stream.records import Record
+from ..stream.security_codes import without_secrets
 from ..stream.transactions import Transactions
 from .history import History
 
@@ -37,7 +38,7 @@ def transaction_events(transactions: Transactions, *, backfill: bool = False) ->
     headers = {BACKFILL_HEADER: "1"} if backfill else None
     for start in range(0, len(transactions), _CHUNK):
         batch = transactions[start : start + _CHUNK]
-        texts, features = clock.rfc3339(batch.times), _feature_objects(batch.features)
+        texts, features = clock.rfc3339(batch.times), _feature_objects(without_secrets(batch.features))
         columns = batch.ids, texts, batch.amounts.tolist(), batch.currencies, batch.cards, batch.merchants
         messages = starmap(Transaction, zip(*columns, features, strict=True))
         for moment, message in zip(batch.times.tolist(), messages, strict=True):
@@ -94,9 +95,16 @@ def paced(
 
 
 def publish(
-    settings: Settings, events: Iterable[Event], total: int, progress: Progress = silently
+    settings: Settings,
+    events: Iterable[Event],
+    total: int,
+    progress: Progress = silently,
+    card_numbers: Mapping[str, str] | None = None,
 ) -> Counter[Topic]:
-    """Send `total` events, and return their counts once the broker has confirmed them all."""
+    """Send `total` events, and return their counts once the broker has confirmed them all.
+
+    A token goes to the partition of the number that it stands for, where the card's live payments arrive.
+    """
     failures: list[KafkaError] = []
 
     def failed(error: KafkaError, _: Message) -> None:
@@ -104,9 +112,11 @@ def publish(
 
     config = {"on_delivery": failed, "delivery.report.only.error": True, "delivery.timeout.ms": 60_000}
     producer, sent = kafka.producer(settings, config), Counter[Topic]()
+    partitions = _partitions(settings, card_numbers) if card_numbers else {}
     try:
         for done, (_, (topic, key, value, headers)) in enumerate(events):
-            kafka.send(producer, topic.named(settings), key, value, headers)
+            partition = partitions.get(key, -1) if topic is Topic.TRANSACTIONS else -1
+            kafka.send(producer, topic.named(settings), key, value, headers, partition=partition)
             sent[topic] += 1
             if done % 256 == 0:
                 producer.poll(0)
@@ -124,6 +134,11 @@ def publish(
         )
     progress("Sending", total, total)
     return sent
+
+
+def _partitions(settings: Settings, card_numbers: Mapping[str, str]) -> dict[bytes | None, int]:
+    count = len(kafka.partitions(settings, Topic.TRANSACTIONS.named(settings)))
+    return {token.encode(): murmur2(number.encode(), count) for token, number in card_numbers.items()}
 
 
 def _feature_objects(features: Features) -> list[dict[str, float | str]]:

@@ -50,6 +50,7 @@ def contract_of(history: History, currency: str | None = None, label_delay: int 
         derived=derivable(history.roles),
         currency=_currency(history, currency),
         label_delay=label_delay,
+        card_key=history.tokens.fingerprint if history.tokens else None,
     )
 
 

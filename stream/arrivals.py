@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..models.arrays import Bools, Ints
 from .dead_letters import DeadLetter
 from .derivation import State
+from .redaction import Redaction
 from .transactions import Transactions
 
 
@@ -24,6 +25,7 @@ class Arrivals:
     partitions: Ints
     offsets: Ints
     dead_letters: list[DeadLetter]
+    redaction: Redaction  # for whatever is passed on of the records and their keys
 
     @cached_property
     def proper_keys(self) -> NDArray[np.object_]:
@@ -34,6 +36,13 @@ class Arrivals:
     @cached_property
     def miskeyed(self) -> Bools:
         return np.asarray(self.keys != self.proper_keys)
+
+    def decision_keys(self) -> NDArray[np.object_]:
+        """Each record's own, or else the one that it should have had."""
+        keys = self.proper_keys.copy()
+        for row in np.flatnonzero(self.miskeyed & self.keys.astype(bool)).tolist():
+            keys[row] = self.redaction.key(self.keys[row], self.transactions.ids[row])
+        return keys
 
     def strays(self, state: State) -> dict[str, bytes]:
         """The cards that came only under other keys, as `state` has them. Another scorer may own them."""
@@ -54,4 +63,5 @@ class Arrivals:
             partitions=self.partitions[rows],
             offsets=self.offsets[rows],
             dead_letters=self.dead_letters + others,
+            redaction=self.redaction,
         )

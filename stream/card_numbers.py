@@ -1,13 +1,35 @@
 """Card numbers, which must reach neither a topic, a model nor a message."""
 
-import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 
 # From 11 digits, for a 12-digit number loses its leading zero when it is stored as an integer.
 _SHAPE = re.compile(r"(?<![0-9])(?:[0-9]{11,19}|[0-9]{4}(?:[ -][0-9]{3,6}){2,4})(?![0-9])")
 _DIGIT_GROUPS = re.compile(r"[0-9]{3,}(?:[\s-][0-9]{3,})*")
+
+_ISSUED = re.compile(
+    r"""
+      (?:2[2-7] | [3-8][0-9] | 9(?!000)[0-9]) [0-9]{14,17}  # 16 to 19 digits; times start with 1 or 20
+    | (?:1[0-9] | 3[47]) [0-9]{13} | 2131[0-9]{11}  # UATP, American Express, early JCB
+    | 3[0689][0-9]{12}  # Diners Club
+    | 4[0-9]{12}  # early Visa
+    | (?:50(?:18|20|38) | 63(?:04|90) | (?:5[678]|67)[0-9]{2}) [0-9]{8,11} | 604[0-9]{8}  # short Maestro
+    """,
+    re.VERBOSE,
+)
+ENOUGH_DIGITS = re.compile(r"[0-9]{4}(?:[0-9]{7}|[^0-9][0-9]{3,6}[^0-9][0-9])")
+_CANDIDATE = re.compile(
+    r"""
+      (?<![0-9a-f]) (?P<digest>  # a UUID or a hash, whose runs of digits are chance
+          [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12} | (?=(?:[0-9]*+[a-f]){3}) [0-9a-f]{24,}
+      )
+    | (?<![0-9]) (?: (?<![0-9]\.) [0-9]{11,} | [0-9]{4} (?:[\s.-][0-9]{1,6}(?![0-9])){2,} )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_VALUES = bytes.maketrans(b"0123456789", bytes(range(10)))
+_DOUBLED = bytes.maketrans(b"0123456789", bytes(sum(divmod(2 * digit, 10)) for digit in range(10)))
 
 
 def among(values: Iterable[str]) -> set[str]:
@@ -19,9 +41,39 @@ def among(values: Iterable[str]) -> set[str]:
     return shaped if 2 * sum(map(_passes_luhn, shaped)) > len(shaped) else set()
 
 
-def token(number: str) -> str:
-    """A stand-in that is the same in every file and on every machine."""
-    return "card-" + hashlib.sha256(_digits(number).lstrip("0").encode()).hexdigest()[:24]
+def is_card_number(digits: str) -> bool:
+    """Judged alone, so that every file and message agrees: by its issuer, its length and the Luhn check.
+
+    >>> is_card_number("378282246310005"), is_card_number("20260301120000"), is_card_number("1772366400256")
+    (True, False, False)
+    """
+    return _ISSUED.fullmatch(digits) is not None and _passes_luhn(digits)
+
+
+def substitute(text: str, stand_in: Callable[[str], str]) -> str:
+    """The text with a stand-in for each card number, which is given as digits without leading zeros.
+
+    >>> substitute("4111 1111 1111 1111 123, ;5555555555554444=2512, 0.4111111111111111", lambda n: n[-4:])
+    '1111, ;4444=2512, 0.4111111111111111'
+    """
+
+    def replaced(found: re.Match[str]) -> str:
+        if found["digest"]:
+            return found[0]
+        numbers = (number.lstrip("0") for number in _readings(found[0]))
+        return next((stand_in(number) for number in numbers if is_card_number(number)), found[0])
+
+    if text.isascii() and text.isdigit():  # as in most ids that come this far
+        return stand_in(number) if is_card_number(number := text.lstrip("0")) else text
+    return _CANDIDATE.sub(replaced, text) if ENOUGH_DIGITS.search(text) else text
+
+
+def _readings(written: str) -> Iterator[str]:
+    """The longest first. In groups, a number may have its expiry date or its code beside it."""
+    groups = re.findall("[0-9]+", written)
+    for start, first in enumerate(groups):
+        if len(first) == 4 or len(groups) == 1:
+            yield from reversed(list(accumulate(groups[start : start + 5])))
 
 
 def hide(message: str) -> str:
@@ -59,9 +111,5 @@ def _numbers_in(run: str) -> Iterator[str]:
 
 
 def _passes_luhn(number: str) -> bool:
-    digits = [int(digit) for digit in reversed(_digits(number))]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
-
-
-def _digits(number: str) -> str:
-    return number.replace(" ", "").replace("-", "")
+    digits = number.encode().translate(None, b" -")
+    return sum(digits[::-2].translate(_VALUES) + digits[-2::-2].translate(_DOUBLED)) % 10 == 0

@@ -11,6 +11,7 @@ from prometheus_client import Counter
 from ..infra.topics import Topic
 from .messages import BACKFILL_HEADER, LONGEST_ID, Id
 from .records import Record
+from .redaction import Redaction
 
 Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "conflicting-duplicate"]
 
@@ -39,34 +40,28 @@ class DeadLetter:
     detail: str
     is_backfill: bool = False
 
-    @property
-    def key(self) -> bytes | None:
-        return (key := self.record.key()) and key[:KEPT_OF_KEY]
-
-    @property
-    def value(self) -> bytes | None:
-        return (value := self.record.value()) and value[:KEPT_OF_VALUE]
-
-    @property
-    def headers(self) -> dict[str, str]:
+    def outgoing(self, redaction: Redaction) -> Record:
+        """`size` is that of the value before it is cut, so that a reader can tell whether it is whole."""
+        key, value, name = self.record.key(), self.record.value(), self._transaction_id()
+        value = value and redaction.value(value)
         headers = {
             "cause": self.cause,
-            "detail": self.detail[:KEPT_OF_DETAIL],
+            "detail": redaction.tokens.text(self.detail)[:KEPT_OF_DETAIL],
             "topic": str(self.record.topic()),
             "partition": str(self.record.partition()),
             "offset": str(self.record.offset()),
-            "size": str(len(self.record.value() or b"")),
+            "size": str(len(value or b"")),
         }
-        if self.is_backfill:
-            headers[BACKFILL_HEADER] = "1"
-        try:
-            identified = msgspec.json.decode(self.record.value() or b"", type=_Identified)
-        except (ValueError, msgspec.DecodeError, RecursionError):
-            return headers
-        return headers | {"transaction_id": str(identified.transaction_id)[:LONGEST_ID]}
+        headers |= {BACKFILL_HEADER: "1"} if self.is_backfill else {}
+        headers |= {"transaction_id": name[:LONGEST_ID]} if name else {}
+        key = key and redaction.key(key, name)[:KEPT_OF_KEY]
+        return Record(Topic.DEAD_LETTERS, key, value and value[:KEPT_OF_VALUE], headers)
 
-    def outgoing(self) -> Record:
-        return Record(Topic.DEAD_LETTERS, self.key, self.value, self.headers)
+    def _transaction_id(self) -> str | None:
+        try:
+            return str(msgspec.json.decode(self.record.value() or b"", type=_Identified).transaction_id)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            return None
 
 
 def count(origin: Topic, letters: Iterable[DeadLetter]) -> None:

@@ -17,23 +17,36 @@ from ..models.features import Features, Schema, category
 from . import clock
 from .arrivals import Arrivals
 from .dead_letters import DeadLetter, Refusal
-from .limits import MOST_FEATURES, SHORTEST_FEATURE, require_few_features, require_shallow, require_short_ids
+from .limits import (
+    MOST_FEATURES,
+    SHORTEST_FEATURE,
+    require_few_features,
+    require_no_card_number,
+    require_shallow,
+    require_short_ids,
+)
 from .messages import BACKFILL_HEADER, LARGEST_MESSAGE, Category, Number, Transaction
+from .redaction import Redaction
+from .tokens import Tokens
 from .transactions import Transactions
 
 _T = TypeVar("_T")
 
 _IN_CACHE = 256
 """Messages whose features become columns together, while their Python objects are still in the cache."""
-_category = lru_cache(2**16, typed=True)(category)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
 class Decoder:
-    """Decodes transactions for one schema, checking the type of each feature and skipping unknown ones."""
+    """Decodes transactions for one schema, checking the type of each feature and skipping unknown ones.
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    Card numbers become tokens here.
+    """
+
+    def __init__(self, schema: Schema, tokens: Tokens | None = None) -> None:
+        self._schema, self._tokens = schema, tokens or Tokens()
+        self.redaction = Redaction(self._tokens, schema.numeric)
+        self._category = lru_cache(2**16, typed=True)(lambda value: self._tokens.name(category(value)))
         kinds: list[tuple[Any, Any]] = [(Number | None, nan)] * len(schema.numeric)
         kinds += [(Category, None)] * len(schema.categorical)
         names = {f"feature_{place}": name for place, name in enumerate(schema.names)}
@@ -57,6 +70,8 @@ class Decoder:
                     require_few_features(value, self._most_features)
                 if int in (type(message.transaction_id), type(message.card_id), type(message.merchant_id)):
                     require_short_ids(message.transaction_id, message.card_id, message.merchant_id)
+                if abs(message.amount) > 1e10:
+                    require_no_card_number(message.amount)
                 if type(message.timestamp) is datetime:
                     message.timestamp = milliseconds(message.timestamp)
             except Refusal as refusal:
@@ -71,20 +86,27 @@ class Decoder:
                 features.append(self._features(waiting))
                 waiting.clear()
         features.append(self._features(waiting))
+        cards = _optional_ids([message.card_id for message in messages])
+        transactions = self._columns(messages, cards, Features.join(features))
+        keys = np.fromiter([record.key() for record in accepted], object, len(accepted))
+        for row in np.flatnonzero(transactions.cards != cards).tolist():
+            if keys[row] == cards[row].encode():
+                keys[row] = transactions.cards[row].encode()
         return Arrivals(
-            transactions=self._columns(messages, Features.join(features)),
+            transactions=transactions,
             records=accepted,
             sent_at=np.array([record.timestamp()[1] for record in accepted], np.int64),
             live=np.array(
                 [not (h and is_marked(h, BACKFILL_HEADER)) for h in map(headers_of, accepted)], bool
             ),
-            keys=np.fromiter([record.key() for record in accepted], object, len(accepted)),
+            keys=keys,
             partitions=np.array([record.partition() for record in accepted], np.int64),
             offsets=np.array([record.offset() for record in accepted], np.int64),
             dead_letters=dead_letters,
+            redaction=self.redaction,
         )
 
-    def _columns(self, messages: Sequence[Any], features: Features) -> Transactions:
+    def _columns(self, messages: Sequence[Any], cards: Texts, features: Features) -> Transactions:
         # A date has become an int of milliseconds; what came as a number is a float of either unit.
         stamps = [message.timestamp for message in messages]
         times, dated = np.array(stamps, np.float64), np.array([type(stamp) is int for stamp in stamps], bool)
@@ -92,11 +114,11 @@ class Decoder:
             ids=_texts([str(message.transaction_id) for message in messages]),
             times=np.where(dated, times, clock.from_unix(times)).astype(np.int64),
             amounts=np.array([message.amount for message in messages], dtype=np.float64),
-            currencies=_texts(
-                [message.currency.upper() if message.currency else None for message in messages]
+            currencies=self._tokens.names(
+                _texts([m.currency.upper() if m.currency else None for m in messages])
             ),
-            cards=_optional_ids([message.card_id for message in messages]),
-            merchants=_optional_ids([message.merchant_id for message in messages]),
+            cards=self._tokens.cards(cards),
+            merchants=self._tokens.names(_optional_ids([message.merchant_id for message in messages])),
             features=features,
         )
 
@@ -108,7 +130,7 @@ class Decoder:
         return Features(
             self._schema,
             np.fromiter(numbers, np.float32, len(rows) * numeric).reshape(len(rows), numeric),
-            _texts(map(_category, categories)).reshape(len(rows), categorical),
+            _texts(map(self._category, categories)).reshape(len(rows), categorical),
         )
 
 

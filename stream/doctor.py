@@ -10,7 +10,7 @@ from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.devices import Device, Precision
 
-_ORDER = ("broker", "topics", "offsets", "redis", "model", "device")
+_ORDER = ("broker", "topics", "offsets", "redis", "model", "device", "card-key")
 
 
 def examine(
@@ -26,6 +26,7 @@ def examine(
     # Only now: PyTorch takes seconds to load, in which a silent server uses up its time.
     from .model_checks import Readable, check_announced, check_device, check_given
     from .source import GROUP
+    from .tokens import check_key
 
     checks = [Check("device", lambda: check_device(device, precision))]
     models: list[Check[Readable | list[Finding]]] = []
@@ -42,6 +43,7 @@ def examine(
             checks.append(Check("offsets", lambda: check_offsets(settings, cluster, GROUP)))
         if Topic.MODELS.named(settings) in cluster.topics:
             models.append(Check("model", lambda: check_announced(settings)))
+            checks.append(Check("card-key", lambda: check_key(settings)))
 
     needs_redis = []
     for outcome in (check.result() for check in models):
@@ -58,6 +60,6 @@ def examine(
         checks.append(redis)
     found += [finding for check in checks for finding in check.result()]
 
-    unchecked = set(_ORDER) - {finding.check for finding in found}
+    unchecked = set(_ORDER) - {"card-key"} - {finding.check for finding in found}
     found += [Finding(name, "skipped", "Mend the broker or the topics first.") for name in unchecked]
     return sorted(found, key=lambda finding: _ORDER.index(finding.check))

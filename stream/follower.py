@@ -20,6 +20,7 @@ from ..models.fewshot.support import Support
 from ..models.policy import Policy
 from .announcements import Listener, SupportFile, Whereabouts
 from .decider import Decider
+from .tokens import Tokens
 
 RETRY = 5.0
 """Seconds before a bundle that could not be read is tried again: a shared folder may lag."""
@@ -34,8 +35,11 @@ _log = logging.getLogger(__name__)
 class Follower:
     """What is announced outranks the `bundle` and `policy` that the scorer was started with."""
 
-    def __init__(self, listener: Listener, bundle: Bundle | None, policy: Policy, first: NewDecider) -> None:
-        self._listener, self._bundle, self._own_policy, self._first = listener, bundle, policy, first
+    def __init__(
+        self, listener: Listener, bundle: Bundle | None, policy: Policy, first: NewDecider, tokens: Tokens
+    ) -> None:
+        self._listener, self._own_policy, self._first, self._tokens = listener, policy, first, tokens
+        self._bundle = bundle and self._admitted(bundle)
         self._policy = policy
         self._refused: tuple[Whereabouts | None, float] = None, 0
         self._support: Support | None = None
@@ -58,6 +62,11 @@ class Follower:
         decider = self.decider or self._first(bundle, policy)
         self.decider = decider.replaced(bundle, policy, support)
 
+    def _admitted(self, bundle: Bundle) -> Bundle:
+        self._tokens.admit(bundle.contract)
+        bundle.model.vocabulary.accept(self._tokens.text)
+        return bundle
+
     def _announced_support(self) -> Support | None:
         """The one in service stays while the new one cannot be read."""
         if not (announced := self._listener.support):
@@ -79,7 +88,7 @@ class Follower:
         if announced == refused and time.monotonic() < when + RETRY:
             return None
         try:
-            return announced.load()
+            return self._admitted(announced.load())
         except (InputError, OSError) as error:
             if announced != refused:
                 _log.error("Not taking up model %s. %s", announced.version, error)
@@ -94,7 +103,7 @@ def following(
 ) -> Iterator[Callable[[], Decider] | None]:
     """Gives a function that returns the decider now in force; or None, if stopped before there was one."""
     with closing(Listener(settings)) as listener, ThreadPoolExecutor(1) as background:
-        follower, done = Follower(listener, bundle, policy, first), Event()
+        follower, done = Follower(listener, bundle, policy, first, Tokens(settings)), Event()
         follower.follow(0)
         if not follower.decider:
             _log.warning("Waiting for a model. Give MODEL, or announce one with `dubio models promote`.")

@@ -6,6 +6,7 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 
+from .card_numbers import is_card_number
 from .dead_letters import Refusal
 from .messages import LONGEST_ID
 
@@ -40,6 +41,11 @@ def require_short_ids(*ids: str | int | None) -> None:
     """For those that are integers, which the message's type cannot bound."""
     if max(len(str(one)) for one in ids) > LONGEST_ID:
         raise Refusal("invalid", f"Expected an id of at most {LONGEST_ID} characters.")
+
+
+def require_no_card_number(amount: float) -> None:
+    if is_card_number(f"{abs(amount):.0f}"):
+        raise Refusal("invalid", "Expected an amount, got a card number - at `$.amount`")
 
 
 def require_few_features(value: bytes, most: int) -> None:

@@ -31,7 +31,7 @@ def outputs(
         # The bulkiest first, so that the broker takes them in while the rest are encoded.
         _scored_records(arrivals, scored, derived_names, decisions),
         _decision_records(arrivals, scored, decisions),
-        (letter.outgoing() for letter in arrivals.dead_letters),
+        (letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters),
     )
 
 
@@ -55,10 +55,11 @@ def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> It
     decisions = list(map(Decision, *columns.values()))
     origins = np.flatnonzero(arrivals.live)
     for row in np.flatnonzero(scored.decisions.reviewed).tolist():
-        decisions[row].transaction = msgspec.Raw(arrivals.records[origins[row]].value() or b"")
+        sent = arrivals.records[origins[row]].value() or b""
+        decisions[row].transaction = msgspec.Raw(arrivals.redaction.value(sent))
     for row, resemblance in scored.decisions.resemblances.items():
         decisions[row].resembled_type, decisions[row].resembles = resemblance
-    keys = np.where(arrivals.keys.astype(bool), arrivals.keys, arrivals.proper_keys)[origins].tolist()
+    keys = arrivals.decision_keys()[origins].tolist()
     return zip(map(ROUTES.__getitem__, columns["route"]), keys, map(_encode, decisions), repeat(None))
 
 

@@ -27,6 +27,7 @@ from .derivation import derive
 from .repeats import Window, screen
 from .source import GROUP
 from .stores import Offsets, Store
+from .tokens import Tokens
 
 _BATCH = 4096
 _POLL = 0.1
@@ -38,9 +39,9 @@ _log = logging.getLogger(__name__)
 class Recovery:
     """For one schema, which has a say in what is a valid transaction."""
 
-    def __init__(self, settings: Settings, window: int, stop: Event, schema: Schema) -> None:
+    def __init__(self, settings: Settings, window: int, stop: Event, tokens: Tokens, schema: Schema) -> None:
         self._settings, self._size, self._stop = settings, window, stop
-        self.decoder = Decoder(schema)
+        self.decoder = Decoder(schema, tokens)
         self._windows: dict[int, Window] = {}
         self._unchecked_since = clock.LATEST
         """When Kafka received the oldest record that was read again, and not yet held against the letters."""

@@ -15,6 +15,7 @@ from .dead_letters import Refusal
 from .decider import Scored
 from .decisions import TIME
 from .derivation import model_inputs
+from .security_codes import without_secrets
 from .transactions import Transactions
 
 FORMAT = 1
@@ -27,7 +28,7 @@ def scored_table(
     batch: Transactions, live: Bools, scored: Scored, derived_names: Sequence[str], decisions: pa.Table
 ) -> pa.Table:
     """One row for each transaction. `decisions` are those of the `live` rows; the others get nulls."""
-    features = batch.features
+    features = without_secrets(batch.features)
     columns = {
         "transaction_id": pa.array(batch.ids, pa.string()),
         "timestamp": pa.array(batch.times, TIME),

@@ -24,6 +24,7 @@ from .repeats import screen
 from .sink import Sink
 from .source import Batch, Source
 from .stores import FORMAT, Store
+from .tokens import Tokens
 
 TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED, Topic.MODELS)
 
@@ -46,7 +47,11 @@ class Scorer:
     def run(self, instance: str, stop: Event) -> None:
         """Score until `stop` is set, finishing the batch in hand. Outages are waited out."""
         self._stop = stop
-        self._recovery = lru_cache(1)(partial(Recovery, self._settings, self._pace.duplicate_window, stop))
+        self._tokens = tokens = Tokens(self._settings)
+        tokens.verify()
+        self._recovery = lru_cache(1)(
+            partial(Recovery, self._settings, self._pace.duplicate_window, stop, tokens)
+        )
         metrics.start_counting()
         self._require_store()  # at the start, a wrong address is no outage
         health.persevere("scoring", partial(self._score, instance), stop)
@@ -106,7 +111,10 @@ class Scorer:
             store.labelled_days()
 
     def _store_for(self, contract: Contract) -> Store | None:
-        return self._store() if contract.roles.need_state else None
+        if not contract.roles.need_state:
+            return None
+        (store := self._store()).replace_card_numbers(self._tokens)
+        return store
 
     def _current_state(
         self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -40,6 +41,7 @@ _FENCED = KafkaError._FENCED, KafkaError.PRODUCER_FENCED
 _REBALANCED = KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS
 _last_losses: dict[str, float] = {}
 """By transactional id, for a late request outlives its sink."""
+_BY_KEY = repeat(-1)
 _log = logging.getLogger(__name__)
 
 
@@ -77,15 +79,21 @@ class Sink:
         self._connect()
 
     def commit(
-        self, records: Iterable[Fields], offsets: Sequence[TopicPartition] = (), membership: Any = None
+        self,
+        records: Iterable[Fields],
+        offsets: Sequence[TopicPartition] = (),
+        membership: Any = None,
+        *,
+        partitions: Iterable[int] = _BY_KEY,
     ) -> bool:
         """False if Kafka aborted the transaction. `membership` names the consumer group of the offsets.
 
+        `partitions` has one for each record; with -1, its key decides.
         After an exception the sink is spent, and only a new one learns whether the transaction counted.
         """
         begun, is_committed = time.monotonic(), True
         try:
-            self._transact(records, offsets, membership)
+            self._transact(zip(records, partitions, strict=False), offsets, membership)
         except KafkaException as failure:
             self._abort(failure, is_prompt=time.monotonic() - begun < TRANSACTION_TIMEOUT - 1)
             is_committed = False
@@ -109,11 +117,13 @@ class Sink:
         for topic in self._topics.values():
             self._producer.list_topics(topic, kafka.PATIENCE)
 
-    def _transact(self, records: Iterable[Fields], offsets: Sequence[TopicPartition], group: Any) -> None:
+    def _transact(
+        self, records: Iterable[tuple[Fields, int]], offsets: Sequence[TopicPartition], group: Any
+    ) -> None:
         producer, sent = self._producer, dict.fromkeys(Topic, 0)
         producer.begin_transaction()
-        for topic, key, value, headers in records:
-            kafka.send(producer, self._topics[topic], key, value, headers)
+        for (topic, key, value, headers), partition in records:
+            kafka.send(producer, self._topics[topic], key, value, headers, None, partition)
             sent[topic] += 1
         if offsets:
             _persist(lambda timeout: producer.send_offsets_to_transaction(list(offsets), group, timeout))

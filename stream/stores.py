@@ -6,8 +6,10 @@ from typing import Protocol, cast
 
 from ..infra.redis import connect, explained
 from ..infra.settings import Settings
+from .card_migration import move_to_tokens
 from .derivation import State
 from .merchants import EVERYONE, merge_days
+from .tokens import Tokens
 from .transactions import Transactions
 
 FORMAT = 1
@@ -36,6 +38,9 @@ class Store(Protocol):
     def labelled_days(self) -> bytes | None:
         """The state of `EVERYONE`, by which a writer notices that the merchants were lost."""
 
+    def replace_card_numbers(self, tokens: Tokens) -> None:
+        """Move what an earlier Dubio kept under card numbers, or their hashes, to their tokens."""
+
 
 class MemoryStore:
     """For replay and the demo: lost with the process, and then rebuilt from Kafka like an empty Redis."""
@@ -58,13 +63,16 @@ class MemoryStore:
     def labelled_days(self) -> bytes | None:
         return self._state.merchants.get(EVERYONE)
 
+    def replace_card_numbers(self, tokens: Tokens) -> None:
+        """Nothing in memory is of an earlier Dubio."""
+
 
 class RedisStore:
     """One packed value for each card and merchant: a batch takes one MGET and one script."""
 
     def __init__(self, settings: Settings) -> None:
         self._redis = connect(settings)
-        self._settings = settings
+        self._settings, self._has_tokens = settings, False
         self._write = self._redis.register_script(files(__package__).joinpath("write_cards.lua").read_text())
 
     def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
@@ -94,6 +102,13 @@ class RedisStore:
 
     def labelled_days(self) -> bytes | None:
         return self._get(self._keys("merchant", [EVERYONE]))[0]
+
+    def replace_card_numbers(self, tokens: Tokens) -> None:
+        if not self._has_tokens:
+            cards, merchants = (self._keys(kind, [""])[0].decode() for kind in ("card", "merchant"))
+            with explained(self._redis):
+                move_to_tokens(self._redis, tokens, cards, merchants, *self._keys("tokens", ["checked"]))
+            self._has_tokens = True
 
     def _keys(self, kind: str, names: Collection[object]) -> list[bytes]:
         # Merchants come from labels, which only the live deployment hears.

@@ -13,6 +13,7 @@ from uuid import uuid4
 import pytest
 
 PARTITIONS = 3
+CARD_KEY = "the card key of the tests, and of nothing else"
 THRIFTY_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 """A broker that lives for minutes never wins back what the optimising compiler costs."""
 
@@ -43,6 +44,7 @@ def no_ambient_settings():
         for name in list(os.environ):
             if name.startswith("DUBIO_"):
                 patch.delenv(name)
+        patch.setenv("DUBIO_CARD_KEY", CARD_KEY)  # or reading a card number would make one in the checkout
         yield
 
 

@@ -20,10 +20,14 @@ from ...models.policy import Costs
 from ...stream import dead_letters
 from ...stream.clock import SECOND
 from ...stream.dead_letters import DeadLetter, Refusal
+from ...stream.redaction import Redaction
+from ...stream.tokens import Tokens
 from .. import metrics
 from . import cases, outbox
+from .card_migration import replace_card_numbers
 from .database import Database, cause
 from .relay import Relay, has_sent
+from .reviews import redacted
 from .tables import desk, places
 
 IDLE = 0.1
@@ -66,7 +70,8 @@ class Clerk:
 
     def __init__(self, settings: Settings, database: Database, costs: Costs, skip_lost: bool = False) -> None:
         self._database, self._costs, self._is_busy = database, costs, False
-        self._relay = Relay(settings, database)
+        self._relay, self._redaction = Relay(settings, database), Redaction(Tokens(settings))
+        replace_card_numbers(database, self._redaction)
         with database.reading() as turn:
             self._cases_from = turn.sql.scalar(select(desk.c.cases_from)) or 0
             self._places = {row.partition: row.next_offset for row in turn.sql.execute(select(places))}
@@ -108,13 +113,14 @@ class Clerk:
             elif is_record(record):
                 reached[partition] = offset + 1
                 try:
-                    rows.append(cases.case_row(record.key(), record.value(), self._costs))
+                    review = redacted(record.key(), record.value(), self._redaction)
+                    rows.append(cases.case_row(*review, self._costs))
                 except Refusal as refusal:
                     letters.append(DeadLetter(record, refusal.cause, refusal.detail))
         if reached != self._places:
             with self._database.writing() as turn:
                 cases.open_cases(turn, [row for row in rows if row["review_by"] >= self._cases_from])
-                outbox.post(turn, (letter.outgoing() for letter in letters))
+                outbox.post(turn, (letter.outgoing(self._redaction) for letter in letters))
                 turn.sql.execute(delete(places))
                 turn.sql.execute(insert(places).values(list(reached.items())))
             self._places = reached

@@ -35,6 +35,11 @@ _BEFORE_MIGRATING = {
     "postgresql": "SELECT pg_advisory_xact_lock(hashtext('dubio'))",
 }
 
+_VACUUM = {
+    "sqlite": ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"],
+    "postgresql": ["VACUUM FULL cases, claims, outbox"],
+}
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -75,6 +80,12 @@ class Database:
         with self._engine.begin() as sql:
             sql.execute(update(desk).values(open_cases=desk.c.open_cases))
             yield Turn(sql, self._now())
+
+    def vacuum(self) -> None:
+        """Rewrite the files, which otherwise still hold what has been overwritten."""
+        with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as sql:
+            for statement in _VACUUM[self._dialect]:
+                sql.exec_driver_sql(statement)
 
     def close(self) -> None:
         self._engine.dispose()

@@ -15,6 +15,7 @@ from ...models.explanation import Explainer, Push, guess, votes
 from ...stream import clock
 from ...stream.derivation import feed, model_inputs
 from ...stream.scored import input_columns, read_inputs, scored_inputs
+from ...stream.tokens import Tokens
 from ..ledger import Ledger
 from ..registry import Registry
 from .archive import Archive, Payment
@@ -45,7 +46,7 @@ class Findings:
 class Examiner:
     def __init__(self, settings: Settings) -> None:
         self._ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
-        self.archive = Archive(self._ledger)
+        self.archive, self.tokens = Archive(self._ledger), Tokens(settings)
         self.survey: Survey | None = None
         self._bundle, self._explainer = lru_cache(4)(self.registry.load), lru_cache(4)(self._new_explainer)
 

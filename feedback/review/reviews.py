@@ -13,6 +13,7 @@ from ...stream.decoding import milliseconds, parse
 from ...stream.messages import LONGEST_ID, Action, Category, Decision, Number, OptionalId
 from ...stream.outputs import ROUTES
 from ...stream.records import Record
+from ...stream.redaction import Redaction
 
 Settler = Literal["investigator", "deadline"]
 Outcome = Literal["approved", "declined"]
@@ -63,6 +64,21 @@ def read_review(key: bytes | None, value: bytes | None) -> Review:
     """Or a `Refusal`, also where no final decision could be made of it."""
     parse(decision_in, key, value, enclosing=True)
     return parse(msgspec.json.Decoder(Review).decode, key, value, enclosing=True)
+
+
+def redacted(
+    key: bytes | None, message: bytes | None, redaction: Redaction
+) -> tuple[bytes | None, bytes | None]:
+    """A decision as today's scorers write it; those of Dubio 0.1 passed card numbers on. Or a `Refusal`."""
+    decision = parse(decision_in, key, message, enclosing=True)
+    sent, card = bytes(decision.transaction), redaction.tokens.card(decision.card_id)
+    if (transaction := redaction.value(sent)) != sent or card != decision.card_id:
+        fields: dict[str, Any] = msgspec.structs.asdict(decision) | {
+            "card_id": card,
+            "transaction": Raw(transaction) if sent else None,
+        }
+        message = msgspec.json.encode(Decision(**fields))
+    return key and redaction.key(key, decision.transaction_id), message
 
 
 def features_in(message: bytes) -> dict[str, str | None]:

@@ -51,6 +51,7 @@ desk = Table(
     Column("prefix", Text, primary_key=True),
     Column("open_cases", BigInteger, nullable=False),
     Column("cases_from", BigInteger),  # a review that was overdue before this gets no case
+    Column("has_tokens", Boolean),  # once no case of format 1 holds a card number
 )
 
 # How far `decisions.review` has been read.

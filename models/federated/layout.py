@@ -95,6 +95,7 @@ class Layout:
 
     def _categories(self, vocabulary: Vocabulary) -> tuple[Floats, Ints]:
         """For each code in turn, its starting embedding and its bucket."""
+        assert vocabulary.categories is not None, "a bank fits its vocabulary anew for each round"
         features = zip(self.description.conventions.categorical, vocabulary.categories, strict=True)
         # No category is empty, and no feature's name holds a line break.
         names = [

@@ -12,7 +12,8 @@ from ...stream import card_numbers
 from .dates import DATE_OR_TIME, SHORT_YEAR
 from .numbers import try_numbers
 from .packed import are_packed_dates
-from .sheet import Column, Sheet, is_number, matches
+from .personal import holds_secrets, is_personal
+from .sheet import Column, Sheet, fold, is_number, matches
 
 _STRAY_SHARE = 0.1
 """Up to this share of words among numbers is taken for mistakes, not for a column of categories."""
@@ -22,6 +23,8 @@ class _Kind(Enum):
     """Where files disagree on a column, the kind that stands first here wins."""
 
     CARD_NUMBERS = "card numbers are never features"
+    SECURITY_CODES = "security codes are never kept"
+    PERSONAL = "who the cardholder is must not decide, unless you name it in --include"
     NESTED = "nested and binary values are never features"
     DATES = "dates and times are never features"
     CODES = "codes"
@@ -31,15 +34,18 @@ class _Kind(Enum):
 
 
 def infer_schema(
-    sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str]
+    sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str], asked: Sequence[str] = ()
 ) -> tuple[Schema, dict[str, str]]:
     """The schema of those of `names` that can be features, and why the others cannot.
 
-    `codes` are categorical, whatever they hold.
+    `codes` are categorical, whatever they hold. Those `asked` for may be personal.
     """
     kinds = {}
     for name in names:
-        seen = {_kind(sheet[name], is_code=name in codes) for sheet in sheets}
+        seen = {
+            _kind(sheet[name], is_code=name in codes, is_asked=fold(name) in map(fold, asked))
+            for sheet in sheets
+        }
         kinds[name] = next(kind for kind in _Kind if kind in seen)
 
     def of(*wanted: _Kind) -> tuple[str, ...]:
@@ -49,14 +55,18 @@ def infer_schema(
     return schema, {name: kind.value for name, kind in kinds.items() if name not in schema.names}
 
 
-def _kind(column: Column, *, is_code: bool) -> _Kind:
+def _kind(column: Column, *, is_code: bool, is_asked: bool) -> _Kind:
     stored = column.cells.type
     if pa.types.is_nested(stored) or "binary" in str(stored) or isinstance(stored, pa.BaseExtensionType):
         return _Kind.NESTED
+    if holds_secrets(column):
+        return _Kind.SECURITY_CODES
     if pa.types.is_temporal(stored):
         return _Kind.DATES
     if _holds_card_numbers(column):
         return _Kind.CARD_NUMBERS
+    if not is_asked and is_personal(column):
+        return _Kind.PERSONAL
     if is_code:
         return _Kind.CODES
     if column.cells.null_count == len(column.cells):

@@ -10,6 +10,7 @@ import pandas as pd
 from ...errors import InputError
 from ...models.roles import Roles
 from ...stream import clock
+from ...stream.card_numbers import mask
 from ...stream.messages import LONGEST_ID, Label, LabelSource
 from ..spelling import PLAIN, Spelling
 from . import naming, texts
@@ -52,7 +53,9 @@ def read_labels(
     sources = [name or source for name in texts.categories(sheet["source"], spell=str.lower)]
     known = get_args(LabelSource)
     sheet["source"].refuse(~pd.Series(sources).isin(known).to_numpy(), f"is not one of {', '.join(known)}.")
-    kinds = np.where(verdicts == 1, texts.categories(_column(sheet, roles, "fraud_type")), np.array(None))
+    kinds = np.where(
+        verdicts == 1, texts.categories(_column(sheet, roles, "fraud_type"), spell=mask), np.array(None)
+    )
     said = [None if np.isnan(verdict) else bool(verdict) for verdict in verdicts]
     labels = starmap(Label, zip(ids, said, sources, stamps, kinds, strict=True))
     return list(zip(labels, np.isnan(moments).tolist(), strict=True))

@@ -15,7 +15,7 @@ from .sheet import Sheet, date_and_clock, fold, listed
 # For each role the message's own name, then those of IEEE-CIS, the Handbook, Sparkov, PaySim and ULB.
 # The first that a file has wins. Case and punctuation do not count.
 _NAMES = {
-    "id": ("transaction_id", "trans_num"),
+    "id": ("transaction_id", "trans_num", "EVENT_ID"),
     "time": ("timestamp", "TransactionDT", "TX_DATETIME", "trans_date_trans_time", "step", "Time"),
     "amount": ("amount", "TransactionAmt", "TX_AMOUNT", "amt"),
     "currency": ("currency",),
@@ -31,7 +31,6 @@ _NEVER_FEATURES = {
     r"(unnamed|indexlevel)\d+": "a column without a name is taken for row numbers",
     r"txtime(seconds|days)|unixtime": "dates and times are never features",
     r"isflaggedfraud": "another system's verdict is not there at the time of payment",
-    r"first|last|street|dob": "who the cardholder is must not decide",
 }
 # A second column of one of these roles is an id, an absolute time, or the answer.
 _NO_SECOND = ("id", "time", "card", "label", "label_time", "fraud_type")

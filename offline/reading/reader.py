@@ -12,10 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...models.arrays import Ints, Texts
+from ...models.arrays import Floats, Ints, Texts
 from ...models.features import Features, Schema
 from ...models.progress import Progress, silently, tracked
 from ...models.roles import Roles
+from ...stream.card_numbers import is_card_number
+from ...stream.tokens import Tokens
 from ...stream.transactions import Transactions
 from ..history import History
 from ..spelling import PLAIN, Spelling
@@ -38,21 +40,27 @@ def read_history(
     schema: Schema | None = None,
     spelling: Spelling = PLAIN,
     progress: Progress = silently,
+    tokens: Tokens | None = None,
+    include: Sequence[str] = (),
 ) -> History:
     """The transactions of CSV, Parquet or JSON Lines files, or of DataFrames, in time order.
 
     Roles that `roles` leaves open are recognised from the columns' names. With a trained bundle's
-    `schema`, the features are exactly those; without one, every column that has no role is a feature.
+    `schema`, the features are exactly those; without one, every column that has no role is a feature,
+    but a personal one only if it is in `include`. Card numbers become `tokens`.
     Whatever cannot be read beyond doubt raises an `InputError`.
     """
     if not sources:
         raise InputError("No history was given. Name one or more CSV, Parquet or JSON Lines files.")
     sheets = [_sheet(source, roles, spelling) for source in tracked(sources, "Reading files", progress)]
+    asked = [*include, *roles.categorical]
     roles, features, left_out = naming.resolve(sheets, roles, schema)
     _require_in_each(sheets, [roles.time, roles.amount, roles.card, roles.merchant])
     if schema is None:
         _require_in_each(sheets, [roles.id, roles.currency, roles.label, *features])
-        schema, unfit = infer_schema(sheets, features, roles.categorical)
+        if absent := [name for name in include if name not in sheets[0]]:
+            raise InputError(f"{sheets[0].source} has no column {listed(absent)}, which --include names.")
+        schema, unfit = infer_schema(sheets, features, roles.categorical, asked)
         left_out |= unfit
         roles = replace(roles, ignore=tuple(left_out))
         way_out = "name the column in --categorical or --ignore"
@@ -79,9 +87,9 @@ def read_history(
     transactions = Transactions(
         ids=_fill_ids(_stated_ids(sheets, roles.id)[order], event_times),
         times=event_times,
-        amounts=read(roles.amount, amounts),
+        amounts=read(roles.amount, _amounts),
         currencies=read(roles.currency, partial(texts.categories, spell=str.upper)),
-        cards=read(roles.card, texts.cards),
+        cards=read(roles.card, texts.ids),
         merchants=read(roles.merchant, texts.ids),
         features=Features(
             schema,
@@ -92,7 +100,7 @@ def read_history(
     labels = read(roles.label, texts.labels)
     fraud_types = read(roles.fraud_type, texts.categories)
     fraud_types[labels == 0] = None  # files write 0 or "none" there, which is no type of fraud
-    return History(
+    history = History(
         transactions=transactions,
         labels=labels,
         label_times=read(roles.label_time, partial(times, unit=roles.time_unit, flag="--label-time")),
@@ -101,6 +109,24 @@ def read_history(
         roles=roles,
         left_out=left_out,
     )
+    return _tokenised(history, tokens or Tokens())
+
+
+def _tokenised(history: History, tokens: Tokens) -> History:
+    rows = history.transactions
+    numbers = texts.replace_card_numbers(rows.cards, tokens.card)
+    for column in (rows.merchants, rows.currencies, history.fraud_types):
+        texts.replace_card_numbers(column, tokens.name)
+    in_categories = [texts.replace_card_numbers(one, tokens.name) for one in rows.features.categorical.T]
+    return replace(history, card_numbers=numbers, tokens=tokens if any(in_categories) else None)
+
+
+def _amounts(column: Column) -> Floats:
+    values = amounts(column)
+    suspect = np.abs(values) > 1e10
+    suspect[suspect] = [is_card_number(f"{abs(value):.0f}") for value in values[suspect]]
+    column.refuse(suspect, "is no amount. Fix the cell, or name another column with --amount.")
+    return values
 
 
 def _sheet(source: Path | pd.DataFrame, roles: Roles, spelling: Spelling) -> Sheet:

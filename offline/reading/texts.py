@@ -1,6 +1,5 @@
 """Columns whose values are names: categories, ids, cards and labels."""
 
-import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -10,11 +9,8 @@ import pyarrow.compute as pc
 from ...errors import InputError
 from ...models.arrays import Floats, Texts
 from ...models.features import category
-from ...stream import card_numbers
 from ..spelling import word, words
 from .sheet import Column, distinct, is_number, matches
-
-log = logging.getLogger(__name__)
 
 _LABELS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0),
@@ -69,19 +65,16 @@ def _has_fractions(column: Column) -> bool:
     return bool(matches(column.text(), r"-?\d+[.,]\d.*|\d[eE]\+\d+").any())
 
 
-def cards(column: Column) -> Texts:
-    """Card ids, with a token in place of each card number."""
-    values = ids(column)
-    tokens = {number: card_numbers.token(number) for number in card_numbers.among(set(values) - {None})}
-    if not tokens:
-        return values
-    log.warning(
-        '%s, column "%s" holds what look like card numbers, so a hash of each is used as its card_id. '
-        "Such a hash can be reversed by trial: export your vault's tokens instead.",
-        column.sheet.source,
-        column.name,
-    )
-    return np.array([tokens.get(value, value) for value in values], dtype=object)
+def replace_card_numbers(values: Texts, replace: Callable[[str], str | None]) -> dict[str, str]:
+    """Put tokens into the column, and return what each of them stands for."""
+    tokens = {
+        value: token
+        for value in set(values.tolist())
+        if value and (token := replace(value)) and token != value
+    }
+    if tokens:
+        values[:] = [tokens.get(value, value) for value in values.tolist()]
+    return {token: value for value, token in tokens.items()}
 
 
 def labels(column: Column) -> Floats:

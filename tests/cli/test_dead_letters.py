@@ -12,6 +12,8 @@ from dubio.infra.topics import Topic
 from dubio.models.storage import save_bundle
 from dubio.stream.announcements import Announcer
 from dubio.stream.dead_letters import DeadLetter
+from dubio.stream.redaction import Redaction
+from dubio.stream.tokens import Tokens
 from tests.deployment import decisions, read, scorer, send, server_flags, wait_until_decided
 
 LONG_ID = "TX-20250302-100083"  # its digits pass the Luhn check
@@ -25,7 +27,9 @@ def payment(name, card_age=30, **fields):
 
 def refuse(settings, records, cause="invalid", **options):
     """As a service would have that ran another model."""
-    letters = [DeadLetter(record, cause, "Refused.", **options) for record in records]
+    letters = [
+        DeadLetter(record, cause, "Refused.", **options).outgoing(Redaction(Tokens())) for record in records
+    ]
     topic = Topic.DEAD_LETTERS.named(settings)
     kafka.deliver(kafka.producer(settings), topic, [(one.key, one.value, one.headers) for one in letters])
 
@@ -65,7 +69,7 @@ def test_letters_are_counted_filtered_and_shown_as_harmless_text(settings, run):
     assert [one["transaction_id"] for one in run("list", "--transaction-id", LONG_ID)["latest"]] == [LONG_ID]
     assert found["latest"][0]["value"] == payment(hostile[:9])[1].decode()
 
-    send(settings, (None, b"no headers"), topic=Topic.DEAD_LETTERS)
+    send(settings, (None, b"no headers"), (hostile.encode(), straddling), topic=Topic.DEAD_LETTERS)
     text = run("list", as_json=False)
     assert r"\x1b[2J\x9b\u202e[bold]•••• 1111" in text
     assert "no headers" in text

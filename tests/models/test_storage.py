@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +50,29 @@ def test_a_loaded_student_answers_as_the_saved_one(bundle, past, future, tmp_pat
     )
     assert 0 in before.passes
     np.testing.assert_equal((vars(after.prediction), after.passes), (vars(before.prediction), before.passes))
+
+
+def test_a_bundle_holds_no_category_and_still_knows_each(bundle, tmp_path):
+    known = bundle.model.vocabulary.categories[0]
+    save_bundle(bundle, tmp_path)
+    assert not any(f'"{name}"' in (tmp_path / "bundle.json").read_text() for name in known)
+    values = np.array([*known, None, "new"], object)[:, None]
+    vocabulary = load_bundle(tmp_path).model.vocabulary
+    assert vocabulary.encode(values).ravel().tolist() == [*range(2, 2 + len(known)), 0, 1]
+    assert vocabulary.extended(values, 1).encode(values).ravel().tolist()[-3:] == [
+        1 + len(known),
+        0,
+        2 + len(known),
+    ]
+
+
+def test_an_earlier_bundle_is_copied_as_it_is_and_its_successor_has_no_category(tmp_path):
+    earlier = load_bundle(Path(__file__).parents[1] / "formats" / "bundle-3")
+    assert save_bundle(earlier, tmp_path).version == earlier.version
+    name = f'"{earlier.model.vocabulary.categories[0][0]}"'
+    assert name in (tmp_path / "bundle.json").read_text()
+    save_bundle(replace(earlier, origin=replace(earlier.origin, parent=earlier.version)), tmp_path)
+    assert name not in (tmp_path / "bundle.json").read_text()
 
 
 def test_saving_over_a_bundle_replaces_it_and_spares_other_files(bundle, paper_model, tmp_path):

@@ -7,6 +7,10 @@ import numpy as np
 from dubio.models.features import Features, Schema
 from dubio.stream.transactions import Transactions
 
+VISA = "4111111111111111"
+VISA_TOKEN = "card-qlqvkwolnnrzulpzlnnysyzz"
+"""Under the tests' key, by the shell commands in docs/card-numbers.md."""
+
 
 def payments(rows):
     """A batch from tuples of (card, time in milliseconds, amount, merchant)."""

@@ -25,6 +25,11 @@ def only(**fields):
     return decode([record(message(**fields))]).transactions
 
 
+def only_letter(arrivals):
+    (letter,) = arrivals.dead_letters
+    return letter.outgoing(arrivals.redaction)
+
+
 def test_a_transaction_becomes_columns():
     batch = only(
         transaction_id=123, card_id=9, merchant_id="", currency="eur", extra=1, features={"a b": 2, "x": []}
@@ -50,7 +55,7 @@ def test_a_header_that_says_no_marks_nothing(value, holds):
     headers = [(name, value) for name in ("dubio-backfill", "dubio-assumed-time", "dubio-presumed")]
     arrivals = decode([record(message(), headers=headers), record(b"", headers=headers)])
     assert arrivals.live.tolist() == [not holds]
-    assert ("dubio-backfill" in arrivals.dead_letters[0].headers) == holds
+    assert ("dubio-backfill" in only_letter(arrivals).headers) == holds
     (label,) = decode_labels([record(message(is_fraud=False, source="customer"), headers=headers)])[
         0
     ].to_pylist()
@@ -122,7 +127,7 @@ def test_every_spelling_of_a_time_is_read(timestamp, time):
 )
 def test_a_bad_message_is_set_aside_with_its_cause(value, cause, detail):
     arrivals = decode([record(message(amount=1)), record(value), record(message(amount=2))])
-    (letter,) = arrivals.dead_letters
+    letter = only_letter(arrivals)
     assert (letter.value, letter.headers["cause"]) == (value, cause)
     assert detail in letter.headers["detail"]
     assert arrivals.transactions.amounts.tolist() == [1, 2]
@@ -134,14 +139,14 @@ def test_a_message_at_the_limits_is_accepted_whatever_its_texts_hold():
 
 
 def test_a_dead_letter_says_where_it_came_from_and_whose_it_is():
-    (letter,) = decode([record(message(amount="much"))]).dead_letters
+    letter = only_letter(decode([record(message(amount="much"))]))
     expected = {"topic": "transactions", "partition": "1", "offset": "7", "transaction_id": "t-1"}
     assert letter.headers.items() >= expected.items()
 
 
 def test_a_huge_key_counts_towards_the_size_and_is_cut():
-    (letter,) = decode([record(message(), key=b"k" * 900_000)]).dead_letters
-    assert (letter.cause, len(letter.key)) == ("oversize", 65_536)
+    letter = only_letter(decode([record(message(), key=b"k" * 900_000)]))
+    assert (letter.headers["cause"], len(letter.key)) == ("oversize", 65_536)
 
 
 JSON = st.recursive(
@@ -153,7 +158,7 @@ FIELDS = st.dictionaries(st.sampled_from([*GOOD, "card_id", "currency", "feature
 @given(st.lists(st.binary() | FIELDS.map(lambda fields: message(**fields))))
 def test_every_record_becomes_a_row_or_a_dead_letter(values):
     arrivals = decode(map(record, values))
-    assert len(arrivals.transactions) + len([letter.headers for letter in arrivals.dead_letters]) == len(
-        values
-    )
+    assert len(arrivals.transactions) + len(
+        [letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters]
+    ) == len(values)
     assert np.isfinite(arrivals.transactions.amounts).all()

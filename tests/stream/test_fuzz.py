@@ -16,7 +16,9 @@ from dubio.stream.decider import REVIEW_WINDOW, Decider
 from dubio.stream.decoding import Decoder
 from dubio.stream.derivation import State
 from dubio.stream.outputs import outputs
+from dubio.stream.redaction import Redaction
 from dubio.stream.scored import read_chunk
+from dubio.stream.tokens import Tokens
 from tests.stream.batches import record
 
 FEATURES = {"merchant_category": "grocery", "channel": "online", "country": "DE", "card_age": 30, "unused": 1}
@@ -91,7 +93,7 @@ def between_neighbours(message, sent):
 
 def check_letters(letters):
     for letter in letters:
-        _, key, value, headers = letter.outgoing()
+        _, key, value, headers = letter.outgoing(Redaction(Tokens()))
         size = sum(len(part or b"") for part in (key, value, *map(str.encode, headers.values())))
         assert size < LARGEST_RECORD
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from ....stream.card_numbers import mask
 from ....stream.messages import LONGEST_ID, Action
+from ....stream.tokens import Tokens
 from ...lookout import LONGEST_TYPE
 from ..database import Database
 from ..examiner import Examiner
@@ -48,22 +49,25 @@ async def _examiner(request: Request) -> Examiner:
     return examiner
 
 
-def _searched(database: Database, typed: str) -> str:
-    """A search is repeated in pages and links, where a card number must not stand."""
-    if (hidden := mask(typed)) == typed:
+def _searched(database: Database, tokens: Tokens, typed: str) -> str:
+    """A card number becomes its token, which finds the card and may be repeated in pages and links."""
+    if mask(typed) == typed:
         return typed
     with database.reading() as turn:
-        return typed if names_a_transaction(turn, typed) else hidden
+        if names_a_transaction(turn, typed):
+            return typed
+    return mask(typed if tokens.settings.card_ids_are_tokens else tokens.text(typed))
 
 
 def _filters(
     database: Annotated[Database, Depends(_database)],
+    examiner: Annotated[Examiner, Depends(_examiner)],
     search: Id = "",
     reason: Annotated[str, Query(max_length=64)] = "",
     action: Annotated[Action | None, _Blank] = None,
     least_amount: Annotated[float | None, _Blank] = None,
 ) -> Filters:
-    search = _searched(database, search.strip())
+    search = _searched(database, examiner.tokens, search.strip())
     return Filters(search=search, reason=reason or None, action=action, least_amount=least_amount)
 
 

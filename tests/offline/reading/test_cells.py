@@ -5,8 +5,7 @@ import pyarrow as pa
 import pytest
 
 from dubio.models.features import Schema
-
-VISA = "4111111111111111"
+from tests.stream.batches import VISA, VISA_TOKEN
 
 
 def column(name, *cells):
@@ -107,7 +106,7 @@ def test_empty_transaction_id_is_refused(refusal):
 
 def test_card_numbers_become_tokens_and_tokens_stay(read, caplog):
     cards = read(column("card_id", VISA, "4111 1111 1111 1111", "5555555555554444", "c-9")).transactions.cards
-    assert cards[0] == cards[1] == "card-9bbef19476623ca56c17da75"  # printf 4111111111111111 | sha256sum
+    assert cards[0] == cards[1] == VISA_TOKEN
     assert cards[2].startswith("card-")
     assert cards[3] == "c-9"
     assert "card numbers" in caplog.text

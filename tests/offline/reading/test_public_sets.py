@@ -38,5 +38,5 @@ def test_sparkov_gives_up_no_cardholder(reference_data):
     assert all(card.startswith("card-") for card in rows.cards)
     assert rows.features.schema == Schema(
         ("lat", "long", "city_pop", "merch_lat", "merch_long"),
-        ("category", "gender", "city", "state", "zip", "job"),
+        ("category", "city", "state", "zip", "job"),
     )

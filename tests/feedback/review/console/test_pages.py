@@ -4,6 +4,7 @@ import io
 import pytest
 
 from dubio.stream.clock import DAY, stamp
+from tests.stream.batches import VISA_TOKEN
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CARD = "4111111111111111"
@@ -36,7 +37,7 @@ def test_a_card_number_is_never_shown(office, browser_of, tool_of):
     office.open(
         "t", card=CARD, transaction={"amount": 1, "merchant_id": int(CARD), "features": {"pan": int(CARD)}}
     )
-    shown = [browser.get("/", params={"search": CARD}), browser.submit("/next"), tool.get("/queue")]
+    shown = [browser.get("/"), browser.submit("/next"), tool.get("/queue")]
     browser.submit("/cases/1/verdict", is_fraud="true", note=f"card {CARD}", fraud_type=CARD)
     shown += [browser.get(path) for path in (f"/lookup?id={CARD}", "/settled", "/export")]
     shown += [tool.get(path) for path in ("/transactions?id=t", "/cases/1", "/admin/audit")]
@@ -44,6 +45,13 @@ def test_a_card_number_is_never_shown(office, browser_of, tool_of):
         assert "•••• 1111" in response.text
         assert CARD not in response.text
     assert CARD not in tool.post("/cases/1/verdict", json={"is_fraud": CARD}).text
+
+
+def test_a_card_is_found_by_its_number_which_is_not_repeated(office, ana, browser_of):
+    office.open("sought", card=VISA_TOKEN)
+    office.open("another", card="c")
+    page = browser_of(ana).get("/", params={"search": "4111 1111 1111 1111"}).text
+    assert ["sought" in page, "another" in page, "4111" in page] == [True, False, False]
 
 
 @pytest.mark.parametrize(
