@@ -16,9 +16,9 @@ def doctor(
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
-    """Check the broker, topics, Redis, model and device, and say how to mend each. It changes nothing.
+    """Check the broker, topics, Redis, database, model and device, and say how to mend each.
 
-    Give it the settings of a scorer. It exits with 1 if a check fails, but not for a warning.
+    It changes nothing. Give it a scorer's settings. It exits with 1 if a check fails, but not for a warning.
 
     Example: `dubio doctor model --bootstrap kafka-1:9092`
 
@@ -27,9 +27,12 @@ def doctor(
     model
         The folder of the model that scorers start with. The announced one is checked in any case.
     """
+    from ..feedback.review.database_check import check_database
+    from ..infra.findings import Check
     from ..stream.doctor import examine
 
-    findings = examine(servers, model, hardware.device, hardware.precision)
+    database = Check("database", lambda: check_database(servers))
+    findings = examine(servers, model, hardware.device, hardware.precision) + database.result()
     failed = dict.fromkeys(finding.check for finding in findings if finding.status == "failed")
     lines = [f"{finding.status:<8} {finding.check:<8} {finding.message}" for finding in findings]
     report({"ok": not failed, "findings": list(map(asdict, findings))}, "\n".join(lines), as_json)

@@ -1,14 +1,12 @@
-"""Whether the brokers, the topics and a group's offsets are as Dubio needs them. Nothing is changed."""
+"""Whether the brokers and the topics are as Dubio needs them. Nothing is changed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ClusterMetadata,
     ConfigResource,
-    OffsetSpec,
     ResourceType,
     TopicMetadata,
 )
@@ -30,17 +28,19 @@ def check_broker(settings: Settings, cluster: ClusterMetadata) -> list[Finding]:
         Finding("broker", "ok", f"Kafka answers at {settings.bootstrap}. Brokers: {len(cluster.brokers)}.")
     ]
     if not (configs := _configs(settings, ResourceType.BROKER, [str(min(cluster.brokers))])):
-        return [*found, Finding("broker", "skipped", "Its settings need DescribeConfigs on the cluster.")]
-    return found + [Finding("broker", "warning", fault) for fault in broker_faults(*configs.values())]
+        found.append(Finding("broker", "skipped", "Its settings need DescribeConfigs on the cluster."))
+    config = next(iter(configs.values()), {})
+    return found + [Finding("broker", "warning", fault) for fault in broker_faults(config)]
 
 
 def broker_faults(config: Mapping[str, str]) -> Iterator[str]:
-    """A hosted broker may not show a setting, which is then not judged."""
+    """A hosted broker may not show a setting."""
     needed = RETENTION_DAYS * 24 * 60
-    if (minutes := int(config.get("offsets.retention.minutes", needed))) < needed:
+    if int(minutes := config.get("offsets.retention.minutes", 0)) < needed:
         yield (
-            f"offsets.retention.minutes is {minutes}: scorers stopped for longer would lose their place, and "
-            f"decide all again. Set it to {2 * needed} on the brokers."
+            f"offsets.retention.minutes is {minutes or 'not shown, and 7 days unless it was set'}: Kafka "
+            "forgets the place of a group that stops for longer. Scorers then find theirs in `scored`, but "
+            f"your own readers of the decisions may start over. Set it to {2 * needed} on the brokers."
         )
     if (interval := int(config.get(ABORT_INTERVAL, 0))) > 2000:
         yield (
@@ -108,32 +108,6 @@ def _retention_faults(topic: Topic, config: Mapping[str, str]) -> Iterator[tuple
             yield False, f"kept {kept / _DAY:.3g} days, too few to rebuild cards. Set retention.ms={needed}."
         if int(config.get("retention.bytes", -1)) >= 0:
             yield False, "retention.bytes may remove what is needed to rebuild cards. Set it to -1."
-
-
-def check_offsets(settings: Settings, cluster: ClusterMetadata, group: str) -> list[Finding]:
-    """It does not subscribe, and so neither joins the group nor causes a rebalance."""
-    admin, topic = kafka.admin(settings), Topic.TRANSACTIONS.named(settings)
-    places = [TopicPartition(topic, partition) for partition in cluster.topics[topic].partitions]
-    # Else it would wait for a dead scorer's transaction to end.
-    with closing(kafka.consumer(settings, group, {"isolation.level": "read_uncommitted"})) as observer:
-        answers, group = kafka.committed(observer, places), settings.prefix + group
-    if not (nexts := {place.partition: place.offset for place in answers if place.offset >= 0}):
-        return [Finding("offsets", "ok", f"{group} has none yet: scorers will start at the oldest record.")]
-
-    def bounds(which: OffsetSpec) -> dict[int, int]:
-        found = admin.list_offsets(dict.fromkeys(places, which), request_timeout=_PATIENCE)
-        return {place.partition: answer.result().offset for place, answer in found.items()}
-
-    firsts, ends = bounds(OffsetSpec.earliest()), bounds(OffsetSpec.latest())  # type: ignore[no-untyped-call]
-    lost = [
-        f"Partition {p} of {topic} runs from offset {firsts[p]} to {ends[p]}, but {offset} is next. "
-        f"To go on without what is lost, stop the scorers and reset {group} with kafka-consumer-groups."
-        for p, offset in sorted(nexts.items())
-        if not firsts[p] <= offset <= ends[p]
-    ]
-    lag = sum(ends[p] - nexts.get(p, firsts[p]) for p in ends)
-    well = Finding("offsets", "ok", f"The scorers' next records are all there. Waiting: {lag:,}.")
-    return [Finding("offsets", "failed", fault) for fault in lost] or [well]
 
 
 def _configs(settings: Settings, kind: ResourceType, names: Iterable[str]) -> dict[str, dict[str, str]]:

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from ..errors import OutageError
 from . import kafka
+from .consuming import BOUNDED
 from .settings import Settings
 
 _GROUP = "dubio-reader"
 _POLL = 0.02
+_STEP = 64
 _LEADERLESS = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 _LONGEST_SILENCE = 6 * kafka.PATIENCE
 
@@ -33,6 +36,29 @@ def read_to_end(
             yield from _batches(consumer, topic, ends, at_once)
     except KafkaException as failure:
         raise OutageError(f"Reading {topic} fails: {failure.args[0].str()}") from failure
+
+
+def read_backwards(settings: Settings, topic: str, partition: int, first: int, end: int) -> Iterator[Message]:
+    """The committed records of a partition from offset `first` up to `end`, the latest first."""
+    config = {"enable.partition.eof": True} | BOUNDED
+    with closing(kafka.consumer(settings, _GROUP, config)) as consumer:
+        while first < end:
+            consumer.assign([TopicPartition(topic, partition, start := max(first, end - _STEP))])
+            records = [one for some in _batches(consumer, topic, {partition: end}, _STEP) for one in some]
+            yield from (record for record in reversed(records) if (record.offset() or 0) < end)
+            end = start
+
+
+def watermarks(settings: Settings, topic: str) -> dict[int, tuple[int, int]]:
+    """Each partition's first offset, and the next one that it will give out."""
+    admin, places = kafka.admin(settings), kafka.partitions(settings, topic)
+
+    def offsets(which: OffsetSpec) -> dict[int, int]:
+        found = admin.list_offsets(dict.fromkeys(places, which), request_timeout=kafka.PATIENCE)
+        return {place.partition: answer.result().offset for place, answer in found.items()}
+
+    firsts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    return {partition: (first, ends[partition]) for partition, first in firsts.items()}
 
 
 def _bounds(settings: Settings, topic: str, since: int) -> tuple[list[TopicPartition], dict[int, int]]:

@@ -1,6 +1,7 @@
 """Which topic a name stands for, how many partitions it has, and noticing when either changes."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
@@ -65,8 +66,12 @@ class TopicWatch:
 
     def confirm(self) -> None:
         """Ask now, and wait. If this returns, all that was read before is of the topics in `layouts`."""
-        if not self._is_fixed:
-            self._compare(self._read(self._ask()))
+        self.confirm_later()()
+
+    def confirm_later(self) -> Callable[[], None]:
+        """Ask now. The function that is returned waits for the answer, as `confirm` does."""
+        answers = {} if self._is_fixed else self._ask()
+        return lambda: self._compare(self._read(answers))
 
     def _ask(self) -> dict[str, Future[Any]]:
         self._asked_at = time.monotonic()

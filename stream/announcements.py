@@ -1,17 +1,19 @@
 """The `models` topic: the model, policy and support set to run. The latest under each key counts."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import msgspec
-from confluent_kafka import KafkaError
+from confluent_kafka import Consumer, KafkaError, Message
 
-from ..errors import InputError, ServiceError
+from ..errors import InputError, OutageError, ServiceError
 from ..infra import kafka
 from ..infra.consuming import is_record
 from ..infra.settings import Settings
+from ..infra.topic_watch import TopicChangedError, TopicWatch
 from ..infra.topics import Topic
 from ..models.bundle import Bundle
 from ..models.fewshot.storage import save_support
@@ -89,28 +91,37 @@ class Announcer:
 
 
 class Listener:
-    """Holds the latest announcements: from the start, all that were made before."""
+    """Holds the latest announcements: from the start, all that were made before.
+
+    When the topic grows or is made again, it is read anew. What was heard stands until it is replaced.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.bundle: Whereabouts | None = None
         self.offered: Whereabouts | None = None
         self.policy: Policy | None = None
         self.support: SupportFile | None = None
-        self._consumer = kafka.consumer(settings, "dubio-models", {"enable.partition.eof": True})
-        places = kafka.partitions(settings, topic := Topic.MODELS.named(settings))
-        self._consumer.assign(places)
-        self._unread = {place.partition for place in places}
+        self._settings, self._topic = settings, Topic.MODELS.named(settings)
+        self._heard: dict[bytes | None, tuple[int | None, int]] = {}
+        self._consumer = self._connect()
         for _ in range(int(3 * kafka.PATIENCE / 0.02)):
             if not self._unread:
                 return
             self.listen(0.02)
-        raise ServiceError(f"Kafka does not send {topic}, which says what model to run.")
+        raise ServiceError(f"Kafka does not send {self._topic}, which says what model to run.")
 
     def listen(self, seconds: float) -> None:
+        try:
+            self._watch.check()
+        except TopicChangedError as change:
+            _log.warning("%s It is read anew.", change)
+            with suppress(OutageError):  # the watch will say so again
+                old, self._consumer = self._consumer, self._connect()
+                old.close()
         for record in self._consumer.consume(10_000, seconds):
             if (error := record.error()) and error.code() == KafkaError._PARTITION_EOF:
                 self._unread.discard(record.partition() or 0)
-            elif is_record(record):
+            elif is_record(record) and self._is_latest(record):
                 try:
                     self._hear(record.key(), record.value())
                 except (ValueError, msgspec.DecodeError, InputError) as fault:
@@ -118,6 +129,20 @@ class Listener:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _connect(self) -> Consumer:
+        self._watch = TopicWatch(self._settings, self._topic)
+        consumer = kafka.consumer(self._settings, "dubio-models", {"enable.partition.eof": True})
+        consumer.assign(places := self._watch.partitions())
+        self._unread = {place.partition for place in places}
+        return consumer
+
+    def _is_latest(self, record: Message) -> bool:
+        """Once the topic has grown, a key lies in several partitions, and only the time orders those."""
+        partition, sent = self._heard.get(record.key(), (None, -1))
+        if is_latest := partition == record.partition() or record.timestamp()[1] >= sent:
+            self._heard[record.key()] = record.partition(), record.timestamp()[1]
+        return is_latest
 
     def _hear(self, key: bytes | None, value: bytes | None) -> None:
         match key:

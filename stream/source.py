@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from threading import Event
 from typing import Any
@@ -14,11 +13,12 @@ from ..errors import OutageError
 from ..infra import kafka
 from ..infra.consuming import BOUNDED, is_record
 from ..infra.settings import Settings
+from ..infra.topic_watch import TopicWatch
 from ..infra.topics import Topic
+from . import positions
 from .pace import Pace
-from .stores import Offsets
+from .positions import GROUP, Offsets, Position
 
-GROUP = "dubio-scorer"
 IDLE = 0.25
 """Seconds without a record after which an empty batch is given."""
 READING = BOUNDED | {
@@ -38,12 +38,17 @@ class Batch:
     before: Offsets  # where each partition of this scorer is committed
     after: Offsets  # where each partition that moves will be
     membership: Any  # the group's generation when the records were read; the broker refuses a stale one
+    confirm: Callable[[], None]  # returns if the records are of the topic that they are taken for
 
 
 class Source:
+    """It raises `TopicChangedError` when its topic grows or is made again. A new one then takes that up."""
+
     def __init__(self, settings: Settings, pace: Pace) -> None:
         self.topic = Topic.TRANSACTIONS.named(settings)
-        self._settings, self._pace = settings, pace
+        self._pace, self._watch = pace, TopicWatch(settings, self.topic)
+        self.layout = self._watch.layouts[self.topic]
+        positions.restore(settings, self.layout)
         self._committed: Offsets = {}
         self._unrecorded: set[int] = set()
         self._rebalanced = self._is_closing = self.has_joined = False
@@ -54,24 +59,37 @@ class Source:
         """Batches, which may be empty. Each must be answered with `advance` or `rewind`."""
         limit = self._pace.first_limit
         while not stop.is_set():
+            self._watch.check()
             # Taken first: the broker checks the generation, not who owns a partition.
             membership = self._consumer.consumer_group_metadata()
             self._rebalanced = False
             records = self._consumer.consume(1, IDLE)
             if records and limit > 1:
                 records += self._consumer.consume(limit - 1, self._pace.batch_wait)
-            records = [record for record in records if record.error() is None or is_record(record)]
+            # In a topic that was made again, librdkafka goes on at the old offsets without a word.
+            confirm = self._watch.confirm_later() if records else self._watch.check
+            if any(record.error() is not None for record in records):
+                confirm()  # first, for it would be the notice's cause
+                records = list(filter(is_record, records))
             last = {record.partition(): record for record in records}
             after = {partition or 0: (record.offset() or 0) + 1 for partition, record in last.items()}
             # Committing even the start makes it show if retention passes it.
             starts = {partition: self._committed[partition] for partition in self._unrecorded}
-            batch = Batch(records, dict(self._committed), starts | after, membership)
+            batch = Batch(records, dict(self._committed), starts | after, membership, confirm)
             if self._rebalanced:
                 self.rewind(batch)
             else:
                 begun = time.monotonic()
                 yield batch
                 limit = self._pace.next_limit(limit, len(records), time.monotonic() - begun)
+
+    def offsets(self, batch: Batch) -> list[TopicPartition]:
+        """To commit with the batch."""
+        return positions.to_commit(self.topic, self.layout.id, batch.after)
+
+    def position(self, batch: Batch) -> Position:
+        """Once the batch is committed."""
+        return Position(*self.layout, batch.before | batch.after)
 
     def advance(self, batch: Batch) -> None:
         """The batch is committed."""
@@ -86,7 +104,7 @@ class Source:
 
     def is_overtaken(self, batch: Batch) -> bool:
         """Whether another scorer has committed in its partitions, as after a long pause of this one."""
-        return not self._offsets_of(self._consumer, batch.before).items() <= batch.before.items()
+        return not self._offsets_of(batch.before).items() <= batch.before.items()
 
     def lags(self) -> Offsets:
         """As of the last fetch."""
@@ -102,19 +120,13 @@ class Source:
     def _position(self, partition: int) -> TopicPartition:
         return TopicPartition(self.topic, partition, self._committed[partition])
 
-    def _offsets_of(self, group: Consumer, partitions: Iterable[int]) -> Offsets:
-        """Those that it has committed."""
-        wanted = [TopicPartition(self.topic, partition) for partition in partitions]
-        found = kafka.committed(group, wanted) if wanted else []
-        return {place.partition: place.offset for place in found if place.offset >= 0}
+    def _offsets_of(self, partitions: Iterable[int]) -> Offsets:
+        return positions.committed(self._consumer, self.topic, self.layout.id, partitions)
 
     def _starts(self, partitions: set[int]) -> Offsets:
-        """For a new group: the oldest records. A shadow starts where the live scorers stand."""
+        """Of partitions that are new to the group: their oldest records."""
         starts: Offsets = {}
-        if partitions and self._settings.live is not self._settings:
-            with closing(kafka.consumer(self._settings.live, GROUP)) as live:
-                starts = self._offsets_of(live, partitions)
-        for partition in partitions - starts.keys():
+        for partition in partitions:
             place = TopicPartition(self.topic, partition)
             if not (ends := self._consumer.get_watermark_offsets(place, kafka.PATIENCE)):
                 raise OutageError(f"Kafka does not say where partition {partition} of {self.topic} begins.")
@@ -128,7 +140,7 @@ class Source:
             return
         self._rebalanced = self.has_joined = True
         partitions = {place.partition for place in places}
-        committed = self._offsets_of(consumer, partitions)
+        committed = self._offsets_of(partitions)
         starts = self._starts(partitions - committed.keys())
         self._committed |= committed | starts
         self._unrecorded |= starts.keys()

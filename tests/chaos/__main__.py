@@ -49,6 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--transactions", type=int, default=1_100_000)
+    parser.add_argument("--only", default="", metavar="PATTERN", help="the faults whose names match this")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--sabotage", choices=SABOTAGES, default="none", help="switch this off, to see it fail"
@@ -71,7 +72,7 @@ def main():
             sabotage=options.sabotage,
             review_window="30s",
         )
-        recoveries = stage.endure(messages, faults.schedule(options.faults, options.seed), tell)
+        recoveries = stage.endure(messages, faults.schedule(options.faults, options.seed, options.only), tell)
         print_tables({"seconds to recover: median (worst)": list(recovery_table(recoveries))})
         findings = checker.check(stage.settings, undisturbed(cluster, model, messages), stage.verdicts)
 

@@ -1,4 +1,4 @@
-"""Three Kafka nodes and a Redis, each of which can be stopped, killed and started again."""
+"""Three Kafka nodes behind a proxy, and a Redis. Each can be stopped, killed and started again."""
 
 import shutil
 import sys
@@ -12,6 +12,7 @@ from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, new_cluster_id, redis_recipe
 from dubio.infra.settings import Settings
 from tests.conftest import THRIFTY_JAVA, wait_until
+from tests.proxy import Proxy
 
 BROKERS = 3
 REPLICATED = {
@@ -51,10 +52,12 @@ class Cluster:
             own = REPLICATED | {"node.id": node, "controller.quorum.voters": voters}
             self.brokers.append(Server(partial(recipe, folder / f"kafka-{node}", *pair, overrides=own)))
         self.redis = Server(partial(redis_recipe, folder / "redis", redis_port, in_container=False))
-        self.settings = Settings(
+        direct = Settings(
             bootstrap=",".join(f"{LOOPBACK}:{port}" for port in ports),
             redis=f"redis://{LOOPBACK}:{redis_port}",
         )
+        self.network = Proxy(direct)
+        self.settings = self.network.settings
         self.redis_backup = folder / "redis-backup"
 
     def is_whole(self):
@@ -86,5 +89,6 @@ def running_cluster(folder):
         wait_until(lambda: cluster.is_whole() and cluster.redis.answers(), 300, pause=0.5)
         yield cluster
     finally:
+        cluster.network.close()
         for server in (*cluster.brokers, cluster.redis):
             server.kill()

@@ -4,6 +4,7 @@ What follows the `yield` runs once decisions flow again, and puts back what is s
 """
 
 import random
+import re
 import shutil
 import signal
 import time
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from tests.chaos.rigged import MOMENTS
+from tests.proxy import COMMIT_OFFSETS, END_TRANSACTION, PRODUCE
 
 PAUSE = 8
 """Seconds: past the session, and past the timeout of a transaction."""
@@ -86,6 +88,48 @@ def kafka_away(stage):
     yield
 
 
+def network_slow(stage):
+    """Decisions must flow while it is."""
+    stage.cluster.network.delay = stage.rng.uniform(0.05, 0.2)
+    yield
+    stage.cluster.network.delay = 0
+
+
+def connections_cut(stage):
+    for _ in range(4):
+        time.sleep(stage.rng.uniform(0.1, 1))
+        stage.cluster.network.cut()
+    yield
+
+
+def commit_late(stage):
+    """Its first copy arrives when the next transaction has records and no offsets. Then the scorer dies."""
+    scorer = _withhold(stage, END_TRANSACTION, cut=True)
+    stage.signal(scorer, signal.SIGSTOP, MOMENTS[0])
+    stage.cluster.network.deliver()
+    scorer.kill()
+    scorer.start()
+    yield
+
+
+def write_late(stage):
+    """Records or offsets arrive in a later transaction than their own."""
+    scorer = _withhold(stage, stage.rng.choice([PRODUCE, COMMIT_OFFSETS]), cut=stage.rng.random() < 0.5)
+    stage.signal(scorer, signal.SIGCONT, MOMENTS[2])  # which only waits for a commit
+    stage.signal(scorer, signal.SIGSTOP, MOMENTS[1])
+    stage.cluster.network.deliver()
+    scorer.signal(signal.SIGCONT)
+    yield
+
+
+def _withhold(stage, api, cut):
+    """A request of one scorer's, which is returned."""
+    scorer, network = stage.rng.choice(stage.scorers), stage.cluster.network
+    network.withhold(api, f"dubio-{scorer.name}".encode(), cut=cut)
+    stage.wait(lambda: network.withheld)
+    return scorer
+
+
 def redis_stopped(stage):
     stage.cluster.redis.stop()
     stage.cluster.back_up_redis()
@@ -137,31 +181,52 @@ def bundle_damaged(stage):
     yield
 
 
+def both(stage, first, second):
+    """The second comes before the services have recovered from the first."""
+    with FAULTS[first](stage), FAULTS[second](stage):
+        yield
+
+
+PAIRS = (
+    ("scorer killed after the commit", "Redis back with old data"),
+    ("scorer paused before the commit", "one broker of three lost"),
+    ("scorer paused after the commit", "connections cut"),
+    ("network slow", "scorer killed before the commit"),
+    ("one broker of three lost", "feedback killed"),
+    ("commit arrives late", "Redis back empty"),
+)
 SHARES = {
-    "scorer killed": (scorer_killed, 24),
+    "scorer killed": (scorer_killed, 16),
     **{f"scorer killed {moment}": (partial(scorer_killed, moment=moment), 12) for moment in MOMENTS},
     "scorer paused": (scorer_paused, 10),
     **{f"scorer paused {moment}": (partial(scorer_paused, moment=moment), 5) for moment in MOMENTS[1:]},
-    "scorer joins or leaves": (scorer_joins_or_leaves, 30),
-    "feedback killed": (feedback_killed, 24),
-    "console killed": (console_killed, 12),
+    "scorer joins or leaves": (scorer_joins_or_leaves, 18),
+    "feedback killed": (feedback_killed, 18),
+    "console killed": (console_killed, 6),
     "broker restarted": (broker_restarted, 6),
     "one broker of three lost": (broker_lost, 6),
     "all of Kafka away": (kafka_away, 2),
+    "network slow": (network_slow, 4),
+    "connections cut": (connections_cut, 6),
+    "commit arrives late": (commit_late, 6),
+    "write arrives late": (write_late, 4),
     "Redis stopped": (redis_stopped, 12),
     "Redis back with old data": (redis_back_old, 10),
     "Redis back empty": (redis_back_empty, 4),
     "disk full under the ledger": (disk_full, 8),
     "bundle damaged": (bundle_damaged, 6),
+    **{f"both: {a}, {b}": (partial(both, first=a, second=b), 2) for a, b in PAIRS},
 }
 """Of 200 faults."""
 FAULTS = {name: contextmanager(fault) for name, (fault, _) in SHARES.items()}
 
 
-def schedule(faults, seed):
-    """Every kind once, as far as there is room, and the rest by their shares."""
+def schedule(faults, seed, only=""):
+    """Every kind whose name matches once, as far as there is room, and the rest by their shares."""
     rng = random.Random(seed)
-    rest = Counter({name: share * (faults // 200 + 1) - 1 for name, (_, share) in SHARES.items()})
-    names = rng.sample(list(SHARES), min(faults, len(SHARES)))
+    shares = {name: share for name, (_, share) in SHARES.items() if re.search(only, name)}
+    rounds = faults // sum(shares.values()) + 1
+    rest = Counter({name: share * rounds - 1 for name, share in shares.items()})
+    names = rng.sample(list(shares), min(faults, len(shares)))
     names += rng.sample(list(rest.elements()), faults - len(names))
     return rng.sample(names, faults)

@@ -4,6 +4,7 @@ A signal from outside seldom hits the moments at which it does most harm. So a f
 named `PRODUCER@MOMENT`, has the process send itself the signal whose number the file holds.
 """
 
+import math
 import os
 import signal
 import sys
@@ -12,7 +13,7 @@ from dubio.cli.app import main
 from dubio.infra import kafka
 
 MOMENTS = ("before its offsets", "before the commit", "after the commit")
-SABOTAGES = ("transactions", "checkpoint")
+SABOTAGES = ("transactions", "checkpoint", "producer")
 
 
 class Trapped:
@@ -82,6 +83,14 @@ def rig(traps, sabotage):
     kafka.producer, kafka.consumer = producer, consumer
     if sabotage == "checkpoint":
         _ignore_checkpoints()
+    if sabotage == "producer":
+        _keep_producers()
+
+
+def _keep_producers():
+    from dubio.stream import sink
+
+    sink.SLOW, sink.ProducerLog.log = math.inf, lambda *_: None
 
 
 def _ignore_checkpoints():

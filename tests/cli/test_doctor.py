@@ -58,14 +58,21 @@ def test_when_everything_is_wrong_each_is_named(doctor, tmp_path, monkeypatch):
     monkeypatch.setattr(kafka, "_GREETINGS", (0.3,))
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     first, second = (f"{LOOPBACK}:{port}" for port in free_ports(2))
-    found = doctor(Settings(bootstrap=first, redis=f"redis://:s3cret@{second}"), tmp_path, "--device=cuda")
-    assert failed(found) == {"broker", "redis", "model", "device"}
+    redis, database = f"redis://:s3cret@{second}", f"postgresql://ana:s3cret@{second}/cases"
+    found = doctor(Settings(bootstrap=first, redis=redis, database=database), tmp_path, "--device=cuda")
+    assert failed(found) == {"broker", "redis", "model", "device", "database"}
     assert first in found["broker", "failed"]
     assert second in found["redis", "failed"]
     assert "dubio train" in found["model", "failed"]
     assert "--device cpu" in found["device", "failed"]
     assert ("topics", "skipped") in found
     assert "s3cret" not in str(found)
+
+
+def test_a_setting_that_only_a_transactional_producer_refuses_fails(doctor, settings):
+    found = doctor(replace(settings, kafka=("socket.timeout.ms=60000",)))
+    assert failed(found) == {"producer"}
+    assert "socket.timeout.ms" in found["producer", "failed"]
 
 
 def test_a_check_that_hangs_is_given_up(monkeypatch):
@@ -135,6 +142,11 @@ def test_kafkas_own_defaults_are_warned_of():
     first, second = broker_faults({"offsets.retention.minutes": "10080", ABORT_INTERVAL: "10000"})
     assert "offsets.retention.minutes is 10080" in first
     assert "Set it to 1000" in second
+
+
+def test_a_broker_that_hides_how_long_it_keeps_offsets_is_warned_of():
+    (fault,) = broker_faults({"log.retention.hours": "168"})
+    assert "offsets.retention.minutes is not shown" in fault
 
 
 @pytest.mark.parametrize(

@@ -157,16 +157,28 @@ def test_records_removed_before_their_turn_stop_the_scorer(settings, model):
     assert process.returncode == 1
 
 
+def cards(settings):
+    return Redis.from_url(settings.redis).mget(sorted(keys(settings, "card:*")))
+
+
+def paid(letters):
+    """A card's state, with a payment for each letter."""
+    return b"".join(letter.encode() * 16 for letter in letters)
+
+
 def test_a_write_from_behind_the_checkpoint_changes_nothing(settings):
     store = RedisStore(settings)
-    assert store.write({"c": b"new"}, {0: 0, 1: 0}, {0: 10})
-    assert not store.write({"c": b"stale"}, {0: 0, 1: 0}, {0: 5, 1: 5})
-    assert Redis.from_url(settings.redis).mget(sorted(keys(settings, "card*"))) == [b"10", b"new"]
+    assert store.write({"c": paid("a")}, {0: 0, 1: 0}, {0: 10})
+    assert not store.write({"c": paid("b")}, {0: 0, 1: 0}, {0: 5, 1: 5})
+    assert Redis.from_url(settings.redis).mget(keys(settings, "card-checkpoint:*")) == [b"10"]
+    assert cards(settings) == [paid("a")]
 
 
-def test_a_payment_under_a_wrong_key_does_not_undo_the_work_of_its_cards_owner(settings):
-    store = RedisStore(settings)
-    assert store.write({"owned": b"ab"}, {0: 0}, {0: 2})
-    cards = {"other": b"x", "owned": b"aS", "unowned": b"S"}
-    assert store.write(cards, {1: 0}, {1: 3}, strays={"owned": b"a", "unowned": b"", "refunded": b""})
-    assert Redis.from_url(settings.redis).mget(sorted(keys(settings, "card:*"))) == [b"x", b"ab", b"S"]
+def test_two_scorers_that_read_one_card_at_once_both_add_to_it(settings):
+    store, known = RedisStore(settings), {"1": paid("ab"), "2": paid("ab"), "3": paid("ab")}
+    assert store.write(known, {0: 0}, {0: 1})
+    first = {"1": paid("abc"), "2": paid("bc"), "3": paid("abc"), "4": paid("c")}
+    second = {"1": paid("abD"), "2": paid("bD"), "3": paid("D"), "4": paid("D")}
+    assert store.write(first, {0: 1}, {0: 2}, known)
+    assert store.write(second, {1: 0}, {1: 1}, known)
+    assert cards(settings) == [paid("abcD"), paid("bcD"), paid("cD"), paid("cD")]
