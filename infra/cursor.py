@@ -30,6 +30,10 @@ class Position(NamedTuple):
             return Position(current_id, {})
         return Position(current_id or self.topic_id, self.offsets)
 
+    def reaches(self, end: "Position") -> bool:
+        offsets = {} if is_other_topic(self.topic_id, end.topic_id) else self.offsets
+        return all(offsets.get(partition, 0) >= offset for partition, offset in end.offsets.items())
+
 
 BEGINNING = Position("", {})
 
@@ -95,6 +99,19 @@ class Cursor:
                 heard = time.monotonic()
             elif time.monotonic() > heard + kafka.PATIENCE:
                 raise OutageError(f"Kafka does not send the rest of {min(self._awaited)[0]}.")
+
+    def read_to(self, ends: Mapping[str, Position], most: int, stop: Event) -> Iterator[list[Message]]:
+        """Read on to `ends`, or until `stop` is set. It waits for transactions that are open."""
+        moved = time.monotonic()
+        while behind := [name for name, end in ends.items() if not self.positions[name].reaches(end)]:
+            if stop.is_set():
+                return
+            before = dict(self.positions)
+            yield self.read(most, 0.05)
+            if self.positions != before:
+                moved = time.monotonic()
+            elif time.monotonic() > moved + 3 * kafka.PATIENCE:
+                raise OutageError(f"Kafka does not send the rest of {behind[0]}.")
 
     def close(self) -> None:
         self._consumer.close()

@@ -4,14 +4,14 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Select, delete, insert, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, delete, insert, select, update
 
 from ...models.policy import Costs
 from ...stream.card_numbers import mask
-from ...stream.clock import HOUR
+from ...stream.clock import HOUR, stamp
 from ...stream.messages import Action
 from . import outbox
 from .database import Turn
@@ -23,11 +23,18 @@ AT_ONCE = 500
 SEARCHED = 150
 """Characters of each id. PostgreSQL bounds the size of an index's rows."""
 DEADLINE = "(deadline)"
-"""In the audit trail. No account can have this name."""
+RECOVERED = "(recovered)"
+"""In the audit trail. No account can have these names."""
 
 IS_OPEN = cases.c.settled_at.is_(None)
 
 _log = logging.getLogger(__name__)
+
+
+class Settlement(NamedTuple):
+    settled_at: int | None
+    settled_by: Settler | None
+    outcome: Outcome | None
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class Case:
     lot: str
     claimed_by: str | None
     claimed_until: int | None
+
+    @property
+    def settlement(self) -> Settlement:
+        return Settlement(self.settled_at, self.settled_by, self.outcome)
 
 
 def lot_of(card_id: str | None, transaction_id: str) -> str:
@@ -134,9 +145,26 @@ def settle(turn: Turn, which: ColumnElement[bool], action: Action, by: Settler) 
     rows = turn.sql.execute(closing.returning(cases.c.id, cases.c.key, cases.c.message)).all()
     outbox.post(turn, (final_decision(row.key, row.message, action, by, turn.now) for row in rows))
     ids = [row.id for row in rows]
+    _leave_queue(turn, ids)
+    return ids
+
+
+def adopt(turn: Turn, settled: Mapping[Case, Settlement]) -> None:
+    """Record final decisions that Kafka already holds, in place of any that these cases have."""
+    rows = [{"case": case.id, **settlement._asdict()} for case, settlement in settled.items()]
+    turn.sql.execute(update(cases).where(cases.c.id == bindparam("case")), rows)
+    _leave_queue(turn, [case.id for case in settled if case.settled_at is None])
+    entries = [
+        {"at": turn.now, "actor": RECOVERED, "action": outcome, "case_id": case.id}
+        | {"detail": f"Kafka holds this final decision, made by {by} at {stamp(at or 0)}."}
+        for case, (at, by, outcome) in settled.items()
+    ]
+    turn.sql.execute(insert(audit), entries)
+
+
+def _leave_queue(turn: Turn, ids: Sequence[int]) -> None:
     turn.sql.execute(delete(skips).where(skips.c.case_id.in_(ids)))
     turn.sql.execute(update(desk).values(open_cases=desk.c.open_cases - len(ids)))
-    return ids
 
 
 def selection(turn: Turn) -> Select[*tuple[Any, ...]]:

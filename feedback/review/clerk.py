@@ -1,19 +1,22 @@
 """The feedback service's part in reviews: it opens cases, keeps their deadlines, and runs the relay."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from threading import Event
+from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
-from sqlalchemy import delete, insert, select, update
+from confluent_kafka import Message
+from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
-from ...errors import OutageError, ServiceError
-from ...infra import health, kafka
-from ...infra.consuming import BOUNDED, is_record
+from ...errors import OutageError
+from ...infra import health
+from ...infra.bounds import Bounds
+from ...infra.cursor import BEGINNING, Cursor
 from ...infra.settings import Settings
 from ...infra.topics import Topic
 from ...models.policy import Costs
@@ -26,11 +29,15 @@ from .. import metrics
 from . import cases, outbox
 from .card_migration import replace_card_numbers
 from .database import Database, cause
-from .relay import Relay, has_sent
+from .progress import Progress
+from .reconciliation import GROUP, Reconciliation
+from .relay import Relay
 from .reviews import redacted
-from .tables import desk, places
+from .tables import desk
 
 IDLE = 0.1
+CHECKPOINT_INTERVAL = 10
+"""Seconds. It bounds what the next start has to read back."""
 
 _log = logging.getLogger(__name__)
 
@@ -41,87 +48,92 @@ def clerking(
 ) -> Iterator[Future[None]]:
     """In a thread of its own, so that no deadline waits for the ledger. It ends early only to fail."""
     stop = Event()
+
+    def serve(database: Database) -> None:
+        try:
+            with closing(Clerk(settings, database, costs, stop, skip_lost)) as clerk:
+                clerk.catch_up(has_run_before)
+                while not stop.is_set():
+                    clerk.work()
+                    health.working("cases")
+        except DBAPIError as error:
+            raise OutageError(f"The database {database.name} fails: {cause(error)}") from error
+
     with closing(Database(settings)) as database, ThreadPoolExecutor(1, "clerk") as thread:
-        # Reviews from before this database have been settled by other means, and must not be again.
-        has_run_before = has_run_before or has_sent(settings)
-        with database.writing() as turn:
-            start = turn.now if has_run_before else 0
-            turn.sql.execute(update(desk).where(desk.c.cases_from.is_(None)).values(cases_from=start))
         _log.info("Keeping the cases in %s.", database.name)
         try:
-            serve = partial(_serve, settings, database, costs, skip_lost, stop)
-            yield thread.submit(health.persevere, "cases", serve, stop)
+            yield thread.submit(health.persevere, "cases", partial(serve, database), stop)
         finally:
             stop.set()
-
-
-def _serve(settings: Settings, database: Database, costs: Costs, skip_lost: bool, stop: Event) -> None:
-    try:
-        with closing(Clerk(settings, database, costs, skip_lost)) as clerk:
-            while not stop.is_set():
-                clerk.work()
-                health.working("cases")
-    except DBAPIError as error:
-        raise OutageError(f"The database {database.name} fails: {cause(error)}") from error
 
 
 class Clerk:
     """Its place in `decisions.review` is stored with the cases, in one transaction."""
 
-    def __init__(self, settings: Settings, database: Database, costs: Costs, skip_lost: bool = False) -> None:
-        self._database, self._costs, self._is_busy = database, costs, False
-        self._relay, self._redaction = Relay(settings, database), Redaction(Tokens(settings))
-        replace_card_numbers(database, self._redaction)
-        with database.reading() as turn:
-            self._cases_from = turn.sql.scalar(select(desk.c.cases_from)) or 0
-            self._places = {row.partition: row.next_offset for row in turn.sql.execute(select(places))}
-        starts = [
-            TopicPartition(one.topic, one.partition, self._places.get(one.partition, OFFSET_BEGINNING))
-            for one in kafka.partitions(settings, Topic.REVIEW.named(settings))
-        ]
-        config = {"enable.partition.eof": True, "auto.offset.reset": "earliest" if skip_lost else "error"}
-        self._consumer = kafka.consumer(settings, "dubio-feedback", BOUNDED | config)
-        self._consumer.assign(starts)
+    def __init__(
+        self, settings: Settings, database: Database, costs: Costs, stop: Event, skip_lost: bool = False
+    ) -> None:
+        self._settings, self._database, self._costs, self._stop = settings, database, costs, stop
+        self._progress, self._redaction = Progress(settings, database), Redaction(Tokens(settings))
+        self._relay = Relay(settings, self._progress)
+        self._reconciliation = Reconciliation(settings, self._progress, stop, skip_lost)
+        self._topic = Topic.REVIEW.named(settings)
+        self._stored = {self._topic: self._progress.position(self._topic) or BEGINNING}
+        self._cursor = Cursor(settings, GROUP, self._stored, skip_lost=skip_lost)
+        self._is_busy, self._next_checkpoint = False, 0.0
+
+    def catch_up(self, has_run_before: bool) -> None:
+        """Before any `work`: open a case for each review so far, and learn which are settled."""
+        self._reconciliation.prepare(has_run_before)
+        ends = Bounds(self._settings, self._topic).ends()
+        for records in self._cursor.read_to(ends, cases.AT_ONCE, self._stop):
+            self._open(records)
+            health.alive("cases")
+        self._reconciliation.catch_up()
+        if not self._stop.is_set():
+            replace_card_numbers(self._database, self._redaction)
 
     def work(self) -> None:
         """A little of each duty."""
-        self._open(self._consumer.consume(cases.AT_ONCE, 0 if self._is_busy else IDLE))
-        with self._database.reading() as turn:
-            overdue = cases.overdue(turn)
+        self._reconciliation.check()
+        self._open(self._cursor.read(cases.AT_ONCE, 0 if self._is_busy else IDLE))
+        with self._progress.reading() as turn:
+            overdue, waiting_since = cases.overdue(turn), outbox.waiting_since(turn)
             metrics.BACKLOG.set(turn.sql.scalar(select(desk.c.open_cases)) or 0)
-            metrics.OUTBOX_WAIT.set((turn.now - (outbox.waiting_since(turn) or turn.now)) / SECOND)
+            metrics.OUTBOX_WAIT.set((turn.now - (waiting_since or turn.now)) / SECOND)
         if overdue:
-            with self._database.writing() as turn:
+            with self._progress.writing() as turn:
                 cases.expire(turn, overdue)
-        self._is_busy = self._relay.send() > 0
+        self._is_busy = bool(overdue) or waiting_since is not None
+        if self._is_busy:
+            self._relay.send()
+        if time.monotonic() > self._next_checkpoint:
+            self._reconciliation.advance()
+            self._next_checkpoint = time.monotonic() + CHECKPOINT_INTERVAL
 
     def close(self) -> None:
-        self._consumer.close()
+        self._cursor.close()
 
     def _open(self, records: list[Message]) -> None:
-        rows, letters, reached = [], [], dict(self._places)
+        if self._cursor.positions == self._stored:
+            return
+        rows, letters = [], []
         for record in records:
-            error, partition, offset = record.error(), record.partition() or 0, record.offset() or 0
-            if error and error.code() == KafkaError._PARTITION_EOF:
-                reached[partition] = offset  # past the commit marker, which retention may remove last
-            elif error and error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise ServiceError(
-                    f"Partition {partition} of {record.topic()} does not hold the review that is next to get "
-                    f"a case: retention has removed it, or {self._database.name} is of another Kafka. To go "
-                    "on without what is lost, start once with --skip-lost."
-                )
-            elif is_record(record):
-                reached[partition] = offset + 1
-                try:
-                    review = redacted(record.key(), record.value(), self._redaction)
-                    rows.append(cases.case_row(*review, self._costs))
-                except Refusal as refusal:
-                    letters.append(DeadLetter(record, refusal.cause, refusal.detail))
-        if reached != self._places:
-            with self._database.writing() as turn:
-                cases.open_cases(turn, [row for row in rows if row["review_by"] >= self._cases_from])
-                outbox.post(turn, (letter.outgoing(self._redaction) for letter in letters))
-                turn.sql.execute(delete(places))
-                turn.sql.execute(insert(places).values(list(reached.items())))
-            self._places = reached
-            dead_letters.count(Topic.REVIEW, letters)
+            try:
+                review = redacted(record.key(), record.value(), self._redaction)
+                rows.append(cases.case_row(*review, self._costs))
+            except Refusal as refusal:
+                letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+        with self._progress.writing() as turn:
+            since = turn.sql.execute(select(desk.c.cases_from, desk.c.finals_from)).one()
+            cases.open_cases(turn, [row for row in rows if _gets_a_case(row, *since)])
+            outbox.post(turn, (letter.outgoing(self._redaction) for letter in letters))
+            self._progress.store(turn, self._cursor.positions)
+        self._stored = dict(self._cursor.positions)
+        dead_letters.count(Topic.REVIEW, letters)
+
+
+def _gets_a_case(review: Mapping[str, Any], cases_from: int, finals_from: int | None) -> bool:
+    """Unless it ended before this database was made, and Kafka cannot show whether it was settled."""
+    is_on_record = finals_from is not None and review["opened_at"] >= finals_from
+    return bool(review["review_by"] >= cases_from or is_on_record)

@@ -1,9 +1,11 @@
 """Records that wait for Kafka, written in the same transaction as what they tell of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import Row, delete, insert, select
 
+from ...infra.topics import Topic
 from ...stream.records import Record
 from .database import Turn
 from .tables import outbox
@@ -12,6 +14,16 @@ from .tables import outbox
 def post(turn: Turn, records: Iterable[Record]) -> None:
     if rows := [record._asdict() | {"topic": record.topic.value, "at": turn.now} for record in records]:
         turn.sql.execute(insert(outbox), rows)
+
+
+def waiting(turn: Turn, *topics: Topic, most: int | None = None) -> Sequence[Row[Any]]:
+    """The oldest first."""
+    query = select(outbox).where(outbox.c.topic.in_([topic.value for topic in topics]))
+    return turn.sql.execute(query.order_by(outbox.c.id).limit(most)).all()
+
+
+def remove(turn: Turn, ids: Sequence[int]) -> None:
+    turn.sql.execute(delete(outbox).where(outbox.c.id.in_(ids)))
 
 
 def waiting_since(turn: Turn) -> int | None:

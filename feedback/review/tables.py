@@ -52,13 +52,17 @@ desk = Table(
     Column("open_cases", BigInteger, nullable=False),
     Column("cases_from", BigInteger),  # a review that was overdue before this gets no case
     Column("has_tokens", Boolean),  # once no case of format 1 holds a card number
+    Column("finals_from", BigInteger),  # unless it was opened since this: Kafka shows if that was settled
+    Column("revision", BigInteger),  # drawn anew at each write of the clerk's, by which a restore shows
 )
 
-# How far `decisions.review` has been read.
-places = Table(
-    "places",
+# How far the database accounts for `decisions.review`, and for the topics that the relay writes.
+positions = Table(
+    "positions",
     metadata,
+    Column("topic", Text, primary_key=True),
     Column("partition", Integer, primary_key=True, autoincrement=False),
+    Column("topic_id", Text, nullable=False),
     Column("next_offset", BigInteger, nullable=False),
 )
 
@@ -145,7 +149,7 @@ verdicts = Table(
     metadata,
     Column("id", Number, primary_key=True),
     Column("case_id", ForeignKey("cases.id"), nullable=False, index=True),
-    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    Column("account_id", ForeignKey("accounts.id")),  # none if it was recovered from its label
     Column("kind", Text, nullable=False),
     Column("is_fraud", Boolean, nullable=False),
     Column("fraud_type", Words),
@@ -162,7 +166,7 @@ outbox = Table(
     Column("value", LargeBinary),
     Column("headers", JSON),
     Column("at", BigInteger, nullable=False),
-    sqlite_autoincrement=True,  # the relay's place is one of these ids, so none may be used twice
+    sqlite_autoincrement=True,
 )
 
 # Triggers refuse to change or delete a row.

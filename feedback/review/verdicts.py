@@ -1,11 +1,12 @@
 """What investigators say of a case. Each verdict is a label; only one in time is also the final decision."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import insert, select
+from sqlalchemy import func, insert, select, update
 
 from ...infra.topics import Topic
 from ...stream import clock
@@ -37,6 +38,15 @@ class Verdict:
     @property
     def finding(self) -> str:
         return "fraud" if self.is_fraud else "genuine"
+
+
+class Said(NamedTuple):
+    """What a label tells of a verdict."""
+
+    transaction_id: str
+    is_fraud: bool
+    fraud_type: str | None
+    time: int
 
 
 def give(
@@ -81,17 +91,50 @@ def give(
 
 def latest(turn: Turn, case_ids: Sequence[int]) -> dict[int, Verdict]:
     """The standing verdict of each of these cases that has one."""
-    own = verdicts.c
-    query = select(
-        own.id, own.case_id, accounts.c.name, own.kind, own.is_fraud, own.fraud_type, own.note, own.at
-    )
-    query = query.join(accounts).where(own.case_id.in_(case_ids)).order_by(own.id)
-    return {row.case_id: Verdict(*row) for row in turn.sql.execute(query)}
+    return {verdict.case_id: verdict for verdict in _all_of(turn, case_ids)}
+
+
+def make_late(turn: Turn, case_ids: Sequence[int]) -> None:
+    """These cases turn out to have been settled before."""
+    settling = verdicts.c.case_id.in_(case_ids) & (verdicts.c.kind == "final")
+    turn.sql.execute(update(verdicts).where(settling).values(kind="late"))
+
+
+def recover(turn: Turn, labels: Sequence[Said]) -> int:
+    """Add those that settled cases lack, and return how many. A label names nobody, and has no note."""
+    found = cases.of_transactions(turn, [label.transaction_id for label in labels])
+    settled = {name: case for name, case in found.items() if case.settled_at is not None}
+    known, rows = defaultdict[int, list[tuple[int, bool]]](list), []
+    for verdict in _all_of(turn, [case.id for case in settled.values()]):
+        known[verdict.case_id].append((verdict.at, verdict.is_fraud))
+    for name, is_fraud, fraud_type, time in labels:
+        if not (case := settled.get(name)):
+            continue
+        at, others = time + _playback_lag(case), known[case.id]
+        if (_label_time(case, at), is_fraud) not in [
+            (_label_time(case, one), fraud) for one, fraud in others
+        ]:
+            first = "final" if case.settled_by == "investigator" else "late"
+            kind = "correction" if any(one <= at for one, _ in others) else first
+            said = {"is_fraud": is_fraud, "fraud_type": fraud_type and mask(fraud_type), "note": ""}
+            rows.append({"case_id": case.id, "kind": kind, "at": at} | said)
+            others.append((at, is_fraud))
+    if rows:
+        turn.sql.execute(insert(verdicts), rows)
+    return len(rows)
 
 
 def recent_fraud_types(turn: Turn) -> list[str]:
     types = turn.sql.scalars(select(verdicts.c.fraud_type).order_by(verdicts.c.id.desc()).limit(200))
     return list(dict.fromkeys(filter(None, types)))
+
+
+def _all_of(turn: Turn, case_ids: Sequence[int]) -> list[Verdict]:
+    """In the order that they were given in."""
+    own, name = verdicts.c, func.coalesce(accounts.c.name, cases.RECOVERED)
+    query = select(own.id, own.case_id, name, own.kind, own.is_fraud, own.fraud_type, own.note, own.at)
+    query = query.select_from(verdicts.outerjoin(accounts)).where(own.case_id.in_(case_ids))
+    return [Verdict(*row) for row in turn.sql.execute(query.order_by(own.at, own.id))]
 
 
 def _settles(turn: Turn, case: Case, is_fraud: bool) -> bool:
@@ -101,11 +144,17 @@ def _settles(turn: Turn, case: Case, is_fraud: bool) -> bool:
     return bool(cases.settle(turn, case_table.c.id == case.id, action, "investigator"))
 
 
+def _playback_lag(case: Case) -> int:
+    """The ledger follows event time. On a history that is played back, today would never come."""
+    age = case.opened_at - case.paid_at
+    return age if age > clock.DAY else 0
+
+
+def _label_time(case: Case, at: int) -> int:
+    return max(at - lag, case.paid_at) if (lag := _playback_lag(case)) else at
+
+
 def _label(case: Case, verdict: Verdict) -> Record:
-    known = verdict.at
-    # The ledger follows event time. On a history that is played back, today would never come.
-    if case.opened_at - case.paid_at > clock.DAY:
-        known = case.paid_at + max(verdict.at - case.opened_at, 0)
-    moment = clock.as_datetime(known)
+    moment = clock.as_datetime(_label_time(case, verdict.at))
     label = Label(case.transaction_id, verdict.is_fraud, "investigator", moment, verdict.fraud_type)
     return Record(Topic.LABELS, case.transaction_id.encode(), msgspec.json.encode(label))

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -74,3 +75,10 @@ def ana(office):
 @pytest.fixture
 def ben(office):
     return office.hire("ben")
+
+
+@pytest.fixture
+def served_office(settings, database_url):
+    """One whose deployment is on the real Kafka."""
+    with closing(Office(replace(settings, database=database_url))) as office:
+        yield office

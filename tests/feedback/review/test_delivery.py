@@ -13,20 +13,21 @@ import pytest
 from dubio.errors import ServiceError
 from dubio.feedback.review import cases, queue
 from dubio.feedback.review.clerk import clerking
+from dubio.feedback.review.progress import Progress
 from dubio.feedback.review.relay import Relay
+from dubio.infra import kafka
 from dubio.infra.topics import Topic
 from dubio.models.policy import Costs
 from dubio.stream.clock import HOUR
 from tests.conftest import wait_until
-from tests.deployment import feedback, read, send
+from tests.deployment import add_partitions, feedback, make_again, read, send
+from tests.feedback.review.delivery import FINAL, counted, drain
 from tests.feedback.review.reviews import Office, review
-
-FINAL = Topic.APPROVED, Topic.DECLINED
 
 DIES = """
 import os, signal, sys
 from pathlib import Path
-from dubio.feedback.review import database, relay
+from dubio.feedback.review import database, progress, relay
 from dubio.infra.settings import Settings
 from dubio.stream import sink
 
@@ -34,7 +35,8 @@ def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 settings = Settings(bootstrap=sys.argv[1], prefix=sys.argv[2], home=Path(sys.argv[3]), database=sys.argv[4])
-sending, persist = relay.Relay(settings, database.Database(settings)), sink._persist
+sending = relay.Relay(settings, progress.Progress(settings, database.Database(settings)))
+persist = sink._persist
 {}
 sending.send()
 """
@@ -46,21 +48,8 @@ MOMENTS = {
 
 
 @pytest.fixture
-def office(settings, database_url):
-    with closing(Office(replace(settings, database=database_url))) as office:
-        yield office
-
-
-def counted(settings, *topics, **options):
-    return Counter(
-        json.loads(record.value())["transaction_id"] for record in read(settings, *topics, **options)
-    )
-
-
-def drain(office):
-    relay = Relay(office.settings, office)
-    while relay.send():
-        pass
+def office(served_office):
+    return served_office
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
@@ -81,9 +70,10 @@ def test_a_relay_that_is_killed_leaves_one_final_decision_and_one_label(office, 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_second_relay_fences_the_first_and_a_new_database_is_not_taken_for_the_old(office, settings, ana):
-    first = Relay(settings, office)
+    progress = Progress(settings, office)
+    first = Relay(settings, progress)
     office.decide(ana, office.open("a"), True)
-    Relay(settings, office)
+    Relay(settings, progress)
     with pytest.raises(ServiceError, match="fenced"):
         first.send()
     drain(office)
@@ -122,16 +112,42 @@ def test_the_service_alone_settles_every_case_by_its_deadline_although_it_is_kil
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-@pytest.mark.parametrize("lost", [False, True], ids=["an upgrade", "a lost home"])
-def test_reviews_that_ended_before_the_database_was_made_get_no_case(office, settings, lost):
-    if lost:
-        with closing(Office(replace(settings, home=settings.home / "lost"))) as earlier:
-            earlier.decide(earlier.hire("ana"), earlier.open("old"), True)
-            drain(earlier)
+def test_reviews_that_another_tool_may_have_settled_get_no_case_in_a_new_database(office, settings):
     send(settings, review("old", card="c", window=-HOUR), review("new", card="c"), topic=Topic.REVIEW)
-    with clerking(settings, Costs(), has_run_before=not lost):
-        wait_until(lambda: office.do(queue.pulse).open_cases)
+    drain(office, has_run_before=True)
     assert list(office.do(cases.of_transactions, ["old", "new"])) == ["new"]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_reviews_in_added_partitions_and_in_a_topic_made_again_are_all_settled(office, settings):
+    def settle(count):
+        names = [str(number) for number in range(len(sent), len(sent) + count)]
+        sent.extend(names)
+        producer, partitions = kafka.producer(settings), len(kafka.partitions(settings, topic))
+        for number, name in enumerate(names):
+            key, value = review(name, window=0)
+            producer.produce(topic, value, key, partition=number % partitions)
+        assert producer.flush(60) == 0
+
+    def are_settled():
+        return office.do(queue.backlog).settled_in_a_day.get("deadline") == len(sent)
+
+    topic, sent = Topic.REVIEW.named(settings), []
+    with clerking(settings, Costs()):
+        settle(10)
+        wait_until(are_settled)
+        add_partitions(settings, Topic.REVIEW, 5)
+        settle(20)
+        wait_until(are_settled, patience=30)
+        make_again(settings, Topic.REVIEW)
+        settle(40)  # more than there were, so that the old offsets are valid ones
+        wait_until(are_settled, patience=30)
+    make_again(settings, Topic.REVIEW)
+    settle(80)
+    office.time += HOUR
+    drain(office)
+    wait_until(lambda: len(counted(settings, *FINAL)) == len(sent))
+    assert counted(settings, *FINAL) == Counter(sent)
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)

@@ -1,0 +1,59 @@
+"""How far the database has followed Kafka, and noticing when it has been set back."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from sqlalchemy import delete, insert, select, update
+
+from ...errors import OutageError
+from ...infra.cursor import Position
+from ...infra.settings import Settings
+from ...infra.topics import Topic
+from .database import Database, Turn
+from .tables import desk, positions
+
+
+class Progress:
+    """The clerk's way into the database. Each write leaves a new `revision`, which the next turn expects.
+
+    A restore or a failover to a replica that was behind shows in no other way: the pool simply reconnects.
+    """
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._database = database
+        self._topics = {topic.named(settings): topic.value for topic in Topic}
+        with database.reading() as turn:
+            self._revision = turn.sql.scalar(select(desk.c.revision))
+
+    @contextmanager
+    def reading(self) -> Iterator[Turn]:
+        with self._database.reading() as turn:
+            self._require_current(turn)
+            yield turn
+
+    @contextmanager
+    def writing(self) -> Iterator[Turn]:
+        revision = secrets.randbits(63)
+        with self._database.writing() as turn:
+            self._require_current(turn)
+            turn.sql.execute(update(desk).values(revision=revision))
+            yield turn
+        self._revision = revision
+
+    def position(self, name: str) -> Position | None:
+        topic = self._topics[name]
+        with self.reading() as turn:
+            rows = turn.sql.execute(select(positions).where(positions.c.topic == topic)).all()
+        return Position(rows[0].topic_id, {row.partition: row.next_offset for row in rows}) if rows else None
+
+    def store(self, turn: Turn, reached: Mapping[str, Position]) -> None:
+        for name, (topic_id, offsets) in reached.items():
+            topic = self._topics[name]
+            turn.sql.execute(delete(positions).where(positions.c.topic == topic))
+            if rows := [(topic, partition, topic_id, offset) for partition, offset in offsets.items()]:
+                turn.sql.execute(insert(positions).values(rows))
+
+    def _require_current(self, turn: Turn) -> None:
+        if turn.sql.scalar(select(desk.c.revision)) != self._revision:
+            raise OutageError(f"The database {self._database.name} has been set back, as by a restore.")

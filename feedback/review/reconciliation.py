@@ -1,0 +1,185 @@
+"""Bringing the database up to what Kafka holds, before anything is settled or sent.
+
+The database stores how far it accounts for each topic that the relay writes. Beyond that may lie records
+that it does not know to be sent: after a crash, a restore, the loss of the database, or a time in which
+another tool settled the reviews. Those are read back. Kafka's final decision stands, and what Kafka
+already holds is taken out of the outbox.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from datetime import datetime
+from threading import Event
+
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, Message
+from sqlalchemy import select, update
+
+from ...infra import health
+from ...infra.bounds import Bounds
+from ...infra.consuming import headers_of
+from ...infra.cursor import BEGINNING, Cursor, Position
+from ...infra.settings import Settings
+from ...infra.topics import Topic
+from ...stream.clock import HOUR
+from ...stream.dead_letters import Refusal
+from ...stream.decoding import milliseconds
+from ..labels import decode_labels
+from . import cases, outbox, verdicts
+from .database import Turn
+from .progress import Progress
+from .reviews import Outcome, Settler, decision_in
+from .tables import cases as case_table
+from .tables import desk
+
+GROUP = "dubio-feedback"
+FINAL = Topic.APPROVED, Topic.DECLINED
+AT_ONCE = 10_000
+CLOCK_SKEW = HOUR
+"""Allowed between the scorers and the brokers."""
+
+_log = logging.getLogger(__name__)
+
+
+class Final(msgspec.Struct):
+    """What a case needs of its final decision."""
+
+    transaction_id: str
+    route: Outcome
+    decided_by: Settler
+    decided_at: datetime
+
+
+_decode_final = msgspec.json.Decoder(Final).decode
+
+
+class Reconciliation:
+    """Make it after the relay, which fences earlier ones: only then does Kafka hold all that they sent."""
+
+    def __init__(self, settings: Settings, progress: Progress, stop: Event, skip_lost: bool) -> None:
+        self._settings, self._progress, self._stop, self._skip_lost = settings, progress, stop, skip_lost
+        # Decisions first, for they tell whether a verdict came in time.
+        self._duties: dict[str, tuple[Callable[[bytes], object], Callable[[Turn, list[Message]], None]]] = {
+            **{topic.named(settings): (_final_in, _adopt_decisions) for topic in FINAL},
+            Topic.LABELS.named(settings): (lambda value: b"investigator" in value, _adopt_verdicts),
+            Topic.DEAD_LETTERS.named(settings): (lambda _: True, _forget_dead_letters),
+        }
+        self._bounds = Bounds(settings, *self._duties)
+        self._ends = self._bounds.ends()
+
+    def prepare(self, has_run_before: bool) -> None:
+        """Before any case is opened: find out where to begin, if the database has never said."""
+        with self._progress.reading() as turn:
+            is_new = turn.sql.scalar(select(desk.c.cases_from)) is None
+            latest = turn.sql.scalar(select(case_table.c.opened_at).order_by(case_table.c.id.desc()).limit(1))
+            # It knows of all that was sent before its latest case, except for what waits in its outbox.
+            known_until = min(latest or 0, outbox.waiting_since(turn) or turn.now)
+        if is_new:
+            self._prepare_new(has_run_before)
+        elif not any(map(self._progress.position, self._duties)):
+            starts = self._bounds.at(max(known_until - CLOCK_SKEW, 0))
+            with self._progress.writing() as turn:
+                self._progress.store(turn, starts)
+
+    def catch_up(self) -> None:
+        """Call this once every review has its case."""
+        for name, (is_wanted, adopt) in self._duties.items():
+            start = self._progress.position(name) or BEGINNING
+            for records, reached in self._read(name, start, is_wanted):
+                with self._progress.writing() as turn:
+                    for first in range(0, len(records), cases.AT_ONCE):
+                        adopt(turn, records[first : first + cases.AT_ONCE])
+                    self._progress.store(turn, {name: reached})
+
+    def check(self) -> None:
+        self._bounds.watch.check()
+
+    def advance(self) -> None:
+        """After catching up, and between two sendings, the database accounts for all that Kafka holds."""
+        ends = self._bounds.ends()
+        with self._progress.writing() as turn:
+            self._progress.store(turn, ends)
+
+    def _prepare_new(self, has_run_before: bool) -> None:
+        """An overdue review gets no case if it may have been settled in a way that Kafka does not show."""
+        names = [topic.named(self._settings) for topic in FINAL]
+        has_finals = any(found for name in names for found, _ in self._read(name, BEGINNING, _final_in))
+        if self._stop.is_set():
+            return
+        with self._progress.reading() as turn:
+            now = turn.now
+        finals_from = Bounds(self._settings, *names).complete_from(now) if has_finals else None
+        cases_from = now if has_finals or has_run_before else 0
+        starts = {
+            name: end._replace(offsets=dict.fromkeys(end.offsets, OFFSET_BEGINNING)) if has_finals else end
+            for name, end in self._ends.items()
+        }
+        with self._progress.writing() as turn:
+            turn.sql.execute(update(desk).values(cases_from=cases_from, finals_from=finals_from))
+            self._progress.store(turn, starts)
+
+    def _read(
+        self, name: str, start: Position, is_wanted: Callable[[bytes], object]
+    ) -> Iterator[tuple[list[Message], Position]]:
+        if start.reaches(self._ends[name]) or self._stop.is_set():
+            return
+        with closing(Cursor(self._settings, GROUP, {name: start}, skip_lost=self._skip_lost)) as cursor:
+            wanted: list[Message] = []
+            for records in cursor.read_to({name: self._ends[name]}, AT_ONCE, self._stop):
+                wanted += [record for record in records if is_wanted(record.value() or b"")]
+                health.alive("cases")
+                if len(wanted) >= cases.AT_ONCE:
+                    yield wanted, cursor.positions[name]
+                    wanted = []
+            yield wanted, cursor.positions[name]
+
+
+def _final_in(message: bytes) -> tuple[str, cases.Settlement] | None:
+    # Nearly all are the model's, and a search is far quicker than a refusal.
+    if b'"decided_by":"model"' not in message:
+        with suppress(ValueError, RecursionError, Refusal):
+            final = _decode_final(message)
+            at = milliseconds(final.decided_at)
+            return final.transaction_id, cases.Settlement(at, final.decided_by, final.route)
+    return None
+
+
+def _adopt_decisions(turn: Turn, records: list[Message]) -> None:
+    finals = dict(filter(None, (_final_in(record.value() or b"") for record in reversed(records))))
+    unsent = {decision_in(row.value).transaction_id: row.id for row in outbox.waiting(turn, *FINAL)}
+    found = cases.of_transactions(turn, list(finals))
+    outbox.remove(turn, [unsent[name] for name in found if name in unsent])
+    news = {
+        case: finals[name]
+        for name, case in found.items()
+        if case.settled_at is None or (name in unsent and case.settlement != finals[name])
+    }
+    if news:
+        cases.adopt(turn, news)
+        verdicts.make_late(turn, [case.id for case in news])
+        _log.warning("%d cases take the final decision that Kafka already holds.", len(news))
+
+
+def _adopt_verdicts(turn: Turn, records: list[Message]) -> None:
+    sent = {record.value() for record in records}
+    outbox.remove(turn, [row.id for row in outbox.waiting(turn, Topic.LABELS) if row.value in sent])
+    said = [
+        verdicts.Said(
+            one["transaction_id"], one["is_fraud"], one["fraud_type"], milliseconds(one["timestamp"])
+        )
+        for one in decode_labels(records)[0].drop_columns("arrived_at").to_pylist()
+        if one["source"] == "investigator" and one["is_fraud"] is not None
+    ]
+    if recovered := verdicts.recover(turn, said):
+        _log.warning("%d verdicts are recovered from their labels.", recovered)
+
+
+def _forget_dead_letters(turn: Turn, records: list[Message]) -> None:
+    if waiting := outbox.waiting(turn, Topic.DEAD_LETTERS):
+        sent = {_origin(record.value(), headers_of(record)) for record in records}
+        outbox.remove(turn, [row.id for row in waiting if _origin(row.value, row.headers) in sent])
+
+
+def _origin(value: bytes | None, headers: dict[str, str]) -> tuple[object, ...]:
+    return value, *map(headers.get, ("topic", "partition", "offset"))
