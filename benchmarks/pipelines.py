@@ -12,7 +12,7 @@ from dubio.infra import kafka
 from dubio.infra.local import local_servers
 from dubio.infra.topics import create_topics
 from dubio.offline.publishing import transaction_events
-from dubio.stream.source import GROUP
+from dubio.stream.positions import GROUP
 from tests import deployment
 
 PEERS = Path(__file__).parent / "peers"

@@ -18,7 +18,7 @@ from dubio.offline.period import Period
 from dubio.offline.training import derive_period
 from dubio.stream.clock import DAY
 from dubio.stream.merchants import REMEMBERED_DAYS, count_history
-from dubio.stream.source import GROUP
+from dubio.stream.positions import GROUP
 from dubio.stream.stores import RedisStore
 from tests import deployment
 

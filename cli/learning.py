@@ -28,7 +28,7 @@ class LearningOptions:
         Retrain sooner when the scores' population stability index reaches this. 0.25 is a large shift.
     extra_reviews
         The share of traffic that may go to review for resembling a verified fraud, on top of the policy's.
-        Unless given: 0.8%, and none under a --review-budget.
+        Unless given: 0.8%.
     retention
         How long the ledger keeps rows and labels, in event time.
     seed
@@ -52,12 +52,11 @@ class LearningOptions:
         retention = parse_duration(self.retention)
         if 0 in (every, retention):
             raise InputError("--retrain-every and --retention cannot be 0. For no schedule, say never.")
-        usual = EXTRA_REVIEWS if policy.budget is None else 0
         return Plan(
             policy=policy,
             triggers=Triggers(every=every, labels=self.retrain_after_labels, drift=self.retrain_on_drift),
             automatic_promotion=automatic_promotion,
-            extra_reviews=share(self.extra_reviews or usual, "--extra-reviews"),
+            extra_reviews=share(self.extra_reviews or EXTRA_REVIEWS, "--extra-reviews"),
             retention=retention,
             seed=self.seed,
         )

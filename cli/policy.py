@@ -19,12 +19,15 @@ class PolicyOptions:
     Parameters
     ----------
     policy
-        What to doubt a payment by: entropy, mutual-information or expected-loss.
+        What to doubt a payment by: expected-loss, entropy (the paper's) or mutual-information.
     threshold
-        The doubt above which a payment goes to review. Unless given: 0.4 bits of entropy, 0.02 bits of
-        mutual information, or an expected loss of 10.
+        The doubt above which a payment goes to review; under a budget, the least such doubt. Without a
+        budget, unless given: an expected loss of 10, 0.4 bits of entropy or 0.02 bits of mutual information.
     review_budget
-        The share of traffic to review, audits included, such as 1%. It sets the threshold.
+        The share of traffic to review, audits included, or none. Unless given: 1% for expected-loss, and none
+        for the other policies.
+    max_declines
+        The share of traffic that may be declined, such as 0.5%. Unless given, there is no cap.
     audit_approvals
         The share of automatic approvals that go to review all the same. Unless given: 0.1% in feedback
         and replay, and none elsewhere.
@@ -42,9 +45,10 @@ class PolicyOptions:
         What it costs on top of that.
     """
 
-    policy: str = "entropy"
+    policy: str = "expected-loss"
     threshold: float | None = None
     review_budget: str | None = None
+    max_declines: str | None = None
     audit_approvals: str | None = None
     audit_declines: str | None = None
     audit_key: str | None = None
@@ -55,12 +59,12 @@ class PolicyOptions:
 
     def choose(self, *, audited: bool = False) -> "Policy":
         """`audited`: whether anything learns from the audits, and so whether there are any by default."""
-        from ..models.policy import USUAL_AUDIT, USUAL_THRESHOLDS, Audit, Costs, Policy
+        from ..models.policy import USUAL_AUDIT, USUAL_THRESHOLDS, Audit, Costs, Policy, usual_policy
 
         name = one_of(USUAL_THRESHOLDS, self.policy, "--policy")
-        budget = (
-            None if self.review_budget in (None, "none") else share(self.review_budget, "--review-budget")
-        )
+        budget = usual_policy(name).budget
+        if self.review_budget is not None:
+            budget = None if self.review_budget == "none" else share(self.review_budget, "--review-budget")
         usual = USUAL_AUDIT if audited else Audit()
         threshold = USUAL_THRESHOLDS[name] if budget is None else 0
         return Policy(
@@ -73,6 +77,9 @@ class PolicyOptions:
                 self.audit_key,
             ),
             budget=budget,
+            max_declines=None
+            if self.max_declines in (None, "none")
+            else share(self.max_declines, "--max-declines"),
         )
 
 

@@ -11,7 +11,7 @@ from ..feedback.triggers import Triggers
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.fewshot.support import EXTRA_REVIEWS
-from ..models.policy import USUAL_AUDIT, Policy
+from ..models.policy import DEFAULT_POLICY, USUAL_AUDIT
 from ..models.progress import Progress, silently
 from ..models.recipes import DEFAULT
 from ..models.storage import save_bundle
@@ -53,7 +53,9 @@ class Stage:
     def plan(self) -> Plan:
         every = int(np.ptp(self.future.transactions.times)) * 11 // 20
         return Plan(
-            policy=Policy(audit=USUAL_AUDIT), triggers=Triggers(every=every), extra_reviews=EXTRA_REVIEWS
+            policy=replace(DEFAULT_POLICY, audit=USUAL_AUDIT),
+            triggers=Triggers(every=every),
+            extra_reviews=EXTRA_REVIEWS,
         )
 
     def tally(self) -> Tally:
@@ -84,7 +86,7 @@ def set_stage(history: History, encore: int, folder: Path, progress: Progress) -
     reported = history[: end + encore]
     reported = replace(reported, labels=np.append(reported.labels[:end], np.zeros(encore)))
     state = Period(reported, now).starting_state(contract)
-    _backfill(past, Decider(bundle, Policy()), state, Ledger(Settings(home=folder).ledger))
+    _backfill(past, Decider(bundle, DEFAULT_POLICY), state, Ledger(Settings(home=folder).ledger))
     later = history[end : end + encore]
     is_encore = later.transactions.times < future.transactions.times[-1] + ENCORE_DAYS * DAY
     return Stage(bundle, state, future, later[is_encore], later[~is_encore])

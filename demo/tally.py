@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..stream.decider import RESEMBLES_FRAUD
 from ..stream.messages import Decision
 from ..stream.outputs import ROUTES
+from ..stream.reasons import Reason
 
 
 class Tally:
@@ -45,7 +45,7 @@ class Tally:
         self.frauds[decision.route] += (is_fraud := decision.transaction_id in self._fraud_types)
         stopped = is_fraud and decision.route != "approved"
         self.reigns[decision.model_version].update(decided=1, frauds=is_fraud, stopped=stopped)
-        self.resemblances.update({is_fraud: decision.reason == RESEMBLES_FRAUD})
+        self.resemblances.update({is_fraud: decision.reason == Reason.RESEMBLES_FRAUD.text})
         if is_fraud and self._fraud_types[decision.transaction_id] == self.watched:
             self.of_watched.update(frauds=1, stopped=stopped)
         if decision.route != "approved":

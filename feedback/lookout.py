@@ -13,7 +13,7 @@ from ..models.arrays import Bools, Ints
 from ..models.bundle import Bundle, Contract
 from ..models.fewshot.learner import Learner
 from ..models.fewshot.support import Cases, Support, gather_support, worth_keeping
-from ..stream.decider import RESEMBLES_FRAUD
+from ..stream.reasons import Reason
 from ..stream.scored import input_columns, scored_inputs
 from .ledger import Ledger, texts
 from .verified import VerifiedFrauds
@@ -41,7 +41,9 @@ class Embedded:
     def read(cls, ledger: Ledger, entries: Ints, learner: Learner, contract: Contract) -> Self:
         decided = pa.schema({"action": pa.string(), "reason": pa.string()})
         table = ledger.rows(entries, pa.unify_schemas([input_columns(contract), decided]))
-        undoubted = np.isin(table["reason"].fill_null("certain"), ["certain", "audit", RESEMBLES_FRAUD])
+        undoubted = np.isin(
+            table["reason"].fill_null("certain"), ["certain", "audit", Reason.RESEMBLES_FRAUD.text]
+        )
         return cls(
             table["entry"].to_numpy(),
             learner.embed(scored_inputs(table, contract)),

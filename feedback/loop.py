@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from ..errors import InputError
 from ..models.bundle import Bundle
 from ..models.fewshot.support import Support
-from ..models.policy import Policy
+from ..models.policy import DEFAULT_POLICY, Policy
 from ..stream.clock import DAY
 from ..stream.stores import Store
 from .ledger import Ledger
@@ -18,7 +18,6 @@ from .merchant_days import MerchantDays
 from .probation import Probation
 from .registry import Event, Registry
 from .retraining import Job
-from .spending import Spending
 from .triggers import Triggers, drift_of
 
 _log = logging.getLogger(__name__)
@@ -26,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    policy: Policy = field(default_factory=Policy)
+    policy: Policy = DEFAULT_POLICY
     triggers: Triggers = field(default_factory=Triggers)
     automatic_promotion: bool = True
     extra_reviews: float = 0
@@ -49,13 +48,12 @@ class Loop:
         self._plan, self._ledger, self._registry, self._retrain = plan, ledger, registry, retrain
         self._merchant_days = cache(lambda: MerchantDays(ledger, store()))
         self._retraining: tuple[Job, Future[Event]] | None = None
-        self._spending = Spending(plan.policy, ledger)
         self._probation: Probation | None = None
         self._unreadable: str | None = None
         self._lookout: Lookout | None = None
         self.champion: Bundle | None = None
         self.support: Support | None = None
-        self.policy = plan.policy
+        self.policy = replace(plan.policy, extra_reviews=plan.extra_reviews)
 
     @property
     def is_retraining(self) -> bool:
@@ -75,7 +73,6 @@ class Loop:
             event = self._registry.settle(result.result(), job.champion, self._plan.automatic_promotion)
             _log.info("%s", event)
         champion = self._follow_registry() or champion
-        self.policy = self._spending.policy_for(champion)
         if not self._lookout or self._lookout.version != champion.version:
             self._lookout = Lookout(self._ledger, champion, self._plan.extra_reviews)
         try:

@@ -83,10 +83,10 @@ class Feedback:
         self._adopt_first_model(listener)
         loop = self.loop
         loop.tick(self.ledger.now)
+        announcer.policy(loop.policy)  # first, so that no scorer starts on the model under its own
         if loop.champion:
             announcer.bundle(self.registry.folder / loop.champion.version, loop.champion.version)
         announcer.support(self.registry.folder / "support", loop.support)
-        announcer.policy(loop.policy)
         if loop.champion:
             self._surveyor.survey(loop.champion)
         health.working("ledger")

@@ -13,10 +13,10 @@ from ..models.bundle import Bundle, Contract
 from ..models.hardware import CPU, Hardware
 from ..models.policy import Policy
 from ..models.traffic import SAMPLE_ROWS
-from ..stream.decider import FORCED_REASONS, Decider
+from ..stream.decider import Decider
 from ..stream.decisions import ROUTE_NAMES
+from ..stream.reasons import DOUBTS_OF_DATA
 from ..stream.scored import input_columns, read_inputs
-from .declines import UNFIT_REASONS
 from .ledger import Ledger
 from .registry import Registry
 
@@ -41,12 +41,8 @@ class Routes:
     @classmethod
     def of(cls, bundle: Bundle, rows: pa.Table, policy: Policy, hardware: Hardware = CPU) -> Self:
         batch, derived = read_inputs(rows, bundle.contract)
-        decisions = Decider(bundle, policy, hardware)._judge(batch, batch.times, derived)
-        return cls(
-            decisions.routes,
-            decisions.declined,
-            np.isin(decisions.reasons, [*FORCED_REASONS, *UNFIT_REASONS]),
-        )
+        decisions = Decider(bundle, policy, hardware).judge(batch, batch.times, derived)
+        return cls(decisions.routes, decisions.declined, np.isin(decisions.reasons, DOUBTS_OF_DATA))
 
     @property
     def reviewed(self) -> Bools:

@@ -7,9 +7,9 @@ from operator import attrgetter
 from ..models.bundle import Bundle, Origin
 from ..models.traffic import SAMPLE_ROWS, drift
 from ..stream.clock import DAY
+from ..stream.reasons import Reason
 from .ledger import Ledger
 from .registry import Record
-from .spending import traffic_of
 
 PAUSE = DAY
 """Of event time between two attempts, unless the schedule is quicker: drift lasts, and labels take time."""
@@ -47,5 +47,10 @@ class Triggers:
 
 def drift_of(champion: Bundle, ledger: Ledger) -> float | None:
     """Of its latest scores, against those from its training."""
-    own = traffic_of(champion, ledger.latest_decisions(SAMPLE_ROWS))
-    return drift(champion.usual.probability, own.probability) if len(own) >= FEWEST_FOR_DRIFT else None
+    latest = ledger.latest_decisions(SAMPLE_ROWS)
+    own = latest[(latest.model_version == champion.version) & (latest.reason != Reason.DEGRADED.text)]
+    return (
+        drift(champion.usual.probability, own.fraud_probability.to_numpy())
+        if len(own) >= FEWEST_FOR_DRIFT
+        else None
+    )

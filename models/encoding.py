@@ -53,6 +53,11 @@ class StandardEncoder(_Tensors):
     def channels(self) -> int:
         return len(self.means)
 
+    @property
+    def typical(self) -> Floats:
+        """A value of each feature that tells the model nothing."""
+        return self.fills.numpy()
+
     def __call__(self, numeric: Tensor, codes: Tensor) -> Tensor:
         """(rows, numeric) and (rows, categorical) -> (rows, channels)."""
         values = torch.cat([numeric, codes.float().where(codes >= FIRST_KNOWN, torch.nan)], dim=1)
@@ -141,6 +146,10 @@ class PiecewiseEncoder(_Tensors):
         """Of its bins; none if it never varied."""
         starts, widths = (column[self.owners == feature].numpy() for column in (self.starts, self.widths))
         return np.append(starts, starts[-1:] + widths[-1:])
+
+    @property
+    def typical(self) -> Floats:
+        return self.medians.numpy()
 
     @property
     def channels(self) -> int:

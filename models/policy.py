@@ -1,6 +1,6 @@
 """From a prediction to what should happen.
 
-A policy is apart from the model, and has no state: restarts, replays and any number of scorers agree.
+A policy is apart from the model, and has no state. `routing` holds its budget as the traffic passes.
 """
 
 from dataclasses import astuple, dataclass
@@ -16,6 +16,7 @@ from .uncertainty import Prediction
 PolicyName = Literal["entropy", "mutual-information", "expected-loss"]
 
 USUAL_THRESHOLDS: dict[PolicyName, float] = {"entropy": 0.4, "mutual-information": 0.02, "expected-loss": 10}
+DEFAULT_BUDGET = 0.01
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,11 @@ class Policy:
     costs: Costs = Costs()
     audit: Audit = Audit()
     budget: float | None = None
-    """A share of traffic to review. `budget.within_budget` turns it into a threshold of at least this one."""
+    """A share of traffic to review. The threshold then moves to hold it, and never falls below this one."""
+    extra_reviews: float = 0
+    """Under a budget, a further share for payments that resemble a verified fraud."""
+    max_declines: float | None = None
+    """A share of traffic. Beyond it, only the declines that save the most are made."""
 
     def __post_init__(self) -> None:
         if self.name != "expected-loss" and not 0 <= self.threshold <= 1:
@@ -93,6 +98,8 @@ class Policy:
             raise InputError(f"--threshold is an amount of money, from 0 up; {self.threshold} is not.")
         if self.budget is not None and not 0 <= self.budget <= 1:
             raise InputError(f"--review-budget is a share, such as 0.01 or 1%; {self.budget} is not.")
+        if self.max_declines is not None and not 0 <= self.max_declines <= 1:
+            raise InputError(f"--max-declines is a share, such as 0.005 or 0.5%; {self.max_declines} is not.")
 
     @property
     def version(self) -> str:
@@ -127,6 +134,11 @@ class Policy:
         of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
         return of_approving > of_declining
 
+    def saving(self, prediction: Prediction, amounts: Floats) -> Floats:
+        """What a decline is expected to save."""
+        of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
+        return of_approving - of_declining
+
     def approves(self, prediction: Prediction, amounts: Floats) -> Bools:
         """Outright, with no review."""
         return ~(self.reviews(prediction, amounts) | self.declines(prediction, amounts))
@@ -135,6 +147,15 @@ class Policy:
         """In route or action. If not, neither does any prediction between the two."""
         other_route = np.logical_xor(self.reviews(one, amounts), self.reviews(other, amounts))
         return other_route | np.logical_xor(self.declines(one, amounts), self.declines(other, amounts))
+
+
+DEFAULT_POLICY = Policy(0, "expected-loss", budget=DEFAULT_BUDGET)
+"""By money, with reviews for one payment in a hundred. `Policy()` is the paper's."""
+
+
+def usual_policy(name: PolicyName) -> Policy:
+    """The policy of this name, where nothing else is said of it."""
+    return DEFAULT_POLICY if name == DEFAULT_POLICY.name else Policy(USUAL_THRESHOLDS[name], name)
 
 
 def _spending(amounts: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Training and scoring from Python, through the same code as the commands."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..errors import one_of
 from ..models.bundle import Bundle
 from ..models.devices import Device
 from ..models.hardware import Hardware
-from ..models.policy import USUAL_THRESHOLDS, Policy, PolicyName
+from ..models.policy import DEFAULT_POLICY, USUAL_THRESHOLDS, PolicyName, usual_policy
 from ..models.progress import Progress, silently
 from ..models.recipes import Method, RecipeName, choose_recipe
 from ..models.storage import load_bundle, save_bundle, versioned
@@ -53,7 +54,7 @@ class Model:
         history: Source,
         reading: Reading = RECOGNISED,
         *,
-        policy: PolicyName = "entropy",
+        policy: PolicyName = DEFAULT_POLICY.name,
         threshold: float | None = None,
         exact: bool = False,
         progress: Progress = silently,
@@ -63,8 +64,8 @@ class Model:
         Nothing is remembered between calls. For card and merchant features, give the earlier rows too, and
         say where scoring starts with `Reading(since=...)`.
         """
-        usual = USUAL_THRESHOLDS[one_of(USUAL_THRESHOLDS, policy, "The policy")]
-        chosen = Policy(usual if threshold is None else threshold, policy)
+        usual = usual_policy(one_of(USUAL_THRESHOLDS, policy, "The policy"))
+        chosen = usual if threshold is None else replace(usual, threshold=threshold)
         decider = Decider(self._bundle, chosen, self._hardware, exact=exact)
         period = Period.read(_sources(history), reading, self._bundle.contract, progress)
         decisions: pd.DataFrame = prediction.predict(period, decider, progress).to_pandas()

@@ -8,7 +8,7 @@ import pyarrow.parquet
 
 from ..errors import InputError
 from ..models.progress import Progress, silently
-from ..stream.decider import REVIEW_WINDOW, Decider, Scored
+from ..stream.decider import REVIEW_WINDOW, Decider, Recent, Scored
 from ..stream.spreadsheets import write_csv
 from .period import Period
 
@@ -17,10 +17,11 @@ def score_period(period: Period, decider: Decider, progress: Progress = silently
     contract = decider.bundle.contract
     if tokens := period.history.tokens:
         decider.bundle.model.vocabulary.accept(tokens.text)
-    state = period.starting_state(contract)
+    state, recent = period.starting_state(contract), Recent()
     for batch, sent_at, live in period.batches(contract, "Scoring", progress):
-        scored = decider.decide(batch, sent_at, live, state)
+        scored = decider.decide(batch, sent_at, live, state, recent)
         state.cards.update(scored.cards)
+        recent = scored.recent
         yield scored
 
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ..models.arrays import Bools, Ints
 from .dead_letters import DeadLetter
-from .derivation import State
 from .redaction import Redaction
 from .transactions import Transactions
 
@@ -43,14 +42,6 @@ class Arrivals:
         for row in np.flatnonzero(self.miskeyed & self.keys.astype(bool)).tolist():
             keys[row] = self.redaction.key(self.keys[row], self.transactions.ids[row])
         return keys
-
-    def strays(self, state: State) -> dict[str, bytes]:
-        """The cards that came only under other keys, as `state` has them. Another scorer may own them."""
-        if not self.miskeyed.any():
-            return {}
-        cards = self.transactions.cards
-        names = set(cards[self.miskeyed]) - set(cards[~self.miskeyed]) - {None}
-        return {name: state.cards.get(name, b"") for name in names}
 
     def only(self, rows: Bools, others: list[DeadLetter]) -> "Arrivals":
         """`others` are the dead letters of the rows that are left out."""

@@ -24,7 +24,7 @@ CARD_FEATURES = (
 )
 
 PAYMENT = np.dtype([("time", "<i8"), ("amount", "<f4"), ("merchant", "<u4")])
-"""A card's state is its payments in this layout, in the order they arrived."""
+"""A card's state is its payments in this layout, in the order they arrived. An unknown amount is NaN."""
 
 MOST_PAYMENTS = 1000
 """A card remembers no more, which bounds the cost of one that is used without end."""
@@ -35,15 +35,17 @@ _PAIRS_AT_ONCE = 2**15
 
 
 def card_features(
-    batch: Transactions, spending: Bools, state: Mapping[str, bytes]
+    batch: Transactions, spending: Bools, state: Mapping[str, bytes], unpriced: Bools | None = None
 ) -> tuple[Floats, dict[str, bytes]]:
     """The `CARD_FEATURES` of each row, NaN without a card, and the new state of the batch's cards.
 
-    Only rows marked as `spending` are remembered.
+    Only rows marked as `spending` are remembered, and `unpriced` ones without their amounts.
     """
     cards, card_of_row = batch.card_keys
     rows = np.flatnonzero(card_of_row >= 0)
     arriving = _as_payments(batch)[rows]
+    if unpriced is not None:
+        arriving["amount"][unpriced[rows]] = np.nan
 
     # One line of payments, sorted by card and then by arrival.
     owners, remembered = unpack(state, cards, PAYMENT)
@@ -91,8 +93,9 @@ def _look_back(payments: Records, line: Records, starts: Ints, ends: Ints) -> Fl
         sums: Floats = np.bincount(pairs, weights, rows * cells).reshape(rows, cells)[:, :-1].cumsum(1, float)
         return sums
 
-    counts = by_window(cell)
-    means = by_window(cell, earlier["amount"]) / np.where(counts > 0, counts, np.nan)
+    counts, unpriced = by_window(cell), np.isnan(earlier["amount"])
+    priced = counts - by_window(cell[unpriced])
+    means = by_window(cell, np.where(unpriced, 0, earlier["amount"])) / np.where(priced > 0, priced, np.nan)
     over_usual = payments["amount"] / np.where(means[:, -1] > 0, means[:, -1], np.nan)
 
     least_age = np.minimum.reduceat(np.append(ages, np.uint64(MEMORY)), firsts)

@@ -12,6 +12,8 @@ from ..models.uncertainty import Prediction
 from .transactions import Transactions
 
 TIME = pa.timestamp("ms", "UTC")
+NAMES = pa.list_(pa.field("element", pa.string()))
+"""As Parquet gives a list of texts back."""
 ROUTE_NAMES = ("review", "declined", "approved")
 
 
@@ -25,11 +27,12 @@ class Decisions:
     review_chances: Floats
     declined: Bools  # the action, whether or not a review follows
     reasons: Texts
+    degraded: Texts  # lists of the inputs that could not be trusted; None where all could
     resemblances: dict[int, Resemblance]  # by row
     passes: Ints
     sample: Sample
     model_version: str
-    policy_version: str
+    policy_versions: Texts
 
     def __len__(self) -> int:
         return len(self.transactions)
@@ -58,6 +61,7 @@ class Decisions:
                 "mutual_information": self.prediction.mutual_information,
                 "passes": self.passes,
                 "model_version": pa.repeat(self.model_version, rows),
-                "policy_version": pa.repeat(self.policy_version, rows),
+                "policy_version": pa.array(self.policy_versions, pa.string()),
+                "degraded": pa.array(self.degraded, NAMES),
             }
         )

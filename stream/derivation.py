@@ -34,9 +34,12 @@ def derivable(roles: Roles) -> tuple[str, ...]:
 
 
 def derive(
-    batch: Transactions, sent_at: Ints, state: State, contract: Contract
+    batch: Transactions, sent_at: Ints, state: State, contract: Contract, unpriced: Bools | None = None
 ) -> tuple[Floats, dict[str, bytes]]:
-    """The features `contract.derived` as float32 (rows, features), and the new state of the cards."""
+    """The features `contract.derived` as float32 (rows, features), and the new state of the cards.
+
+    A card remembers an `unpriced` payment without its amount.
+    """
     day, time_of_day = np.divmod(batch.times, DAY)
     weekday = (day + 3) % 7  # Monday is 0, and 1970 began on a Thursday
     columns = dict(zip(PAYMENT_FEATURES, (batch.amounts, time_of_day / HOUR, weekday), strict=True))
@@ -44,7 +47,7 @@ def derive(
     if contract.roles.card:
         # One payment from the far future would push all the others out of its card's memory.
         spending = (batch.amounts >= 0) & ~foreign(batch, contract) & ~future_dated(batch, sent_at)
-        values, cards = card_features(batch, spending, state.cards)
+        values, cards = card_features(batch, spending, state.cards, unpriced)
         columns |= zip(CARD_FEATURES, values.T, strict=True)
     if contract.roles.merchant:
         values = merchant_features(batch, state.merchants, contract.label_delay)
@@ -74,10 +77,14 @@ def feed(batch: Transactions, contract: Contract) -> Features:
 
     Derived features are left out: a new card, or a busy one, is no fault of the feed.
     """
-    ids = {"card_id": batch.cards} if contract.roles.card else {}
-    ids |= {"merchant_id": batch.merchants} if contract.roles.merchant else {}
+    ids = [batch.cards] * bool(contract.roles.card) + [batch.merchants] * bool(contract.roles.merchant)
     return Features(
-        Schema((*contract.schema.numeric, "amount"), (*contract.schema.categorical, *ids)),
+        feed_schema(contract),
         np.column_stack([batch.features.numeric, batch.amounts.astype(np.float32)]),
-        np.column_stack([batch.features.categorical, *ids.values()]),
+        np.column_stack([batch.features.categorical, *ids]),
     )
+
+
+def feed_schema(contract: Contract) -> Schema:
+    ids = ["card_id"] * bool(contract.roles.card) + ["merchant_id"] * bool(contract.roles.merchant)
+    return Schema((*contract.schema.numeric, "amount"), (*contract.schema.categorical, *ids))

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from ..infra import kafka
 from ..infra.findings import Check, Finding
-from ..infra.kafka_checks import check_broker, check_offsets, check_topics
+from ..infra.kafka_checks import check_broker, check_topics
 from ..infra.redis_checks import check_redis
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.devices import Device, Precision
 
-_ORDER = ("broker", "topics", "offsets", "redis", "model", "device", "card-key")
+_ORDER = ("broker", "producer", "topics", "offsets", "redis", "model", "device", "feed", "card-key")
 
 
 def examine(
@@ -24,8 +24,9 @@ def examine(
     redis = Check("redis", lambda: check_redis(settings))
 
     # Only now: PyTorch takes seconds to load, in which a silent server uses up its time.
+    from .delivery_checks import check_offsets, check_producer
+    from .feed.check import check_feed
     from .model_checks import Readable, check_announced, check_device, check_given
-    from .source import GROUP
     from .tokens import check_key
 
     checks = [Check("device", lambda: check_device(device, precision))]
@@ -38,9 +39,12 @@ def examine(
         found += cluster
     else:
         checks.append(Check("broker", lambda: check_broker(settings, cluster)))
+        checks.append(Check("producer", lambda: check_producer(settings)))
         checks.append(Check("topics", lambda: check_topics(settings, cluster)))
         if Topic.TRANSACTIONS.named(settings) in cluster.topics:
-            checks.append(Check("offsets", lambda: check_offsets(settings, cluster, GROUP)))
+            checks.append(Check("offsets", lambda: check_offsets(settings)))
+        if Topic.SCORED.named(settings) in cluster.topics:
+            checks.append(Check("feed", lambda: check_feed(settings)))
         if Topic.MODELS.named(settings) in cluster.topics:
             models.append(Check("model", lambda: check_announced(settings)))
             checks.append(Check("card-key", lambda: check_key(settings)))

@@ -65,6 +65,10 @@ class Decision(Struct, omit_defaults=True, gc=False):
     passes: int
     model_version: str
     policy_version: str
+    degraded: Annotated[
+        list[str] | None,
+        Meta(description="The inputs that could not be trusted, during an incident of the feed."),
+    ] = None
     transaction: Annotated[Any, Meta(description="On a review: the transaction as it was sent.")] = None
     resembles: Annotated[
         list[str] | None, Meta(description="For resembles-fraud: the ids of the nearest verified frauds.")

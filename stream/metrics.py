@@ -14,9 +14,10 @@ from ..infra.topics import Topic
 from ..models.arrays import Floats
 from . import clock, dead_letters
 from .arrivals import Arrivals
-from .decider import FORCED_REASONS, RESEMBLES_FRAUD
 from .decisions import ROUTE_NAMES, Decisions
-from .stores import Offsets
+from .feed.monitor import FeedState
+from .positions import Offsets
+from .reasons import Reason
 
 
 class Latencies(Collector):
@@ -48,16 +49,16 @@ SAMPLED = Counter("dubio_exact_sample", "Decisions that were drawn to run all pa
 OVERRULED = Counter("dubio_exact_disagreements", "Those to which the cascade gave another route or action.")
 MISKEYED = Counter("dubio_miskeyed", "Transactions that are not keyed by their card, or else id.", ["key"])
 MODEL = Gauge("dubio_model_info", "The model and policy in force.", ["model_version", "policy_version"])
+INCIDENTS = Gauge("dubio_feed_incident", "1 for each input that is broken in much of the traffic.", ["input"])
 
 _lagging: set[int] = set()
 
 
 def start_counting() -> None:
     """At 0, for Prometheus sees no increase in a series that begins at 1."""
-    for route in ("approved", "declined"):
-        DECISIONS.labels(route, "certain")
-    for reason in (*FORCED_REASONS, "uncertain", RESEMBLES_FRAUD, "audit"):
-        DECISIONS.labels("review", reason)
+    for reason in Reason:
+        for route in reason.routes:
+            DECISIONS.labels(route, reason.text)
     dead_letters.start_counting(Topic.TRANSACTIONS)
 
 
@@ -89,6 +90,17 @@ def show_lag(lags: Offsets) -> None:
         _lagging.update(lags)
     for partition, lag in lags.items():
         LAG.labels(partition).set(lag)
+
+
+def show_incidents(feed: FeedState | None) -> None:
+    _show_broken(frozenset(symptom.input for symptom in (feed.incidents if feed else ())))
+
+
+@lru_cache(1)
+def _show_broken(inputs: frozenset[str]) -> None:
+    INCIDENTS.clear()
+    for name in inputs:
+        INCIDENTS.labels(name).set(1)
 
 
 @lru_cache(1)

@@ -14,6 +14,7 @@ from .arrivals import Arrivals
 from .decider import Scored
 from .decisions import TIME
 from .messages import Decision
+from .positions import Position
 from .records import Fields, Record
 from .scored import chunks, scored_table
 
@@ -23,32 +24,33 @@ _encode = msgspec.json.Encoder().encode
 
 
 def outputs(
-    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], review_window: int
+    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], review_window: int, reached: Position
 ) -> Iterator[Fields]:
     """A decision for each live transaction, a dead letter for each other message, and `scored` chunks."""
     decisions = scored.decisions.table(np.full(len(scored.decisions), clock.now()), review_window)
     return chain(
         # The bulkiest first, so that the broker takes them in while the rest are encoded.
-        _scored_records(arrivals, scored, derived_names, decisions),
+        _scored_records(arrivals, scored, derived_names, decisions, reached),
         _decision_records(arrivals, scored, decisions),
         (letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters),
     )
 
 
 def _scored_records(
-    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], decisions: pa.Table
+    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], decisions: pa.Table, reached: Position
 ) -> Iterator[Fields]:
-    if len(arrivals.transactions):
+    if len(arrivals.transactions) or arrivals.dead_letters:  # even without rows, for the sake of its position
         table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
         partitions = pa.array(arrivals.partitions, pa.int32())
         for chunk in chunks(table.append_column("partition", partitions)):
-            yield Record(Topic.SCORED, None, chunk)
+            yield Record(Topic.SCORED, None, chunk, reached.headers)
 
 
 def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> Iterator[Fields]:
     """Column by column, so that only a review costs a step of Python."""
     batch = scored.decisions.transactions
     known = {"transaction_id": batch.ids, "card_id": batch.cards, "reason": scored.decisions.reasons}
+    known |= {"policy_version": scored.decisions.policy_versions, "degraded": scored.decisions.degraded}
     columns = {
         name: known[name].tolist() if name in known else _values(table[name]) for name in table.column_names
     }

@@ -18,15 +18,14 @@ from ..infra.consuming import BOUNDED, headers_of, is_record
 from ..infra.reader import read_to_end
 from ..infra.settings import Settings
 from ..infra.topics import Topic
-from ..models.bundle import Contract
 from ..models.features import Schema
 from . import clock
 from .arrivals import Arrivals
+from .decider import Decider
 from .decoding import Decoder
-from .derivation import derive
+from .positions import GROUP, Offsets
 from .repeats import Window, screen
-from .source import GROUP
-from .stores import Offsets, Store
+from .stores import Store
 from .tokens import Tokens
 
 _BATCH = 4096
@@ -37,10 +36,12 @@ _log = logging.getLogger(__name__)
 
 
 class Recovery:
-    """For one schema, which has a say in what is a valid transaction."""
+    """For one topic, and for one schema, which has a say in what is a valid transaction."""
 
-    def __init__(self, settings: Settings, window: int, stop: Event, tokens: Tokens, schema: Schema) -> None:
-        self._settings, self._size, self._stop = settings, window, stop
+    def __init__(
+        self, settings: Settings, window: int, stop: Event, tokens: Tokens, topic_id: str, schema: Schema
+    ) -> None:
+        self._settings, self._size, self._stop, self._topic_id = settings, window, stop, topic_id
         self.decoder = Decoder(schema, tokens)
         self._windows: dict[int, Window] = {}
         self._unchecked_since = clock.LATEST
@@ -55,16 +56,18 @@ class Recovery:
             self._windows = {partition: self._windows[partition] for partition in committed}
         return None if self._stop.is_set() else self._windows
 
-    def catch_up(self, store: Store, contract: Contract, partition: int, start: int, end: int) -> None:
+    def catch_up(self, store: Store, decider: Decider, partition: int, start: int, end: int) -> None:
         """Apply the records from `start` up to `end` to the cards, unless stopped or overtaken."""
         _log.info("Rebuilding card state from offsets %d to %d of partition %d.", start, end, partition)
         self._recall(partition, start)
         self._forget_refused()
+        feed = None
         for arrivals, reached in self._replay(partition, end):
-            state, checkpoints = store.read(arrivals.transactions, [partition])
-            _, cards = derive(arrivals.transactions, arrivals.sent_at, state, contract)
-            expected, strays = {partition: start}, arrivals.strays(state)
-            if checkpoints != expected or not store.write(cards, expected, {partition: reached}, strays):
+            state, checkpoints = store.read(batch := arrivals.transactions, [partition], self._topic_id)
+            _, cards, _, feed = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
+            if checkpoints != {partition: start}:
+                return
+            if not store.write(cards, checkpoints, {partition: reached}, state.cards, self._topic_id):
                 return
             start = reached
 

@@ -13,7 +13,7 @@ from ..models.bundle import Contract
 from ..models.features import Features
 from .dead_letters import Refusal
 from .decider import Scored
-from .decisions import TIME
+from .decisions import NAMES, TIME
 from .derivation import model_inputs
 from .security_codes import without_secrets
 from .transactions import Transactions
@@ -43,7 +43,7 @@ def scored_table(
     columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}
     columns["review_chance"] = pa.array(scored.decisions.review_chances, pa.float32()).take(decision_of_row)
     cases = {row: found.cases for row, found in scored.decisions.resemblances.items()}
-    resembles = pa.array(map(cases.get, range(len(decisions))), pa.list_(pa.field("element", pa.string())))
+    resembles = pa.array(map(cases.get, range(len(decisions))), NAMES)
     columns["resembles"] = resembles.take(decision_of_row)
 
     categorical = [pa.array(column, pa.string()) for column in features.categorical.T]

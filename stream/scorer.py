@@ -6,8 +6,6 @@ from contextlib import closing
 from functools import cache, lru_cache, partial
 from threading import Event
 
-from confluent_kafka import TopicPartition
-
 from ..errors import ServiceError
 from ..infra import health
 from ..infra.settings import Settings
@@ -15,7 +13,7 @@ from ..infra.topics import Topic
 from ..models.bundle import Contract
 from . import metrics
 from .arrivals import Arrivals
-from .decider import Decider
+from .decider import Decider, Recent
 from .derivation import State
 from .outputs import ROUTES, outputs
 from .pace import Pace
@@ -23,7 +21,7 @@ from .recovery import Recovery
 from .repeats import screen
 from .sink import Sink
 from .source import Batch, Source
-from .stores import FORMAT, Store
+from .stores import FORMAT, OF_ANOTHER_TOPIC, Store
 from .tokens import Tokens
 
 TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED, Topic.MODELS)
@@ -43,6 +41,7 @@ class Scorer:
         """Records committed so far, by topic."""
         self.ready = Event()
         """Set once this scorer has been given partitions."""
+        self._recent = Recent()
 
     def run(self, instance: str, stop: Event) -> None:
         """Score until `stop` is set, finishing the batch in hand. Outages are waited out."""
@@ -71,24 +70,28 @@ class Scorer:
         """Decide and commit one batch. False if nothing of it was written."""
         decider = self._decider()
         contract = decider.bundle.contract
-        store, recovery = self._store_for(contract), self._recovery(contract.schema)
+        store, recovery = self._store_for(contract), self._recovery(source.layout.id, contract.schema)
         arrivals = recovery.decoder.decode(batch.records)
-        state = self._current_state(store, contract, arrivals, batch, source) if store else State()
+        state = self._current_state(store, decider, arrivals, batch, source) if store else State()
         if state is None or (windows := recovery.windows_at(batch.before)) is None or not batch.after:
             return False
 
         arrivals, sightings = screen(arrivals, windows)
-        scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state)
-        records = outputs(arrivals, scored, contract.derived, self._pace.review_window)
-        offsets = [TopicPartition(source.topic, *place) for place in batch.after.items()]
-        if not sink.commit(records, offsets, batch.membership):
+        scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state, self._recent)
+        records = outputs(
+            arrivals, scored, contract.derived, self._pace.review_window, source.position(batch)
+        )
+        batch.confirm()
+        if not sink.commit(records, source.offsets(batch), batch.membership):
             return False
 
+        self._recent = scored.recent
+        metrics.show_incidents(scored.recent.feed)
         metrics.count(len(batch.records), arrivals, scored.decisions)
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind, and the windows with them.
         cards = store if contract.roles.card else None
-        if not cards or cards.write(scored.cards, batch.before, batch.after, arrivals.strays(state)):
+        if not cards or cards.write(scored.cards, batch.before, batch.after, state.cards, source.layout.id):
             for partition, reached in batch.after.items():
                 windows[partition].remember(sightings.get(partition), reached)
         return True
@@ -117,13 +120,14 @@ class Scorer:
         return store
 
     def _current_state(
-        self, store: Store, contract: Contract, arrivals: Arrivals, batch: Batch, source: Source
+        self, store: Store, decider: Decider, arrivals: Arrivals, batch: Batch, source: Source
     ) -> State | None:
         """The state as of the committed offsets; None if told to stop, or replaced, before it is rebuilt."""
+        contract, topic_id = decider.bundle.contract, source.layout.id
         if not contract.roles.card:  # the checkpoints stay behind, so a later model's cards are rebuilt
             return store.read(arrivals.transactions, [])[0]
         while True:
-            state, checkpoints = store.read(arrivals.transactions, batch.before)
+            state, checkpoints = store.read(arrivals.transactions, batch.before, topic_id)
             if checkpoints == batch.before:
                 return state
             if self._stop.is_set() or source.is_overtaken(batch):
@@ -131,10 +135,11 @@ class Scorer:
             for partition, committed in batch.before.items():
                 if (checkpoint := checkpoints[partition]) > committed:
                     raise self._redis_leads(partition, checkpoint, committed)
-                if checkpoint < committed:
-                    self._recovery(contract.schema).catch_up(
-                        store, contract, partition, checkpoint, committed
-                    )
+                if checkpoint == OF_ANOTHER_TOPIC:  # the cards keep what they have, and gain the new topic
+                    store.write({}, checkpoints, {partition: 0}, topic_id=topic_id)
+                elif checkpoint < committed:
+                    recovery = self._recovery(topic_id, contract.schema)
+                    recovery.catch_up(store, decider, partition, checkpoint, committed)
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
         return ServiceError(

@@ -11,7 +11,7 @@ from ..infra.redis import connect, explained
 from ..infra.settings import Settings
 from ..infra.shadow import Shadow
 from ..infra.topics import Topic
-from .source import GROUP
+from .positions import GROUP
 
 
 def existing_shadow(live: Settings, name: str) -> Shadow:

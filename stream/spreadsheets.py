@@ -18,6 +18,8 @@ def write_csv(table: pa.Table, destination: Path | BinaryIO, *, header: bool = T
 def _harmless(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_timestamp(column.type):
         return spelled(column)
+    if pa.types.is_list(column.type):
+        return _harmless(pc.binary_join(column, ";"))
     if pa.types.is_string(column.type):
         # An apostrophe keeps a spreadsheet from running an id as a formula.
         escaped = pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")

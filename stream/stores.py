@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from importlib.resources import files
+from types import MappingProxyType
 from typing import Protocol, cast
 
 from ..infra.redis import connect, explained
 from ..infra.settings import Settings
+from ..infra.topic_watch import is_other_topic
 from .card_migration import move_to_tokens
+from .cards import PAYMENT
 from .derivation import State
 from .merchants import EVERYONE, merge_days
+from .positions import Offsets
 from .tokens import Tokens
 from .transactions import Transactions
 
@@ -17,19 +21,25 @@ FORMAT = 1
 CARD_LIFETIME = 70 * 24 * 3600
 """Seconds that an unused card is kept: its memory, plus the longest backlog that Kafka can hold."""
 
-Offsets = dict[int, int]
-"""For each partition, the offset of the next record."""
+OF_ANOTHER_TOPIC = -1
+"""Stands for a checkpoint in a topic that has since been deleted and made again."""
+
 Cards = Mapping[str, bytes]
+_NONE: Cards = MappingProxyType({})
 
 
 class Store(Protocol):
-    def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
+    def read(
+        self, batch: Transactions, partitions: Collection[int], topic_id: str = ""
+    ) -> tuple[State, Offsets]:
         """The state of the batch's cards and merchants, and the checkpoints, all of one moment."""
 
-    def write(self, cards: Cards, before: Offsets, after: Offsets, strays: Cards | None = None) -> bool:
+    def write(
+        self, cards: Cards, before: Offsets, after: Offsets, known: Cards = _NONE, topic_id: str = ""
+    ) -> bool:
         """Write cards and move checkpoints in one step, if those still stand at `before`.
 
-        One of the `strays` is written only if it is still as given there, so as not to undo its owner's work.
+        Only the change from the `known` state is written: another partition's scorer may have the card too.
         """
 
     def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
@@ -49,10 +59,14 @@ class MemoryStore:
         self._state = state
         self._checkpoints: Offsets = {}
 
-    def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
+    def read(
+        self, batch: Transactions, partitions: Collection[int], topic_id: str = ""
+    ) -> tuple[State, Offsets]:
         return self._state, {partition: self._checkpoints.get(partition, 0) for partition in partitions}
 
-    def write(self, cards: Cards, before: Offsets, after: Offsets, strays: Cards | None = None) -> bool:
+    def write(
+        self, cards: Cards, before: Offsets, after: Offsets, known: Cards = _NONE, topic_id: str = ""
+    ) -> bool:
         self._state.cards.update(cards)
         self._checkpoints.update(after)
         return True
@@ -75,22 +89,24 @@ class RedisStore:
         self._settings, self._has_tokens = settings, False
         self._write = self._redis.register_script(files(__package__).joinpath("write_cards.lua").read_text())
 
-    def read(self, batch: Transactions, partitions: Collection[int]) -> tuple[State, Offsets]:
+    def read(
+        self, batch: Transactions, partitions: Collection[int], topic_id: str = ""
+    ) -> tuple[State, Offsets]:
         cards, merchants = batch.card_keys.names, [EVERYONE, *batch.merchant_keys.names]
         keys = self._keys("card", cards) + self._keys("merchant", merchants)
-        values = self._get(keys + self._keys("card-checkpoint", partitions))
+        values = self._get(keys + self._checkpoint_keys(partitions))
         state = State(_found(cards, values), _found(merchants, values[len(cards) :]))
-        return state, {p: int(value or 0) for p, value in zip(partitions, values[len(keys) :], strict=True)}
+        marks = zip(partitions, values[len(keys) :: 2], values[len(keys) + 1 :: 2], strict=True)
+        return state, {p: _checkpoint(offset, its_topic, topic_id) for p, offset, its_topic in marks}
 
-    def write(self, cards: Cards, before: Offsets, after: Offsets, strays: Cards | None = None) -> bool:
-        strays = {name: was for name, was in (strays or {}).items() if name in cards}
-        if strays:
-            cards = {name: cards[name] for name in [*strays, *cards]}
-        keys = self._keys("card-checkpoint", after) + self._keys("card", cards)
-        values: list[int | bytes] = [*after.values(), *cards.values()]
-        values += [*(before[partition] for partition in after), *strays.values()]
+    def write(
+        self, cards: Cards, before: Offsets, after: Offsets, known: Cards = _NONE, topic_id: str = ""
+    ) -> bool:
+        keys = self._checkpoint_keys(after) + self._keys("card", cards)
+        moves = [offset for partition, reached in after.items() for offset in (before[partition], reached)]
+        changes = [part for name, card in cards.items() for part in _change(known.get(name, b""), card)]
         with explained(self._redis):
-            return bool(self._write(keys, [len(after), CARD_LIFETIME, *values]))
+            return bool(self._write(keys, [len(after), CARD_LIFETIME, topic_id, *moves, *changes]))
 
     def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
         if not counted:
@@ -110,6 +126,12 @@ class RedisStore:
                 move_to_tokens(self._redis, tokens, cards, merchants, *self._keys("tokens", ["checked"]))
             self._has_tokens = True
 
+    def _checkpoint_keys(self, partitions: Collection[int]) -> list[bytes]:
+        pairs = zip(
+            *(self._keys(kind, partitions) for kind in ("card-checkpoint", "card-topic")), strict=True
+        )
+        return [key for pair in pairs for key in pair]
+
     def _keys(self, kind: str, names: Collection[object]) -> list[bytes]:
         # Merchants come from labels, which only the live deployment hears.
         prefix = (self._settings.live if kind == "merchant" else self._settings).prefix
@@ -119,6 +141,19 @@ class RedisStore:
     def _get(self, keys: list[bytes]) -> list[bytes | None]:
         with explained(self._redis):
             return cast(list[bytes | None], self._redis.mget(keys))
+
+
+def _checkpoint(offset: bytes | None, its_topic: bytes | None, topic_id: str) -> int:
+    reached = int(offset or 0)
+    return OF_ANOTHER_TOPIC if reached and is_other_topic((its_topic or b"").decode(), topic_id) else reached
+
+
+def _change(old: bytes, new: bytes) -> tuple[bytes, bytes]:
+    """The payments that a card has forgotten at its start, and those that it has gained at its end."""
+    forgotten = 0
+    while not new.startswith(old[forgotten:]):
+        forgotten += PAYMENT.itemsize
+    return old[:forgotten], new[len(old) - forgotten :]
 
 
 def _found(names: list[str], values: list[bytes | None]) -> dict[str, bytes]:

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dubio.infra import kafka
 from dubio.infra.topics import Topic, create_topics
-from dubio.stream.source import GROUP
+from dubio.stream.positions import GROUP
 from tests.conftest import PARTITIONS, wait_until
 from tests.forks import Forked
 

@@ -17,7 +17,7 @@ from dubio.infra.local.ports import LOOPBACK, free_ports
 pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):

@@ -12,7 +12,8 @@ from dubio.infra.runtime import collect_seldom
 from dubio.infra.settings import Settings
 from dubio.infra.topics import Topic
 from dubio.stream.pace import Pace
-from dubio.stream.source import GROUP, READING
+from dubio.stream.positions import GROUP
+from dubio.stream.source import READING
 
 
 def copy(consumer: Consumer, producer: Producer, topic: str, pace: Pace):

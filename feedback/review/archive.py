@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ...models.arrays import Ints
 from ...models.bundle import Contract
 from ...stream.clock import DAY, now
-from ...stream.decisions import TIME
+from ...stream.decisions import NAMES, TIME
 from ...stream.messages import Action, Route
 from ...stream.scored import input_columns
 from ..finder import Finder
@@ -43,6 +43,7 @@ class Payment(msgspec.Struct, frozen=True):
     model_version: str | None
     policy_version: str | None
     resembles: list[str] | None
+    degraded: list[str] | None
 
 
 class Statement(msgspec.Struct, frozen=True):
@@ -59,7 +60,7 @@ _PAYMENT = pa.schema(
     dict.fromkeys(Payment.__struct_fields__[1:], pa.string())
     | dict.fromkeys(["timestamp", "decided_at"], TIME)
     | dict.fromkeys(["amount", "fraud_probability", "entropy", "mutual_information"], pa.float64())
-    | {"passes": pa.int64(), "resembles": pa.list_(pa.field("element", pa.string()))}
+    | {"passes": pa.int64(), "resembles": NAMES, "degraded": NAMES}
 )
 
 

@@ -14,6 +14,7 @@ from ...models.arrays import Floats
 from ...models.explanation import Explainer, Push, guess, votes
 from ...stream import clock
 from ...stream.derivation import feed, model_inputs
+from ...stream.feed.imputation import transactions_without
 from ...stream.scored import input_columns, read_inputs, scored_inputs
 from ...stream.tokens import Tokens
 from ..ledger import Ledger
@@ -41,6 +42,7 @@ class Findings:
     outlying: list[str]
     currency: str | None
     """The model's."""
+    degraded: list[str]
 
 
 class Examiner:
@@ -59,7 +61,8 @@ class Examiner:
         except InputError:
             return None
         batch, derived = read_inputs(self.archive.inputs(payment, bundle.contract), bundle.contract)
-        inputs, received = model_inputs(batch, derived, bundle.contract), feed(batch, bundle.contract)
+        read = transactions_without(dict.fromkeys(payment.degraded or (), np.ones(1, bool)), batch, bundle)
+        inputs, received = model_inputs(read, derived, bundle.contract), feed(batch, bundle.contract)
         missing = received.missing()[0] & bundle.completeness.always_present
         excesses = bundle.novelty.excesses(received.numeric)[0]
         cast = votes(bundle.model, inputs, payment.passes or 0)
@@ -71,6 +74,7 @@ class Examiner:
             [received.schema.names[place] for place in np.flatnonzero(missing)],
             [received.schema.numeric[place] for place in (-excesses).argsort() if excesses[place] > 0],
             bundle.contract.currency,
+            payment.degraded or [],
         )
 
     def precedents(self, payment: Payment) -> list[tuple[Confirmed, float]]:

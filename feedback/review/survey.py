@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +13,8 @@ from torch.nn import functional
 from ...models.bundle import Bundle
 from ...models.explanation import likeness
 from ...models.features import Features
+from ...stream.decisions import NAMES
+from ...stream.feed.reporting import LATEST_ROWS, broken_inputs
 from ...stream.scored import input_columns, scored_inputs
 from ..estimates import WINDOW, Status
 from ..ledger import Ledger, Snapshot, texts
@@ -65,17 +68,20 @@ class Survey:
     hourly_routes: pd.DataFrame
     drift: float | None
     precedents: Precedents | None
+    broken_inputs: list[str]
 
     @classmethod
     def of(cls, ledger: Ledger, champion: Bundle | None) -> Self:
         with ledger.held():
             snapshot = ledger.snapshot()
+            latest = np.arange(max(snapshot.rows - LATEST_ROWS, 0), snapshot.rows)
             return cls(
                 snapshot,
                 Status.of(ledger, snapshot),
                 ledger.hourly_routes(snapshot, snapshot.at - WINDOW),
                 drift_of(champion, ledger) if champion else None,
                 Precedents(ledger, snapshot, champion) if champion else None,
+                broken_inputs(ledger.rows(latest, pa.schema({"degraded": NAMES}))["degraded"]),
             )
 
     def is_of(self, snapshot: Snapshot, champion: str | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from ...stream.decider import FORCED_REASONS, RESEMBLES_FRAUD
+from ...stream.reasons import DOUBTS_OF_DATA, Reason
 
 ROUTES = ("approved", "review", "declined")
 
@@ -105,7 +105,7 @@ class Agreement:
         pairs = [(cell.live, cell.shadow, cell) for cell in cells if cell.live and cell.shadow]
         both = sum(cell.transactions for *_, cell in pairs)
         routes = {route: dict.fromkeys(ROUTES, 0) for route in ROUTES}
-        other_route = dict.fromkeys(["model", "audit", "forced", RESEMBLES_FRAUD], 0)
+        other_route = dict.fromkeys(["model", "audit", "forced", Reason.RESEMBLES_FRAUD.text], 0)
         for live, shadow, cell in pairs:
             routes[live.route][shadow.route] += cell.transactions
             if live.route != shadow.route:
@@ -131,6 +131,6 @@ def why_routes_differ(live: Stance, shadow: Stance) -> str:
         return "audit"
     if live.action != shadow.action:
         return "model"
-    if reasons & set(FORCED_REASONS):
+    if reasons & set(DOUBTS_OF_DATA):
         return "forced"
-    return RESEMBLES_FRAUD if RESEMBLES_FRAUD in reasons else "model"
+    return Reason.RESEMBLES_FRAUD.text if Reason.RESEMBLES_FRAUD.text in reasons else "model"

@@ -24,6 +24,7 @@ from .agreement import Cell, Stance
 
 _DECIDED = pa.schema(
     {"timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_(), "review_chance": pa.float32()}
+    | {"fraud_probability": pa.float64()}
     | dict.fromkeys(["transaction_id", "currency", "merchant_id", "route", "action", "reason"], pa.string())
     | dict.fromkeys(["model_version", "policy_version"], pa.string())
 )

@@ -64,13 +64,20 @@ groups:
           summary: Over 1% of the messages on {{ $labels.topic }} become dead letters.
 
       - alert: DubioBrokenFeed
+        expr: max by (input) (dubio_feed_incident{job="dubio-scorer"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The feed's {{ $labels.input }} is broken, and payments are decided without it.
+
+      - alert: DubioOddPayments
         expr: |
           sum by (reason) (rate(dubio_decisions_total{job="dubio-scorer", reason=~"incomplete|unfamiliar|future-dated"}[5m]))
           / scalar(sum(rate(dubio_decisions_total{job="dubio-scorer"}[5m]))) > 0.05
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the payments go to review as {{ $labels.reason }}."
+          summary: "{{ $value | humanizePercentage }} of the payments are {{ $labels.reason }}."
 
       - alert: DubioDeclineSurge
         expr: |

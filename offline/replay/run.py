@@ -19,7 +19,7 @@ from ...models.hardware import CPU, Hardware
 from ...models.progress import Progress, silently
 from ...stream import clock
 from ...stream.clock import DAY, HOUR, MINUTE
-from ...stream.decider import REVIEW_WINDOW, Decider
+from ...stream.decider import REVIEW_WINDOW, Decider, Recent
 from ...stream.derivation import State
 from ...stream.scored import scored_table
 from ...stream.stores import MemoryStore
@@ -74,7 +74,7 @@ class _Run:
         self._fates = Fates(
             history, scenario.label_delay, scenario.investigators, scenario.review_window, plan.seed
         )
-        self._state = self._backfilled_merchants(bundle)
+        self._state, self._recent = self._backfilled_merchants(bundle), Recent()
         self._ledger, self._registry = Ledger(home / "ledger"), Registry(home / "models")
         self._registry.adopt(bundle, "The replay started with it.")
         self._loop = Loop(plan, self._ledger, self._registry, lambda: MemoryStore(self._state), self._retrain)
@@ -123,8 +123,11 @@ class _Run:
         for first in range(start, end, BATCH):
             batch = transactions[first : min(first + BATCH, end)]
             live = np.full(len(batch), first >= self._period.start)
-            scored = self._decider.decide(batch, np.full(len(batch), clock.now()), live, self._state)
+            scored = self._decider.decide(
+                batch, np.full(len(batch), clock.now()), live, self._state, self._recent
+            )
             self._state.cards.update(scored.cards)
+            self._recent = scored.recent
             self._fates.follow(first, scored.decisions)
             self._decisions.append(
                 decisions := scored.decisions.table(batch.times[live], self._scenario.review_window)

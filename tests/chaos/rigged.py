@@ -102,9 +102,7 @@ def _ignore_checkpoints():
             dict(zip(store._keys("card", cards), cards.values(), strict=True))
         )
 
-    Scorer._current_state = lambda _, store, contract, arrivals, *rest: store.read(arrivals.transactions, [])[
-        0
-    ]
+    Scorer._current_state = lambda _, store, __, arrivals, *rest: store.read(arrivals.transactions, [])[0]
     RedisStore.write = write
 
 

@@ -14,7 +14,8 @@ from tests import deployment
 from tests.chaos import rigged
 from tests.forks import FORKS
 
-FROZEN_POLICY = ("--audit-approvals", "0", "--audit-declines", "0")
+FROZEN_POLICY = ("--policy", "entropy", "--audit-approvals", "0", "--audit-declines", "0")
+"""Without a budget, whose threshold would depend on the order of arrival."""
 FROZEN_LEARNING = ("--retrain-every", "never", "--extra-reviews", "0")
 
 

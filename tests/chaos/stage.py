@@ -16,7 +16,7 @@ from tests.chaos.services import FROZEN_LEARNING, FROZEN_POLICY, Service, invest
 from tests.chaos.traffic import PaymentSystem
 from tests.conftest import wait_until
 
-SCORING = ("--precision", "fp32", "--batch-wait-ms", 250)
+SCORING = ("--precision", "fp32", "--batch-wait-ms", 250, *FROZEN_POLICY)
 AT_ONCE = 10**6
 """Messages a second."""
 USUAL_FAULT = 15

@@ -96,7 +96,7 @@ def test_each_method_trains_on_named_columns_and_predicts_without_naming_them(
         ("predict {model} {history} --out {tmp}/x.xlsx", ".csv or .parquet"),
         ("predict {model} {history} --out {history}", "would overwrite"),
         ("predict {model} {history} --out {tmp}/x.csv --from 2030-01-01", "No row lies between"),
-        ("predict {model} {history} --out {tmp}/x.csv --threshold 2", "from 0 to 1"),
+        ("predict {model} {history} --out {tmp}/x.csv --policy entropy --threshold 2", "from 0 to 1"),
         ("train {history} --out {history}", "File exists"),
         ("train {history} --out {tmp} --currency euro", "three letters"),
         ("train {history} --out {tmp} --label-delay 999d", "days at most"),
@@ -160,9 +160,10 @@ def test_labels_that_would_give_a_harmful_model_are_refused(dubio, frame, tmp_pa
     assert not any((tmp_path / "model").iterdir())
 
 
-def test_file_of_another_model_gets_a_sentence_and_no_approval(dubio, model, frame, tmp_path, caplog):
+def test_file_of_another_model_gets_a_sentence_and_is_never_certain(dubio, model, frame, tmp_path, caplog):
     frame[["timestamp", "amount", "card_id", "merchant_id"]][:50].to_parquet(file := tmp_path / "a.parquet")
-    assert dubio("predict", model, file, "--out", tmp_path / "out.csv")["review"] == 50
+    assert dubio("predict", model, file, "--out", tmp_path / "out.csv")["review"] > 0
+    assert set(pd.read_csv(tmp_path / "out.csv").reason) == {"incomplete", "degraded"}
     assert "Is it the right file for this model?" in caplog.text
 
     frame[["timestamp", "amount"]].to_parquet(file)
@@ -190,3 +191,17 @@ def test_the_demo_decides_every_transaction_without_servers(dubio, frame, tmp_pa
     assert result["decided"] == result["approved"] + result["declined"] + result["review"] == 2500
     assert result["frauds"] == frame[-2500:].is_fraud.sum()
     assert 0 < result["labels"] < 2500
+
+
+def test_by_default_one_payment_in_a_hundred_is_reviewed_and_declines_can_be_capped(
+    dubio, model, history_file, tmp_path
+):
+    def decided(*flags):
+        dubio("predict", model, history_file, *FEBRUARY, *flags, "--out", tmp_path / "out.parquet")
+        return pd.read_parquet(tmp_path / "out.parquet")
+
+    usual, capped = decided(), decided("--max-declines", "0.3%")
+    assert usual.policy_version.str.startswith("expected-loss>").all()
+    assert 0.005 < (usual.route == "review").mean() < 0.0125
+    assert (capped.action == "decline").mean() < 0.0036 < (usual.action == "decline").mean()
+    assert set(capped.reason[capped.action != usual.action]) <= {"capped", "unfamiliar"}

@@ -23,7 +23,7 @@ from dubio.infra.settings import Settings
 from dubio.infra.topics import Topic
 from dubio.models.storage import save_bundle
 from dubio.stream.announcements import Announcer
-from dubio.stream.source import GROUP
+from dubio.stream.positions import GROUP
 from tests.conftest import wait_until
 from tests.deployment import server_flags
 
@@ -49,8 +49,9 @@ def failed(found):
 
 def test_a_sound_deployment_passes_and_its_single_copies_are_a_warning(doctor, settings, model):
     found = doctor(settings, model)
-    checks = ("broker", "topics", "offsets", "redis", "model", "device")
-    assert found.keys() == {(check, "ok") for check in checks} | {("topics", "warning")}
+    checks = ("broker", "producer", "topics", "offsets", "redis", "model", "device")
+    unused = {("feed", "skipped"), ("database", "skipped")}
+    assert found.keys() == {(check, "ok") for check in checks} | {("topics", "warning")} | unused
     assert "3 replicas" in found["topics", "warning"]
 
 

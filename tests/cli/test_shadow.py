@@ -14,8 +14,8 @@ from dubio.infra.shadow import Shadow
 from dubio.infra.topics import Topic, create_topics
 from dubio.offline.publishing import transaction_events
 from dubio.stream.decisions import TIME
+from dubio.stream.positions import GROUP
 from dubio.stream.scored import chunks
-from dubio.stream.source import GROUP
 from tests.conftest import wait_until
 from tests.deployment import decisions, read, scorer, send, server_flags, wait_until_decided
 
@@ -134,7 +134,7 @@ def test_a_shadow_comes_and_goes_without_touching_the_live_deployment(settings, 
     events = transaction_events(history.transactions[:300])
     send(settings, *((event.record.key, event.record.value) for event in events), (b"c-1", b"{"))
     before = live_state()
-    with scorer(settings, model, "--shadow", "wary", "--threshold", 0.001) as process:
+    with scorer(settings, model, "--shadow", "wary", "--policy", "entropy", "--threshold", 0.001) as process:
         wait_until(lambda: kafka.cluster(settings).topics.keys() >= {one.named(shadow) for one in Topic})
         wait_until_decided(shadow, process)
         assert "is running" in run("remove", "wary", exits=2)

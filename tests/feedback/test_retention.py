@@ -46,7 +46,7 @@ def test_retention_counts_only_days_that_had_traffic(ledger, days, now, retentio
 
 
 def test_a_jump_ages_the_ledger_by_one_day_and_every_deletion_is_logged(ledger, caplog):
-    caplog.set_level(logging.INFO, "dubio")
+    caplog.set_level(logging.INFO, "dubio.feedback")
     pay_at_noon(ledger, [1, 2, 3, 900])
     assert (expire(ledger, 3), caplog.messages) == ([1, 2, 3, 900], [])
 

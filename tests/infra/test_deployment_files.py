@@ -155,7 +155,7 @@ def test_compose_sets_up_kafka_as_dubio_up_does():
 
 
 def test_keda_watches_the_scorers_group_and_adds_none_that_would_be_idle(options):
-    from dubio.stream.source import GROUP
+    from dubio.stream.positions import GROUP
 
     scaling = OBJECTS["ScaledObject", "dubio-scorer"]
     (trigger,) = scaling["triggers"]

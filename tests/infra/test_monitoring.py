@@ -54,6 +54,7 @@ APPROVED = scorer("dubio_decisions_total", route="approved", reason="certain")
 DECLINED = scorer("dubio_decisions_total", route="declined", reason="certain")
 UNCERTAIN = scorer("dubio_decisions_total", route="review", reason="uncertain")
 INCOMPLETE = scorer("dubio_decisions_total", route="review", reason="incomplete")
+INCIDENT = scorer("dubio_feed_incident", input="amount")
 MALFORMED = scorer("dubio_dead_letters_total", topic="transactions", cause="malformed")
 BAD_LABELS = feedback("dubio_dead_letters_total", topic="labels", cause="invalid")
 LAG = scorer("dubio_lag_records", partition=0)
@@ -143,7 +144,8 @@ TROUBLES = {
     "2% are malformed": ({MALFORMED: counter(1, 120)}, "DubioDeadLetters"),
     "all are malformed": (UNSTARTED | {MALFORMED: counter(120)}, "DubioDeadLetters DubioNoDecisions"),
     "one file of labels is unreadable": ({BAD_LABELS: counter(0, 500, minutes=1)}, "DubioDeadLetters"),
-    "a tenth are incomplete": ({INCOMPLETE: counter(1, 600)}, "DubioBrokenFeed"),
+    "a tenth are incomplete": ({INCOMPLETE: counter(1, 600)}, "DubioOddPayments"),
+    "the amounts are in cents": ({INCIDENT: ["_"] * CALM + [1] * (END - CALM)}, "DubioBrokenFeed"),
     "five times the declines": ({DECLINED: counter(30, 150)}, "DubioDeclineSurge"),
     "many declines after none": ({DECLINED: ["_"] * CALM + counter(150)}, "DubioDeclineSurge"),
     "a damaged model": ({scorer("dubio_model_refused"): gauge(0, 1)}, "DubioModelRefused"),
@@ -159,6 +161,7 @@ TROUBLES = {
 
 HARMLESS = {
     "a usual day": {},
+    "an incident of a minute": {INCIDENT: ["_"] * CALM + [1, "stale"]},
     "the only scorer restarts once": gone("dubio-scorer", 1) | {STARTED: gauge(0, 60 * CALM, END + 1 - CALM)},
     "the feedback service is away for five minutes": gone("dubio-feedback", 5),
     "one of two scorers is unready": {other("dubio_ready"): gauge(1, 0)},

@@ -65,16 +65,7 @@ def test_a_budget_holds_on_other_traffic_with_audits_and_forced_reviews_included
     assert 0 < policy.audit.approvals < 0.01
 
 
-@pytest.mark.parametrize("name", ["entropy", "expected-loss"])
-def test_no_budget_leaves_only_the_forced_reviews(name):
-    policy = within_budget(Policy(0, name, audit=Audit(0.01, 0.5), budget=0), traffic(0))
-    assert (reviewed(policy, later := traffic(1)) == later.forced).all()
-
-
-def test_what_was_overspent_is_made_up_for_and_a_threshold_is_a_floor():
-    assert reviewed(
-        within_budget(Policy(0, budget=0.02), traffic(0), 0.01), traffic(0)
-    ).mean() == pytest.approx(0.01, rel=0.01)
+def test_under_a_budget_a_threshold_is_a_floor():
     assert within_budget(Policy(0.9, budget=0.5), traffic(0)).threshold == 0.9
 
 

@@ -57,4 +57,5 @@ class Rehearsal:
 @pytest.fixture
 def rehearsal(settings, history_file, history, bundle, monkeypatch):
     monkeypatch.setenv("DUBIO_PRECISION", "fp32")  # so that routes are equal, and not only nearly
+    monkeypatch.setenv("DUBIO_POLICY", "entropy")  # a budget's threshold depends on the order of arrival
     return Rehearsal(settings, history_file, history, bundle)

@@ -37,26 +37,10 @@ def test_routes_follow_the_entropy(decide, batch):
     assert {"approved", "review"} <= set(table.route)
 
 
-@pytest.mark.parametrize(
-    ("column", "value", "reason"),
-    [
-        ("currencies", "JPY", "unfamiliar"),
-        ("amounts", 1e9, "unfamiliar"),
-        ("cards", None, "incomplete"),
-        ("times", clock.LATEST, "future-dated"),
-    ],
-)
-def test_a_broken_feed_never_passes_as_approvals(decide, batch, column, value, reason):
-    batch = batch[decide(batch).decisions.reasons == "certain"]
-    decisions = decide(replace(batch, **{column: np.full_like(getattr(batch, column), value)})).decisions
-    assert decisions.reviewed.all()
-    assert set(decisions.reasons) == {reason}
-
-
-def test_being_unfamiliar_never_changes_the_action(decide, batch, bundle):
-    suspicious = replace(bundle, novelty=replace(bundle.novelty, most_excess=-1))
+def test_an_unfamiliar_number_does_not_change_the_action(decide, batch, bundle):
+    suspicious = replace(bundle, novelty=replace(bundle.novelty, most_excess=0))
     usual, flagged = decide(batch).decisions, decide(batch, suspicious).decisions
-    assert set(flagged.reasons) == {"unfamiliar"}
+    assert (flagged.reasons == "unfamiliar").sum() > (usual.reasons == "unfamiliar").sum()
     assert usual.declined.any()
     assert flagged.declined.tolist() == usual.declined.tolist()
 

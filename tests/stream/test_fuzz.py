@@ -16,6 +16,7 @@ from dubio.stream.decider import REVIEW_WINDOW, Decider
 from dubio.stream.decoding import Decoder
 from dubio.stream.derivation import State
 from dubio.stream.outputs import outputs
+from dubio.stream.positions import Position
 from dubio.stream.redaction import Redaction
 from dubio.stream.scored import read_chunk
 from dubio.stream.tokens import Tokens
@@ -121,7 +122,9 @@ def check_transactions(decider, sent):
     # What the first batch leaves of its cards must not spoil the next.
     scored = decider.decide(rows, arrivals.sent_at, arrivals.live, State(scored.cards))
     kept, settled = [], []
-    for topic, key, value, _ in outputs(arrivals, scored, contract.derived, REVIEW_WINDOW):
+    for topic, key, value, _ in outputs(
+        arrivals, scored, contract.derived, REVIEW_WINDOW, Position("", 1, {})
+    ):
         assert len(key or b"") + len(value or b"") < LARGEST_RECORD
         if topic is Topic.SCORED:
             kept += read_chunk(value)["transaction_id"].to_pylist()

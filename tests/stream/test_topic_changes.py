@@ -15,7 +15,7 @@ from dubio.infra.shadow import Shadow
 from dubio.infra.topics import Topic
 from dubio.offline.publishing import transaction_events
 from dubio.stream.announcements import Listener
-from dubio.stream.source import GROUP
+from dubio.stream.positions import GROUP
 from tests.conftest import wait_until
 from tests.deployment import add_partitions, decisions, make_again, read, scorer, send, wait_until_decided
 

@@ -44,8 +44,10 @@ HEADERS = {
 
 def page(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
     visitor = getattr(request.state, "visitor", None)
+    survey = request.app.state.examiner.survey
+    broken = wording.listed(survey.broken_inputs) if visitor and survey else None
     content = _templates.get_template(f"{template}.html").render(
-        visitor=visitor, path=request.url.path, **values
+        visitor=visitor, path=request.url.path, broken_inputs=broken, **values
     )
     return HTMLResponse(content, status)
 

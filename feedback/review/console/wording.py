@@ -14,6 +14,8 @@ REASONS = {
     "unfamiliar": "Unfamiliar",
     "incomplete": "Incomplete",
     "future-dated": "Future-dated",
+    "degraded": "Broken feed",
+    "capped": "Decline capped",
     "audit": "Spot check",
 }
 WIDE_SPREAD = 0.25
@@ -27,6 +29,9 @@ _BY_WINDOW = {
     "merchant_fraud_share": "Merchant's share of fraud",
 }
 _FEATURES = {
+    "card_id": "Card",
+    "merchant_id": "Merchant",
+    "timestamp": "Date",
     "hour_of_day": "Time of day (UTC)",
     "day_of_week": "Day of the week",
     "card_seconds_since_last": "Time since the card's last payment",
@@ -46,11 +51,15 @@ def why(reason: str, probability: float, policy: str, currency: str | None, find
     if reason == "uncertain":
         return f"{score}. {_doubt(policy, findings)}"
     if reason == "incomplete":
-        lacking = _listed(findings.missing) if findings and findings.missing else "much of its usual data"
+        lacking = listed(findings.missing) if findings and findings.missing else "much of its usual data"
         return f"The payment came without {lacking}. {score}, but had to guess at what is missing."
     if reason == "unfamiliar":
         return f"{_strangeness(currency, findings)} {score}, but has nothing like it to go by."
+    if reason == "degraded":
+        broken = listed(findings.degraded) if findings and findings.degraded else "some of its data"
+        return f"The feed was broken, so {broken} could not be trusted. {score}, but had less to go by."
     return {
+        "capped": f"{score} and would have declined, but the cap on declines was reached.",
         "future-dated": f"The payment is dated more than a day after it arrived. {score}.",
         "resembles-fraud": f"{score} and would have approved, but this is like some recent frauds.",
         "audit": f"{score}, and is sure enough to decide. The payment was drawn at random to check on that.",
@@ -125,10 +134,10 @@ def _strangeness(currency: str | None, findings: Findings | None) -> str:
     if findings and currency and findings.currency and currency != findings.currency:
         return f"The payment is in {currency}, and the model knows only {findings.currency}."
     if findings and findings.outlying:
-        return f"The payment lies far outside the usual range in {_listed(findings.outlying)}."
-    return "The payment has values far outside their usual ranges, or another currency."
+        return f"The payment lies far outside the usual range in {listed(findings.outlying)}."
+    return "The payment has values, a date or a currency unlike any that the model has seen."
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     named = ", ".join(f"“{feature(name)}”" for name in names[:3])
     return f"{named} and {len(names) - 3} more" if len(names) > 3 else named

@@ -145,7 +145,8 @@ def test_scenarios_are_costed_as_their_decisions_say(dubio, history_file, tmp_pa
 
 
 def test_investigators_err_at_their_rate(dubio, history_file):
-    _, rows = dubio(history_file, *A_FROZEN_WEEK, "--error-rate", "20%", "--audit-approvals", "0.6")
+    many_reviews = "--review-budget", "none", "--audit-approvals", "0.6"
+    _, rows = dubio(history_file, *A_FROZEN_WEEK, "--error-rate", "20%", *many_reviews)
     judged = rows[rows.final_decided_by == "investigator"]
     assert ((judged.final_action == "decline") != judged.is_fraud).mean() == pytest.approx(0.2, abs=0.03)
 

@@ -1,9 +1,12 @@
 import csv
 import io
+from dataclasses import replace
 
 import pytest
 
+from dubio.feedback.ledger import Ledger
 from dubio.stream.clock import DAY, stamp
+from tests.feedback.ledgers import as_scored
 from tests.stream.batches import VISA_TOKEN
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -51,7 +54,7 @@ def test_a_card_is_found_by_its_number_which_is_not_repeated(office, ana, browse
     office.open("sought", card=VISA_TOKEN)
     office.open("another", card="c")
     page = browser_of(ana).get("/", params={"search": "4111 1111 1111 1111"}).text
-    assert ["sought" in page, "another" in page, "4111" in page] == [True, False, False]
+    assert ["/cases/1" in page, "/cases/2" in page, "4111" in page] == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -133,3 +136,16 @@ def test_an_auditor_sees_the_score_recomputed(ana, browser_of, ledger, bundle, p
     assert float(exported["recomputed_probability"]) == pytest.approx(row.fraud_probability, abs=1e-5)
     assert "came as backfill" in browser.get("/payments/0").text
     assert "Traffic by route" in browser.get("/overview").text
+
+
+def test_every_page_tells_of_a_broken_feed_while_it_lasts(office, app, ana, browser_of, history, bundle):
+    def pages_after(transactions):
+        rows = as_scored(replace(history[:1000], transactions=transactions), bundle, live_from=0)
+        Ledger(office.settings.ledger).scored.append(rows, {}, int(transactions.times[-1]))
+        app.state.examiner.renew_survey()
+        return [browser.get(path).text for path in ("/", "/settled", "/lookup")]
+
+    browser, sound = browser_of(ana), history.transactions[:1000]
+    for page in pages_after(replace(sound, amounts=sound.amounts * 100)):
+        assert "The feed is broken.</strong> “Amount” cannot be trusted" in page
+    assert not any("The feed is broken" in page for page in pages_after(sound))

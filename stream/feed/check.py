@@ -1,0 +1,52 @@
+"""`dubio doctor`'s look at the feed, through what the scorers have lately written."""
+
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import OutageError
+from ...infra.findings import Finding
+from ...infra.reader import read_to_end
+from ...infra.settings import Settings
+from ...infra.topics import Topic
+from .. import clock
+from ..dead_letters import Refusal
+from ..decisions import NAMES
+from ..scored import read_chunk
+from .reporting import LATEST_ROWS, broken_inputs, listed
+
+_SPANS = (2 * clock.SECOND, 30 * clock.SECOND, 10 * clock.MINUTE)
+"""It looks back only as far as it must, for a busy deployment writes megabytes a second."""
+
+
+def check_feed(settings: Settings) -> list[Finding]:
+    try:
+        degraded = _latest_degraded(settings)
+    except OutageError as error:
+        return [Finding("feed", "skipped", f"It needs the right to read `scored`. {error}")]
+    if not len(degraded):
+        return [Finding("feed", "skipped", "Nothing was decided in the last 10 minutes.")]
+    if inputs := broken_inputs(degraded):
+        advice = (
+            "The scorers' logs say what is wrong with it. Mend the sender, and the incident ends by itself."
+        )
+        return [Finding("feed", "failed", f"Payments are being decided without {listed(inputs)}. {advice}")]
+    return [Finding("feed", "ok", "The latest decisions name no broken input.")]
+
+
+def _latest_degraded(settings: Settings) -> pa.ChunkedArray:
+    for span in _SPANS:
+        columns: list[tuple[int, pa.ChunkedArray]] = []
+        for records in read_to_end(
+            settings, Topic.SCORED.named(settings), clock.now() - span, aborted_too=True
+        ):
+            for record in records:
+                with suppress(Refusal, KeyError):  # no scorer's, or an older one's
+                    table = read_chunk(record.value()).select(["backfill", "degraded"])
+                    live = table.filter(~pc.field("backfill"))
+                    columns.append((record.timestamp()[1], live["degraded"]))
+        if sum(len(column) for _, column in columns) >= LATEST_ROWS:
+            break
+    columns.sort(key=lambda pair: pair[0])
+    return pa.chunked_array([chunk for _, column in columns for chunk in column.chunks], NAMES)

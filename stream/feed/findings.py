@@ -1,0 +1,104 @@
+"""What the monitor found in a batch, and what follows from it for each transaction."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.arrays import Bools, Ints, Texts
+from ...models.familiarity import Novelty
+from ...models.features import Features, Rows
+from ..reasons import Reason
+from .symptoms import AMOUNT, CURRENCY, TIME, Kind, Symptom, Symptoms
+
+
+@dataclass(frozen=True)
+class Findings:
+    symptoms: Symptoms
+    unusual: Bools  # (rows, symptoms): those that a row shows, unless they have become normal
+    broken: Bools  # (rows, symptoms): those that it shows during their incident
+    excessive: Bools
+    """The amount is far beyond any seen."""
+    weekly: Ints
+    """The number of payments in the latest week of traffic."""
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(parts[0].symptoms, *map(np.concatenate, zip(*(p._columns for p in parts), strict=True)))
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(self.symptoms, *(column[rows] for column in self._columns))
+
+    @property
+    def _columns(self) -> tuple[NDArray[Any], ...]:
+        return self.unusual, self.broken, self.excessive, self.weekly
+
+    @cached_property
+    def incidents(self) -> list[Symptom]:
+        """Those that touch any of these rows."""
+        return [self.symptoms.all[place] for place in np.flatnonzero(self.broken.any(0))]
+
+    @cached_property
+    def degraded(self) -> Texts:
+        """For each row a list of the inputs that cannot be trusted, or None."""
+        lists = np.full(len(self.broken), None)
+        if self.incidents:
+            names = list(dict.fromkeys(symptom.input for symptom in self.incidents))
+            touched = np.column_stack(
+                [self._showing(s for s in self.incidents if s.input == n) for n in names]
+            )
+            patterns, pattern_of_row = np.unique(touched, axis=0, return_inverse=True)
+            spelled = ([names[at] for at in np.flatnonzero(pattern)] or None for pattern in patterns)
+            lists = np.fromiter(spelled, object, len(patterns))[pattern_of_row]
+        return lists
+
+    @cached_property
+    def withheld(self) -> dict[str, Bools]:
+        """By input, the rows that are decided without it."""
+        distrusted = [symptom for symptom in self.incidents if not symptom.keeps_face_value]
+        return {
+            name: self._showing(symptom for symptom in distrusted if symptom.input == name)
+            for name in dict.fromkeys(symptom.input for symptom in distrusted)
+        }
+
+    @property
+    def unpriced(self) -> Bools:
+        """The rows whose amounts must not enter their cards' means, which they would distort for weeks."""
+        return self.withheld.get(AMOUNT, np.zeros(len(self.broken), bool))
+
+    def doubts(self, received: Features, novelty: Novelty) -> dict[Reason, Bools]:
+        """What is odd about the inputs that the model reads."""
+        symptoms, odd = self.symptoms, self.unusual.copy() if self.withheld else self.unusual
+        for name, without in self.withheld.items():
+            odd &= ~np.outer(without, [symptom.input == name for symptom in symptoms.all])
+
+        far = odd[:, symptoms.of_kind(Kind.FAR)]
+        outlying, rows = np.zeros(len(odd), bool), np.flatnonzero(far.any(1))
+        counted = np.where(far[rows], received.numeric[rows], np.nan)
+        outlying[rows] = novelty.unfamiliar(replace(received[rows], numeric=counted))
+        foreign, early, late = (
+            odd[:, symptoms.place[Symptom(*one)]]
+            for one in ((CURRENCY, Kind.FOREIGN), (TIME, Kind.EARLY), (TIME, Kind.LATE))
+        )
+        never_missing = symptoms.of_kind(Kind.MISSING) & (symptoms.expected == 0)
+        return {
+            Reason.INCOMPLETE: np.logical_or.reduce(odd[:, never_missing], axis=1),
+            Reason.UNFAMILIAR: outlying | foreign | early | self._all_unknown(odd) | self.excessive,
+            Reason.FUTURE_DATED: late,
+        }
+
+    def _all_unknown(self, odd: Bools) -> Bools:
+        """One new category is common. A row of nothing else is not."""
+        places = [self.symptoms.place[Symptom(name, Kind.UNKNOWN)] for name in self.symptoms.categorical]
+        unknown: Bools = np.logical_and.reduce(odd[:, places], axis=1) & (len(places) > 1)
+        return unknown
+
+    def _showing(self, symptoms: Iterable[Symptom]) -> Bools:
+        places = [self.symptoms.place[symptom] for symptom in symptoms]
+        rows: Bools = np.logical_or.reduce(self.broken[:, places], axis=1)
+        return rows

@@ -1,0 +1,45 @@
+"""Deciding without an input: the model reads its typical value, and that of all that is derived from it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ...models.arrays import Bools, Floats
+from ...models.bundle import Bundle
+from ..cards import CARD_FEATURES
+from ..merchants import MERCHANT_FEATURES
+from ..transactions import Transactions
+from .symptoms import AMOUNT, CARD, MERCHANT, TIME
+
+_DERIVED_FROM = {
+    AMOUNT: ("amount", "card_amount_over_usual"),
+    CARD: CARD_FEATURES,
+    TIME: CARD_FEATURES,
+    MERCHANT: (*MERCHANT_FEATURES, "card_merchant_is_new"),
+}
+
+
+def derived_without(withheld: Mapping[str, Bools], derived: Floats, bundle: Bundle) -> Floats:
+    if not withheld:
+        return derived
+    names, replaced = bundle.contract.derived, np.zeros(derived.shape, bool)
+    for name, rows in withheld.items():
+        replaced |= np.outer(rows, np.isin(names, _DERIVED_FROM.get(name, ())))
+    if TIME in withheld:  # where the date has lost them: a file of earlier years brings its own labels
+        replaced |= np.isnan(derived) & np.outer(withheld[TIME], np.isin(names, MERCHANT_FEATURES))
+    return np.where(
+        replaced, bundle.model.encoder.typical[len(bundle.contract.schema.numeric) :][: len(names)], derived
+    )
+
+
+def transactions_without(withheld: Mapping[str, Bools], batch: Transactions, bundle: Bundle) -> Transactions:
+    """Categories stay as they are, for the model already ignores one that is unknown or missing."""
+    if not withheld:
+        return batch
+    numeric, typical = batch.features.numeric.copy(), bundle.model.encoder.typical
+    for place, name in enumerate(batch.features.schema.numeric):
+        if name in withheld:
+            numeric[withheld[name], place] = typical[place]
+    amounts = np.where(withheld.get(AMOUNT, False), bundle.usual.amounts.clip(min=0).mean(), batch.amounts)
+    return replace(batch, amounts=amounts, features=replace(batch.features, numeric=numeric))

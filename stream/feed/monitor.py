@@ -1,0 +1,153 @@
+"""Following the feed from batch to batch. Nothing depends on where a batch ends."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...models.arrays import Bools, Floats, Ints
+from ...models.bundle import Bundle
+from ...models.features import Features
+from ..clock import DAY
+from ..derivation import feed
+from ..transactions import Transactions
+from .baseline import BLOCK, Baseline
+from .findings import Findings
+from .incidents import SHORT_WINDOW, Limits, Window
+from .symptoms import AMOUNT, CARD, TIME, Kind, Symptom, Symptoms
+
+CROWDING = 8
+"""Times the mean rate of payments, over the latest `CROWD` of them."""
+CROWD = 6
+BEYOND_USUAL = 10
+"""An amount is excessive at this many times what one payment in a thousand reaches, and above any seen."""
+LARGEST_UNIT_ERROR = 1000
+
+_MARKS_OF_A_FLOOD = Symptom(CARD, Kind.UNKNOWN), Symptom(CARD, Kind.REPEATED), Symptom(TIME, Kind.CROWDED)
+"""Any fraudster can send a flood from new cards, or from a few. Only the other payments are witnesses."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeedState:
+    model_version: str
+    symptoms: tuple[Symptom, ...]
+    baseline: Baseline
+    of_witnesses: Window
+    of_all: Window
+    """For dates and card ids: when those break, no card is known, and so there are no witnesses."""
+    times: Ints  # of the latest BLOCK rows
+    amounts: Floats  # of the latest SHORT_WINDOW witnesses
+
+    @property
+    def incidents(self) -> list[Symptom]:
+        return [self.symptoms[at] for at in np.append(self.of_witnesses.open, self.of_all.open).nonzero()[0]]
+
+
+class Monitor:
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, self._symptoms = bundle, Symptoms(bundle)
+        self._split = self._symptoms.place[Symptom(TIME, Kind.EARLY)]
+        self._marks = [self._symptoms.place[symptom] for symptom in _MARKS_OF_A_FLOOD]
+        # Of the features alone: the last number is the amount, which a fraudster chooses.
+        self._far, self._high = (
+            np.flatnonzero(self._symptoms.of_kind(kind))[:-1] for kind in (Kind.FAR, Kind.HIGH)
+        )
+        self._limits = lru_cache(1)(lambda usual: Limits.of(self._symptoms, np.frombuffer(usual)))
+        origin, novelty = bundle.origin, bundle.novelty
+        self._daily = origin.rows / max((origin.last_time - origin.first_time) / DAY, 1)
+        self._typical_amount = float(novelty.sizes[-1])
+        self._rare_amount = self._typical_amount * float(np.sinh(novelty.highs[-1]))
+        self._ceiling = max(BEYOND_USUAL * self._rare_amount, float(bundle.usual.amounts.max())) or np.inf
+
+    def watch(
+        self, batch: Transactions, derived: Floats, sent_at: Ints, live: Bools, state: FeedState | None
+    ) -> tuple[Findings, FeedState]:
+        """Backfill tells what is usual, but opens no incident."""
+        state, received = self._resumed(state), feed(batch, self._bundle.contract)
+        parts, start = list[Findings](), 0
+        while start < len(batch) or not parts:
+            end = state.baseline.end_of_day(state.times, batch.times[start:])
+            rows = slice(start, start := start + end[0] if end else len(batch))
+            found, state = self._within_a_day(
+                batch[rows], received[rows], derived[rows], sent_at[rows], live[rows], state
+            )
+            parts.append(found)
+            if end:
+                state = replace(state, baseline=state.baseline.on(end[1], self._symptoms))
+        return Findings.join(parts), state
+
+    def _resumed(self, state: FeedState | None) -> FeedState:
+        symptoms, version = self._symptoms, self._bundle.version
+        if state and state.model_version == version:
+            return state
+        baseline = Baseline.before_traffic(symptoms)
+        if state and state.symptoms == symptoms.all:  # a new model brings its own typical sizes
+            return replace(
+                state, model_version=version, baseline=replace(state.baseline, growth=baseline.growth)
+            )
+        return FeedState(
+            model_version=version,
+            symptoms=symptoms.all,
+            baseline=baseline,
+            of_witnesses=Window.empty(self._split),
+            of_all=Window.empty(len(symptoms.all) - self._split),
+            times=np.zeros(BLOCK, np.int64),
+            amounts=np.zeros(SHORT_WINDOW),
+        )
+
+    def _within_a_day(
+        self,
+        batch: Transactions,
+        received: Features,
+        derived: Floats,
+        sent_at: Ints,
+        live: Bools,
+        state: FeedState,
+    ) -> tuple[Findings, FeedState]:
+        baseline, symptoms, split = state.baseline, self._symptoms, self._split
+        times = np.append(state.times, batch.times)
+        spans = np.abs(batch.times - times[BLOCK - CROWD : -CROWD])
+        crowded = spans * CROWDING < CROWD * DAY / (baseline.daily or self._daily)
+        shown = symptoms.shown(
+            batch,
+            received,
+            derived,
+            sent_at,
+            growth=baseline.growth,
+            earliest=baseline.earliest,
+            crowded=crowded,
+        )
+
+        # Where most payments bear a mark, as all cards are new on a first day, it tells nothing.
+        witnesses = live & ~(shown[:, self._marks] & (baseline.usual[self._marks] < 0.5)).any(1)
+        limits = self._limits(baseline.usual.tobytes())
+        some, of_witnesses = state.of_witnesses.follow(shown[:, :split], witnesses, limits.only(slice(split)))
+        others, of_all = state.of_all.follow(shown[:, split:], live, limits.only(slice(split, None)))
+        is_open = np.hstack([some, others])
+        # In another unit, a number's small values stay within its range, and are as wrong as the rest.
+        is_open[:, self._high] |= is_open[:, self._far]
+
+        amounts = np.append(state.amounts, batch.amounts[witnesses])
+        ceilings = np.full(len(batch), self._ceiling * baseline.growth[-1])
+        if (inflated := is_open[:, symptoms.place[Symptom(AMOUNT, Kind.HIGH)]]).any():
+            latest = sliding_window_view(amounts, SHORT_WINDOW)[witnesses.cumsum()[inflated]]
+            # In the new unit, and far lower, since the model no longer sees the amount.
+            units = np.minimum(np.median(latest, axis=1) / self._typical_amount, LARGEST_UNIT_ERROR)
+            ceilings[inflated] = np.maximum(ceilings[inflated], units * self._rare_amount)
+
+        found = Findings(
+            symptoms,
+            unusual=shown & ~(baseline.usual >= symptoms.normal_from),
+            broken=shown & is_open & live[:, None],
+            excessive=batch.amounts > ceilings,
+            weekly=np.full(len(batch), baseline.weekly),
+        )
+        return found, replace(
+            state,
+            baseline=baseline.counting(shown),
+            of_witnesses=of_witnesses,
+            of_all=of_all,
+            times=times[-BLOCK:].copy(),
+            amounts=amounts[-SHORT_WINDOW:].copy(),
+        )

@@ -1,0 +1,130 @@
+"""What can be wrong with each input of a transaction."""
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from ...models.arrays import Bools, Floats, Ints
+from ...models.bundle import Bundle
+from ...models.features import Features
+from ...models.vocabulary import UNKNOWN
+from ..clock import DAY, MINUTE, SECOND
+from ..derivation import feed_schema, foreign, future_dated
+from ..transactions import Transactions
+
+AMOUNT, CURRENCY, CARD, MERCHANT, TIME = "amount", "currency", "card_id", "merchant_id", "timestamp"
+FEATURES = "features"
+"""Stands for the features as a whole."""
+
+BEFORE_TRAINING = 180 * DAY
+"""A date is early if it lies this long before the first that training saw."""
+SOON_AGAIN = 10 * MINUTE
+
+
+class Kind(Enum):
+    MISSING = "is missing"
+    FAR = "lies outside its usual range"
+    HIGH = "is far larger than usual"
+    LOW = "is far smaller than usual"
+    ZERO = "is zero"
+    UNKNOWN = "has unknown values"
+    FOREIGN = "is not the model's"
+    EARLY = "lies long in the past"
+    LATE = "lies in the future"
+    REPEATED = "was used minutes ago"
+    CROWDED = "follows the others far more closely than usual"
+
+
+_NORMAL_FROM = {Kind.MISSING: 0.05, Kind.FAR: 0.05, Kind.EARLY: 0.05, Kind.UNKNOWN: 0.6}
+"""A symptom that is usually this common makes no payment suspect. Another currency always does."""
+
+
+class Symptom(NamedTuple):
+    input: str
+    kind: Kind
+
+    def __str__(self) -> str:
+        return f"{self.input} {self.kind.value}"
+
+    @property
+    def keeps_face_value(self) -> bool:
+        """Whether the model still reads the input: a fraudster could cause this, to hide it."""
+        return self in ((AMOUNT, Kind.FAR), (CURRENCY, Kind.FOREIGN), (CARD, Kind.UNKNOWN))
+
+
+class Symptoms:
+    """Those that the transactions of one model can show."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, contract, schema = bundle, bundle.contract, feed_schema(bundle.contract)
+        novelty = bundle.novelty
+        with np.errstate(over="ignore"):
+            self._range = np.sinh([novelty.lows - 1e-5, novelty.highs + 1e-5]) * novelty.sizes
+
+        # How common each was in training, or at most. NaN where the bundle does not tell.
+        expected = {Symptom(FEATURES, Kind.MISSING): 0.0}
+        always = zip(schema.names, bundle.completeness.always_present.tolist(), strict=True)
+        expected |= {Symptom(name, Kind.MISSING): 0.0 if present else np.nan for name, present in always}
+        for kind, share in ((Kind.FAR, 0.0), (Kind.HIGH, 0.5), (Kind.LOW, 0.5), (Kind.ZERO, np.nan)):
+            expected |= {Symptom(name, kind): share for name in schema.numeric}
+        expected[Symptom(AMOUNT, Kind.ZERO)] = float(np.mean(bundle.usual.amounts == 0))
+        expected |= {Symptom(name, Kind.UNKNOWN): 0.5 for name in contract.schema.categorical}
+        expected |= {
+            Symptom(MERCHANT, Kind.UNKNOWN): 0.5,
+            Symptom(CURRENCY, Kind.FOREIGN): 0.0,
+            Symptom(TIME, Kind.EARLY): 0.0,
+            Symptom(TIME, Kind.LATE): 0.0,
+            Symptom(CARD, Kind.UNKNOWN): np.nan,
+            Symptom(CARD, Kind.REPEATED): np.nan,
+            Symptom(TIME, Kind.CROWDED): np.nan,
+        }
+        self.all, self.expected = tuple(expected), np.array(list(expected.values()))
+        self.place = {symptom: place for place, symptom in enumerate(self.all)}
+        self.numeric, self.categorical = schema.numeric, contract.schema.categorical
+        self._kinds = {kind: np.array([symptom.kind is kind for symptom in self.all]) for kind in Kind}
+        self.normal_from = np.array([_NORMAL_FROM.get(symptom.kind, np.inf) for symptom in self.all])
+
+    def of_kind(self, *kinds: Kind) -> Bools:
+        which: Bools = np.any([self._kinds[kind] for kind in kinds], axis=0)
+        return which
+
+    def shown(
+        self,
+        batch: Transactions,
+        received: Features,
+        derived: Floats,
+        sent_at: Ints,
+        *,
+        growth: Floats,
+        earliest: int,
+        crowded: Bools,
+    ) -> Bools:
+        """(rows, symptoms). `growth` is by how much each number's typical size has lastingly changed."""
+        bundle, contract, values = self._bundle, self._bundle.contract, received.numeric
+        missing, sizes, magnitudes = received.missing(), bundle.novelty.sizes * growth, np.abs(values)
+
+        def feature(name: str) -> Floats:
+            there = name in contract.derived
+            return derived[:, contract.derived.index(name)] if there else np.full(len(batch), np.nan)
+
+        early = batch.times < max(earliest, bundle.origin.first_time - BEFORE_TRAINING)
+        late = future_dated(batch, sent_at)
+        return np.column_stack(
+            [
+                missing.sum(1) > bundle.completeness.most_missing,
+                missing,
+                (values < self._range[0]) | (values > self._range[1]),
+                magnitudes > 2 * sizes,
+                (magnitudes < sizes / 2) & (values != 0),
+                values == 0,
+                bundle.model.vocabulary.encode(batch.features.categorical) == UNKNOWN,
+                (feature("merchant_daily_payments_30d") == 0) & ~(early | late),
+                foreign(batch, contract),
+                early,
+                late,
+                (feature("card_count_30d") == 0) & ~(early | late),
+                feature("card_seconds_since_last") < SOON_AGAIN / SECOND,
+                crowded,
+            ]
+        )
