@@ -9,7 +9,7 @@ from ...models.arrays import Bools, Floats, Ints
 from .symptoms import AMOUNT, Kind, Symptom, Symptoms
 
 WINDOW = 160
-SHORT_WINDOW = 20
+SHORT_WINDOW = 24
 """For amounts that are too large, since each payment until the incident opens is declined."""
 NEARLY_ALL = 0.95
 MOST_USUAL = 0.6

@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from dubio.cli.app import main
+from dubio.models.quota import Quota
 from dubio.stream.messages import Decision
 
 FEBRUARY = ("--from", "2025-02-08")
@@ -203,5 +204,6 @@ def test_by_default_one_payment_in_a_hundred_is_reviewed_and_declines_can_be_cap
     usual, capped = decided(), decided("--max-declines", "0.3%")
     assert usual.policy_version.str.startswith("expected-loss>").all()
     assert 0.005 < (usual.route == "review").mean() < 0.0125
-    assert (capped.action == "decline").mean() < 0.0036 < (usual.action == "decline").mean()
+    allowed = 0.003 * len(capped) + Quota.least_capacity
+    assert 0 < (capped.action == "decline").sum() <= allowed < (usual.action == "decline").sum()
     assert set(capped.reason[capped.action != usual.action]) <= {"capped", "unfamiliar"}

@@ -51,6 +51,7 @@ def write_scored(settings, version, rows):
     table = table.set_column(1, "amount", table["amount"].cast(pa.float64()))
     table = table.set_column(10, "review_chance", table["review_chance"].cast(pa.float32()))
     table = table.append_column("timestamp", pa.array([1_738_411_200_000] * len(rows), TIME))
+    table = table.append_column("fraud_probability", pa.array([0.5] * len(rows)))
     (chunk,) = chunks(table.replace_schema_metadata({"dubio.format": "1"}))
     send(settings, (None, chunk), topic=Topic.SCORED)
 
