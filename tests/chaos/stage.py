@@ -13,7 +13,7 @@ from tests import deployment
 from tests.chaos.disks import SizeLimit
 from tests.chaos.faults import FAULTS
 from tests.chaos.services import FROZEN_LEARNING, FROZEN_POLICY, Service, investigate
-from tests.chaos.traffic import PaymentSystem
+from tests.chaos.traffic import DAYS, PaymentSystem
 from tests.conftest import wait_until
 
 SCORING = ("--precision", "fp32", "--batch-wait-ms", 250, *FROZEN_POLICY)
@@ -149,9 +149,16 @@ class Stage:
 
 
 def undisturbed(cluster, model, messages):
-    """The same messages, decided by one scorer to which nothing happens."""
-    create_topics(settings := replace(cluster.settings, prefix="undisturbed."))
+    """The same messages, decided by one scorer to which nothing happens.
+
+    They go a day at a time. Sent at once, each partition's weeks would be read before the next one's, whose
+    cards would then all be new in the midst of known ones: an incident.
+    """
+    settings = replace(cluster.settings, prefix="undisturbed.", home=model.with_name("undisturbed"))
+    create_topics(settings)
+    daily = len(messages) // DAYS + 1
     with deployment.scorer(settings, model, *SCORING) as scorer:
-        PaymentSystem(settings, messages, AT_ONCE).send(Event(), "gzip")
-        deployment.wait_until_decided(settings, scorer, patience=900)
+        for start in range(0, len(messages), daily):
+            PaymentSystem(settings, messages[start : start + daily], AT_ONCE).send(Event(), "gzip")
+            deployment.wait_until_decided(settings, scorer, patience=900)
     return settings
