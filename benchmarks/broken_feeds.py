@@ -22,6 +22,16 @@ def respelled(texts):
     return np.where(np.equal(texts, None), None, "x" + texts.astype(str).astype(object))
 
 
+def with_numbers(change):
+    return lambda batch: replace(
+        batch, features=replace(batch.features, numeric=change(batch.features.numeric))
+    )
+
+
+def every_third_column_rescaled(numeric):
+    return np.where(np.arange(numeric.shape[1]) % 3 == 0, numeric * 1000, numeric)
+
+
 BREAKS = {
     "none": lambda batch: batch,
     "amounts × 100": lambda batch: replace(batch, amounts=batch.amounts * 100),
@@ -31,6 +41,8 @@ BREAKS = {
     "categories respelled": lambda batch: replace(
         batch, features=replace(batch.features, categorical=respelled(batch.features.categorical))
     ),
+    "numbers × 1,000, a third of them": with_numbers(every_third_column_rescaled),
+    "numbers one column along": with_numbers(lambda numeric: np.roll(numeric, 1, axis=1)),
 }
 
 
@@ -98,7 +110,12 @@ def main():
 
 
 def applies(fault, contract):
-    needs = {"merchants": contract.roles.merchant, "categories": contract.schema.categorical}
+    schema = contract.schema
+    needs = {
+        "merchants": contract.roles.merchant,
+        "categories": schema.categorical,
+        "numbers": schema.numeric,
+    }
     return bool(needs.get(fault.split()[0], True))
 
 

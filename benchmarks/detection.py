@@ -1,8 +1,6 @@
-"""Dubio against LightGBM on the same rows and features, with its calibration and its novelty check."""
+"""Dubio against LightGBM on the same rows and features, with its calibration."""
 
-from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -11,9 +9,8 @@ from benchmarks.reference_sets import SETS, model_for, parser
 from benchmarks.tables import print_table
 from dubio.models.metrics.calibration import Reliability
 from dubio.models.metrics.cards import card_codes, daily_card_precision
-from dubio.models.policy import Policy
+from dubio.models.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
-from dubio.offline.period import Period
 from dubio.offline.prediction import predict
 from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider
@@ -38,41 +35,13 @@ def detection(rows, scores):
     }
 
 
-def spoiled(future, how):
-    """The same rows, each with a random third of its numeric features spoiled, or with all shuffled."""
-    rng, transactions = np.random.default_rng(0), future.rows.transactions
-    numeric = transactions.features.numeric
-    if how == "rescaled":
-        third = np.arange(numeric.shape[1]) < round(numeric.shape[1] / 3)
-        numeric = np.where(rng.permuted(np.tile(third, (len(numeric), 1)), axis=1), numeric * 1000, numeric)
-    else:
-        numeric = rng.permuted(numeric, axis=1)
-    transactions = replace(transactions, features=replace(transactions.features, numeric=numeric))
-    return Period(replace(future.rows, transactions=transactions), 0)
-
-
-def novelty(future, decider, decisions):
-    unfamiliar = decisions.reason == "unfamiliar"
-    shares = {
-        "untouched, in review": (decisions.route == "review").mean(),
-        "untouched, unfamiliar": unfamiliar.mean(),
-        "frauds, unfamiliar": unfamiliar[future.rows.labels == 1].mean(),
-    }
-    for how in ("rescaled", "shuffled"):
-        routes = predict(spoiled(future, how), decider)["route"].to_numpy()
-        shares[f"{how}, in review"] = (routes == "review").mean()
-    return {name: f"{share:.2%}" for name, share in shares.items()}
-
-
 def main():
     options = parser(__doc__).parse_args()
-    detected, calibrated, flagged = [], [], []
+    detected, calibrated = [], []
     for name in options.sets:
         bundle = load_bundle(model_for(name, options))
         future = SETS[name][1].read(options.data, bundle.contract)
-        decider = Decider(bundle, Policy())
-        decisions = predict(future, decider).to_pandas()
-        ours = decisions.fraud_probability.to_numpy()
+        ours = predict(future, Decider(bundle, DEFAULT_POLICY))["fraud_probability"].to_numpy()
         theirs = booster_for(name, bundle.contract, options).predict(frame(future, bundle.contract))
 
         kept = not_yet_blocked(future, bundle)
@@ -86,10 +55,8 @@ def main():
                 | {"predicted": band.predicted, "observed": band.observed}
                 | {"ratio": band.predicted / band.observed if band.observed else None}
             )
-        if bundle.contract.schema.numeric:
-            flagged.append({"set": name} | novelty(future, decider, decisions))
-    for table in filter(None, (detected, calibrated, flagged)):
-        print_table(table)
+    print_table(detected)
+    print_table(calibrated)
 
 
 if __name__ == "__main__":

@@ -18,16 +18,19 @@ from dubio.models.storage import load_bundle
 from dubio.offline.training import derive_period
 from tests import deployment
 
+NO_BUDGET = "--review-budget", "none"
+"""A budget's threshold depends on the order in which the partitions are read."""
+
 
 def run(name, model, data, settings):
     split, flags = SETS[name][1], deployment.server_flags(settings)
     create_topics(settings)
     predicted = settings.home / f"{name}.parquet"
-    assert dubio(["predict", str(model), *split.arguments(data), "--out", str(predicted)]) == 0
+    assert dubio(["predict", str(model), *split.arguments(data), *NO_BUDGET, "--out", str(predicted)]) == 0
     if split.since:
         assert dubio(["backfill", str(data / split.file), "--until", split.since, *flags]) == 0
     assert dubio(["produce", *split.arguments(data), *flags]) == 0
-    with deployment.scorer(settings, model, fresh=True) as scorer:
+    with deployment.scorer(settings, model, *NO_BUDGET, fresh=True) as scorer:
         deployment.wait_until_decided(settings, scorer, patience=1800)
         memory = peak_gib(scorer.pid)
 
@@ -47,6 +50,7 @@ def run(name, model, data, settings):
         "rows": len(ids),
         "lost": int(live.route.isna().sum()),
         "doubled": int(received.index.duplicated().sum()),
+        "other action": int((live.action != offline.action).sum()),
         "other route": int((live.route != offline.route).sum()),
         "other features": int((~np.isclose(seen, computed, rtol=0, atol=0, equal_nan=True)).sum()),
         "largest score gap": f"{(live.fraud_probability - offline.fraud_probability).abs().max():.0e}",
