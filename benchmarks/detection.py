@@ -1,6 +1,5 @@
 """Dubio against LightGBM on the same rows and features, with its calibration."""
 
-
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..models.arrays import Bools, Texts
 from ..models.bundle import Bundle, Origin
@@ -19,7 +20,10 @@ from ..models.recipes import Recipe
 from ..models.traffic import SAMPLE_ROWS, Traffic
 from ..models.training import calibrated
 from ..models.uncertainty import Prediction
+from ..stream.decisions import NAMES
 from ..stream.derivation import feed, model_inputs
+from ..stream.feed.monitor import ceiling
+from ..stream.feed.symptoms import frequencies
 from ..stream.scored import input_columns, read_inputs, scored_inputs
 from .contest import Contest, describe, shortfall_of
 from .declines import IMPUTED
@@ -58,6 +62,7 @@ class Gate:
     cards: Texts
     complaints: Delays
     latest: pa.Table
+    """Without broken and excessive payments, which a winner would otherwise take for usual."""
     judged: Bools
     later: Bools
     """All rows from the first that is judged on. The challenger must not see them."""
@@ -72,9 +77,8 @@ class Gate:
             rows, inputs, complaints = training_set(
                 ledger, snapshot, contract, impute=True, withdrawn=withdrawn
             )
-            latest = ledger.rows(
-                np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), input_columns(contract)
-            )
+            columns = input_columns(contract).append(pa.field("degraded", NAMES))
+            latest = ledger.rows(np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), columns)
         features = scored_inputs(inputs, contract)
         types = texts(rows.fraud_type)
         unshared = (rows.time > shared_until).to_numpy()
@@ -87,7 +91,7 @@ class Gate:
             examples=Examples(features, rows.is_fraud.to_numpy(), rows.weight.to_numpy(), types),
             cards=inputs["card_id"].to_numpy(),
             complaints=complaints,
-            latest=latest,
+            latest=latest.filter(pc.field("degraded").is_null() & (pc.field("amount") <= ceiling(champion))),
             judged=judged,
             later=later,
         )
@@ -111,6 +115,8 @@ class Gate:
         """`begin` makes the challenger without the `later` rows, and `finish` a winner with them."""
         if lack := self.lack(lessons & ~self.later, "to learn from") or self.lack(self.judged, "to judge by"):
             return Ruling("postponed", lack)
+        if not len(self.latest):
+            return Ruling("postponed", "all the latest payments came from a broken feed")
         test = replace(self.examples[self.judged], weights=self.rows.share.to_numpy()[self.judged])
         begun = begin()
         challenger = calibrated(begun, test, hardware) if recipe.validation else begun
@@ -143,6 +149,7 @@ class Gate:
             model=winner,
             origin=self._origin(recipe),
             usual=Traffic.of(prediction, batch.amounts[-SAMPLE_ROWS:], forced[-SAMPLE_ROWS:]),
+            frequencies=frequencies(received, derived, contract),
             graduate=distil(winner, inputs[~forced], batch.amounts[~forced], hardware=hardware),
         )
 

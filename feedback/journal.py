@@ -54,8 +54,8 @@ class Mark(msgspec.Struct, frozen=True):
     """The event clock."""
     oldest: int = 0
     newest: int = 0
-    days: tuple[int, ...] | None = None
-    """On which this file has rows, counted from 1970. Format 1 does not say."""
+    days: dict[int, int] | None = None
+    """The number of this file's rows on each day, counted from 1970. Format 1 does not say."""
 
     @property
     def position(self) -> Position:
@@ -72,7 +72,7 @@ class Part:
     mark: Mark
 
     @cached_property
-    def days(self) -> tuple[int, ...]:
+    def days(self) -> dict[int, int]:
         stated = self.mark.days
         return _days_of(pq.read_table(self.path, columns=["timestamp"])) if stated is None else stated
 
@@ -175,8 +175,9 @@ class Journal:
             pq.write_table(rows.replace_schema_metadata({_MARK: msgspec.json.encode(mark)}), file, ROW_GROUP)
 
 
-def _days_of(rows: pa.Table) -> tuple[int, ...]:
-    return tuple(np.unique(rows["timestamp"].cast(pa.int64()).to_numpy() // clock.DAY).tolist())
+def _days_of(rows: pa.Table) -> dict[int, int]:
+    days, counts = np.unique(rows["timestamp"].cast(pa.int64()).to_numpy() // clock.DAY, return_counts=True)
+    return dict(zip(days.tolist(), counts.tolist(), strict=True))
 
 
 def _belong_together(parts: list[Part]) -> bool:

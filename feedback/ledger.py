@@ -1,5 +1,6 @@
 """Every scored row and every label, kept as they came, and what they amounted to at any time."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -31,6 +32,9 @@ _DECIDED = pa.schema(
     | {"review_chance": pa.float32()}
 )
 _LABELS = LABELS.append(ENTRY)
+
+STRAY = 0.01
+"""A day with less than this share of a usual day's payments had no traffic, only tests or wrong dates."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +71,18 @@ class Ledger:
             yield
 
     def retention_start(self, now: int, retention: int) -> int:
-        """The time `retention` before `now`, where a day without payments takes no time; 0 if there is none.
+        """The time `retention` before `now`, where a day without traffic takes no time; 0 if there is none.
 
         So a clock that jumps ahead, as from an old backfill to today, ages the ledger by one day at most.
         """
         if now - self.scored.oldest_after(0) < retention:
             return 0
-        days = {day for part in self.scored.parts(until=now) for day in part.days if day * clock.DAY <= now}
+        rows = Counter[int]()
+        for part in self.scored.parts(until=now):
+            rows.update(part.days)
+        volumes = list(rows.values()) or [1]
+        fewest = STRAY * np.quantile(volumes, 0.5, weights=volumes, method="inverted_cdf")
+        days = [day for day, count in rows.items() if count >= fewest and day * clock.DAY <= now]
         remaining = retention
         for day in sorted(days, reverse=True):
             start, end = day * clock.DAY, min((day + 1) * clock.DAY, now)

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from ..errors import InputError
 from ..models.bundle import Bundle
-from ..models.policy import Audit, Policy
+from ..models.policy import DEFAULT_POLICY, Audit, Policy
 from ..models.storage import load_bundle, save_bundle
 from ..stream import clock
 from .documents import Document, read_document, write_document
@@ -108,7 +108,7 @@ class Registry:
     def policy(self) -> Policy:
         """The feedback service's, without its audits: what models are compared under."""
         file = self.folder / "policy.json"
-        return read_document(file, _Policy).policy if file.exists() else Policy()
+        return read_document(file, _Policy).policy if file.exists() else DEFAULT_POLICY
 
     def keep_policy(self, policy: Policy) -> None:
         write_document(self.folder / "policy.json", _Policy(replace(policy, audit=Audit())))

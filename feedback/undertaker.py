@@ -48,7 +48,7 @@ class Undertaker:
             return
         offsets = [TopicPartition(topic, p, max(end, sent[p]), topic_id) for p, end in ends.items()]
         if not self._sink.commit(
-            (letter.outgoing(self._redaction) for letter in letters), offsets, membership
+            [letter.outgoing(self._redaction) for letter in letters], offsets, membership
         ):
             raise OutageError(f"Kafka does not take the dead letters of {topic}.")
         dead_letters.count(origin, letters)

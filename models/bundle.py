@@ -4,7 +4,7 @@ import math
 from dataclasses import astuple, dataclass
 
 from ..errors import InputError
-from .familiarity import Completeness, Novelty
+from .familiarity import Completeness, Frequencies, Novelty
 from .features import Schema
 from .fewshot.learner import Learner
 from .model import Model
@@ -59,6 +59,7 @@ class Bundle:
     origin: Origin
     usual: Traffic
     """How held-out rows were scored, until there is live traffic to go by."""
+    frequencies: Frequencies | None = None
     learner: Learner | None = None
     graduate: Graduate | None = None
     """Of this very model: whoever replaces that must distil anew."""

@@ -41,6 +41,16 @@ class Completeness:
 
 
 @dataclass(frozen=True)
+class Frequencies:
+    """How common, in training's latest rows, the things were that a broken feed makes commoner."""
+
+    missing: Floats  # (features,)
+    zero: Floats  # (numeric,)
+    new_cards: float
+    repeated_cards: float
+
+
+@dataclass(frozen=True)
 class Novelty:
     """Finds rows whose numbers lie far outside their usual ranges, on a scale like the logarithm's."""
 

@@ -19,7 +19,7 @@ from ..errors import InputError
 from .bundle import Bundle, Contract, Origin
 from .calibration import Calibration
 from .encoding import ENCODERS, PiecewiseEncoder
-from .familiarity import Completeness, Novelty
+from .familiarity import Completeness, Frequencies, Novelty
 from .features import Schema
 from .fewshot.learner import Learner
 from .files import replacing, require_format, with_tuples
@@ -32,7 +32,7 @@ from .traffic import Traffic
 from .vocabulary import Vocabulary
 
 FORMAT = 4
-"""2 adds the few-shot learner, and 3 the student. 4 has digests in place of the categories."""
+"""2 adds the few-shot learner, and 3 the student. 4 adds frequencies, and has digests for categories."""
 MANIFEST = "bundle.json"
 
 
@@ -70,12 +70,14 @@ def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
 
 def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
     model, learner, graduate = bundle.model, bundle.learner, bundle.graduate
+    frequencies = vars(bundle.frequencies) if bundle.frequencies else {}
     tensors = safetensors.torch.save(
         {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
         | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
         | {f"completeness.{name}": _tensor(value) for name, value in vars(bundle.completeness).items()}
         | {f"novelty.{name}": _tensor(value) for name, value in vars(bundle.novelty).items()}
         | {f"usual.{name}": _tensor(value) for name, value in vars(bundle.usual).items()}
+        | {f"frequencies.{name}": _tensor(value) for name, value in frequencies.items()}
         | ({f"learner.{name}": t for name, t in learner.state_dict().items()} if learner else {})
         | ({f"learner_encoding.{name}": t for name, t in vars(learner.encoding).items()} if learner else {})
         | (_of_graduate(graduate) if graduate else {})
@@ -165,6 +167,7 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         novelty=Novelty(**arrays("novelty")),
         origin=Origin(**manifest["origin"]),
         usual=Traffic(**arrays("usual")),
+        frequencies=Frequencies(**arrays("frequencies")) if part("frequencies") else None,
         learner=learner,
         graduate=graduate,
         version=version,

@@ -75,10 +75,14 @@ def describe(policy: Policy) -> str:
     'entropy above 0.4 bits'
     >>> describe(Policy(0, "expected-loss", budget=0.015))
     'expected-loss within a 1.5% review budget'
+    >>> describe(Policy(0, "expected-loss", budget=0.01, max_declines=0.005))
+    'expected-loss within a 1% review budget with at most 0.5% declined'
     """
     words: list[str] = [policy.name]
     if policy.threshold or policy.budget is None:
         words.append(f"above {policy.threshold:,g}" + ("" if policy.name == "expected-loss" else " bits"))
     if policy.budget is not None:
         words.append(f"within a {policy.budget * 100:g}% review budget")
+    if policy.max_declines is not None:
+        words.append(f"with at most {policy.max_declines * 100:g}% declined")
     return " ".join(words)

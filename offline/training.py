@@ -20,6 +20,7 @@ from ..models.traffic import SAMPLE_ROWS, Traffic
 from ..models.training import Validation, fit, raw_logits
 from ..stream.clock import DAY
 from ..stream.derivation import State, derivable, derive, feed, foreign, model_inputs
+from ..stream.feed.symptoms import frequencies
 from ..stream.merchants import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
 from .history import History
 from .period import Period
@@ -124,6 +125,7 @@ def train(
         novelty=novelty,
         origin=origin,
         usual=Traffic.of(scores, batch.amounts[scored], forced[scored])[-SAMPLE_ROWS:],
+        frequencies=frequencies(received, inputs.numeric[:, len(contract.schema.numeric) :], contract),
         learner=fit_learner(examples, recipe.few_shot, seed, progress) if recipe.few_shot else None,
         graduate=distil(
             model, inputs[~forced], batch.amounts[~forced], seed=seed, hardware=hardware, progress=progress

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 # From 11 digits, for a 12-digit number loses its leading zero when it is stored as an integer.
 _SHAPE = re.compile(r"(?<![0-9])(?:[0-9]{11,19}|[0-9]{4}(?:[ -][0-9]{3,6}){2,4})(?![0-9])")
-_DIGIT_GROUPS = re.compile(r"[0-9]{3,}(?:[\s-][0-9]{3,})*")
+_DIGIT_GROUPS = re.compile(r"[0-9]{4}(?:\.[0-9]{4,6}){2,}|[0-9]{3,}(?:[\s-][0-9]{3,})*")
 
 _ISSUED = re.compile(
     r"""
@@ -92,6 +92,8 @@ def mask(text: str) -> str:
 
     >>> mask("order 17 on 4111-1111-1111-1111"), mask("4111 1111 1111 1111 123"), mask("1772366400250-0")
     ('order 17 on •••• 1111', '•••• 1111', '1772366400250-0')
+    >>> mask("4111.1111.1111.1111")
+    '•••• 1111'
     """
 
     def masked(run: re.Match[str]) -> str:

@@ -32,7 +32,8 @@ def outputs(
         # The bulkiest first, so that the broker takes them in while the rest are encoded.
         _scored_records(arrivals, scored, derived_names, decisions, reached),
         _decision_records(arrivals, scored, decisions),
-        (letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters),
+        # Now, for redacting a large one takes long, and must not hold a transaction open.
+        [letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters],
     )
 
 

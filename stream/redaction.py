@@ -9,9 +9,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal
 
+import msgspec
 import numpy as np
 
 from . import security_codes
+from .card_numbers import is_card_number
+from .messages import LONGEST_ID
 from .tokens import SUSPECT, Tokens
 
 _STRING = r'"(?:[^"\\]|\\.?)*+"?'
@@ -19,9 +22,12 @@ _STRING = r'"(?:[^"\\]|\\.?)*+"?'
 _FIELD = re.compile(
     rf'(?:(?P<name>{_STRING})(?P<colon>\s*+:\s*+))?(?P<value>{_STRING}|[^"{{}}\[\],]++)?', re.DOTALL
 )
-_NUMBER = re.compile(r"\s*-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?\s*")
+_NUMBER = re.compile(r"\s*-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?0*[0-9]{1,2})?\s*")
 _SUSPECT = re.compile(rf"{SUSPECT}|{security_codes.HINT}|\\|\0|e\+?1[0-9]")
 """In lower case. An escape, UTF-16 or an exponent can hide a card number from a plain search."""
+_WRAPPED = re.compile(r'(?P<start>"(?P<name>[\w -]{3,40})"\s*+:\s*+[{\[])(?P<inner>[^{}\[\]]{0,200}+)')
+"""The start of a field whose value is an object or a list."""
+_DIGITS = re.compile(r'(?<![^:,\s])("?)[0-9]{3,4}\1(?=\s*+(?:,|$))')
 _DEEPEST = 4
 """Of JSON within a string."""
 
@@ -36,6 +42,8 @@ class Redaction:
         """It is the transaction's id, or else is taken for a card's."""
         if (text := _as_text(key)) == transaction_id:
             return key
+        if len(key) == 8 and is_card_number(number := str(int.from_bytes(key))):  # by Kafka's LongSerializer
+            return key if (token := self.tokens.card(number)) == number else _as_bytes(token or "")
         return _as_bytes(self.tokens.card(text) or "") if text.isprintable() else self.value(key)
 
     def value(self, value: bytes) -> bytes:
@@ -44,7 +52,8 @@ class Redaction:
         text = self._document(text)
         if "\0" in text and (narrow := self._document(plain := text.replace("\0", ""))) != plain:
             text = narrow
-        return _as_bytes(text)
+        # In broken JSON, a name may have lost its value to a stray quote.
+        return _as_bytes(text if _is_json(value) else security_codes.hide(text))
 
     def _document(self, text: str, depth: int = 0) -> str:
         def field(found: re.Match[str]) -> str:
@@ -55,10 +64,12 @@ class Redaction:
             redact = self._string if value.startswith('"') else self._bare
             return start + redact(value, _unquoted(name), depth)
 
-        return _FIELD.sub(field, text)
+        return _FIELD.sub(field, _WRAPPED.sub(_without_wrapped_code, text))
 
     def _string(self, written: str, name: str, depth: int) -> str:
         text = _unquoted(written)
+        if name == "transaction_id" and (len(text) > LONGEST_ID or not written.endswith('"')):
+            name = ""  # no id, but what follows a lost quote
         if security_codes.is_secret(name, text):
             return "null"
         is_nested = '"' in text and depth < _DEEPEST and name not in ("transaction_id", "card_id")
@@ -89,6 +100,19 @@ class Redaction:
         if name == "merchant_id":
             return self.tokens.name(text) or ""
         return security_codes.hide(self.tokens.text(text))
+
+
+def _without_wrapped_code(found: re.Match[str]) -> str:
+    is_code = security_codes.is_secret(found["name"], "123")
+    return found["start"] + _DIGITS.sub("null", found["inner"]) if is_code else found[0]
+
+
+def _is_json(value: bytes) -> bool:
+    try:
+        msgspec.json.decode(value, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _unquoted(written: str) -> str:

@@ -8,13 +8,18 @@ import numpy as np
 
 from ..models.features import Features
 
-_CODE = r"cv[vcnd]2?|cv2|cav2|csc|security.?code|card.?(?:code|verification)|pin"
-_STRIPE = r"track.?(?:[12]|data)|pin.?block"
+_CODE = (
+    r"cv[vcnd]2?|cv2|ccv2?|cav2|csc|(?:card|amex).?cid|security.?code|card.?(?:code|verification)"
+    r"|verification.?value|pin"
+)
+_STRIPE = r"track.?(?:[12]|data)|mag(?:netic)?.?stripe|pin.?block"
 _LONGEST_NAME = 100
 
-HINT = r"cv[vcnd2]|cav2|csc|security|card.?(?:code|verif)|pin|track"
+HINT = r"cv[vcnd2]|ccv|cav2|csc|cid|security|card.?code|verif|pin|track|stripe"
 """In every text, put in lower case, that holds such a name."""
 _IN_TEXT = re.compile(rf"(?<![a-z])((?:{_CODE})\W{{1,4}})[0-9]{{3,4}}(?![0-9])", re.IGNORECASE)
+_REST_OF_A_TRACK = re.compile(r"(card-[k-z]{24}(?:=|\^[^^]{0,26}\^))[0-9]{7,}")
+"""After the token that stands for its card number."""
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -42,7 +47,7 @@ def hide(text: str) -> str:
     >>> hide("CVV: 123, cvv=M")
     'CVV: ***, cvv=M'
     """
-    return _IN_TEXT.sub(r"\1***", text)
+    return _IN_TEXT.sub(r"\1***", _REST_OF_A_TRACK.sub(r"\1***", text))
 
 
 def without_secrets(features: Features) -> Features:

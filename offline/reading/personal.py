@@ -45,8 +45,8 @@ def is_personal(column: Column) -> bool:
 
 
 def holds_secrets(column: Column) -> bool:
-    """A column of a check's results, which may be named `cvv` too, has none of three digits."""
+    """By the rule for messages, or the ledger would lack values that the model has learned from."""
     if not (pattern := secret_values(column.name)):
         return False
     values = pc.utf8_trim_whitespace(pc.unique(column.text()).drop_null())
-    return bool((matches(values, pattern) & ~matches(values, r"\d\d?(\.0)?")).any())
+    return bool(matches(values, pattern).any())

@@ -31,7 +31,7 @@ def write_report(scenarios: Sequence[Results], folder: Path, *, title: str, fact
         folder / "report.html",
         title=title,
         facts=facts,
-        best=min(summaries, key=lambda summary: summary["cost"]),
+        best=min(summaries, key=lambda summary: (summary["cost"], summary["if_held"]["cost"])),
         summaries=summaries,
         costs=scenarios[0].replay.scenario.plan.policy.costs,
         tables=_outcomes(scenarios, summaries) | {"beliefs": _beliefs(summaries)},

@@ -85,9 +85,8 @@ class Findings:
             odd[:, symptoms.place[Symptom(*one)]]
             for one in ((CURRENCY, Kind.FOREIGN), (TIME, Kind.EARLY), (TIME, Kind.LATE))
         )
-        never_missing = symptoms.of_kind(Kind.MISSING) & (symptoms.expected == 0)
         return {
-            Reason.INCOMPLETE: np.logical_or.reduce(odd[:, never_missing], axis=1),
+            Reason.INCOMPLETE: np.logical_or.reduce(odd[:, symptoms.never_missing], axis=1),
             Reason.UNFAMILIAR: outlying | foreign | early | self._all_unknown(odd) | self.excessive,
             Reason.FUTURE_DATED: late,
         }

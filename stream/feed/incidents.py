@@ -13,7 +13,9 @@ SHORT_WINDOW = 24
 """For amounts that are too large, since each payment until the incident opens is declined."""
 NEARLY_ALL = 0.95
 MOST_USUAL = 0.6
-"""A symptom that is usually commoner than this says nothing."""
+"""A symptom that is usually commoner than this says nothing, unless it is a gap that every row has."""
+SPARSEST = 0.85
+"""An input that is usually missing from more rows than this is also missing from whole windows."""
 
 
 class Limits(NamedTuple):
@@ -31,9 +33,11 @@ class Limits(NamedTuple):
         opening[symptoms.of_kind(Kind.HIGH, Kind.LOW)] = NEARLY_ALL
         opening[symptoms.place[Symptom(AMOUNT, Kind.ZERO)]] = NEARLY_ALL
         opening[~(usual <= MOST_USUAL) | symptoms.of_kind(Kind.REPEATED, Kind.CROWDED)] = np.inf
+        opening[symptoms.of_kind(Kind.MISSING) & (usual > MOST_USUAL) & (usual <= SPARSEST)] = 1
         lengths = np.full(len(usual), WINDOW)
         lengths[symptoms.place[Symptom(AMOUNT, Kind.HIGH)]] = SHORT_WINDOW
-        return cls(lengths, np.floor(opening * lengths), np.fmax(opening / 2, 1.3 * usual) * lengths)
+        closing = np.fmax(opening / 2, np.minimum(1.3 * usual, NEARLY_ALL))
+        return cls(lengths, np.floor(opening * lengths), closing * lengths)
 
     def only(self, symptoms: slice) -> Self:
         return type(self)(self.lengths[symptoms], self.opening[symptoms], self.closing[symptoms])

@@ -9,13 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...models.arrays import Bools, Floats, Ints
 from ...models.bundle import Bundle
 from ...models.features import Features
-from ..clock import DAY
+from ..clock import DAY, LATEST, MINUTE, SECOND
 from ..derivation import feed
 from ..transactions import Transactions
 from .baseline import BLOCK, Baseline
 from .findings import Findings
-from .incidents import SHORT_WINDOW, Limits, Window
-from .symptoms import AMOUNT, CARD, TIME, Kind, Symptom, Symptoms
+from .incidents import NEARLY_ALL, SHORT_WINDOW, Limits, Window
+from .symptoms import AMOUNT, CARD, SINCE_LAST, TIME, Kind, Symptom, Symptoms, derived_column
 
 CROWDING = 8
 """Times the mean rate of payments, over the latest `CROWD` of them."""
@@ -32,16 +32,29 @@ _MARKS_OF_A_FLOOD = Symptom(CARD, Kind.UNKNOWN), Symptom(CARD, Kind.REPEATED), S
 class FeedState:
     model_version: str
     symptoms: tuple[Symptom, ...]
+    sizes: Floats  # the model's typical ones, which the baseline's growth refers to
     baseline: Baseline
     of_witnesses: Window
     of_all: Window
     """For dates and card ids: when those break, no card is known, and so there are no witnesses."""
     times: Ints  # of the latest BLOCK rows
     amounts: Floats  # of the latest SHORT_WINDOW witnesses
+    first_time: int = LATEST
+    is_restart: bool = False
+    """Whether any card has had a history from before `first_time`."""
 
     @property
     def incidents(self) -> list[Symptom]:
         return [self.symptoms[at] for at in np.append(self.of_witnesses.open, self.of_all.open).nonzero()[0]]
+
+
+def ceiling(bundle: Bundle) -> float:
+    """The amount above which a payment is excessive."""
+    return max(BEYOND_USUAL * _rare_amount(bundle), float(bundle.usual.amounts.max())) or np.inf
+
+
+def _rare_amount(bundle: Bundle) -> float:
+    return float(bundle.novelty.sizes[-1] * np.sinh(bundle.novelty.highs[-1]))
 
 
 class Monitor:
@@ -57,8 +70,7 @@ class Monitor:
         origin, novelty = bundle.origin, bundle.novelty
         self._daily = origin.rows / max((origin.last_time - origin.first_time) / DAY, 1)
         self._typical_amount = float(novelty.sizes[-1])
-        self._rare_amount = self._typical_amount * float(np.sinh(novelty.highs[-1]))
-        self._ceiling = max(BEYOND_USUAL * self._rare_amount, float(bundle.usual.amounts.max())) or np.inf
+        self._rare_amount, self._ceiling = _rare_amount(bundle), ceiling(bundle)
 
     def watch(
         self, batch: Transactions, derived: Floats, sent_at: Ints, live: Bools, state: FeedState | None
@@ -81,14 +93,16 @@ class Monitor:
         symptoms, version = self._symptoms, self._bundle.version
         if state and state.model_version == version:
             return state
-        baseline = Baseline.before_traffic(symptoms)
-        if state and state.symptoms == symptoms.all:  # a new model brings its own typical sizes
-            return replace(
-                state, model_version=version, baseline=replace(state.baseline, growth=baseline.growth)
-            )
+        baseline, sizes = Baseline.before_traffic(symptoms), self._bundle.novelty.sizes
+        if state and state.symptoms == symptoms.all:
+            # Retraining keeps the typical sizes, and training anew brings its own.
+            growth = (state.baseline if np.array_equal(state.sizes, sizes) else baseline).growth
+            baseline = replace(state.baseline, growth=growth)
+            return replace(state, model_version=version, sizes=sizes, baseline=baseline)
         return FeedState(
             model_version=version,
             symptoms=symptoms.all,
+            sizes=sizes,
             baseline=baseline,
             of_witnesses=Window.empty(self._split),
             of_all=Window.empty(len(symptoms.all) - self._split),
@@ -119,8 +133,12 @@ class Monitor:
             crowded=crowded,
         )
 
-        # Where most payments bear a mark, as all cards are new on a first day, it tells nothing.
-        witnesses = live & ~(shown[:, self._marks] & (baseline.usual[self._marks] < 0.5)).any(1)
+        first_times = np.minimum.accumulate(np.append(state.first_time, batch.times))
+        last_uses = batch.times - derived_column(SINCE_LAST, derived, self._bundle.contract) * SECOND
+        is_restart = np.logical_or.accumulate(
+            np.append(state.is_restart, last_uses < first_times[1:] - MINUTE)
+        )
+        witnesses = live & ~(shown[:, self._marks] & self._telling(baseline, is_restart[1:])).any(1)
         limits = self._limits(baseline.usual.tobytes())
         some, of_witnesses = state.of_witnesses.follow(shown[:, :split], witnesses, limits.only(slice(split)))
         others, of_all = state.of_all.follow(shown[:, split:], live, limits.only(slice(split, None)))
@@ -129,13 +147,7 @@ class Monitor:
         is_open[:, self._high] |= is_open[:, self._far]
 
         amounts = np.append(state.amounts, batch.amounts[witnesses])
-        ceilings = np.full(len(batch), self._ceiling * baseline.growth[-1])
-        if (inflated := is_open[:, symptoms.place[Symptom(AMOUNT, Kind.HIGH)]]).any():
-            latest = sliding_window_view(amounts, SHORT_WINDOW)[witnesses.cumsum()[inflated]]
-            # In the new unit, and far lower, since the model no longer sees the amount.
-            units = np.minimum(np.median(latest, axis=1) / self._typical_amount, LARGEST_UNIT_ERROR)
-            ceilings[inflated] = np.maximum(ceilings[inflated], units * self._rare_amount)
-
+        ceilings = self._ceilings(amounts, witnesses, is_open, baseline)
         found = Findings(
             symptoms,
             unusual=shown & ~(baseline.usual >= symptoms.normal_from),
@@ -150,4 +162,33 @@ class Monitor:
             of_all=of_all,
             times=times[-BLOCK:].copy(),
             amounts=amounts[-SHORT_WINDOW:].copy(),
+            first_time=int(first_times[-1]),
+            is_restart=bool(is_restart[-1]),
         )
+
+    def _telling(self, baseline: Baseline, is_restart: Bools) -> Bools:
+        """(rows, marks). One that most payments bear tells nothing, as all cards are new on a first day.
+
+        After a restart the cards are known, so a flood that comes first is not taken for what is usual.
+        """
+        usual, trained = baseline.usual[self._marks], self._bundle.frequencies
+        # Traffic may really be far denser than training's. Then nearly all of it is crowded.
+        presumed = np.isnan(usual) | [bool(trained and trained.new_cards < 0.5), False, usual[2] < NEARLY_ALL]
+        telling: Bools = (usual < 0.5) | np.outer(is_restart, presumed)
+        return telling
+
+    def _ceilings(self, amounts: Floats, witnesses: Bools, is_open: Bools, baseline: Baseline) -> Floats:
+        """For each row, in the unit that amounts now come in. `amounts` end with those of the witnesses."""
+        ceilings = np.full(len(witnesses), self._ceiling * baseline.growth[-1])
+        inflated, deflated = (
+            is_open[:, self._symptoms.place[Symptom(AMOUNT, kind)]] for kind in (Kind.HIGH, Kind.LOW)
+        )
+        if inflated.any() or deflated.any():
+            windows = sliding_window_view(amounts, SHORT_WINDOW)[witnesses.cumsum()]
+            units = np.sort(np.abs(windows), axis=1) / self._typical_amount
+            # Far lower than in the old unit, since the model no longer sees the amount.
+            larger = np.minimum(units[inflated, SHORT_WINDOW // 2], LARGEST_UNIT_ERROR)
+            ceilings[inflated] = np.maximum(ceilings[inflated], larger * self._rare_amount)
+            # By nearly the largest, so that the first payments of a mended feed bring the old unit back.
+            ceilings[deflated] *= units[deflated, -2].clip(1 / LARGEST_UNIT_ERROR, 1)
+        return ceilings

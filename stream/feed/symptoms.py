@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Bools, Floats, Ints
-from ...models.bundle import Bundle
+from ...models.bundle import Bundle, Contract
+from ...models.familiarity import Frequencies
 from ...models.features import Features
 from ...models.vocabulary import UNKNOWN
 from ..clock import DAY, MINUTE, SECOND
@@ -16,10 +17,13 @@ from ..transactions import Transactions
 AMOUNT, CURRENCY, CARD, MERCHANT, TIME = "amount", "currency", "card_id", "merchant_id", "timestamp"
 FEATURES = "features"
 """Stands for the features as a whole."""
+SINCE_LAST = "card_seconds_since_last"
 
 BEFORE_TRAINING = 180 * DAY
 """A date is early if it lies this long before the first that training saw."""
 SOON_AGAIN = 10 * MINUTE
+TINY = 1 / 20
+"""Of the typical amount."""
 
 
 class Kind(Enum):
@@ -27,6 +31,7 @@ class Kind(Enum):
     FAR = "lies outside its usual range"
     HIGH = "is far larger than usual"
     LOW = "is far smaller than usual"
+    TINY = "is tiny"
     ZERO = "is zero"
     UNKNOWN = "has unknown values"
     FOREIGN = "is not the model's"
@@ -50,7 +55,33 @@ class Symptom(NamedTuple):
     @property
     def keeps_face_value(self) -> bool:
         """Whether the model still reads the input: a fraudster could cause this, to hide it."""
-        return self in ((AMOUNT, Kind.FAR), (CURRENCY, Kind.FOREIGN), (CARD, Kind.UNKNOWN))
+        return self in (
+            (AMOUNT, Kind.FAR),
+            (AMOUNT, Kind.TINY),
+            (CURRENCY, Kind.FOREIGN),
+            (CARD, Kind.UNKNOWN),
+        )
+
+
+def frequencies(received: Features, derived: Floats, contract: Contract) -> Frequencies:
+    new, repeated = _new_and_repeated(derived, contract)
+    missing, zero = received.missing().mean(0), (received.numeric == 0).mean(0)
+    return Frequencies(missing, zero, float(new.mean()), float(repeated.mean()))
+
+
+def derived_column(name: str, derived: Floats, contract: Contract) -> Floats:
+    """NaN where the model has no such feature."""
+    there = name in contract.derived
+    return derived[:, contract.derived.index(name)] if there else np.full(len(derived), np.nan)
+
+
+def _new_and_repeated(derived: Floats, contract: Contract) -> tuple[Bools, Bools]:
+    count, gap = (derived_column(name, derived, contract) for name in ("card_count_30d", SINCE_LAST))
+    return count == 0, gap < SOON_AGAIN / SECOND
+
+
+def _tiny(amounts: Floats, typical: float) -> Bools:
+    return (np.abs(amounts) < TINY * typical) & (amounts != 0)
 
 
 class Symptoms:
@@ -69,6 +100,7 @@ class Symptoms:
         for kind, share in ((Kind.FAR, 0.0), (Kind.HIGH, 0.5), (Kind.LOW, 0.5), (Kind.ZERO, np.nan)):
             expected |= {Symptom(name, kind): share for name in schema.numeric}
         expected[Symptom(AMOUNT, Kind.ZERO)] = float(np.mean(bundle.usual.amounts == 0))
+        expected[Symptom(AMOUNT, Kind.TINY)] = float(_tiny(bundle.usual.amounts, novelty.sizes[-1]).mean())
         expected |= {Symptom(name, Kind.UNKNOWN): 0.5 for name in contract.schema.categorical}
         expected |= {
             Symptom(MERCHANT, Kind.UNKNOWN): 0.5,
@@ -79,6 +111,13 @@ class Symptoms:
             Symptom(CARD, Kind.REPEATED): np.nan,
             Symptom(TIME, Kind.CROWDED): np.nan,
         }
+        self.never_missing = np.array(
+            [s.kind is Kind.MISSING and share == 0 for s, share in expected.items()]
+        )
+        if known := bundle.frequencies:
+            expected |= zip((Symptom(n, Kind.MISSING) for n in schema.names), known.missing, strict=True)
+            expected |= zip((Symptom(n, Kind.ZERO) for n in schema.numeric), known.zero, strict=True)
+            expected[Symptom(CARD, Kind.REPEATED)] = known.repeated_cards
         self.all, self.expected = tuple(expected), np.array(list(expected.values()))
         self.place = {symptom: place for place, symptom in enumerate(self.all)}
         self.numeric, self.categorical = schema.numeric, contract.schema.categorical
@@ -103,11 +142,7 @@ class Symptoms:
         """(rows, symptoms). `growth` is by how much each number's typical size has lastingly changed."""
         bundle, contract, values = self._bundle, self._bundle.contract, received.numeric
         missing, sizes, magnitudes = received.missing(), bundle.novelty.sizes * growth, np.abs(values)
-
-        def feature(name: str) -> Floats:
-            there = name in contract.derived
-            return derived[:, contract.derived.index(name)] if there else np.full(len(batch), np.nan)
-
+        new_cards, repeated_cards = _new_and_repeated(derived, contract)
         early = batch.times < max(earliest, bundle.origin.first_time - BEFORE_TRAINING)
         late = future_dated(batch, sent_at)
         return np.column_stack(
@@ -118,13 +153,14 @@ class Symptoms:
                 magnitudes > 2 * sizes,
                 (magnitudes < sizes / 2) & (values != 0),
                 values == 0,
+                _tiny(batch.amounts, sizes[-1]),
                 bundle.model.vocabulary.encode(batch.features.categorical) == UNKNOWN,
-                (feature("merchant_daily_payments_30d") == 0) & ~(early | late),
+                (derived_column("merchant_daily_payments_30d", derived, contract) == 0) & ~(early | late),
                 foreign(batch, contract),
                 early,
                 late,
-                (feature("card_count_30d") == 0) & ~(early | late),
-                feature("card_seconds_since_last") < SOON_AGAIN / SECOND,
+                new_cards & ~(early | late),
+                repeated_cards,
                 crowded,
             ]
         )

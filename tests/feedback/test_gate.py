@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
 from dubio.feedback.contest import Contest, shortfall_of
+from dubio.feedback.gate import Gate
 from dubio.feedback.registry import Registry
 from dubio.feedback.retraining import Job, retrain
 from dubio.models import updating
@@ -17,7 +18,8 @@ from dubio.models.policy import Policy
 from dubio.models.recipes import DEFAULT, PAPER
 from dubio.models.uncertainty import Prediction
 from dubio.offline.reading import read_history
-from tests.feedback.ledgers import backfill
+from dubio.stream.feed.monitor import ceiling
+from tests.feedback.ledgers import as_scored, backfill
 
 ROWS = 3000
 
@@ -79,3 +81,17 @@ def test_a_model_is_retrained_by_its_own_recipe(recipe, ledger, bundle, attack_f
     assert retrain(job, ledger, registry, CPU).kind == "rejected"  # for it has learned nothing
     # The paper neither draws frauds more often, nor has a teacher.
     assert followed == [(recipe, recipe is DEFAULT, recipe is DEFAULT)]
+
+
+def test_a_huge_payment_and_a_broken_feed_do_not_become_a_winner_s_idea_of_usual(
+    ledger, bundle, attack_file, tmp_path
+):
+    history = read_history([attack_file])[-8000:]
+    place, amounts = np.arange(len(history)), history.transactions.amounts
+    amounts = np.select([place == 3000, place >= 7000], [1e6, amounts * 100], amounts)
+    sent = replace(history, transactions=replace(history.transactions, amounts=amounts))
+    ledger.scored.append(as_scored(sent, bundle, live_from=2000), {}, int(history.transactions.times[-1]))
+    gate = Gate.of(ledger, Registry(tmp_path / "models"), ledger.snapshot(), bundle)
+    kept = gate.latest["amount"].to_numpy()
+    assert 6990 < len(kept) < 7030
+    assert kept.max() <= ceiling(bundle) < 1e6

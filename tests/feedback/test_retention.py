@@ -45,6 +45,12 @@ def test_retention_counts_only_days_that_had_traffic(ledger, days, now, retentio
     assert ledger.retention_start(int(now * DAY), int(retention * DAY)) == start * DAY
 
 
+def test_stray_payments_on_many_days_age_nothing(ledger):
+    ledger.scored.append(scored_rows(range(100, 600), 1.5), {}, 2 * DAY)
+    pay_at_noon(ledger, range(2, 12))
+    assert ledger.retention_start(ledger.now, 3 * DAY) == 0
+
+
 def test_a_jump_ages_the_ledger_by_one_day_and_every_deletion_is_logged(ledger, caplog):
     caplog.set_level(logging.INFO, "dubio.feedback")
     pay_at_noon(ledger, [1, 2, 3, 900])

@@ -13,6 +13,7 @@ from dubio.models.progress import silently
 from dubio.offline.period import Period
 from dubio.stream.clock import DAY, LATEST
 from dubio.stream.decider import Decider, Recent
+from dubio.stream.feed.monitor import ceiling
 
 ROWS = 2000
 
@@ -30,10 +31,11 @@ class Feed:
         )
         self.sound = self.send(self.later)
 
-    def send(self, *batches, decider=None):
+    def send(self, *batches, decider=None, restarted=False):
         sent_at = self.later.times[-1] + 60 * DAY
         arriving = [(one, np.full(len(one), sent_at), np.ones(len(one), bool)) for one in batches]
-        return decide(decider or self.decider, arriving, *self._memory)[0]
+        state, recent = self._memory
+        return decide(decider or self.decider, arriving, state, Recent() if restarted else recent)[0]
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +107,47 @@ def test_a_number_in_another_unit_is_named_on_the_rows_that_have_it(feed):
     assert feed.send(sent).degraded[changed].notna().mean() > 0.85
 
 
+def test_a_feed_that_is_broken_when_the_scorer_starts_is_not_taken_for_usual(feed):
+    decisions = feed.send(with_number(feed.later[:ROWS], lambda values: 0), restarted=True)
+    assert (decisions.degraded.explode() == feed.later.features.schema.numeric[0]).sum() > 0.85 * ROWS
+
+
+def test_losing_a_feature_that_most_payments_never_had_is_an_incident(feed):
+    bundle = feed.decider.bundle
+    missing = np.append(0.75, bundle.frequencies.missing[1:])
+    sparse = replace(bundle, frequencies=replace(bundle.frequencies, missing=missing), version="sparse")
+    rng, decider = np.random.default_rng(0), Decider(sparse, DEFAULT_POLICY)
+    usual = with_number(feed.later[:ROWS], lambda values: np.where(rng.random(ROWS) < 0.75, np.nan, values))
+    decisions = feed.send(
+        usual, SPOIL["a number is lost"](feed.later[ROWS:]), decider=decider, restarted=True
+    )
+    assert decisions.degraded[:ROWS].isna().all()
+    assert decisions.degraded[ROWS:].notna().mean() > 0.85
+
+
+def test_amounts_that_one_sender_of_two_has_shrunk_are_named(feed):
+    batch, shrunk = feed.later[:ROWS], np.random.default_rng(0).random(ROWS) < 0.5
+    decisions = feed.send(replace(batch, amounts=np.where(shrunk, batch.amounts / 100, batch.amounts)))
+    assert (decisions.reason[shrunk] == "certain").mean() < 0.2
+    assert (decisions.degraded[shrunk].explode() == "amount").mean() > 0.8
+
+
+def test_a_huge_amount_is_declined_in_a_unit_that_makes_it_look_ordinary(feed):
+    batch, huge = feed.later[:600], (np.arange(600) % 50 == 49) & (np.arange(600) > 300)
+    amounts = np.where(huge, 20 * ceiling(feed.decider.bundle), batch.amounts)
+    assert set(feed.send(replace(batch, amounts=amounts / 100)).action[huge]) == {"decline"}
+
+
+def test_retraining_does_not_make_inflation_an_incident_again(feed):
+    days = [replace(part := feed.later[:300], times=part.times + day * DAY) for day in range(32)]
+    live = np.ones(300, bool)
+    arriving = [(replace(day, amounts=day.amounts * 8), day.times, live) for day in days]
+    _, state, recent = decide(feed.decider, arriving, *feed._memory)
+    retrained = Decider(replace(feed.decider.bundle, version="retrained"), DEFAULT_POLICY)
+    after = retrained.decide(arriving[-1][0][:1], days[-1].times[:1], live[:1], state, recent).recent
+    assert after.feed.baseline.growth[-1] == recent.feed.baseline.growth[-1] > 1
+
+
 def test_respelled_cards_are_named_until_they_have_a_history_again(feed):
     decisions = feed.send(SPOIL["cards respelled"](feed.later))
     assert (decisions.degraded[:300].explode() == "card_id").sum() > 100
@@ -142,7 +185,8 @@ def test_a_million_is_never_approved(feed, fault):
 
 
 @pytest.mark.parametrize("flood", ["new cards", "a few cards", "known cards at once", "half of all cards"])
-def test_a_flood_of_odd_payments_buys_no_approval(feed, flood):
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_flood_of_odd_payments_buys_no_approval(feed, flood, restarted):
     real = feed.later[:ROWS]
     stopped = np.flatnonzero(feed.sound.action[:ROWS] == "decline")
     each = 1 if flood == "half of all cards" else 40
@@ -160,7 +204,7 @@ def test_a_flood_of_odd_payments_buys_no_approval(feed, flood):
         cards=np.where(is_real, mixed.cards, cards),
         amounts=np.where(is_real, mixed.amounts, 100 * np.median(real.amounts)),
     )
-    decisions = feed.send(mixed)[is_real]
+    decisions = feed.send(mixed, restarted=restarted)[is_real]
     assert len(stopped) > 10
     assert set(decisions.action.iloc[stopped]) == {"decline"}
 

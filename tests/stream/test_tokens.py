@@ -87,6 +87,16 @@ def test_a_bank_whose_tokens_look_like_card_numbers_keeps_them():
             {"cvv": 37, "Card CVC2": "037", "pinBlock": "0412AC89ABCDEF67"},
             dict.fromkeys(["cvv", "Card CVC2", "pinBlock"]),
         ),
+        (
+            {"cvv": {"value": "737", "result": "M"}, "ccv": [737]},
+            {"cvv": {"value": None, "result": "M"}, "ccv": [None]},
+        ),
+        (
+            {"verification_value": "737", "magStripe": "2512101000001230"},
+            dict.fromkeys(["verification_value", "magStripe"]),
+        ),
+        ({"raw": f";{VISA}=25121010000012300000?"}, {"raw": f";{VISA_TOKEN}=***?"}),
+        (b'{"a": 4111111111111111e000}', {"a": VISA_TOKEN}),
         ({"track2": f"{VISA}=25121010000012300000"}, {"track2": None}),
         (
             {"payload": json.dumps({"pan": VISA, "cvv": 737})},
@@ -113,6 +123,8 @@ def test_json_stays_json_without_card_numbers_and_codes(sent, kept):
     [
         b'{"card_id": "4111111111111111',
         b"\xff\x00t-1,12:30:05,4111 1111 1111 1111,cvv=737",
+        b'{"transaction_id": "t-1, card_id: 4111111111111111, cvv: 737}',
+        b'{"note": "a"b", "card_id": "4111111111111111", "cvv": "737"}',
         b"%B4111111111111111^DOE/J^2512",
         b"{'card': 4111111111111111, 'cvv': '737'}",
         b'<p n="4111111111111111"><cvv>737</cvv>',
@@ -122,6 +134,10 @@ def test_json_stays_json_without_card_numbers_and_codes(sent, kept):
 def test_what_is_not_json_loses_them_too(value):
     left = redacted(value).replace(b"\0", b"")
     assert (VISA_TOKEN.encode() in left, b"1111" in left, b"737" in left) == (True, False, False)
+
+
+def test_a_key_that_is_a_card_number_as_a_long_gets_its_token():
+    assert Redaction(Tokens()).key(int(VISA).to_bytes(8), "t-1") == VISA_TOKEN.encode()
 
 
 def test_a_number_that_the_model_reads_stays_a_number_of_the_same_float32():

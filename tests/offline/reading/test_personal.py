@@ -16,7 +16,7 @@ PERSONAL = {
     "Phone Number": "+44 20 7946 0000",
     "contact": "ada@example.invalid",
 }
-SECRET = {"card_cvv": "037", "CVC2": "737", "SecurityCode": "1234"}
+SECRET = {"card_cvv": "037", "CVC2": "737", "SecurityCode": "1234", "ccv": "37", "amex_cid": "1234"}
 HARMLESS = {
     "same_address": "1",
     "days_since_email": "12.5",
