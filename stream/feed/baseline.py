@@ -82,7 +82,7 @@ class Baseline:
         day = np.where((high | low) & (day >= OTHER_UNIT), self.usual, day)
         shares = np.vstack([np.where(np.isnan(self.shares), day, self.shares)[1:], day])
 
-        # Inflation does. Once most values are twice the typical size, that size is doubled.
+        # Inflation does. Once most values are far above the typical size, that size is doubled.
         usual = np.median(shares, axis=0)
         steps = (usual[high] > 0.5).astype(int) - (usual[low] > 0.5)
         for side in (high, low):

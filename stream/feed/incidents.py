@@ -36,6 +36,7 @@ class Limits(NamedTuple):
         opening[symptoms.of_kind(Kind.MISSING) & (usual > MOST_USUAL) & (usual <= SPARSEST)] = 1
         lengths = np.full(len(usual), WINDOW)
         lengths[symptoms.place[Symptom(AMOUNT, Kind.HIGH)]] = SHORT_WINDOW
+        lengths[symptoms.place[Symptom(AMOUNT, Kind.LOW)]] = WINDOW // 2
         closing = np.fmax(opening / 2, np.minimum(1.3 * usual, NEARLY_ALL))
         return cls(lengths, np.floor(opening * lengths), closing * lengths)
 

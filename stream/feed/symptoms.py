@@ -22,13 +22,17 @@ SINCE_LAST = "card_seconds_since_last"
 BEFORE_TRAINING = 180 * DAY
 """A date is early if it lies this long before the first that training saw."""
 SOON_AGAIN = 10 * MINUTE
+MARGIN = np.log(2)
+"""A number is far outside its range at about twice its end. Nearer than that, it has merely drifted."""
+FEATURE_FACTOR, AMOUNT_FACTOR = 5, 2
+"""Far larger or smaller than typical. A feature may follow the hour, and be some times its size all night."""
 TINY = 1 / 20
 """Of the typical amount."""
 
 
 class Kind(Enum):
     MISSING = "is missing"
-    FAR = "lies outside its usual range"
+    FAR = "lies far outside its usual range"
     HIGH = "is far larger than usual"
     LOW = "is far smaller than usual"
     TINY = "is tiny"
@@ -91,7 +95,8 @@ class Symptoms:
         self._bundle, contract, schema = bundle, bundle.contract, feed_schema(bundle.contract)
         novelty = bundle.novelty
         with np.errstate(over="ignore"):
-            self._range = np.sinh([novelty.lows - 1e-5, novelty.highs + 1e-5]) * novelty.sizes
+            self._range = np.sinh([novelty.lows - MARGIN, novelty.highs + MARGIN]) * novelty.sizes
+        self._factors = np.array([*[FEATURE_FACTOR] * len(contract.schema.numeric), AMOUNT_FACTOR])
 
         # How common each was in training, or at most. NaN where the bundle does not tell.
         expected = {Symptom(FEATURES, Kind.MISSING): 0.0}
@@ -150,8 +155,8 @@ class Symptoms:
                 missing.sum(1) > bundle.completeness.most_missing,
                 missing,
                 (values < self._range[0]) | (values > self._range[1]),
-                magnitudes > 2 * sizes,
-                (magnitudes < sizes / 2) & (values != 0),
+                magnitudes > sizes * self._factors,
+                (magnitudes < sizes / self._factors) & (values != 0),
                 values == 0,
                 _tiny(batch.amounts, sizes[-1]),
                 bundle.model.vocabulary.encode(batch.features.categorical) == UNKNOWN,

@@ -148,6 +148,18 @@ def test_retraining_does_not_make_inflation_an_incident_again(feed):
     assert after.feed.baseline.growth[-1] == recent.feed.baseline.growth[-1] > 1
 
 
+def test_a_number_that_drifts_a_little_past_its_range_is_no_incident(feed):
+    novelty, drifted = feed.decider.bundle.novelty, np.arange(ROWS) % 2 == 0
+    beyond = 1.4 * novelty.sizes[0] * np.sinh(novelty.highs[0])
+    sent = with_number(feed.later[:ROWS], lambda values: np.where(drifted, beyond, values))
+    assert feed.send(sent).degraded.isna().all()
+
+
+def test_a_number_that_is_a_few_times_its_size_all_night_is_no_incident(feed):
+    size = feed.decider.bundle.novelty.sizes[0]
+    assert feed.send(with_number(feed.later[:ROWS], lambda values: 3 * size)).degraded.isna().all()
+
+
 def test_respelled_cards_are_named_until_they_have_a_history_again(feed):
     decisions = feed.send(SPOIL["cards respelled"](feed.later))
     assert (decisions.degraded[:300].explode() == "card_id").sum() > 100
