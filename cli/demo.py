@@ -66,7 +66,7 @@ def demo(
                 show.stream(stage.future, stage.bundle.contract.label_delay)
                 if encore:
                     console.print(
-                        "Then it joins two banks, of which one has met a fraud that it has not: "
+                        "Then it joins two banks, of which one knows a fraud that has just reached it: "
                         f"{THEIR_FRAUD}."
                     )
                     show.federate(stage)

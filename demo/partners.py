@@ -1,4 +1,4 @@
-"""The demo's last act: its bank joins two others, one of which has met a fraud that it has not."""
+"""The demo's last act: its bank joins two others, one of which knows a fraud that has just reached it."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -17,7 +17,7 @@ from ..offline.training import examples_of
 from .simulator import simulate
 
 THEIR_FRAUD = "night-orders"
-"""Only the first partner has seen it."""
+"""Only the first partner has it in its history."""
 EARLIER_ROUNDS = 8
 MOST_ROUNDS = 3
 

@@ -68,7 +68,9 @@ class Show:
         times, ids = history.transactions.times, iter(history.transactions.ids)
         pause = times[int(LAST_ACT * len(times))]
         self._play((event for event in events if event.time < pause), ids)
-        while self._feedback.loop.is_retraining:
+        # On a busy machine the feedback service trails the stream, and has yet to begin.
+        deadline = time.monotonic() + PATIENCE / 2
+        while self._feedback.loop.is_retraining or (not self._rulings() and time.monotonic() < deadline):
             self.listen(1)
         self._play((event for event in events if pause <= event.time <= times[-1]), ids)
 
@@ -112,11 +114,14 @@ class Show:
                 self._tally.decided(decision)
         if time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + 0.25
-            latest = [event.why for event in self._feedback.registry.read().events if event.snapshot]
-            self._tally.news = "Retraining…" if self._feedback.loop.is_retraining else "".join(latest[-1:])
+            is_retraining = self._feedback.loop.is_retraining
+            self._tally.news = "Retraining…" if is_retraining else "".join(self._rulings()[-1:])
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _rulings(self) -> list[str]:
+        return [event.why for event in self._feedback.registry.read().events if event.snapshot]
 
     def _wait_for(self, in_flight: int) -> None:
         deadline = time.monotonic() + PATIENCE

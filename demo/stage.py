@@ -33,6 +33,8 @@ QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5
 MOST_STREAMED = 30_000
 DAYS, ENCORE_DAYS, REST_DAYS = 40, 4, 6
+WARNING_DAYS = 3
+"""The partners' fraud arrives so long before the round, for the gate needs a few cases to see the gain."""
 NEW_FRAUD = "account-takeover"
 """Absent from the simulated past, so that only the labels can teach it."""
 
@@ -66,10 +68,12 @@ class Stage:
 
 
 def simulated_history() -> tuple[History, int]:
-    """And how many of its last rows are the encore, in which the partners' fraud arrives."""
+    """And how many of its last rows are the encore, which follows the federated round."""
     payments = simulate(cards=950, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
     day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
-    first_day = payments.fraud_type.map({NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS}).fillna(0)
+    first_day = payments.fraud_type.map(
+        {NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS - WARNING_DAYS}
+    ).fillna(0)
     return read_history([payments[day >= first_day]]), int((day >= DAYS).sum())
 
 
