@@ -85,7 +85,8 @@ def _new_and_repeated(derived: Floats, contract: Contract) -> tuple[Bools, Bools
 
 
 def _tiny(amounts: Floats, typical: float) -> Bools:
-    return (np.abs(amounts) < TINY * typical) & (amounts != 0)
+    tiny: Bools = (np.abs(amounts) < TINY * typical) & (amounts != 0)
+    return tiny
 
 
 class Symptoms:
