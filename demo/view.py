@@ -43,8 +43,8 @@ def closing_words(tally: Tally) -> str:
     ]
     if tally.watched:
         lines.append(
-            "Another bank knew {watched} well. Of {partners_frauds:,} such payments after the round, "
-            "{partners_stopped:,} were stopped. The model before it would have stopped "
+            "Another bank knew {watched} well. Of the next {partners_frauds:,} such payments, "
+            "{partners_stopped:,} were stopped after the round. The model before it would have stopped "
             "{partners_stopped_before:,}."
         )
     return "\n".join(lines).format(watched=tally.watched, **tally.summary())

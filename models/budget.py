@@ -18,6 +18,8 @@ AUDITS_AT_MOST = 0.15
 """Of a budget. Larger audit shares are scaled down to this."""
 SUSPECTS_AT_MOST = 1 / 3
 """Of a budget, for odd payments and the sample of an incident: they must not crowd out the real doubts."""
+RESEMBLANCES_AT_MOST = 2
+"""Times `extra_reviews`. Ordinary traffic takes that share, and the frauds of an attack come on top."""
 DECLINES_AIMED_AT = 0.92
 """Of their cap, which leaves room for the quota's slack."""
 
@@ -48,11 +50,12 @@ class Quotas:
         spending = np.interp(LEVELS, [-0.4, -0.15, 0.15, 0.75, 0.8], [3, 1, 1, 0.05, 0])
         # An audit's stake is its chance over its draw, so a threshold divides every chance alike.
         divisors = 2 ** np.interp(LEVELS, [0.5, 1], [0, 8])
+        in_an_attack = RESEMBLANCES_AT_MOST * policy.extra_reviews
         return replace(
             quotas,
             reviews=Quota(budget, _doubts(policy, usual, spending, _beyond(0.8)), slack=0.05),
             audits=Quota(2 * AUDITS_AT_MOST * budget, divisors, slack=0.03),
-            resemblances=Quota(policy.extra_reviews, by_amount, slack=0.1) if policy.extra_reviews else None,
+            resemblances=Quota(in_an_attack, by_amount, slack=0.1) if in_an_attack else None,
         )
 
 

@@ -1,5 +1,6 @@
 import shutil
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -31,7 +32,7 @@ def test_a_new_process_finds_the_offsets_and_ignores_an_unfinished_file(tmp_path
 
 def test_merging_keeps_every_row_once_even_if_it_is_cut_short(tmp_path):
     journal, before = fill(folder := tmp_path / "journal", 16), tmp_path / "before"
-    mark = journal.mark
+    mark = msgspec.structs.replace(journal.mark, days={0: 32})
     shutil.copytree(folder, before)
     journal.tidy(keep_from=0)
     assert (len(list(folder.iterdir())), entries(folder), journal.mark) == (1, list(range(32)), mark)
