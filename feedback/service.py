@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import InputError, OutageError, ServiceError
 from ..infra import health
+from ..infra.redis import LoadingError
 from ..infra.settings import Settings
 from ..infra.topic_watch import TopicWatch
 from ..infra.topics import Topic
@@ -131,5 +132,7 @@ def _first_contact(connect: Callable[[], Store]) -> Store:
     """A Redis that has never answered is taken for a wrong setting, and is not waited for."""
     try:
         return connect()
+    except LoadingError:
+        raise
     except OutageError as error:
         raise ServiceError(str(error)) from error

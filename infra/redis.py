@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from redis import AuthenticationError, ConnectionPool, Redis, RedisError, ResponseError, SSLConnection
 from redis.backoff import ExponentialWithJitterBackoff, NoBackoff
 from redis.connection import parse_url
-from redis.exceptions import NoPermissionError, ReadOnlyError
+from redis.exceptions import BusyLoadingError, NoPermissionError, ReadOnlyError
 from redis.retry import Retry
 
 from ..errors import InputError, OutageError
@@ -18,6 +18,10 @@ from .settings import Settings
 
 _GREETING = {"retry": Retry(NoBackoff(), retries=0), "socket_connect_timeout": 3, "socket_timeout": 5}
 """One try, so that a wrong address is not taken for a short outage."""
+
+
+class LoadingError(OutageError):
+    """Redis is still reading its files. The address is right, so even a service that is starting waits."""
 
 
 def connect(settings: Settings) -> Redis:
@@ -46,6 +50,8 @@ def explained(client: Redis) -> Iterator[None]:
     """Turn a failure of Redis into a sentence that names the server."""
     try:
         yield
+    except BusyLoadingError:
+        raise LoadingError(f"Redis at {address(client)} is still loading its data. Try again soon.") from None
     except RedisError as error:
         fault, remedy = _diagnosis(error)
         reason, password = str(error).rstrip("."), client.get_connection_kwargs().get("password")

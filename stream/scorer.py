@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache, lru_cache, partial
 from threading import Event
 
 from ..errors import ServiceError
 from ..infra import health
+from ..infra.redis import LoadingError
 from ..infra.settings import Settings
 from ..infra.topics import Topic
 from ..models.bundle import Contract
@@ -52,7 +53,8 @@ class Scorer:
             partial(Recovery, self._settings, self._pace.duplicate_window, stop, tokens)
         )
         metrics.start_counting()
-        self._require_store()  # at the start, a wrong address is no outage
+        with suppress(LoadingError):
+            self._require_store()  # at the start, a wrong address is no outage
         health.persevere("scoring", partial(self._score, instance), stop)
 
     def _score(self, instance: str) -> None:

@@ -1,7 +1,11 @@
 """Redis behind a name that moves from one server to another."""
 
+import json
+import os
 import socket
+import subprocess
 from contextlib import ExitStack
+from dataclasses import replace
 
 from redis import Redis
 
@@ -11,6 +15,7 @@ from dubio.infra.local.recipes import redis_recipe
 from dubio.infra.redis import connect
 from dubio.infra.settings import Settings
 from tests.conftest import wait_until
+from tests.deployment import decisions, scorer, send, wait_until_decided
 
 
 def test_after_a_failover_writes_reach_the_new_primary(native_programs, tmp_path, monkeypatch):
@@ -37,3 +42,38 @@ def test_after_a_failover_writes_reach_the_new_primary(native_programs, tmp_path
         named[:] = old, new  # the name follows a moment later
         write(["card"], ["after"])
         assert Redis(LOOPBACK, new).get("card") == b"after"
+
+
+def test_a_scorer_that_starts_while_redis_is_loading_waits_for_it(settings, model, tmp_path):
+    (port,) = free_ports(1)
+    recipe, client = redis_recipe(tmp_path / "redis", port, in_container=False), Redis(LOOPBACK, port)
+    slowly = [
+        "--appendonly",
+        "no",
+        "--key-load-delay",
+        "100000",
+        "--loading-process-events-interval-bytes",
+        "1024",
+    ]
+    settings = replace(settings, redis=f"redis://{LOOPBACK}:{port}")
+    with ExitStack() as stack:
+        lock = stack.enter_context((tmp_path / "lock").open("w"))
+        first = ServerProcess(recipe.name, recipe.command, recipe.folder, lock.fileno())
+        stack.callback(first.stop)
+        wait_until(recipe.answers)
+        client.mset({number: os.urandom(1024) for number in range(2000)})
+        client.save()
+        first.stop()
+        stack.callback(
+            ServerProcess(recipe.name, [*recipe.command, *slowly], recipe.folder, lock.fileno()).stop
+        )
+        wait_until(lambda: client.info()["loading"])
+
+        with scorer(settings, model, stderr=subprocess.PIPE) as scoring:
+            assert "Waiting" in next(line for line in scoring.stderr if "loading" in line)
+            client.config_set("key-load-delay", 0)
+            send(
+                settings, ("c", json.dumps({"transaction_id": "t", "timestamp": 1772366400256, "amount": 1}))
+            )
+            wait_until_decided(settings, scoring)
+    assert [decision["transaction_id"] for decision in decisions(settings)] == ["t"]
