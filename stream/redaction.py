@@ -42,9 +42,11 @@ class Redaction:
         """It is the transaction's id, or else is taken for a card's."""
         if (text := _as_text(key)) == transaction_id:
             return key
+        if text.isprintable():
+            return _as_bytes(self.tokens.card(text) or "")
         if len(key) == 8 and is_card_number(number := str(int.from_bytes(key))):  # by Kafka's LongSerializer
             return key if (token := self.tokens.card(number)) == number else _as_bytes(token or "")
-        return _as_bytes(self.tokens.card(text) or "") if text.isprintable() else self.value(key)
+        return self.value(key)
 
     def value(self, value: bytes) -> bytes:
         if not _SUSPECT.search((text := _as_text(value)).lower()):

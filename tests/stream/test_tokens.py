@@ -140,6 +140,11 @@ def test_a_key_that_is_a_card_number_as_a_long_gets_its_token():
     assert Redaction(Tokens()).key(int(VISA).to_bytes(8), "t-1") == VISA_TOKEN.encode()
 
 
+def test_a_text_key_of_eight_characters_is_not_read_as_a_long():
+    keys, redaction = [f"c-{number:06}".encode() for number in range(200)], Redaction(Tokens())
+    assert [redaction.key(key, "t-1") for key in keys] == keys
+
+
 def test_a_number_that_the_model_reads_stays_a_number_of_the_same_float32():
     kept = json.loads(redacted({"features": {"size": int(VISA)}}, numeric=["size"]))["features"]["size"]
     assert np.float32(kept) == np.float32(VISA)
