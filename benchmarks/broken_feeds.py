@@ -8,11 +8,11 @@ import pandas as pd
 
 from benchmarks.reference_sets import SETS, TITLES, model_for, parser
 from benchmarks.tables import print_table
-from dubio.models.policy import DEFAULT_POLICY
+from dubio.clock import DAY
+from dubio.models.policy.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
-from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider, Recent
-from dubio.stream.derivation import State
+from dubio.stream.profiles.derivation import State
 
 ROWS = 2000
 """From the moment at which the feed breaks, and again from that at which it is mended."""

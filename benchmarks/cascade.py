@@ -8,7 +8,7 @@ from benchmarks import inference
 from benchmarks.peers.boosted import booster_for, frame
 from benchmarks.reference_sets import SETS, TITLES, model_for
 from dubio.models.hardware import CPU
-from dubio.models.policy import Policy
+from dubio.models.policy.policy import Policy
 from dubio.models.storage import MANIFEST, load_bundle, save_bundle
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict

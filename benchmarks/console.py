@@ -21,24 +21,25 @@ import pyarrow.compute as pc
 from sqlalchemy import insert, update
 
 from benchmarks.tables import print_table
+from dubio.clock import HOUR, now
 from dubio.demo.simulator import simulate
-from dubio.feedback.ledger import Ledger
-from dubio.feedback.registry import Registry
-from dubio.feedback.review import accounts, credentials, tables
+from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.retraining.registry import Registry
+from dubio.feedback.review.auth import accounts, credentials
 from dubio.feedback.review.cases import case_row, lot_of
 from dubio.feedback.review.console.guard import COOKIE
-from dubio.feedback.review.database import Database
+from dubio.feedback.review.db import tables
+from dubio.feedback.review.db.database import Database
 from dubio.infra.local.ports import free_ports
 from dubio.infra.settings import Settings
-from dubio.models.policy import Costs, Policy
-from dubio.models.recipes import DEFAULT
+from dubio.models.policy.policy import Costs, Policy
 from dubio.models.storage import save_bundle
+from dubio.models.training.recipes import DEFAULT
 from dubio.offline.period import Period
 from dubio.offline.reading import read_history
 from dubio.offline.training import contract_of, train
-from dubio.stream.clock import HOUR, now
+from dubio.stream.codecs.scored import scored_table
 from dubio.stream.decider import REVIEW_WINDOW, Decider
-from dubio.stream.scored import scored_table
 from tests.feedback.ledgers import label_rows
 from tests.feedback.review.reviews import review
 

@@ -6,12 +6,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from benchmarks.peers.boosted import booster_for, frame
 from benchmarks.reference_sets import SETS, model_for, parser
 from benchmarks.tables import print_table
+from dubio.clock import DAY
 from dubio.models.metrics.calibration import Reliability
 from dubio.models.metrics.cards import card_codes, daily_card_precision
-from dubio.models.policy import DEFAULT_POLICY
+from dubio.models.policy.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
 from dubio.offline.prediction import predict
-from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider
 
 

@@ -12,8 +12,8 @@ from benchmarks.memory import peak_gib
 from benchmarks.reference_sets import SETS, model_for, parser
 from benchmarks.tables import print_table
 from dubio.cli.app import main as dubio
+from dubio.infra.kafka.topics import create_topics
 from dubio.infra.local import local_servers
-from dubio.infra.topics import create_topics
 from dubio.models.storage import load_bundle
 from dubio.offline.training import derive_period
 from tests import deployment

@@ -9,8 +9,8 @@ from redis import Redis
 from benchmarks import pipelines
 from benchmarks.reference_sets import HANDBOOK, Split, model_for, parser
 from benchmarks.tables import print_tables
+from dubio.clock import DAY
 from dubio.models.storage import load_bundle
-from dubio.stream.clock import DAY
 from tests import deployment
 
 MILLIONS, STEP = 5, 250_000

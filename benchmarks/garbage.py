@@ -9,7 +9,7 @@ from benchmarks import pipelines
 from benchmarks.memory import peak_gib
 from benchmarks.reference_sets import HANDBOOK, Split, model_for, parser
 from benchmarks.tables import print_tables
-from dubio.infra.topics import Topic
+from dubio.infra.kafka.topics import Topic
 from dubio.models.storage import load_bundle
 from tests import deployment
 

@@ -14,14 +14,14 @@ import torch
 from sklearn.metrics import average_precision_score
 
 from benchmarks.tables import print_tables
-from dubio.models.cascade import Cascade
-from dubio.models.distillation import distil
-from dubio.models.features import Features, Schema
+from dubio.models.cascade.cascade import Cascade
+from dubio.models.cascade.distillation import distil
+from dubio.models.data.features import Features, Schema
+from dubio.models.ensemble.model import Predictor
 from dubio.models.hardware import Hardware
-from dubio.models.model import Predictor
-from dubio.models.policy import USUAL_THRESHOLDS, Policy
-from dubio.models.recipes import PAPER
-from dubio.models.training import fit
+from dubio.models.policy.policy import USUAL_THRESHOLDS, Policy
+from dubio.models.training.fit import fit
+from dubio.models.training.recipes import PAPER
 from tests.models.plain_loop import plain_loop, separate_networks
 
 POLICIES = [Policy(threshold, name) for name, threshold in USUAL_THRESHOLDS.items()]

@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks import pipelines
 from benchmarks.reference_sets import SETS, model_for, parser
 from benchmarks.tables import print_tables
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
 from tests import deployment
 
 LOADS = (250, 500, 1000, 2000, 4000, 8000, 12_000, 16_000, 24_000, 32_000, 48_000, 64_000, 96_000)
@@ -31,14 +31,14 @@ def delays(settings, reader, records, load, seconds):
     """Of each event, in milliseconds."""
     first = next(_FIRST_IDS)
     events = list(pipelines.repeated(records, load * seconds, first))
-    producer, topic = kafka.producer(settings, {"linger.ms": 1}), Topic.TRANSACTIONS.named(settings)
+    producer, topic = clients.producer(settings, {"linger.ms": 1}), Topic.TRANSACTIONS.named(settings)
     producer.list_topics(topic)
     arrivals, sent, received, started = np.full(len(events), np.nan), 0, 0, time.perf_counter()
     while received < len(events):
         assert time.perf_counter() - started < seconds + 300, "events are missing"
         due = min(int((time.perf_counter() - started) * load) + 1, len(events))
         for key, value in events[sent:due]:
-            kafka.send(producer, topic, key, value)
+            clients.send(producer, topic, key, value)
         sent = due
         producer.poll(0)
         answers = reader.consume(10_000, 0.002)
@@ -51,8 +51,8 @@ def delays(settings, reader, records, load, seconds):
 def curve(settings, records, start):
     """The median and the 99th percentile at each load, up to saturation."""
     points = {}
-    with pipelines.deployed(settings) as own, start(own), closing(kafka.consumer(own, "reader")) as reader:
-        reader.assign(kafka.partitions(own, *(topic.named(own) for topic in deployment.DECISIONS)))
+    with pipelines.deployed(settings) as own, start(own), closing(clients.consumer(own, "reader")) as reader:
+        reader.assign(clients.partitions(own, *(topic.named(own) for topic in deployment.DECISIONS)))
         delays(own, reader, records, STEADY_LOAD, WARMING)
         for load in LOADS:
             found = delays(own, reader, records, load, STEADY_SECONDS if load == STEADY_LOAD else SECONDS)

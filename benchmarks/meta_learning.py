@@ -16,16 +16,16 @@ from sklearn import metrics
 from benchmarks.reference_sets import SETS, parser
 from benchmarks.tables import print_table
 from dubio.feedback.federation.rounds import Rules
-from dubio.feedback.lookout import TRAFFIC_ROWS
+from dubio.feedback.updaters.support_set import TRAFFIC_ROWS
 from dubio.models.federated.averaging import Update
-from dubio.models.federated.description import Conventions
+from dubio.models.federated.bank_profile import Conventions
 from dubio.models.federated.layout import arrays_of
-from dubio.models.federated.study import PRACTICE
+from dubio.models.federated.local_training import PRACTICE
 from dubio.models.fewshot.episodes import Episodes
 from dubio.models.fewshot.support import Cases, gather_support, worth_keeping
 from dubio.models.fewshot.training import PRACTICES, fit_learner, practise
-from dubio.models.recipes import DEFAULT
-from dubio.models.training import validation_start
+from dubio.models.training.fit import validation_start
+from dubio.models.training.recipes import DEFAULT
 from dubio.offline.federation.consortium import charter_of, rounds
 from dubio.offline.federation.holdings import Holdings, deal
 from dubio.offline.federation.split import Split

@@ -15,19 +15,19 @@ import torch
 
 from benchmarks.reference_sets import SETS
 from benchmarks.tables import print_table
+from dubio.clock import DAY
 from dubio.demo.simulator import simulate
 from dubio.demo.stories import FRAUD
-from dubio.feedback.lookout import RENEWAL, TRAFFIC_ROWS
+from dubio.feedback.updaters.support_set import RENEWAL, TRAFFIC_ROWS
 from dubio.models.fewshot.support import EXTRA_REVIEWS, Cases, gather_support, worth_keeping
-from dubio.models.policy import Policy
-from dubio.models.recipes import choose_recipe
+from dubio.models.policy.policy import Policy
+from dubio.models.training.recipes import choose_recipe
 from dubio.offline.period import Period
 from dubio.offline.prediction import score_period
 from dubio.offline.reading import read_history
 from dubio.offline.training import contract_of, train
-from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider
-from dubio.stream.derivation import model_inputs
+from dubio.stream.profiles.derivation import model_inputs
 
 SHOTS, TRIALS = 10, 5
 HIDDEN_PRODUCTS = ("H", "R", "S")

@@ -16,12 +16,12 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.tables import print_table
 from dubio.cli.output import progress_bars
-from dubio.models.features import Features, Schema
+from dubio.models.data.features import Features, Schema
+from dubio.models.ensemble.model import Predictor
 from dubio.models.hardware import Hardware
-from dubio.models.model import Predictor
-from dubio.models.policy import Policy
-from dubio.models.recipes import choose_recipe
-from dubio.models.training import fit
+from dubio.models.policy.policy import Policy
+from dubio.models.training.fit import fit
+from dubio.models.training.recipes import choose_recipe
 from dubio.offline.evaluation import PAPER_THRESHOLD, Outcomes, evaluate
 from dubio.offline.outcomes import with_combination
 from dubio.offline.reading import read_history

@@ -8,11 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from dubio.infra import kafka
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import create_topics
 from dubio.infra.local import local_servers
-from dubio.infra.topics import create_topics
 from dubio.offline.publishing import transaction_events
-from dubio.stream.positions import GROUP
+from dubio.stream.kafka.positions import GROUP
 from tests import deployment
 
 PEERS = Path(__file__).parent / "peers"
@@ -31,7 +31,7 @@ def deployed(settings):
     own = replace(settings, prefix=f"{uuid4().hex[:8]}.")
     topics = create_topics(own)
     yield own
-    admin = kafka.admin(own)
+    admin = clients.admin(own)
     for deletion in admin.delete_topics(topics).values():
         deletion.result()
 

@@ -11,15 +11,15 @@ from benchmarks import pipelines
 from benchmarks.peers.boosted import trees_for
 from benchmarks.reference_sets import SETS, TITLES, Split, model_for, parser
 from benchmarks.tables import print_tables
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
+from dubio.clock import DAY
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
 from dubio.models.storage import load_bundle
 from dubio.offline.period import Period
 from dubio.offline.training import derive_period
-from dubio.stream.clock import DAY
-from dubio.stream.merchants import REMEMBERED_DAYS, count_history
-from dubio.stream.positions import GROUP
-from dubio.stream.stores import RedisStore
+from dubio.stream.kafka.positions import GROUP
+from dubio.stream.profiles.merchant_risk import REMEMBERED_DAYS, count_history
+from dubio.stream.state.stores import RedisStore
 from tests import deployment
 
 EVENTS, QUIX_EVENTS = 400_000, 60_000
@@ -33,14 +33,15 @@ def drain(settings, records, start, prepare=lambda _: None):
         prepare(own)
         deployment.send(own, *records)
         places = [
-            TopicPartition(p.topic, p.partition) for p in kafka.partitions(own, Topic.TRANSACTIONS.named(own))
+            TopicPartition(p.topic, p.partition)
+            for p in clients.partitions(own, Topic.TRANSACTIONS.named(own))
         ]
-        with closing(kafka.consumer(own, GROUP)) as observer, start(own) as process:
+        with closing(clients.consumer(own, GROUP)) as observer, start(own) as process:
             first, done = None, 0
             while done < len(records):
                 assert process.poll() is None, "the pipeline has exited"
                 time.sleep(0.04)
-                done = sum(max(place.offset, 0) for place in kafka.committed(observer, places))
+                done = sum(max(place.offset, 0) for place in clients.committed(observer, places))
                 now = time.perf_counter()
                 first = first or (done and (done, now))
         return (done - first[0]) / (now - first[1])

@@ -6,9 +6,9 @@ import secrets
 import time
 
 from benchmarks.tables import print_table
-from dubio.models.features import Schema
-from dubio.stream.card_numbers import is_card_number
-from dubio.stream.decoding import Decoder
+from dubio.models.data.features import Schema
+from dubio.stream.codecs.json import Decoder
+from dubio.stream.redaction.card_numbers import is_card_number
 from tests.stream.batches import record
 
 BATCH, ROUNDS = 10_000, 7

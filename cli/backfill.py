@@ -24,10 +24,10 @@ def backfill(
     """
     import numpy as np
 
-    from ..infra.topics import Topic, require_topics
+    from ..infra.kafka.topics import Topic, require_topics
     from ..offline.publishing import in_time_order, label_events, publish, transaction_events
-    from ..stream.merchants import count_history
-    from ..stream.stores import RedisStore
+    from ..stream.profiles.merchant_risk import count_history
+    from ..stream.state.stores import RedisStore
 
     period, delay = read_to_send(history, reading, model, label_delay, servers)
     rows = period.rows

@@ -43,7 +43,7 @@ def bank(
     stop = stop_signal()
 
     with needing_flare():
-        from ..feedback.federation.flare.attending import attend
+        from ..feedback.federation.flare.client import attend
         from ..feedback.federation.folders import Kit
 
         name = Kit(kit).invitation().bank

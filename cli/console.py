@@ -48,9 +48,9 @@ def console(
     stop = stop_signal()
     start_log(log_format)
 
-    from ..feedback.review import accounts
+    from ..feedback.review.auth import accounts
     from ..feedback.review.console.server import Site, serving
-    from ..feedback.review.database import Database
+    from ..feedback.review.db.database import Database
 
     if tls_key and not tls_certificate:
         raise InputError("--tls-key needs --tls-certificate.")

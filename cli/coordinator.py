@@ -44,7 +44,7 @@ def coordinator(
     with needing_flare():
         from ..feedback.federation.flare.coordinator import LEAST_ENCRYPTED, Timetable, coordinate
         from ..feedback.federation.folders import Federation
-        from ..feedback.federation.minutes import read_rounds
+        from ..feedback.federation.round_log import read_rounds
         from ..feedback.federation.rounds import Rules
 
         federation = Federation(folder)
@@ -62,7 +62,7 @@ def rollback(folder: FederationFolder, /, *, as_json: Json = False) -> None:
     Example: `dubio federation rollback alliance`
     """
     from ..feedback.federation.folders import Federation
-    from ..feedback.federation.minutes import open_minutes
+    from ..feedback.federation.round_log import open_minutes
 
     (federation := Federation(folder)).roster()
     with open_minutes(federation.rounds) as minutes:

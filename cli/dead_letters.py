@@ -10,7 +10,7 @@ from .options import LOCAL, Count, Json, Servers
 from .output import report
 
 if TYPE_CHECKING:
-    from ..stream.letters import Selection
+    from ..stream.dead_letters.reading import Selection
 
 dead_letters = App(name="dead-letters", help="See the records that were refused, and send them again.")
 
@@ -34,7 +34,7 @@ class Filters:
     transaction_id: str | None = None
 
     def choose(self) -> "Selection":
-        from ..stream.letters import Selection
+        from ..stream.dead_letters.reading import Selection
 
         return Selection(cause=self.cause, topic=self.topic, transaction_id=self.transaction_id)
 
@@ -59,8 +59,8 @@ def list_letters(
     limit
         How many to show. All are counted.
     """
-    from ..stream.display import displayed
-    from ..stream.letters import survey
+    from ..stream.dead_letters.reading import survey
+    from ..stream.redaction.escaping import displayed
 
     found, letters = survey(servers, filters.choose(), limit)
     counts = [
@@ -107,7 +107,7 @@ def retry(
     dry_run
         Only count.
     """
-    from ..feedback.retry import WHY_LEFT, Retry
+    from ..feedback.dead_letter_retry import WHY_LEFT, Retry
     from ..offline.reading import parse_duration
 
     span = None if look_back is None else parse_duration(look_back)

@@ -43,7 +43,7 @@ def demo(
     from ..offline.inspection import warn_of_columns
 
     logging.getLogger("dubio").setLevel(logging.WARNING)
-    logging.getLogger("dubio.stream.follower").setLevel(logging.ERROR)  # the view tells of new models
+    logging.getLogger("dubio.stream.rollout.hot_swap").setLevel(logging.ERROR)  # the view tells of new models
     console = Console(stderr=True, highlight=False)
     with TemporaryDirectory() as name:
         folder = Path(name)

@@ -27,7 +27,7 @@ def doctor(
     model
         The folder of the model that scorers start with. The announced one is checked in any case.
     """
-    from ..feedback.review.database_check import check_database
+    from ..feedback.review.db.database import check_database
     from ..infra.findings import Check
     from ..stream.doctor import examine
 

@@ -28,10 +28,10 @@ def describe(model: ModelFolder, /, *, out: Path, as_json: Json = False) -> None
     out
         A JSON file. Read it before you send it.
     """
-    from ..models.federated import description
+    from ..models.federated import bank_profile
     from ..models.storage import load_bundle
 
-    description.save_description(description.describe(load_bundle(model)), out)
+    bank_profile.save_description(bank_profile.describe(load_bundle(model)), out)
     report({"description": str(out)}, f"Wrote {out}. Read it, then send it to the founder.", as_json)
 
 
@@ -74,8 +74,8 @@ def init(
     with needing_flare():
         from ..feedback.federation.flare.enrolment import found
         from ..feedback.federation.folders import Address, Federation
-        from ..models.federated.charter import found_charter
-        from ..models.federated.description import read_description
+        from ..models.federated.bank_profile import read_description
+        from ..models.federated.spec import found_charter
 
         address = Address(host, port)
         charter = found_charter({str(m): read_description(m) for m in models}, members=members, seed=seed)

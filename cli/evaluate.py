@@ -37,12 +37,12 @@ def evaluate(
     """
     from rich.console import Console
 
+    from ..clock import span
     from ..models.storage import load_bundle
     from ..offline import evaluation
     from ..offline.costing import describe
     from ..offline.outcomes import METHOD_NAMES, gather_outcomes
     from ..offline.report.evaluation import tables, write_report
-    from ..stream.clock import span
 
     bundle, policy, place = load_bundle(model), routing.choose(), hardware.choose()
     period = read(history, reading, bundle.contract)

@@ -48,14 +48,14 @@ def feedback(
     """
     stop = stop_signal()
 
-    from ..infra.topics import Topic, require_topics
+    from ..infra.kafka.topics import Topic, require_topics
 
     monitoring.start(servers, "ledger", Topic.SCORED)
 
     from ..feedback.service import TOPICS, Feedback
     from ..models.hardware import Hardware
     from ..models.storage import load_bundle
-    from ..stream.stores import RedisStore
+    from ..stream.state.stores import RedisStore
 
     plan = learning.plan(routing.choose(audited=True), automatic_promotion=promotion == "auto")
     Hardware.choose(device)  # fails now, if it must, and not at the first retraining

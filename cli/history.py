@@ -12,7 +12,7 @@ from .output import progress_bars
 if TYPE_CHECKING:
     from ..models.bundle import Contract
     from ..offline.period import Period
-    from ..stream.tokens import Tokens
+    from ..stream.redaction.tokens import Tokens
 
 Files = Annotated[list[Path], Parameter(help="One or more CSV, Parquet or JSON Lines files.")]
 AsModel = Annotated[Path | None, Parameter(help="Read the columns as this model was trained to.")]
@@ -36,7 +36,7 @@ def read_to_send(
     """The rows and their labels' delay, both as `model` has them unless they are given."""
     from ..offline.inspection import warn_of_left_out
     from ..offline.reading import parse_duration
-    from ..stream.tokens import Tokens
+    from ..stream.redaction.tokens import Tokens
 
     contract = contract_in(model)
     delay = contract.label_delay if contract and not label_delay else parse_duration(label_delay or "7d")

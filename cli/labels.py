@@ -13,7 +13,7 @@ from .options import LOCAL, Json, Servers
 from .output import progress_bars, report
 
 if TYPE_CHECKING:
-    from ..feedback.ledger import Ledger, Snapshot
+    from ..feedback.ledger.ledger import Ledger, Snapshot
 
 labels = App(name="labels", help="Add labels, and see what those in the ledger say.")
 
@@ -56,8 +56,8 @@ def import_file(
     label_time
         The column that says when the label became known.
     """
-    from ..infra.topics import Topic, require_topics
-    from ..models.roles import Roles
+    from ..infra.kafka.topics import Topic, require_topics
+    from ..models.data.roles import Roles
     from ..offline.publishing import label_event, publish
     from ..offline.reading import parse_bound, read_labels
 
@@ -90,8 +90,8 @@ def status(
     """
     from rich.console import Console
 
-    from ..feedback.estimates import Status
-    from ..feedback.ledger import Ledger
+    from ..feedback.labels.estimates import Status
+    from ..feedback.ledger.ledger import Ledger
     from ..offline.reading import parse_duration
     from ..offline.report.status import status_tables
 
@@ -125,9 +125,9 @@ def export(
     """
     import pyarrow.parquet
 
-    from ..feedback.evidence import training_set
-    from ..feedback.ledger import Ledger
-    from ..feedback.registry import Registry
+    from ..feedback.labels.weights import training_set
+    from ..feedback.ledger.ledger import Ledger
+    from ..feedback.retraining.registry import Registry
 
     if out.suffix.lower() != ".parquet":
         raise InputError(f"{out}: the training set is written as .parquet.")
@@ -157,7 +157,7 @@ def export(
 
 
 def _snapshot(ledger: "Ledger", as_of: str | None) -> "Snapshot":
-    from ..models.roles import Roles
+    from ..models.data.roles import Roles
     from ..offline.reading import parse_bound
 
     # Past the ledger's own time, silence would count for days that have not been.

@@ -11,7 +11,7 @@ from .policy import share
 
 if TYPE_CHECKING:
     from ..feedback.loop import Plan
-    from ..models.policy import Policy
+    from ..models.policy.policy import Policy
 
 
 @Parameter(name="*", group="Learning")
@@ -44,7 +44,7 @@ class LearningOptions:
 
     def plan(self, policy: "Policy", *, automatic_promotion: bool = True) -> "Plan":
         from ..feedback.loop import Plan
-        from ..feedback.triggers import Triggers
+        from ..feedback.retraining.triggers import Triggers
         from ..models.fewshot.support import EXTRA_REVIEWS
         from ..offline.reading import parse_duration
 

@@ -16,8 +16,8 @@ from .options import LOCAL, Json, Servers
 from .output import report
 
 if TYPE_CHECKING:
-    from ..feedback.registry import Registry
-    from ..feedback.trial import Trial
+    from ..feedback.retraining.registry import Registry
+    from ..feedback.retraining.trial import Trial
 
 models = App(name="models", help="See which model serves and why, and choose another.")
 
@@ -35,8 +35,8 @@ def list_events(*, servers: Servers = LOCAL, as_json: Json = False) -> None:
     import msgspec
     import numpy as np
 
-    from ..feedback.registry import Registry
-    from ..stream.clock import rfc3339
+    from ..clock import rfc3339
+    from ..feedback.retraining.registry import Registry
 
     registry = Registry(servers.registry)
     record = registry.read()
@@ -82,10 +82,10 @@ def promote(
     """
     from dataclasses import asdict
 
-    from ..feedback.ledger import Ledger
-    from ..feedback.trial import Trial
+    from ..feedback.ledger.ledger import Ledger
+    from ..feedback.retraining.trial import Trial
     from ..models.storage import load_bundle
-    from ..stream.announcements import Listener
+    from ..stream.rollout.announcements import Listener
 
     registry = _registry(servers)
     with closing(Listener(servers)) as listener, suppress(InputError):
@@ -130,7 +130,7 @@ def lift(*, why: Why = NO_REASON, by: Who = None, servers: Servers = LOCAL, as_j
 
     Example: `dubio models lift --why "The feed is mended"`
     """
-    from ..feedback.registry import Registry
+    from ..feedback.retraining.registry import Registry
 
     Registry(servers.registry).lift(by or _login(), why, _login())
     report({"held": False}, "The hold is lifted.", as_json)
@@ -157,8 +157,8 @@ def _show(trial: "Trial") -> None:
 
 def _registry(servers: Settings) -> "Registry":
     """Only once Kafka has answered, so that no change is recorded which the scorers cannot be told."""
-    from ..feedback.registry import Registry
-    from ..infra.topics import Topic, require_topics
+    from ..feedback.retraining.registry import Registry
+    from ..infra.kafka.topics import Topic, require_topics
 
     require_topics(servers, Topic.MODELS)
     return Registry(servers.registry)
@@ -166,7 +166,7 @@ def _registry(servers: Settings) -> "Registry":
 
 def _announce(registry: "Registry", servers: Settings, as_json: bool, **more: object) -> None:
     """Tell the scorers of the change at once: a rollback must work while the feedback service is down."""
-    from ..stream.announcements import Announcer
+    from ..stream.rollout.announcements import Announcer
 
     record = registry.read()
     assert record.champion

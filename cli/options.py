@@ -12,7 +12,7 @@ from ..models.devices import Device, Precision
 
 if TYPE_CHECKING:
     from ..infra.health import Part
-    from ..infra.topics import Topic
+    from ..infra.kafka.topics import Topic
     from ..models.hardware import Hardware
 
 Servers = Annotated[Settings, Parameter(name="*", group="Servers")]

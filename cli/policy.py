@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from ..errors import InputError, one_of
 
 if TYPE_CHECKING:
-    from ..models.policy import Policy
+    from ..models.policy.policy import Policy
 
 
 @Parameter(name="*", group="Policy")
@@ -59,7 +59,7 @@ class PolicyOptions:
 
     def choose(self, *, audited: bool = False) -> "Policy":
         """`audited`: whether anything learns from the audits, and so whether there are any by default."""
-        from ..models.policy import USUAL_AUDIT, USUAL_THRESHOLDS, Audit, Costs, Policy, usual_policy
+        from ..models.policy.policy import USUAL_AUDIT, USUAL_THRESHOLDS, Audit, Costs, Policy, usual_policy
 
         name = one_of(USUAL_THRESHOLDS, self.policy, "--policy")
         budget = usual_policy(name).budget

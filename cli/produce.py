@@ -34,7 +34,7 @@ def produce(
     """
     import numpy as np
 
-    from ..infra.topics import Topic, require_topics
+    from ..infra.kafka.topics import Topic, require_topics
     from ..offline.publishing import in_time_order, label_events, paced, publish, transaction_events
 
     period, delay = read_to_send(history, reading, model, label_delay, servers)

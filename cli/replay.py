@@ -45,13 +45,13 @@ def replay(
     import pyarrow as pa
     from rich.console import Console
 
+    from ..clock import DAY, span
     from ..models.storage import load_bundle
     from ..offline.outcomes import require_labels, warn_of_hindsight
     from ..offline.prediction import write_decisions
     from ..offline.replay import run
     from ..offline.replay.results import Results
     from ..offline.report.replay import policies, tables, write_report
-    from ..stream.clock import DAY, span
 
     bundle, place = load_bundle(model), hardware.choose()
     chosen = [

@@ -14,7 +14,7 @@ from .policy import PolicyOptions, share
 
 if TYPE_CHECKING:
     from ..offline.replay.run import Scenario
-    from ..offline.replay.world import Investigators, LabelDelay
+    from ..offline.replay.simulated_world import Investigators, LabelDelay
 
 MOST_SCENARIOS = 8
 
@@ -49,7 +49,7 @@ class WorldOptions:
 
     def labels(self, usual: int) -> "LabelDelay":
         from ..offline.reading import parse_duration
-        from ..offline.replay.world import FixedDelay, RealisticDelay
+        from ..offline.replay.simulated_world import FixedDelay, RealisticDelay
 
         match (self.label_delay or "").split(":"):
             case [""]:
@@ -66,7 +66,7 @@ class WorldOptions:
 
     def investigators(self) -> "Investigators":
         from ..offline.reading import parse_duration
-        from ..offline.replay.world import Investigators
+        from ..offline.replay.simulated_world import Investigators
 
         capacity = None if self.capacity == "unlimited" else _number(self.capacity, "--capacity", 1e9)
         return Investigators(

@@ -18,7 +18,7 @@ def schema(
     message
         The message whose schema to print.
     """
-    from ..stream.messages import MESSAGES, json_schema
+    from ..stream.codecs.messages import MESSAGES, json_schema
 
     schemas = json_schema(message) if message else {name: json_schema(name) for name in MESSAGES}
     print(json.dumps(schemas, indent=None if as_json else 2))

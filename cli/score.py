@@ -66,7 +66,7 @@ def score(
     """
     stop = stop_signal()
 
-    from ..infra.topics import Topic, create_topics, require_topics
+    from ..infra.kafka.topics import Topic, create_topics, require_topics
 
     if shadow and not model:
         raise InputError("A shadow needs its MODEL.")
@@ -77,12 +77,12 @@ def score(
     from ..infra.runtime import collect_seldom
     from ..models.storage import load_bundle
     from ..offline.reading import parse_duration
-    from ..stream.announcements import Announcer
     from ..stream.decider import Decider
-    from ..stream.follower import following
-    from ..stream.pace import Pace
+    from ..stream.kafka.batch_size import Pace
+    from ..stream.rollout.announcements import Announcer
+    from ..stream.rollout.hot_swap import following
     from ..stream.scorer import TOPICS, Scorer
-    from ..stream.stores import RedisStore
+    from ..stream.state.stores import RedisStore
 
     window = parse_duration(review_window)
     pace = Pace(

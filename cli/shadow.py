@@ -36,12 +36,12 @@ def compare(name: Name, /, *, last: str = "24h", servers: Servers = LOCAL, as_js
     """
     import msgspec
 
+    from .. import clock
     from ..feedback.shadow.agreement import Agreement
     from ..feedback.shadow.comparison import tally
     from ..offline.reading import parse_duration
-    from ..stream import clock
-    from ..stream.display import displayed
-    from ..stream.shadows import existing_shadow
+    from ..stream.redaction.escaping import displayed
+    from ..stream.rollout.shadows import existing_shadow
 
     since = max(clock.now() - parse_duration(last), clock.EARLIEST)
     found = tally(existing_shadow(servers, name), since)
@@ -56,7 +56,7 @@ def remove(name: Name, /, *, servers: Servers = LOCAL, as_json: Json = False) ->
 
     Example: `dubio shadow remove trial`
     """
-    from ..stream.shadows import remove_shadow
+    from ..stream.rollout.shadows import remove_shadow
 
     topics, keys = remove_shadow(servers, name)
     report({"topics": topics, "redis_keys": keys}, f"Removed {topics} topics and {keys:,} keys.", as_json)

@@ -70,8 +70,8 @@ def simulate(
     from rich.console import Console
 
     from ..feedback.federation.rounds import Rules
-    from ..models.recipes import choose_recipe
     from ..models.storage import load_bundle
+    from ..models.training.recipes import choose_recipe
     from ..offline.federation import simulation
     from ..offline.federation.split import Split
     from ..offline.inspection import warn_of_columns

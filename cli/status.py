@@ -15,9 +15,9 @@ def status(folder: FederationFolder, /, *, as_json: Json = False) -> None:
     """
     import msgspec
 
+    from ..clock import stamp
     from ..feedback.federation.folders import Federation
     from ..feedback.federation.status import read_status
-    from ..stream.clock import stamp
 
     def spell(time: int | None) -> str | None:
         return None if time is None else stamp(time)

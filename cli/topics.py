@@ -22,7 +22,7 @@ def topics(
     replicas
         Copies of each new partition. The broker's default unless given.
     """
-    from ..infra.topics import BROKER_DEFAULT, PARTITIONS, Topic, create_topics
+    from ..infra.kafka.topics import BROKER_DEFAULT, PARTITIONS, Topic, create_topics
 
     created = create_topics(servers, partitions or PARTITIONS, replicas or BROKER_DEFAULT)
     names = [topic.named(servers) for topic in Topic]

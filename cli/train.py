@@ -54,8 +54,8 @@ def train(
     """
     from sklearn.metrics import average_precision_score
 
-    from ..models.recipes import choose_recipe
     from ..models.storage import save_bundle
+    from ..models.training.recipes import choose_recipe
     from ..offline import training
     from ..offline.inspection import warn_of_columns
     from ..offline.reading import parse_duration

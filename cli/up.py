@@ -40,8 +40,8 @@ def up(
     native
         Run Java and `redis-server` even where a Docker engine runs.
     """
+    from ..infra.kafka.topics import PARTITIONS, create_topics
     from ..infra.local import local_servers
-    from ..infra.topics import PARTITIONS, create_topics
 
     names = Settings(prefix=prefix)
     with suppress(KeyboardInterrupt):

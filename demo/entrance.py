@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from ..feedback.review import accounts, credentials
+from ..feedback.review.auth import accounts, credentials
 from ..feedback.review.console.server import Site, serving
-from ..feedback.review.database import Database
+from ..feedback.review.db.database import Database
 from ..infra.settings import Settings
 
 

@@ -7,9 +7,9 @@ from ..feedback.federation.bank import Bank
 from ..feedback.federation.rounds import LocalBanks, Minutes, Rules, play_round
 from ..infra.settings import Settings
 from ..models.bundle import Bundle, Contract
-from ..models.examples import Examples
-from ..models.federated.description import Conventions
-from ..models.federated.study import Study
+from ..models.data.examples import Examples
+from ..models.federated.bank_profile import Conventions
+from ..models.federated.local_training import Study
 from ..offline.federation.consortium import SimulatedBank, charter_of, rounds
 from ..offline.period import Period
 from ..offline.reading import read_history

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..models.arrays import Floats, Ints
+from ..arrays import Floats, Ints
 
 # Category: its share of the merchants, its usual amount in euros, and how much of it is sold online.
 CATEGORIES = {

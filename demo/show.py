@@ -14,25 +14,25 @@ import numpy as np
 
 from ..errors import ServiceError
 from ..feedback.service import Feedback
-from ..infra import kafka
-from ..infra.builtin import builtin_broker
-from ..infra.consuming import is_record
+from ..infra.kafka import clients
+from ..infra.kafka.reading import is_record
+from ..infra.kafka.topics import Topic
+from ..infra.local.mock_broker import builtin_broker
 from ..infra.settings import Settings
-from ..infra.topics import Topic
 from ..offline import publishing
 from ..offline.history import History
 from ..offline.publishing import in_time_order, label_events, paced, transaction_events
+from ..stream.codecs.messages import Decision
+from ..stream.codecs.outputs import ROUTES
 from ..stream.decider import Decider
-from ..stream.derivation import State
-from ..stream.follower import following
-from ..stream.messages import Decision
-from ..stream.outputs import ROUTES
-from ..stream.pace import Pace
+from ..stream.kafka.batch_size import Pace
+from ..stream.profiles.derivation import State
+from ..stream.rollout.hot_swap import following
 from ..stream.scorer import Scorer
-from ..stream.stores import MemoryStore
+from ..stream.state.stores import MemoryStore
 from .partners import THEIR_FRAUD, join
 from .stage import Stage
-from .tally import Tally
+from .totals import Tally
 
 RATE, TRICKLE = 1000, 8
 MOST_IN_FLIGHT = 1000
@@ -53,9 +53,9 @@ class Show:
     ) -> None:
         self.settings, self._feedback, self._services, self._tally = settings, feedback, services, tally
         self._decider = decider
-        self._producer = kafka.producer(settings)
-        self._consumer = kafka.consumer(settings, "demo", {"fetch.wait.max.ms": 10})
-        self._consumer.assign(kafka.partitions(settings, *(topic.value for topic in ROUTES.values())))
+        self._producer = clients.producer(settings)
+        self._consumer = clients.consumer(settings, "demo", {"fetch.wait.max.ms": 10})
+        self._consumer.assign(clients.partitions(settings, *(topic.value for topic in ROUTES.values())))
         self._decode = msgspec.json.Decoder(Decision).decode
         self._next_look = 0.0
 
@@ -101,7 +101,7 @@ class Show:
                 self._tally.sent(next(ids))
             else:
                 self._tally.labels += 1
-            kafka.send(self._producer, topic, key, value)
+            clients.send(self._producer, topic, key, value)
             self._wait_for(MOST_IN_FLIGHT)
         self._wait_for(0)
 

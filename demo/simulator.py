@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from ..clock import DAY
 from ..errors import InputError
-from ..stream.clock import DAY
 from .population import CATEGORIES, COUNTRIES, Population
 from .stories import FRAUD, GENUINE, RARE_FRAUD
 

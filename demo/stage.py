@@ -5,29 +5,29 @@ from pathlib import Path
 
 import numpy as np
 
-from ..feedback.ledger import Ledger
+from ..clock import DAY, LATEST
+from ..feedback.ledger.ledger import Ledger
 from ..feedback.loop import Plan
-from ..feedback.triggers import Triggers
+from ..feedback.retraining.triggers import Triggers
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.fewshot.support import EXTRA_REVIEWS
-from ..models.policy import DEFAULT_POLICY, USUAL_AUDIT
+from ..models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT
 from ..models.progress import Progress, silently
-from ..models.recipes import DEFAULT
 from ..models.storage import save_bundle
+from ..models.training.recipes import DEFAULT
 from ..offline.history import History
 from ..offline.period import Period
 from ..offline.reading import read_history
-from ..offline.replay.fates import Fates
-from ..offline.replay.world import FixedDelay, Investigators
+from ..offline.replay.outcomes import Fates
+from ..offline.replay.simulated_world import FixedDelay, Investigators
 from ..offline.training import contract_of, train
-from ..stream.clock import DAY, LATEST
+from ..stream.codecs.scored import scored_table
 from ..stream.decider import REVIEW_WINDOW, Decider
-from ..stream.derivation import State
-from ..stream.scored import scored_table
+from ..stream.profiles.derivation import State
 from .partners import THEIR_FRAUD
 from .simulator import simulate
-from .tally import Tally
+from .totals import Tally
 
 QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from ..models.arrays import Bools, Ints
+from ..arrays import Bools, Ints
 from .population import COUNTRIES, Population
 
 Story = Callable[[np.random.Generator, Population], pd.DataFrame]

@@ -6,7 +6,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from .tally import Tally
+from .totals import Tally
 
 COLOURS = {"approved": "green", "declined": "red", "review": "yellow"}
 

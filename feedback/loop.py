@@ -6,19 +6,19 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
+from ..clock import DAY
 from ..errors import InputError
 from ..models.bundle import Bundle
 from ..models.fewshot.support import Support
-from ..models.policy import DEFAULT_POLICY, Policy
-from ..stream.clock import DAY
-from ..stream.stores import Store
-from .ledger import Ledger
-from .lookout import Lookout
-from .merchant_days import MerchantDays
-from .probation import Probation
-from .registry import Event, Registry
-from .retraining import Job
-from .triggers import Triggers, drift_of
+from ..models.policy.policy import DEFAULT_POLICY, Policy
+from ..stream.state.stores import Store
+from .ledger.ledger import Ledger
+from .retraining.auto_rollback import Probation
+from .retraining.job import Job
+from .retraining.registry import Event, Registry
+from .retraining.triggers import Triggers, drift_of
+from .updaters.merchant_outcomes import MerchantDays
+from .updaters.support_set import Lookout
 
 _log = logging.getLogger(__name__)
 

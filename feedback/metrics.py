@@ -7,12 +7,12 @@ from typing import get_args
 import numpy as np
 from prometheus_client import Counter, Gauge
 
+from ..clock import DAY, SECOND
 from ..models.bundle import Bundle
-from ..stream.clock import DAY, SECOND
-from ..stream.messages import LabelSource
-from .ledger import Ledger
-from .review.reviews import Settler
-from .triggers import drift_of
+from ..stream.codecs.messages import LabelSource
+from .ledger.ledger import Ledger
+from .retraining.triggers import drift_of
+from .review.messages import Settler
 
 SURVEY_EVERY = 60
 """Seconds at least between two looks at the ledger, which take at most a fiftieth of the time."""

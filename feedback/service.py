@@ -13,23 +13,23 @@ from filelock import FileLock, Timeout
 
 from ..errors import InputError, OutageError, ServiceError
 from ..infra import health
+from ..infra.kafka.topic_watch import TopicWatch
+from ..infra.kafka.topics import Topic
 from ..infra.redis import LoadingError
 from ..infra.settings import Settings
-from ..infra.topic_watch import TopicWatch
-from ..infra.topics import Topic
 from ..models.devices import Device
-from ..stream import dead_letters
-from ..stream.announcements import Announcer, Listener
-from ..stream.outputs import ROUTES
-from ..stream.stores import Store
-from ..stream.tokens import Tokens
+from ..stream.codecs.outputs import ROUTES
+from ..stream.dead_letters.letter import start_counting_dead_letters
+from ..stream.redaction.tokens import Tokens
+from ..stream.rollout.announcements import Announcer, Listener
+from ..stream.state.stores import Store
 from . import metrics
-from .intake import Intake
-from .ledger import Ledger
+from .ledger.intake import Intake
+from .ledger.ledger import Ledger
 from .loop import Loop, Plan
-from .registry import Registry
-from .review.clerk import clerking
-from .worker import Worker
+from .retraining.job import Worker
+from .retraining.registry import Registry
+from .review.case_consumer import clerking
 
 TOPICS = (Topic.SCORED, Topic.LABELS, Topic.MODELS, Topic.DEAD_LETTERS, *ROUTES.values())
 
@@ -54,7 +54,7 @@ class Feedback:
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
         """Until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
         Tokens(self._settings).verify()
-        dead_letters.start_counting(Topic.LABELS, Topic.SCORED, Topic.REVIEW)
+        start_counting_dead_letters(Topic.LABELS, Topic.SCORED, Topic.REVIEW)
         with (
             self._sole_writer(),
             self._clerk(skip_lost) if cases else nullcontext() as clerk,

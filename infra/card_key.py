@@ -12,11 +12,11 @@ from tempfile import NamedTemporaryFile
 from typing import Literal, get_args
 
 from ..errors import InputError
-from . import kafka
-from .reader import read_to_end
+from .kafka import clients
+from .kafka.reading import read_to_end
+from .kafka.topics import Topic, require_topics
 from .secret_files import read_password
 from .settings import CardSettings, Settings
-from .topics import Topic, require_topics
 
 VARIABLE = "DUBIO_CARD_KEY"
 SHORTEST = 32
@@ -79,7 +79,7 @@ def withdraw(settings: Settings, subject: Subject) -> str | None:
 def _publish(settings: Settings, subject: Subject, values: dict[str, bytes | None]) -> None:
     # Each under a key of its own, or compaction would leave the last claim and not the first.
     records = [(f"{subject}:{claimed}".encode(), value, None) for claimed, value in values.items()]
-    kafka.deliver(kafka.producer(settings), Topic.MODELS.named(settings), records)
+    clients.deliver(clients.producer(settings), Topic.MODELS.named(settings), records)
 
 
 def _home_key(settings: CardSettings) -> Path:

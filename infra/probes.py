@@ -13,9 +13,10 @@ from confluent_kafka.admin import AdminClient
 from prometheus_client import make_wsgi_app
 
 from ..errors import ServiceError
-from . import health, kafka
+from . import health
+from .kafka import clients
+from .kafka.topics import Topic
 from .settings import Settings
-from .topics import Topic
 
 KAFKA_PATIENCE = 2.0
 """Seconds between two questions to Kafka, and for its answer."""
@@ -44,7 +45,7 @@ def serve_probes(host: str, port: int, settings: Settings, topic: Topic) -> None
             f"Metrics cannot be served on {host}:{port}: {error.strerror}. Choose another --metrics-port."
         ) from error
     Thread(target=server.serve_forever, daemon=True).start()
-    Thread(target=_watch_kafka, args=(kafka.admin(settings), topic.named(settings)), daemon=True).start()
+    Thread(target=_watch_kafka, args=(clients.admin(settings), topic.named(settings)), daemon=True).start()
 
 
 def _answer(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:

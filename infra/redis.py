@@ -1,9 +1,9 @@
-"""The Redis client."""
+"""The Redis client, and `dubio doctor`'s check that the server is set up as Dubio needs it."""
 
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from redis import AuthenticationError, ConnectionPool, Redis, RedisError, ResponseError, SSLConnection
@@ -13,11 +13,15 @@ from redis.exceptions import BusyLoadingError, NoPermissionError, ReadOnlyError
 from redis.retry import Retry
 
 from ..errors import InputError, OutageError
+from .findings import Finding
 from .secret_files import read_password
 from .settings import Settings
 
 _GREETING = {"retry": Retry(NoBackoff(), retries=0), "socket_connect_timeout": 3, "socket_timeout": 5}
 """One try, so that a wrong address is not taken for a short outage."""
+
+
+_NEARLY_FULL = 0.9
 
 
 class LoadingError(OutageError):
@@ -119,3 +123,34 @@ def _require_certificates(options: dict[str, Any]) -> None:
 
 def _client(options: dict[str, Any]) -> Redis:
     return Redis.from_pool(ConnectionPool(**options))
+
+
+def check_redis(settings: Settings) -> list[Finding]:
+    with connect(settings) as client, explained(client):
+        answers = Finding("redis", "ok", f"Redis answers at {address(client)}.")
+        try:
+            # INFO, because hosted servers forbid CONFIG.
+            info = cast(dict[str, Any], client.info())
+        except NoPermissionError:
+            return [answers, Finding("redis", "skipped", "Its settings need the INFO command.")]
+    return [answers, *redis_faults(info)]
+
+
+def redis_faults(info: Mapping[str, Any]) -> Iterator[Finding]:
+    limit, policy = info.get("maxmemory", 0), info.get("maxmemory_policy", "noeviction")
+    if policy != "noeviction":
+        yield Finding(
+            "redis",
+            "failed" if limit else "warning",
+            f"maxmemory-policy is {policy}: a card evicted at maxmemory would pass for a new one, unnoticed. "
+            "Set it to noeviction.",
+        )
+    if limit and (share := info.get("used_memory", 0) / limit) > _NEARLY_FULL:
+        message = f"It has used {share:.0%} of maxmemory, and scorers stop when it is full. Raise maxmemory."
+        yield Finding("redis", "failed" if share >= 1 else "warning", message)
+    if info.get("role") == "slave":
+        yield Finding("redis", "failed", "It is a replica. Name the primary in --redis.")
+    if info.get("cluster_enabled"):
+        yield Finding(
+            "redis", "failed", "It is a Redis Cluster, which cannot write a batch at once. Use one server."
+        )

@@ -4,13 +4,13 @@ import math
 from dataclasses import astuple, dataclass
 
 from ..errors import InputError
-from .familiarity import Completeness, Frequencies, Novelty
-from .features import Schema
+from .cascade.student import Graduate
+from .data.features import Schema
+from .data.roles import Roles
+from .data.validation import Completeness, Frequencies, Novelty
+from .ensemble.model import Model
 from .fewshot.learner import Learner
-from .model import Model
-from .roles import Roles
-from .student import Graduate
-from .traffic import Traffic
+from .policy.traffic import Traffic
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,15 +12,15 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
+from ..arrays import Floats
 from ..errors import InputError
-from .arrays import Floats
+from .data.features import Features, Schema, category
 from .devices import Device
-from .features import Features, Schema, category
+from .ensemble.model import Predictor
+from .ensemble.uncertainty import Prediction
 from .hardware import Hardware
-from .model import Predictor
-from .recipes import DEFAULT, Method, choose_recipe
-from .training import can_validate, fit
-from .uncertainty import Prediction
+from .training.fit import can_validate, fit
+from .training.recipes import DEFAULT, Method, choose_recipe
 
 MOSTLY = 0.8
 _NUMBERS = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}

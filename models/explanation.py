@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .arrays import Floats
-from .features import Features
+from ..arrays import Floats
+from .cascade.student import Student
+from .data.encoding import quantiles
+from .data.features import Features
+from .ensemble.model import Model, Predictor
 from .hardware import CPU
-from .model import Model, Predictor
-from .scales import quantiles
-from .student import Student
 
 USUAL_RANGE = 0.1, 0.9
 

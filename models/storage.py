@@ -16,20 +16,20 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..files import replacing, require_format, with_tuples
 from .bundle import Bundle, Contract, Origin
-from .calibration import Calibration
-from .encoding import ENCODERS, PiecewiseEncoder
-from .familiarity import Completeness, Frequencies, Novelty
-from .features import Schema
+from .cascade.early_exit import Rehearsal
+from .cascade.student import Exam, Graduate, Student
+from .data.categories import Vocabulary
+from .data.encoding import ENCODERS, PiecewiseEncoder
+from .data.features import Schema
+from .data.roles import Roles
+from .data.validation import Completeness, Frequencies, Novelty
+from .ensemble.calibration import Calibration
+from .ensemble.model import Model
+from .ensemble.network import Architecture, Ensemble
 from .fewshot.learner import Learner
-from .files import replacing, require_format, with_tuples
-from .model import Model
-from .network import Architecture, Ensemble
-from .roles import Roles
-from .stopping import Rehearsal
-from .student import Exam, Graduate, Student
-from .traffic import Traffic
-from .vocabulary import Vocabulary
+from .policy.traffic import Traffic
 
 FORMAT = 4
 """2 adds the few-shot learner, and 3 the student. 4 adds frequencies, and has digests for categories."""

@@ -11,10 +11,10 @@ from ..errors import one_of
 from ..models.bundle import Bundle
 from ..models.devices import Device
 from ..models.hardware import Hardware
-from ..models.policy import DEFAULT_POLICY, USUAL_THRESHOLDS, PolicyName, usual_policy
+from ..models.policy.policy import DEFAULT_POLICY, USUAL_THRESHOLDS, PolicyName, usual_policy
 from ..models.progress import Progress, silently
-from ..models.recipes import Method, RecipeName, choose_recipe
 from ..models.storage import load_bundle, save_bundle, versioned
+from ..models.training.recipes import Method, RecipeName, choose_recipe
 from ..stream.decider import Decider
 from . import prediction, training
 from .inspection import warn_of_columns

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ..models.arrays import Bools, Floats
+from ..arrays import Bools, Floats
 from ..models.metrics.calibration import Reliability
 from ..models.metrics.counting import Measures, predicts_fraud
 from ..models.metrics.detection import Confusion, Ranking

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..models.arrays import Bools, Floats
+from ..arrays import Bools, Floats
 from ..models.metrics.tradeoff import Portion
-from ..models.policy import Costs, Policy
+from ..models.policy.policy import Costs, Policy
 
 
 @dataclass(frozen=True)

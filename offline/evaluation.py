@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..arrays import Bools, Floats, Ints, Texts
+from ..clock import DAY
 from ..errors import InputError
-from ..models.arrays import Bools, Floats, Ints, Texts
+from ..models.ensemble.uncertainty import entropy
 from ..models.metrics.bootstrap import Interval, bootstrap
 from ..models.metrics.calibration import Bin, Reliability
 from ..models.metrics.cards import card_codes, daily_card_precision
@@ -17,9 +19,7 @@ from ..models.metrics.counting import Measures, ratio
 from ..models.metrics.detection import Ranking
 from ..models.metrics.tradeoff import Routing, trade_off
 from ..models.metrics.uncertainty import SWEEP
-from ..models.policy import Policy
-from ..models.uncertainty import entropy
-from ..stream.clock import DAY
+from ..models.policy.policy import Policy
 from .assessment import Assessment
 from .costing import Costing, cost_of_errors
 

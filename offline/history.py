@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from ..models.arrays import Bools, Floats, Ints, Texts
-from ..models.features import Rows
-from ..models.roles import Roles
-from ..stream.tokens import Tokens
-from ..stream.transactions import Transactions
+from ..arrays import Bools, Floats, Ints, Texts
+from ..models.data.features import Rows
+from ..models.data.roles import Roles
+from ..stream.batches import Transactions
+from ..stream.redaction.tokens import Tokens
 
 IGNORED = "it is named in --ignore"
 

@@ -8,8 +8,8 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from ..models.leaks import Leak, find_leaks
-from ..stream.clock import rfc3339
+from ..clock import rfc3339
+from ..models.data.leakage import Leak, find_leaks
 from .history import IGNORED, History
 from .reading.sheet import listed
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..infra.settings import CardSettings
-from ..models.roles import Roles
+from ..models.data.roles import Roles
 from .spelling import Names, Spelling, names
 
 

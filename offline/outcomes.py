@@ -5,18 +5,18 @@ from collections import defaultdict
 
 import numpy as np
 
+from .. import clock
+from ..arrays import Bools, Floats
 from ..errors import InputError
-from ..models.arrays import Bools, Floats
 from ..models.bundle import Bundle
+from ..models.ensemble.model import Model, Predictor
+from ..models.ensemble.uncertainty import Prediction
 from ..models.hardware import CPU, Hardware
-from ..models.model import Model, Predictor
-from ..models.policy import Policy
+from ..models.policy.policy import Policy
 from ..models.progress import Progress, silently
-from ..models.recipes import DEFAULT
-from ..models.uncertainty import Prediction
-from ..stream import clock
+from ..models.training.recipes import DEFAULT
 from ..stream.decider import Decider
-from ..stream.derivation import model_inputs
+from ..stream.profiles.derivation import model_inputs
 from .evaluation import Outcomes
 from .history import History
 from .period import Period

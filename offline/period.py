@@ -8,17 +8,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from .. import clock
+from ..arrays import Bools, Ints
 from ..errors import InputError
-from ..models.arrays import Bools, Ints
 from ..models.bundle import Contract
+from ..models.data.roles import Roles
 from ..models.progress import Progress, silently
-from ..models.roles import Roles
-from ..stream import clock
-from ..stream.cards import MEMORY
-from ..stream.derivation import State
-from ..stream.merchants import count_history
-from ..stream.tokens import Tokens
-from ..stream.transactions import Transactions
+from ..stream.batches import Transactions
+from ..stream.profiles.card_velocity import MEMORY
+from ..stream.profiles.derivation import State
+from ..stream.profiles.merchant_risk import count_history
+from ..stream.redaction.tokens import Tokens
 from .history import History
 from .options import Reading, Selection, roles_of
 from .reading import parse_bound, read_history

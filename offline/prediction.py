@@ -9,7 +9,7 @@ import pyarrow.parquet
 from ..errors import InputError
 from ..models.progress import Progress, silently
 from ..stream.decider import REVIEW_WINDOW, Decider, Recent, Scored
-from ..stream.spreadsheets import write_csv
+from ..stream.redaction.escaping import write_csv
 from .period import Period
 
 

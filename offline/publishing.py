@@ -12,17 +12,17 @@ import numpy as np
 import pyarrow as pa
 from confluent_kafka import KafkaError, KafkaException, Message, murmur2
 
+from .. import clock
 from ..errors import InputError, ServiceError
-from ..infra import kafka
+from ..infra.kafka import clients
+from ..infra.kafka.topics import Topic
 from ..infra.settings import Settings
-from ..infra.topics import Topic
-from ..models.features import Features
+from ..models.data.features import Features
 from ..models.progress import Progress, silently
-from ..stream import clock
-from ..stream.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, PRESUMED_HEADER, Label, Transaction
-from ..stream.records import Record
-from ..stream.security_codes import without_secrets
-from ..stream.transactions import Transactions
+from ..stream.batches import Transactions
+from ..stream.codecs.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, PRESUMED_HEADER, Label, Transaction
+from ..stream.codecs.records import Record
+from ..stream.redaction.security_codes import without_secrets
 from .history import History
 
 _CHUNK = 2048
@@ -111,12 +111,12 @@ def publish(
         failures.append(error)
 
     config = {"on_delivery": failed, "delivery.report.only.error": True, "delivery.timeout.ms": 60_000}
-    producer, sent = kafka.producer(settings, config), Counter[Topic]()
+    producer, sent = clients.producer(settings, config), Counter[Topic]()
     partitions = _partitions(settings, card_numbers) if card_numbers else {}
     try:
         for done, (_, (topic, key, value, headers)) in enumerate(events):
             partition = partitions.get(key, -1) if topic is Topic.TRANSACTIONS else -1
-            kafka.send(producer, topic.named(settings), key, value, headers, partition=partition)
+            clients.send(producer, topic.named(settings), key, value, headers, partition=partition)
             sent[topic] += 1
             if done % 256 == 0:
                 producer.poll(0)
@@ -137,7 +137,7 @@ def publish(
 
 
 def _partitions(settings: Settings, card_numbers: Mapping[str, str]) -> dict[bytes | None, int]:
-    count = len(kafka.partitions(settings, Topic.TRANSACTIONS.named(settings)))
+    count = len(clients.partitions(settings, Topic.TRANSACTIONS.named(settings)))
     return {token.encode(): murmur2(number.encode(), count) for token, number in card_numbers.items()}
 
 

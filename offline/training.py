@@ -5,23 +5,23 @@ import re
 
 import numpy as np
 
+from ..arrays import Bools, Floats
+from ..clock import DAY
 from ..errors import InputError
-from ..models.arrays import Bools, Floats
 from ..models.bundle import Bundle, Contract, Origin
-from ..models.distillation import MOST_ROWS, distil
-from ..models.examples import Examples
-from ..models.familiarity import Completeness, Novelty
+from ..models.cascade.distillation import MOST_ROWS, distil
+from ..models.data.examples import Examples
+from ..models.data.validation import Completeness, Novelty
+from ..models.ensemble.uncertainty import Tally
 from ..models.fewshot.training import fit_learner
 from ..models.hardware import CPU, Hardware
+from ..models.policy.traffic import SAMPLE_ROWS, Traffic
 from ..models.progress import Progress, silently
-from ..models.recipes import Recipe
-from ..models.tally import Tally
-from ..models.traffic import SAMPLE_ROWS, Traffic
-from ..models.training import Validation, fit, raw_logits
-from ..stream.clock import DAY
-from ..stream.derivation import State, derivable, derive, feed, foreign, model_inputs
+from ..models.training.fit import Validation, fit, raw_logits
+from ..models.training.recipes import Recipe
 from ..stream.feed.symptoms import frequencies
-from ..stream.merchants import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
+from ..stream.profiles.derivation import State, derivable, derive, feed, foreign, model_inputs
+from ..stream.profiles.merchant_risk import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
 from .history import History
 from .period import Period
 

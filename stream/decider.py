@@ -7,24 +7,23 @@ from zlib import crc32
 
 import numpy as np
 
-from ..models.arrays import Bools, Floats, Ints, Texts
+from ..arrays import Bools, Floats, Ints, Texts
+from ..clock import HOUR
 from ..models.bundle import Bundle
-from ..models.cascade import Cascade
-from ..models.features import Features
+from ..models.cascade.cascade import Cascade
+from ..models.data.features import Features
 from ..models.fewshot.support import Resemblance, Support
 from ..models.hardware import CPU, Hardware
-from ..models.policy import Policy
-from ..models.routing import Debts, Evidence, Router
-from .clock import HOUR
-from .decisions import Decisions
-from .derivation import State, derive, feed, model_inputs
+from ..models.policy.policy import Policy
+from ..models.policy.reasons import Reason
+from ..models.policy.routing import Debts, Evidence, Router
+from .batches import Decisions, Transactions
 from .feed.findings import Findings
 from .feed.imputation import derived_without, transactions_without
 from .feed.monitor import FeedState, Monitor
 from .feed.reporting import log_incidents
-from .merchants import MERCHANT_FEATURES
-from .reasons import Reason
-from .transactions import Transactions
+from .profiles.derivation import State, derive, feed, model_inputs
+from .profiles.merchant_risk import MERCHANT_FEATURES
 
 REVIEW_WINDOW = 4 * HOUR
 

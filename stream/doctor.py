@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ..infra import kafka
 from ..infra.findings import Check, Finding
-from ..infra.kafka_checks import check_broker, check_topics
-from ..infra.redis_checks import check_redis
+from ..infra.kafka import clients
+from ..infra.kafka.checks import check_broker, check_topics
+from ..infra.kafka.topics import Topic
+from ..infra.redis import check_redis
 from ..infra.settings import Settings
-from ..infra.topics import Topic
 from ..models.devices import Device, Precision
 
 _ORDER = ("broker", "producer", "topics", "offsets", "redis", "model", "device", "feed", "card-key")
@@ -20,14 +20,20 @@ def examine(
     precision: Precision = "auto",
 ) -> list[Finding]:
     """It joins no group and opens no transaction, so running scorers do not notice."""
-    reaching = Check("broker", lambda: kafka.cluster(settings))
+    reaching = Check("broker", lambda: clients.cluster(settings))
     redis = Check("redis", lambda: check_redis(settings))
 
     # Only now: PyTorch takes seconds to load, in which a silent server uses up its time.
-    from .delivery_checks import check_offsets, check_producer
+    from .doctor_checks import (
+        Readable,
+        check_announced,
+        check_device,
+        check_given,
+        check_offsets,
+        check_producer,
+    )
     from .feed.check import check_feed
-    from .model_checks import Readable, check_announced, check_device, check_given
-    from .tokens import check_key
+    from .redaction.tokens import check_key
 
     checks = [Check("device", lambda: check_device(device, precision))]
     models: list[Check[Readable | list[Finding]]] = []

@@ -10,14 +10,15 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from ..infra.topics import Topic
-from ..models.arrays import Floats
-from . import clock, dead_letters
-from .arrivals import Arrivals
-from .decisions import ROUTE_NAMES, Decisions
+from .. import clock
+from ..arrays import Floats
+from ..infra.kafka.topics import Topic
+from ..models.policy.reasons import Reason
+from .batches import ROUTE_NAMES, Decisions
+from .codecs.arrivals import Arrivals
+from .dead_letters.letter import count_dead_letters, start_counting_dead_letters
 from .feed.monitor import FeedState
-from .positions import Offsets
-from .reasons import Reason
+from .kafka.positions import Offsets
 
 
 class Latencies(Collector):
@@ -59,12 +60,12 @@ def start_counting() -> None:
     for reason in Reason:
         for route in reason.routes:
             DECISIONS.labels(route, reason.text)
-    dead_letters.start_counting(Topic.TRANSACTIONS)
+    start_counting_dead_letters(Topic.TRANSACTIONS)
 
 
 def count(records: int, arrivals: Arrivals, decisions: Decisions) -> None:
     BATCHES.observe(records)
-    dead_letters.count(Topic.TRANSACTIONS, arrivals.dead_letters)
+    count_dead_letters(Topic.TRANSACTIONS, arrivals.dead_letters)
     LATENCY.observe((clock.now() - arrivals.sent_at[arrivals.live]).clip(min=0) / clock.SECOND)
     pairs = collections.Counter(zip(decisions.routes.tolist(), decisions.reasons.tolist(), strict=True))
     for (route, reason), decided in pairs.items():

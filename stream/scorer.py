@@ -8,22 +8,22 @@ from threading import Event
 
 from ..errors import ServiceError
 from ..infra import health
+from ..infra.kafka.topics import Topic
 from ..infra.redis import LoadingError
 from ..infra.settings import Settings
-from ..infra.topics import Topic
 from ..models.bundle import Contract
 from . import metrics
-from .arrivals import Arrivals
+from .codecs.arrivals import Arrivals
+from .codecs.outputs import ROUTES, outputs
 from .decider import Decider, Recent
-from .derivation import State
-from .outputs import ROUTES, outputs
-from .pace import Pace
-from .recovery import Recovery
-from .repeats import screen
-from .sink import Sink
-from .source import Batch, Source
-from .stores import FORMAT, OF_ANOTHER_TOPIC, Store
-from .tokens import Tokens
+from .kafka.batch_size import Pace
+from .kafka.sink import Sink
+from .kafka.source import Batch, Source
+from .profiles.derivation import State
+from .redaction.tokens import Tokens
+from .state.deduplication import screen
+from .state.recovery import Recovery
+from .state.stores import FORMAT, OF_ANOTHER_TOPIC, Store
 
 TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED, Topic.MODELS)
 

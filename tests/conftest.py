@@ -76,14 +76,14 @@ def servers(tmp_path_factory):
 @pytest.fixture
 def settings(servers, tmp_path):
     """A deployment of this test's own on the shared servers: a new prefix, its topics and an empty home."""
-    from dubio.infra import kafka
-    from dubio.infra.topics import create_topics
+    from dubio.infra.kafka import clients
+    from dubio.infra.kafka.topics import create_topics
 
     settings = replace(servers, prefix=f"test-{uuid4().hex[:8]}.", home=tmp_path / "home")
     settings.home.mkdir(exist_ok=True)
     topics = create_topics(settings, PARTITIONS)
     yield settings
-    admin = kafka.admin(settings)
+    admin = clients.admin(settings)
     for deletion in admin.delete_topics(topics).values():
         deletion.exception()
 

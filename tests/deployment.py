@@ -13,9 +13,9 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from prometheus_client.parser import text_string_to_metric_families
 
-from dubio.infra import kafka
-from dubio.infra.topics import Topic, create_topics
-from dubio.stream.positions import GROUP
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic, create_topics
+from dubio.stream.kafka.positions import GROUP
 from tests.conftest import PARTITIONS, wait_until
 from tests.forks import Forked
 
@@ -62,32 +62,32 @@ def running(command, start=POPEN, **options):
 
 def send(settings, *records, topic=Topic.TRANSACTIONS):
     """Put (key, value) pairs on a topic."""
-    producer = kafka.producer(settings, {"message.max.bytes": 2**21})
+    producer = clients.producer(settings, {"message.max.bytes": 2**21})
     for key, value in records:
-        kafka.send(producer, topic.named(settings), key, value)
+        clients.send(producer, topic.named(settings), key, value)
     assert producer.flush(60) == 0
 
 
 def add_partitions(settings, topic, total):
-    admin, name = kafka.admin(settings), topic.named(settings)
+    admin, name = clients.admin(settings), topic.named(settings)
     admin.create_partitions([NewPartitions(name, total)])[name].result()
-    wait_until(lambda: len(kafka.partitions(settings, name)) == total)
+    wait_until(lambda: len(clients.partitions(settings, name)) == total)
 
 
 def make_again(settings, topic, partitions=PARTITIONS):
     """Delete a topic, and make an empty one of its name."""
-    admin, name = kafka.admin(settings), topic.named(settings)
+    admin, name = clients.admin(settings), topic.named(settings)
     admin.delete_topics([name])[name].result()
-    wait_until(lambda: name not in kafka.cluster(settings).topics)
+    wait_until(lambda: name not in clients.cluster(settings).topics)
     assert create_topics(settings, partitions) == [name]
 
 
 def read(settings, *topics, isolation="read_committed"):
     """Every record that these topics hold now."""
-    places = kafka.partitions(settings, *(topic.named(settings) for topic in topics))
+    places = clients.partitions(settings, *(topic.named(settings) for topic in topics))
     config = {"enable.partition.eof": True, "isolation.level": isolation}
     records, unfinished = [], {(place.topic, place.partition) for place in places}
-    with closing(kafka.consumer(settings, "reader", config)) as reader:
+    with closing(clients.consumer(settings, "reader", config)) as reader:
         reader.assign(places)
         while unfinished:
             for record in reader.consume(10_000, 0.05):
@@ -117,12 +117,12 @@ def metrics(port):
 
 def wait_until_decided(settings, *scorers, share=1.0, patience=120):
     """Wait until the group has committed this share of what `transactions` holds now."""
-    places = kafka.partitions(settings, Topic.TRANSACTIONS.named(settings))
+    places = clients.partitions(settings, Topic.TRANSACTIONS.named(settings))
     places = [TopicPartition(place.topic, place.partition) for place in places]
     deadline = time.monotonic() + patience
-    with closing(kafka.consumer(settings, GROUP)) as observer:
+    with closing(clients.consumer(settings, GROUP)) as observer:
         total = sum(_end(observer, place) for place in places)
-        while sum(max(place.offset, 0) for place in kafka.committed(observer, places)) < share * total:
+        while sum(max(place.offset, 0) for place in clients.committed(observer, places)) < share * total:
             assert all(process.poll() is None for process in scorers), "a scorer has exited"
             assert time.monotonic() < deadline, "the scorers do not finish"
             time.sleep(0.05)
@@ -132,12 +132,12 @@ def wait_until_decided(settings, *scorers, share=1.0, patience=120):
 
 def _wait_for_commit_markers(settings):
     """A commit reaches its partitions one by one, and the offsets may be first."""
-    places = kafka.partitions(
+    places = clients.partitions(
         settings, *(t.named(settings) for t in (*DECISIONS, Topic.DEAD_LETTERS, Topic.SCORED))
     )
     with (
-        closing(kafka.consumer(settings, "reader")) as stable,
-        closing(kafka.consumer(settings, "reader", {"isolation.level": "read_uncommitted"})) as latest,
+        closing(clients.consumer(settings, "reader")) as stable,
+        closing(clients.consumer(settings, "reader", {"isolation.level": "read_uncommitted"})) as latest,
     ):
         for place in places:
             end = _end(latest, place)

@@ -13,7 +13,8 @@ import pytest
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["errors", "models", "infra", "stream", "feedback", "offline", "demo", "cli"]
+SHARED = ["errors", "arrays", "clock", "files", "documents"]
+LAYERS = [*SHARED, "models", "infra", "stream", "feedback", "offline", "demo", "cli"]
 """Each may import from those before it."""
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from benchmarks.reference_sets import SETS
 from dubio.offline.training import derive_period
-from dubio.stream.derivation import model_inputs
+from dubio.stream.profiles.derivation import model_inputs
 
 
 def frame(period, contract):

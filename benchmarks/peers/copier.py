@@ -7,13 +7,13 @@ import sys
 
 from confluent_kafka import Consumer, Producer
 
-from dubio.infra import kafka
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
 from dubio.infra.runtime import collect_seldom
 from dubio.infra.settings import Settings
-from dubio.infra.topics import Topic
-from dubio.stream.pace import Pace
-from dubio.stream.positions import GROUP
-from dubio.stream.source import READING
+from dubio.stream.kafka.batch_size import Pace
+from dubio.stream.kafka.positions import GROUP
+from dubio.stream.kafka.source import READING
 
 
 def copy(consumer: Consumer, producer: Producer, topic: str, pace: Pace):
@@ -33,8 +33,8 @@ def copy(consumer: Consumer, producer: Producer, topic: str, pace: Pace):
 
 if __name__ == "__main__":
     settings = Settings(bootstrap=sys.argv[1], prefix=sys.argv[2])
-    source = kafka.consumer(settings, GROUP, READING | {"auto.offset.reset": "earliest"})
+    source = clients.consumer(settings, GROUP, READING | {"auto.offset.reset": "earliest"})
     source.subscribe([Topic.TRANSACTIONS.named(settings)])
-    sink = kafka.producer(settings, {"transactional.id": f"{settings.prefix}copier"})
+    sink = clients.producer(settings, {"transactional.id": f"{settings.prefix}copier"})
     collect_seldom()
     copy(source, sink, Topic.APPROVED.named(settings), Pace())

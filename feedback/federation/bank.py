@@ -7,19 +7,19 @@ from functools import cache, partial
 import msgspec
 import pyarrow.compute as pc
 
+from ...documents import Document, read_document, write_document
 from ...errors import ServiceError
 from ...infra.settings import Settings
 from ...models.bundle import Bundle
 from ...models.federated.averaging import Update, Weights
-from ...models.federated.charter import Charter
 from ...models.federated.columns import Columns
-from ...models.federated.study import Study
+from ...models.federated.local_training import Study
+from ...models.federated.spec import Charter
 from ...models.hardware import CPU, Hardware
-from ...models.recipes import DEFAULT
-from ..documents import Document, read_document, write_document
-from ..gate import FEWEST_FRAUDS, Gate, Ruling
-from ..ledger import NOTHING, Ledger, Snapshot
-from ..registry import Event, Registry
+from ...models.training.recipes import DEFAULT
+from ..ledger.ledger import NOTHING, Ledger, Snapshot
+from ..retraining.gate import FEWEST_FRAUDS, Gate, Ruling
+from ..retraining.registry import Event, Registry
 
 BY = "federation"
 MOST_UPDATES = 3

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from ...documents import Document, read_document
 from ...errors import InputError
-from ..documents import Document, read_document
 from .messages import Terms
 
 

@@ -9,9 +9,9 @@ from typing import Generic, Literal, Protocol, TypeVar
 import msgspec
 import numpy as np
 
+from ... import clock
 from ...errors import InputError
 from ...models.federated.averaging import Update, Weights, average, faults, shares
-from ...stream import clock
 
 LATE = "it did not answer in time"
 FAILED = "it failed, and its own log says why"

@@ -6,10 +6,10 @@ from typing import Literal
 
 import msgspec
 
-from ...stream import clock
-from ..documents import Document, read_document, write_document
+from ... import clock
+from ...documents import Document, read_document, write_document
 from .folders import Federation
-from .minutes import read_rounds
+from .round_log import read_rounds
 from .rounds import Round
 
 ROLL_CALL = 10.0

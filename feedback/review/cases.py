@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import ColumnElement, Select, bindparam, delete, insert, select, update
 
-from ...models.policy import Costs
-from ...stream.card_numbers import mask
-from ...stream.clock import HOUR, stamp
-from ...stream.messages import Action
+from ...clock import HOUR, stamp
+from ...models.policy.policy import Costs
+from ...stream.codecs.messages import Action
+from ...stream.redaction.card_numbers import mask
 from . import outbox
-from .database import Turn
-from .refusals import MissingError
-from .reviews import OUTCOMES, Outcome, Settler, final_decision, read_review
-from .tables import accounts, audit, cases, claims, desk, skips
+from .db.database import Turn
+from .db.tables import accounts, audit, cases, claims, desk, skips
+from .errors import MissingError
+from .messages import OUTCOMES, Outcome, Settler, final_decision, read_review
 
 AT_ONCE = 500
 SEARCHED = 150

@@ -2,15 +2,16 @@
 
 from sqlalchemy import Exists, delete, exists, insert, literal, select, update
 
-from ...stream.clock import MINUTE
-from . import audit, cases
-from .accounts import Account
+from ...clock import MINUTE
+from . import cases
+from .auth import audit
+from .auth.accounts import Account
 from .cases import IS_OPEN, Case
-from .database import Turn
+from .db.database import Turn
+from .db.tables import cases as table
+from .db.tables import claims, skips
+from .errors import ConflictError
 from .queue import IN_ORDER, Filters
-from .refusals import ConflictError
-from .tables import cases as table
-from .tables import claims, skips
 
 LEASE = 10 * MINUTE
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Row, delete, insert, select
 
-from ...infra.topics import Topic
-from ...stream.records import Record
-from .database import Turn
-from .tables import outbox
+from ...infra.kafka.topics import Topic
+from ...stream.codecs.records import Record
+from .db.database import Turn
+from .db.tables import outbox
 
 
 def post(turn: Turn, records: Iterable[Record]) -> None:

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from sqlalchemy import delete, insert, select, update
 
 from ...errors import OutageError
-from ...infra.cursor import Position
+from ...infra.kafka.cursor import Position
+from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
-from ...infra.topics import Topic
-from .database import Database, Turn
-from .tables import desk, positions
+from .db.database import Database, Turn
+from .db.tables import desk, positions
 
 
 class Progress:

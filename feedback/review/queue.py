@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, func, select
 
-from ...stream.card_numbers import mask
-from ...stream.clock import HOUR, MINUTE
-from ...stream.messages import Action
+from ...clock import HOUR, MINUTE
+from ...stream.codecs.messages import Action
+from ...stream.redaction.card_numbers import mask
 from . import outbox
 from .cases import IS_OPEN, Case, as_searched, fetch, lot_of, selection
-from .database import Turn
-from .tables import cases, desk
+from .db.database import Turn
+from .db.tables import cases, desk
 
 PAGE = 50
 IN_ORDER = cases.c.rank, cases.c.id

@@ -16,22 +16,22 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Message
 from sqlalchemy import select, update
 
+from ...clock import HOUR
 from ...infra import health
-from ...infra.bounds import Bounds
-from ...infra.consuming import headers_of
-from ...infra.cursor import BEGINNING, Cursor, Position
+from ...infra.kafka.bounds import Bounds
+from ...infra.kafka.cursor import BEGINNING, Cursor, Position
+from ...infra.kafka.reading import headers_of
+from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
-from ...infra.topics import Topic
-from ...stream.clock import HOUR
-from ...stream.dead_letters import Refusal
-from ...stream.decoding import milliseconds
-from ..labels import decode_labels
+from ...stream.codecs.json import milliseconds
+from ...stream.dead_letters.letter import Refusal
+from ..labels.decoding import decode_labels
 from . import cases, outbox, verdicts
-from .database import Turn
+from .db.database import Turn
+from .db.tables import cases as case_table
+from .db.tables import desk
+from .messages import Outcome, Settler, decision_in
 from .progress import Progress
-from .reviews import Outcome, Settler, decision_in
-from .tables import cases as case_table
-from .tables import desk
 
 GROUP = "dubio-feedback"
 FINAL = Topic.APPROVED, Topic.DECLINED

@@ -1,14 +1,14 @@
 """From the outbox to Kafka. A crash before the rows are deleted is mended by reconciliation.py."""
 
 from ...errors import OutageError
+from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
-from ...infra.topics import Topic
-from ...stream.records import Record
-from ...stream.sink import Sink
+from ...stream.codecs.records import Record
+from ...stream.kafka.sink import Sink
 from .. import metrics
 from . import outbox
+from .messages import decision_in
 from .progress import Progress
-from .reviews import decision_in
 
 AT_ONCE = 500
 

@@ -8,18 +8,19 @@ from typing import Literal, NamedTuple
 import msgspec
 from sqlalchemy import func, insert, select, update
 
-from ...infra.topics import Topic
-from ...stream import clock
-from ...stream.card_numbers import mask
-from ...stream.messages import Action, Label
-from ...stream.records import Record
-from . import audit, cases, claims, outbox
-from .accounts import Account
+from ... import clock
+from ...infra.kafka.topics import Topic
+from ...stream.codecs.messages import Action, Label
+from ...stream.codecs.records import Record
+from ...stream.redaction.card_numbers import mask
+from . import cases, claims, outbox
+from .auth import audit
+from .auth.accounts import Account
 from .cases import Case
-from .database import Turn
-from .refusals import ConflictError
-from .tables import accounts, verdicts
-from .tables import cases as case_table
+from .db.database import Turn
+from .db.tables import accounts, verdicts
+from .db.tables import cases as case_table
+from .errors import ConflictError
 
 Kind = Literal["final", "late", "correction"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from ...stream.reasons import DOUBTS_OF_DATA, Reason
+from ...models.policy.reasons import DOUBTS_OF_DATA, Reason
 
 ROUTES = ("approved", "review", "declined")
 

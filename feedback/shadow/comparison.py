@@ -8,18 +8,18 @@ from functools import partial
 import duckdb
 import pyarrow as pa
 
+from ... import clock
 from ...errors import InputError
-from ...infra.reader import read_to_end
+from ...infra.kafka.reading import read_to_end
+from ...infra.kafka.topics import Topic, require_topics
 from ...infra.settings import Settings
 from ...infra.shadow import Shadow
-from ...infra.topics import Topic, require_topics
-from ...stream import clock
-from ...stream.dead_letters import Refusal
-from ...stream.decisions import TIME
-from ...stream.scored import read_chunk
-from .. import sql
-from ..journal import ENTRY, numbered
-from ..labels import LABELS, decode_labels
+from ...stream.batches import TIME
+from ...stream.codecs.scored import read_chunk
+from ...stream.dead_letters.letter import Refusal
+from ..labels.decoding import LABELS, decode_labels
+from ..ledger import sql
+from ..ledger.segments import ENTRY, numbered
 from .agreement import Cell, Stance
 
 _DECIDED = pa.schema(

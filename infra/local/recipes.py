@@ -14,7 +14,7 @@ from uuid import uuid4
 from confluent_kafka import KafkaException
 from redis import Redis, RedisError
 
-from .. import kafka
+from ..kafka import clients
 from ..settings import Settings
 from .ports import LOOPBACK
 from .programs import KAFKA_VERSION, kafka_class_path, require
@@ -108,7 +108,7 @@ def new_cluster_id() -> str:
 
 def _kafka_answers(port: int) -> bool:
     try:
-        return bool(kafka.admin(Settings(bootstrap=f"{LOOPBACK}:{port}")).list_topics(timeout=0.5).brokers)
+        return bool(clients.admin(Settings(bootstrap=f"{LOOPBACK}:{port}")).list_topics(timeout=0.5).brokers)
     except KafkaException:
         return False
 

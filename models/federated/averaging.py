@@ -7,7 +7,7 @@ from statistics import median, median_low
 
 import numpy as np
 
-from ..arrays import Floats
+from ...arrays import Floats
 
 Weights = dict[str, Floats]
 """float32 arrays by name."""

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Ints
+from ...arrays import Ints
 from ..bundle import Contract
-from ..encoding import PiecewiseEncoder
+from ..data.encoding import PiecewiseEncoder
 from ..fewshot.learner import SIGNS
 from .averaging import Weights
-from .charter import Charter
-from .description import Conventions
+from .bank_profile import Conventions
 from .layout import EMBEDDING, Layout
+from .spec import Charter
 
 
 class Columns:

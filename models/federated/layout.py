@@ -6,24 +6,22 @@ compute alike, and what training adds to that is kept in the row of a table that
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 from zlib import crc32
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Floats, Ints
-from ..encoding import PiecewiseEncoder
-from ..fewshot.learner import Learner
+from ...arrays import Floats, Ints
+from ..data.categories import Vocabulary, signatures
+from ..data.encoding import PiecewiseEncoder
+from ..ensemble.model import Model
+from ..ensemble.network import Architecture, Ensemble
+from ..fewshot.learner import IGNORED, Learner
 from ..hardware import CPU, seeded
-from ..model import Model
-from ..network import Architecture, Ensemble
-from ..signatures import signatures
-from ..vocabulary import Vocabulary
-from .agreement import encoding_of
 from .averaging import Weights
-from .description import Description
+from .bank_profile import Description
 
 # Part of the charter's format, and so not taken from a recipe that a later release may change.
 WIDTHS, EMBEDDING, DROPOUT, PASSES = (256, 128), 16, 0.2, 16
@@ -46,11 +44,11 @@ class Layout:
 
     @cached_property
     def encoding(self) -> PiecewiseEncoder:
-        return encoding_of(self.description, "edges")
+        return _encoding(self.description, "edges")
 
     @cached_property
     def tail_encoding(self) -> PiecewiseEncoder:
-        return encoding_of(self.description, "tail_edges")
+        return _encoding(self.description, "tail_edges")
 
     def starting_weights(self) -> Weights:
         nothing = Vocabulary([()] * len(self.description.conventions.categorical))
@@ -136,3 +134,14 @@ def _tensors(owner: str, weights: Weights) -> dict[str, Tensor]:
     return {
         name.removeprefix(prefix): torch.tensor(w) for name, w in weights.items() if name.startswith(prefix)
     }
+
+
+def _encoding(description: Description, edges: Literal["edges", "tail_edges"]) -> PiecewiseEncoder:
+    scales, ignored = description.scales.values(), IGNORED if edges == "tail_edges" else ()
+    return PiecewiseEncoder.of(
+        [scale.median for scale in scales],
+        [scale.size for scale in scales],
+        [np.inf if name in ignored else scale.spread or np.inf for name, scale in description.scales.items()],
+        [feature for feature, scale in enumerate(scales) if scale.has_gaps],
+        [np.unique(np.array(getattr(scale, edges) or [scale.median], np.float32)) for scale in scales],
+    )

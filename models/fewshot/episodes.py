@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints, Texts
-from ..examples import Examples
-from ..features import Features
+from ...arrays import Bools, Floats, Ints, Texts
+from ..data.examples import Examples
+from ..data.features import Features
 
 WAYS = 16
 MEMBERS = 14

@@ -4,10 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..encoding import PiecewiseEncoder
-from ..features import Features
-from ..scales import quantiles
-from ..signatures import signatures
+from ..data.categories import signatures
+from ..data.encoding import PiecewiseEncoder, quantiles
+from ..data.features import Features
 from .encoders import DIMENSIONS, ENCODERS, EncoderName
 from .prototypes import Prototypes
 from .relation import Relation

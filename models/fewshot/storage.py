@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from ...errors import InputError
-from ..files import replacing, require_format
+from ...files import replacing, require_format
 from .prototypes import Prototypes
 from .support import Cases, Support
 

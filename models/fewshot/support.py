@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..arrays import Bools, Ints, Texts
-from ..features import Features
+from ...arrays import Bools, Ints, Texts
+from ..data.features import Features
 from .learner import Learner
 from .prototypes import Background, Prototypes
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..examples import Examples
+from ..data.examples import Examples
 from ..hardware import CPU, seeded
 from ..progress import Progress, silently
 from .encoders import EncoderName

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ...arrays import Bools, Floats
 from .counting import predicts_fraud, ratio
 
 CONFIDENCE_EDGES = tuple(percent / 100 for percent in range(50, 101, 5))

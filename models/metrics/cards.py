@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Floats, Ints, Texts
+from ...arrays import Bools, Floats, Ints, Texts
 
 
 def card_codes(cards: Texts) -> Ints:

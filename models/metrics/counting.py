@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ...arrays import Bools, Floats
 
 Measures = dict[str, float | None]
 """Figures by name; `None` where there was nothing to measure."""

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ...arrays import Bools, Floats
 from .counting import Measures, cross, ratio
 
 

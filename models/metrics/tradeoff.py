@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ..arrays import Bools, Floats
+from ...arrays import Bools, Floats
 from .counting import predicts_fraud, ratio
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ..arrays import Bools, Floats
+from ...arrays import Bools, Floats
 from .counting import Measures, cross, ratio
 
 SWEEP = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

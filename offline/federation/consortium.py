@@ -6,15 +6,15 @@ import numpy as np
 
 from ...errors import DubioError
 from ...feedback.federation.rounds import LocalBanks, Minutes, Rules, play_round
-from ...models.encoding import PiecewiseEncoder
-from ...models.examples import Examples
+from ...models.data.categories import Vocabulary
+from ...models.data.encoding import PiecewiseEncoder
+from ...models.data.examples import Examples
 from ...models.federated.averaging import Update, Weights
-from ...models.federated.charter import Charter, found_charter
-from ...models.federated.description import Conventions, Description
-from ...models.federated.study import Study
+from ...models.federated.bank_profile import Conventions, Description
+from ...models.federated.local_training import Study
+from ...models.federated.spec import Charter, found_charter
 from ...models.fewshot.learner import tail_encoding
-from ...models.recipes import DEFAULT
-from ...models.vocabulary import Vocabulary
+from ...models.training.recipes import DEFAULT
 
 
 def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members: int, seed: int) -> Charter:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from ...errors import InputError
 from ...models.bundle import Contract
-from ...models.examples import Examples
-from ...models.recipes import DEFAULT
-from ...models.training import validation_start
+from ...models.data.examples import Examples
+from ...models.training.fit import validation_start
+from ...models.training.recipes import DEFAULT
 from ..period import Period
 from ..training import examples_of
 from .split import Split, part_of

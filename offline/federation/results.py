@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...models.arrays import Bools, Floats
+from ...arrays import Bools, Floats
 from ...models.metrics.detection import Ranking
 
 Precisions = tuple[float | None, float | None]

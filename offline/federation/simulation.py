@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from ...arrays import Floats
 from ...feedback.federation.rounds import Rules
-from ...models.arrays import Floats
 from ...models.bundle import Bundle, Contract
-from ...models.examples import Examples
+from ...models.data.examples import Examples
+from ...models.ensemble.model import Model, Predictor
 from ...models.federated.averaging import Weights
-from ...models.federated.charter import Charter
-from ...models.federated.description import Conventions
-from ...models.federated.study import Study
+from ...models.federated.bank_profile import Conventions
+from ...models.federated.local_training import Study
+from ...models.federated.spec import Charter
 from ...models.hardware import CPU, Hardware
-from ...models.model import Model, Predictor
 from ...models.progress import Progress, silently
-from ...models.recipes import DEFAULT, Recipe
-from ...models.training import calibrated, fit
+from ...models.training.fit import calibrated, fit
+from ...models.training.recipes import DEFAULT, Recipe
 from ..outcomes import require_labels, warn_of_hindsight
 from ..period import Period
 from ..training import examples_of, train

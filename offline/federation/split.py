@@ -6,9 +6,9 @@ from zlib import crc32
 
 import numpy as np
 
+from ...arrays import Bools, Texts
 from ...errors import InputError
-from ...models.arrays import Bools, Texts
-from ...models.features import category
+from ...models.data.features import category
 from ..history import History
 from ..period import Period
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ...models.arrays import Floats
-from ...stream.clock import DAY
+from ...arrays import Floats
+from ...clock import DAY
 from .packed import unpacked
 from .sheet import Column, distinct, matches, try_cast
 

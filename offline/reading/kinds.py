@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...models.features import Schema, category
-from ...stream import card_numbers
+from ...models.data.features import Schema, category
+from ...stream.redaction import card_numbers
 from .dates import DATE_OR_TIME, SHORT_YEAR
 from .numbers import try_numbers
 from .packed import are_packed_dates

@@ -7,11 +7,11 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from ... import clock
 from ...errors import InputError
-from ...models.roles import Roles
-from ...stream import clock
-from ...stream.card_numbers import mask
-from ...stream.messages import LONGEST_ID, Label, LabelSource
+from ...models.data.roles import Roles
+from ...stream.codecs.messages import LONGEST_ID, Label, LabelSource
+from ...stream.redaction.card_numbers import mask
 from ..spelling import PLAIN, Spelling
 from . import naming, texts
 from .files import load

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import Any
 
 from ...errors import InputError
-from ...models.features import Schema
-from ...models.roles import Roles
+from ...models.data.features import Schema
+from ...models.data.roles import Roles
 from ..history import IGNORED
 from .sheet import Sheet, date_and_clock, fold, listed
 

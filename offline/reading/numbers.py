@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...models.arrays import FLOAT32_MAX, Bools, Floats, Ints
+from ...arrays import FLOAT32_MAX, Bools, Floats, Ints
 from .sheet import Column, distinct, is_number, matches, try_cast
 
 NO_VALUE = r"(?i)|na|n/a|nan|null|none|-|\?"

@@ -4,7 +4,7 @@ import re
 
 import pyarrow.compute as pc
 
-from ...stream.security_codes import secret_values
+from ...stream.redaction.security_codes import secret_values
 from .sheet import Column, matches
 
 _PERSON = (

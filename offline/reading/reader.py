@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...arrays import Floats, Ints, Texts
 from ...errors import InputError
-from ...models.arrays import Floats, Ints, Texts
-from ...models.features import Features, Schema
+from ...models.data.features import Features, Schema
+from ...models.data.roles import Roles
 from ...models.progress import Progress, silently, tracked
-from ...models.roles import Roles
-from ...stream.card_numbers import is_card_number
-from ...stream.tokens import Tokens
-from ...stream.transactions import Transactions
+from ...stream.batches import Transactions
+from ...stream.redaction.card_numbers import is_card_number
+from ...stream.redaction.tokens import Tokens
 from ..history import History
 from ..spelling import PLAIN, Spelling
 from . import naming, texts

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...arrays import Bools, Ints
 from ...errors import InputError
-from ...models.arrays import Bools, Ints
-from ...stream import card_numbers
+from ...stream.redaction import card_numbers
 from ..spelling import PLAIN, Spelling
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...arrays import Floats, Texts
 from ...errors import InputError
-from ...models.arrays import Floats, Texts
-from ...models.features import category
+from ...models.data.features import category
 from ..spelling import word, words
 from .sheet import Column, distinct, is_number, matches
 

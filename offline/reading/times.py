@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from ... import clock
+from ...arrays import Floats
 from ...errors import InputError
-from ...models.arrays import Floats
-from ...models.roles import Roles
-from ...stream import clock
+from ...models.data.roles import Roles
 from ..spelling import PLAIN, Spelling
 from .dates import dates, localised, milliseconds
 from .numbers import NO_VALUE, try_numbers

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ... import clock
+from ...clock import DAY, HOUR, MINUTE
 from ...models.metrics.counting import ratio
 from ...models.metrics.detection import Ranking
-from ...models.traffic import drift
-from ...stream import clock
-from ...stream.clock import DAY, HOUR, MINUTE
-from ...stream.decisions import TIME
+from ...models.policy.traffic import drift
+from ...stream.batches import TIME
 from ..costing import Costing
 from .run import Replay
 

@@ -9,23 +9,23 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from ...feedback.estimates import Status
-from ...feedback.ledger import Ledger
+from ... import clock
+from ...clock import DAY, HOUR, MINUTE
+from ...feedback.labels.estimates import Status
+from ...feedback.ledger.ledger import Ledger
 from ...feedback.loop import Loop, Plan
-from ...feedback.registry import Event, Registry
-from ...feedback.retraining import Job, retrain
+from ...feedback.retraining.job import Job, retrain
+from ...feedback.retraining.registry import Event, Registry
 from ...models.bundle import Bundle
 from ...models.hardware import CPU, Hardware
 from ...models.progress import Progress, silently
-from ...stream import clock
-from ...stream.clock import DAY, HOUR, MINUTE
+from ...stream.codecs.scored import scored_table
 from ...stream.decider import REVIEW_WINDOW, Decider, Recent
-from ...stream.derivation import State
-from ...stream.scored import scored_table
-from ...stream.stores import MemoryStore
+from ...stream.profiles.derivation import State
+from ...stream.state.stores import MemoryStore
 from ..period import BATCH, Period
-from .fates import Fates
-from .world import Investigators, LabelDelay
+from .outcomes import Fates
+from .simulated_world import Investigators, LabelDelay
 
 STEPS = (DAY, 6 * HOUR, HOUR, 10 * MINUTE, MINUTE)
 FEWEST_STEPS = 24

@@ -1,7 +1,7 @@
 """What Dubio understands of a history, spelled for a reader."""
 
 from ...models.metrics.formats import percent, whole
-from ...stream.display import displayed
+from ...stream.redaction.escaping import displayed
 from ..inspection import Inspection
 from .table import Table
 

@@ -1,6 +1,6 @@
 """What the ledger's labels say, spelled for a reader."""
 
-from ...feedback.estimates import Status
+from ...feedback.labels.estimates import Status
 from ...models.metrics.formats import decimal, percent, whole
 from .table import Table
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
-from ...models.arrays import Floats
+from ...arrays import Floats
 from ...models.metrics.calibration import confidence
 from ...models.metrics.formats import decimal
 from ..assessment import Assessment

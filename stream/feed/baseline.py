@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from ...models.arrays import Bools, Floats, Ints
-from ..clock import DAY
+from ...arrays import Bools, Floats, Ints
+from ...clock import DAY
 from .symptoms import Kind, Symptoms
 
 DAYS = 15

@@ -5,15 +5,15 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ... import clock
 from ...errors import OutageError
 from ...infra.findings import Finding
-from ...infra.reader import read_to_end
+from ...infra.kafka.reading import read_to_end
+from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
-from ...infra.topics import Topic
-from .. import clock
-from ..dead_letters import Refusal
-from ..decisions import NAMES
-from ..scored import read_chunk
+from ..batches import NAMES
+from ..codecs.scored import read_chunk
+from ..dead_letters.letter import Refusal
 from .reporting import LATEST_ROWS, broken_inputs, listed
 
 _SPANS = (2 * clock.SECOND, 30 * clock.SECOND, 10 * clock.MINUTE)

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.arrays import Bools, Ints, Texts
-from ...models.familiarity import Novelty
-from ...models.features import Features, Rows
-from ..reasons import Reason
+from ...arrays import Bools, Ints, Texts
+from ...models.data.features import Features, Rows
+from ...models.data.validation import Novelty
+from ...models.policy.reasons import Reason
 from .symptoms import AMOUNT, CURRENCY, TIME, Kind, Symptom, Symptoms
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...models.arrays import Bools, Floats
+from ...arrays import Bools, Floats
 from ...models.bundle import Bundle
-from ..cards import CARD_FEATURES
-from ..merchants import MERCHANT_FEATURES
-from ..transactions import Transactions
+from ..batches import Transactions
+from ..profiles.card_velocity import CARD_FEATURES
+from ..profiles.merchant_risk import MERCHANT_FEATURES
 from .symptoms import AMOUNT, CARD, MERCHANT, TIME
 
 _DERIVED_FROM = {

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...models.arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats, Ints
 from .symptoms import AMOUNT, Kind, Symptom, Symptoms
 
 WINDOW = 160

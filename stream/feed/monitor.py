@@ -6,12 +6,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...models.arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats, Ints
+from ...clock import DAY, LATEST, MINUTE, SECOND
 from ...models.bundle import Bundle
-from ...models.features import Features
-from ..clock import DAY, LATEST, MINUTE, SECOND
-from ..derivation import feed
-from ..transactions import Transactions
+from ...models.data.features import Features
+from ..batches import Transactions
+from ..profiles.derivation import feed
 from .baseline import BLOCK, Baseline
 from .findings import Findings
 from .incidents import NEARLY_ALL, SHORT_WINDOW, Limits, Window

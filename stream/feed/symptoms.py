@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats, Ints
+from ...clock import DAY, MINUTE, SECOND
 from ...models.bundle import Bundle, Contract
-from ...models.familiarity import Frequencies
-from ...models.features import Features
-from ...models.vocabulary import UNKNOWN
-from ..clock import DAY, MINUTE, SECOND
-from ..derivation import feed_schema, foreign, future_dated
-from ..transactions import Transactions
+from ...models.data.categories import UNKNOWN
+from ...models.data.features import Features
+from ...models.data.validation import Frequencies
+from ..batches import Transactions
+from ..profiles.derivation import feed_schema, foreign, future_dated
 
 AMOUNT, CURRENCY, CARD, MERCHANT, TIME = "amount", "currency", "card_id", "merchant_id", "timestamp"
 FEATURES = "features"

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from redis import Redis
 
-from dubio.infra.topics import Topic
+from dubio.infra.kafka.topics import Topic
 from tests.deployment import DECISIONS, read, scored
 
 DAY = 86_400_000

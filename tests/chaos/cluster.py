@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from dubio.errors import ServiceError
-from dubio.infra import kafka
+from dubio.infra.kafka import clients
 from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, new_cluster_id, redis_recipe
@@ -63,7 +63,7 @@ class Cluster:
     def is_whole(self):
         """Whether every copy of every partition is current."""
         try:
-            found = kafka.cluster(self.settings)
+            found = clients.cluster(self.settings)
         except ServiceError:
             return False
         partitions = [one for topic in found.topics.values() for one in topic.partitions.values()]

@@ -10,7 +10,7 @@ import signal
 import sys
 
 from dubio.cli.app import main
-from dubio.infra import kafka
+from dubio.infra.kafka import clients
 
 MOMENTS = ("before its offsets", "before the commit", "after the commit")
 SABOTAGES = ("transactions", "checkpoint", "producer")
@@ -65,7 +65,7 @@ class Untransacted:
 
 
 def rig(traps, sabotage):
-    plain_producer, plain_consumer = kafka.producer, kafka.consumer
+    plain_producer, plain_consumer = clients.producer, clients.consumer
 
     def producer(settings, overrides=None):
         if not (name := (overrides or {}).get("transactional.id")):
@@ -80,7 +80,7 @@ def rig(traps, sabotage):
             Untransacted.consumer = made
         return made
 
-    kafka.producer, kafka.consumer = producer, consumer
+    clients.producer, clients.consumer = producer, consumer
     if sabotage == "checkpoint":
         _ignore_checkpoints()
     if sabotage == "producer":
@@ -88,14 +88,14 @@ def rig(traps, sabotage):
 
 
 def _keep_producers():
-    from dubio.stream import sink
+    from dubio.stream.kafka import sink
 
     sink.SLOW, sink.ProducerLog.log = math.inf, lambda *_: None
 
 
 def _ignore_checkpoints():
     from dubio.stream.scorer import Scorer
-    from dubio.stream.stores import RedisStore
+    from dubio.stream.state.stores import RedisStore
 
     def write(store, cards, *_):
         return not cards or store._redis.mset(

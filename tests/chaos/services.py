@@ -7,8 +7,8 @@ from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from dubio.feedback.review import accounts, credentials
-from dubio.feedback.review.database import Database
+from dubio.feedback.review.auth import accounts, credentials
+from dubio.feedback.review.db.database import Database
 from dubio.infra.local.ports import LOOPBACK, free_ports
 from tests import deployment
 from tests.chaos import rigged

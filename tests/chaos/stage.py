@@ -8,7 +8,7 @@ from dataclasses import replace
 from threading import Event
 from typing import NamedTuple
 
-from dubio.infra.topics import create_topics
+from dubio.infra.kafka.topics import create_topics
 from tests import deployment
 from tests.chaos.disks import SizeLimit
 from tests.chaos.faults import FAULTS

@@ -9,8 +9,8 @@ import numpy as np
 
 from dubio.cli.app import main
 from dubio.demo.simulator import simulate
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
 from tests.deployment import DECISIONS
 
 DAYS = 30
@@ -122,21 +122,23 @@ class PaymentSystem:
     def send(self, stop, compression="zstd"):
         failures = []
         config = {"compression.type": compression, "linger.ms": 150, "delivery.report.only.error": True}
-        producer = kafka.producer(
+        producer = clients.producer(
             self._settings, config | {"on_delivery": lambda error, _: failures.append(error)}
         )
         topics, due, last = {topic: topic.named(self._settings) for topic in Topic}, 0, time.monotonic()
         while self.sent < len(self.messages) and not stop.wait(0.02):
             due, last = due + self.rate * ((now := time.monotonic()) - last), now
             for topic, key, value, _ in self.messages[self.sent : int(due)]:
-                kafka.send(producer, topics[topic], key, value)
+                clients.send(producer, topics[topic], key, value)
                 self.sent += 1
             producer.poll(0)
         assert (producer.flush(0 if stop.is_set() else 300), failures) == (0, []) or stop.is_set()
 
     def listen(self, stop):
-        with closing(kafka.consumer(self._settings, "payments", {"fetch.wait.max.ms": 200})) as reader:
-            reader.assign(kafka.partitions(self._settings, *(one.named(self._settings) for one in DECISIONS)))
+        with closing(clients.consumer(self._settings, "payments", {"fetch.wait.max.ms": 200})) as reader:
+            reader.assign(
+                clients.partitions(self._settings, *(one.named(self._settings) for one in DECISIONS))
+            )
             while not stop.is_set():
                 records = [record for record in reader.consume(10_000, 0.1) if not record.error()]
                 self._decided[[int(json.loads(record.value())["transaction_id"]) for record in records]] = (

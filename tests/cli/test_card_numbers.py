@@ -19,18 +19,18 @@ from sqlalchemy import select
 
 from dubio.cli.app import main
 from dubio.errors import InputError
-from dubio.feedback.ledger import Ledger
+from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.review import cases, claims, outbox
-from dubio.feedback.review.card_migration import replace_card_numbers
-from dubio.feedback.review.reviews import final_decision
-from dubio.feedback.review.tables import metadata
-from dubio.infra.topics import Topic
+from dubio.feedback.review.db.card_migration import replace_card_numbers
+from dubio.feedback.review.db.tables import metadata
+from dubio.feedback.review.messages import final_decision
+from dubio.infra.kafka.topics import Topic
 from dubio.models.storage import save_bundle
-from dubio.stream.cards import PAYMENT
-from dubio.stream.redaction import Redaction
-from dubio.stream.scored import chunks
-from dubio.stream.stores import RedisStore
-from dubio.stream.tokens import TOKEN, Tokens
+from dubio.stream.codecs.scored import chunks
+from dubio.stream.profiles.card_velocity import PAYMENT
+from dubio.stream.redaction.records import Redaction
+from dubio.stream.redaction.tokens import TOKEN, Tokens
+from dubio.stream.state.stores import RedisStore
 from tests.conftest import wait_until
 from tests.deployment import (
     DECISIONS,

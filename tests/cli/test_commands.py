@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from dubio.cli.app import main
-from dubio.models.quota import Quota
-from dubio.stream.messages import Decision
+from dubio.models.policy.quota import Quota
+from dubio.stream.codecs.messages import Decision
 
 FEBRUARY = ("--from", "2025-02-08")
 

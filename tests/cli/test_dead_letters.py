@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 
 from dubio.cli.app import main
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
 from dubio.models.storage import save_bundle
-from dubio.stream.announcements import Announcer
-from dubio.stream.dead_letters import DeadLetter
-from dubio.stream.redaction import Redaction
-from dubio.stream.tokens import Tokens
+from dubio.stream.dead_letters.letter import DeadLetter
+from dubio.stream.redaction.records import Redaction
+from dubio.stream.redaction.tokens import Tokens
+from dubio.stream.rollout.announcements import Announcer
 from tests.deployment import decisions, read, scorer, send, server_flags, wait_until_decided
 
 LONG_ID = "TX-20250302-100083"  # its digits pass the Luhn check
@@ -31,7 +31,7 @@ def refuse(settings, records, cause="invalid", **options):
         DeadLetter(record, cause, "Refused.", **options).outgoing(Redaction(Tokens())) for record in records
     ]
     topic = Topic.DEAD_LETTERS.named(settings)
-    kafka.deliver(kafka.producer(settings), topic, [(one.key, one.value, one.headers) for one in letters])
+    clients.deliver(clients.producer(settings), topic, [(one.key, one.value, one.headers) for one in letters])
 
 
 @pytest.fixture
@@ -147,15 +147,15 @@ def test_a_run_that_died_in_its_transaction_is_made_good_and_cannot_commit_late(
     send(settings, payment("t-1"))
     (refused,) = read(settings, Topic.TRANSACTIONS)
     refuse(settings, [refused])
-    dead = kafka.producer(settings, {"transactional.id": f"{settings.prefix}dubio-retry"})
+    dead = clients.producer(settings, {"transactional.id": f"{settings.prefix}dubio-retry"})
     dead.init_transactions(30)
     dead.list_topics(refused.topic(), 30)
     dead.begin_transaction()
-    kafka.send(dead, refused.topic(), *payment("t-1"), {"dubio-retry-of": f"{refused.partition()}:0"})
+    clients.send(dead, refused.topic(), *payment("t-1"), {"dubio-retry-of": f"{refused.partition()}:0"})
     assert dead.flush(30) == 0
 
     assert run("retry", "--model", model)["sent"] == {"transactions": 1}
-    with pytest.raises(kafka.KafkaException, match=r"(?i)fenced"):
+    with pytest.raises(clients.KafkaException, match=r"(?i)fenced"):
         dead.commit_transaction(30)
     assert len(resent(settings)) == 1
 

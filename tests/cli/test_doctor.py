@@ -15,15 +15,16 @@ from confluent_kafka.admin import (
 )
 
 from dubio.cli.app import main
-from dubio.infra import findings, kafka
-from dubio.infra.kafka_checks import ABORT_INTERVAL, broker_faults, topic_faults
+from dubio.infra import findings
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.checks import ABORT_INTERVAL, broker_faults, topic_faults
+from dubio.infra.kafka.topics import Topic
 from dubio.infra.local.ports import LOOPBACK, free_ports
-from dubio.infra.redis_checks import redis_faults
+from dubio.infra.redis import redis_faults
 from dubio.infra.settings import Settings
-from dubio.infra.topics import Topic
 from dubio.models.storage import save_bundle
-from dubio.stream.announcements import Announcer
-from dubio.stream.positions import GROUP
+from dubio.stream.kafka.positions import GROUP
+from dubio.stream.rollout.announcements import Announcer
 from tests.conftest import wait_until
 from tests.deployment import server_flags
 
@@ -56,7 +57,7 @@ def test_a_sound_deployment_passes_and_its_single_copies_are_a_warning(doctor, s
 
 
 def test_when_everything_is_wrong_each_is_named(doctor, tmp_path, monkeypatch):
-    monkeypatch.setattr(kafka, "_GREETINGS", (0.3,))
+    monkeypatch.setattr(clients, "_GREETINGS", (0.3,))
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     first, second = (f"{LOOPBACK}:{port}" for port in free_ports(2))
     redis, database = f"redis://:s3cret@{second}", f"postgresql://ana:s3cret@{second}/cases"
@@ -87,7 +88,7 @@ def test_a_check_that_hangs_is_given_up(monkeypatch):
 def test_missing_topics_are_named_and_not_made(doctor, settings):
     mistyped = replace(settings, prefix=settings.prefix + "x")
     assert f"{mistyped.prefix}transactions" in doctor(mistyped)["topics", "failed"]
-    assert not [name for name in kafka.cluster(settings).topics if name.startswith(mistyped.prefix)]
+    assert not [name for name in clients.cluster(settings).topics if name.startswith(mistyped.prefix)]
 
 
 def test_a_compacted_transactions_topic_fails_and_a_short_one_warns(doctor, settings):
@@ -97,7 +98,7 @@ def test_a_compacted_transactions_topic_fails_and_a_short_one_warns(doctor, sett
         admin.incremental_alter_configs([topic])[topic].result()
         wait_until(lambda: admin.describe_configs([topic])[topic].result()[key].value == value)
 
-    admin = kafka.admin(settings)
+    admin = clients.admin(settings)
     alter("retention.ms", str(7 * 86_400_000))
     assert "transactions: kept 7 days" in doctor(settings)["topics", "warning"]
     alter("cleanup.policy", "compact")
@@ -106,12 +107,12 @@ def test_a_compacted_transactions_topic_fails_and_a_short_one_warns(doctor, sett
 
 def test_records_removed_before_they_were_decided_fail(doctor, settings):
     topic = Topic.TRANSACTIONS.named(settings)
-    producer, admin = kafka.producer(settings), kafka.admin(settings)
+    producer, admin = clients.producer(settings), clients.admin(settings)
     for _ in range(5):
         producer.produce(topic, b"{}", partition=1)
     assert producer.flush(60) == 0
-    with closing(kafka.consumer(settings, GROUP)) as group:
-        kafka.committed(group, [TopicPartition(topic, 1)])
+    with closing(clients.consumer(settings, GROUP)) as group:
+        clients.committed(group, [TopicPartition(topic, 1)])
         group.commit(offsets=[TopicPartition(topic, 1, 2)], asynchronous=False)
 
     def remove_before(offset):

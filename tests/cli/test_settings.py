@@ -8,9 +8,9 @@ from confluent_kafka import KafkaException
 from dubio.cli.app import app, main
 from dubio.cli.config import commands, settings_of
 from dubio.errors import InputError
-from dubio.feedback.review.database import _url
-from dubio.infra import kafka
-from dubio.infra.kafka_properties import properties
+from dubio.feedback.review.db.database import _url
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.properties import properties
 from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.redis import connect
 from dubio.infra.settings import Settings
@@ -182,7 +182,7 @@ def test_bad_kafka_setting_exits_2_and_shows_no_secret(variable, value, culprit,
 
 def test_a_setting_outranks_dubios_tuning_and_other_clients_do_not_warn_of_it(nowhere, caplog):
     own = Settings(bootstrap=nowhere, kafka=("message.max.bytes=1000", "fetch.min.bytes=2"))
-    producer = kafka.producer(own, {"message.max.bytes": 2**21})
+    producer = clients.producer(own, {"message.max.bytes": 2**21})
     with pytest.raises(KafkaException, match="too large"):
         producer.produce("any", bytes(2000))
     producer.poll(0.1)

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pytest
 
 from dubio.cli.app import main
-from dubio.infra import kafka
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic, create_topics
 from dubio.infra.redis import connect
 from dubio.infra.shadow import Shadow
-from dubio.infra.topics import Topic, create_topics
 from dubio.offline.publishing import transaction_events
-from dubio.stream.decisions import TIME
-from dubio.stream.positions import GROUP
-from dubio.stream.scored import chunks
+from dubio.stream.batches import TIME
+from dubio.stream.codecs.scored import chunks
+from dubio.stream.kafka.positions import GROUP
 from tests.conftest import wait_until
 from tests.deployment import decisions, read, scorer, send, server_flags, wait_until_decided
 
@@ -126,8 +126,10 @@ def test_a_shadow_comes_and_goes_without_touching_the_live_deployment(settings, 
     shadow, redis = Shadow.of(settings, "wary"), connect(settings)
 
     def live_state():
-        observer = kafka.consumer(settings, GROUP)
-        offsets = kafka.committed(observer, kafka.partitions(settings, Topic.TRANSACTIONS.named(settings)))
+        observer = clients.consumer(settings, GROUP)
+        offsets = clients.committed(
+            observer, clients.partitions(settings, Topic.TRANSACTIONS.named(settings))
+        )
         observer.close()
         keys = {key: redis.dump(key) for key in redis.scan_iter(f"{settings.prefix}dubio:*")}
         return Counter(one.topic() for one in read(settings, *Topic)), [one.offset for one in offsets], keys
@@ -136,7 +138,7 @@ def test_a_shadow_comes_and_goes_without_touching_the_live_deployment(settings, 
     send(settings, *((event.record.key, event.record.value) for event in events), (b"c-1", b"{"))
     before = live_state()
     with scorer(settings, model, "--shadow", "wary", "--policy", "entropy", "--threshold", 0.001) as process:
-        wait_until(lambda: kafka.cluster(settings).topics.keys() >= {one.named(shadow) for one in Topic})
+        wait_until(lambda: clients.cluster(settings).topics.keys() >= {one.named(shadow) for one in Topic})
         wait_until_decided(shadow, process)
         assert "is running" in run("remove", "wary", exits=2)
     assert live_state() == before
@@ -160,5 +162,5 @@ def test_a_shadow_comes_and_goes_without_touching_the_live_deployment(settings, 
     assert live_state() == before
     assert before[2]
     assert not list(redis.scan_iter(f"{shadow.prefix}*"))
-    wait_until(lambda: not any(name.startswith(shadow.prefix) for name in kafka.cluster(settings).topics))
+    wait_until(lambda: not any(name.startswith(shadow.prefix) for name in clients.cluster(settings).topics))
     assert "There is no shadow" in run("remove", "wary", exits=2)

@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 from redis import Redis
 
-from dubio.infra import kafka
+from dubio.infra.kafka import clients
 from dubio.infra.local.ports import free_ports
 from dubio.infra.settings import Settings
 
@@ -82,7 +82,7 @@ class TestWhileRunning:
             yield running.ready()
 
     def test_topics_take_the_prefix_and_the_partitions(self, running):
-        topics = kafka.cluster(running.settings).topics
+        topics = clients.cluster(running.settings).topics
         assert len(topics["staging.transactions"].partitions) == 2
         assert "transactions" not in topics
 
@@ -107,7 +107,7 @@ class TestWhileRunning:
 def test_data_survives_a_restart_on_other_ports(tmp_path):
     ports = free_ports(4)
     with up(tmp_path / "home", ports=ports[:2]) as first:
-        producer = kafka.producer(first.ready().settings)
+        producer = clients.producer(first.ready().settings)
         producer.produce("transactions", b"a payment", partition=0)
         assert producer.flush(PATIENCE) == 0
         with Redis.from_url(first.settings.redis) as redis:
@@ -120,7 +120,7 @@ def test_data_survives_a_restart_on_other_ports(tmp_path):
     assert still_running(servers) == []
 
     with up(tmp_path / "home", ports=ports[2:]) as second:
-        with kafka.consumer(second.ready().settings, "reader") as consumer:
+        with clients.consumer(second.ready().settings, "reader") as consumer:
             consumer.assign([TopicPartition("transactions", 0, OFFSET_BEGINNING)])
             assert consumer.poll(PATIENCE).value() == b"a payment"
         with Redis.from_url(second.settings.redis) as redis:

@@ -1,6 +1,6 @@
 import pytest
 
-from dubio.feedback.ledger import Ledger
+from dubio.feedback.ledger.ledger import Ledger
 
 
 @pytest.fixture

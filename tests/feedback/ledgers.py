@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from dubio.feedback.labels import LABELS
-from dubio.models.policy import Policy
+from dubio.clock import DAY
+from dubio.feedback.labels.decoding import LABELS
+from dubio.models.policy.policy import Policy
 from dubio.offline.period import Period
-from dubio.stream.clock import DAY
+from dubio.stream.batches import TIME
+from dubio.stream.codecs.scored import scored_table
 from dubio.stream.decider import REVIEW_WINDOW, Decider
-from dubio.stream.decisions import TIME
-from dubio.stream.scored import scored_table
 
 
 def milliseconds(days):

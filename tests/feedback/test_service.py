@@ -17,15 +17,15 @@ from confluent_kafka import TopicPartition
 from redis import Redis
 
 from dubio.cli.app import main
-from dubio.feedback.ledger import Ledger
-from dubio.feedback.registry import Registry
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
+from dubio.clock import DAY
+from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.retraining.registry import Registry
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
 from dubio.models.storage import save_bundle
 from dubio.offline.publishing import in_time_order, label_events, publish, transaction_events
-from dubio.stream.announcements import Announcer
-from dubio.stream.clock import DAY
-from dubio.stream.merchants import EVERYONE
+from dubio.stream.profiles.merchant_risk import EVERYONE
+from dubio.stream.rollout.announcements import Announcer
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
 
@@ -251,15 +251,15 @@ def test_a_restart_stops_only_if_retention_took_what_the_ledger_needs(settings, 
                     >= {p: e for p, e in ends.items() if e}.items()
                 )
             )
-        admin = kafka.admin(settings)
+        admin = clients.admin(settings)
         for removal in admin.delete_records(
             [TopicPartition(p.topic, p.partition, -1) for p in places]
         ).values():
             removal.result()
 
     places, watcher = (
-        kafka.partitions(settings, Topic.SCORED.named(settings)),
-        kafka.consumer(settings, "watcher"),
+        clients.partitions(settings, Topic.SCORED.named(settings)),
+        clients.consumer(settings, "watcher"),
     )
     with closing(watcher), scorer(settings, model) as scoring:
         for day in (1, 2):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dubio.feedback.review import accounts, audit, passwords, queue, verdicts
+from dubio.feedback.review import queue, verdicts
+from dubio.feedback.review.auth import accounts, audit, passwords
 from dubio.infra.settings import Settings
 from tests.feedback.review.reviews import Office
 

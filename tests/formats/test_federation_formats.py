@@ -10,18 +10,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dubio.feedback.documents import read_document
+from dubio.documents import read_document
 from dubio.feedback.federation.bank import Standing
 from dubio.feedback.federation.folders import Federation, Kit
-from dubio.feedback.federation.minutes import open_minutes
 from dubio.feedback.federation.packing import Plain
+from dubio.feedback.federation.round_log import open_minutes
 from dubio.feedback.federation.status import read_status
-from dubio.feedback.ledger import Snapshot
-from dubio.models.features import Features, Schema
-from dubio.models.federated.charter import load_charter
-from dubio.models.federated.description import read_description
+from dubio.feedback.ledger.ledger import Snapshot
+from dubio.models.data.features import Features, Schema
+from dubio.models.ensemble.model import Predictor
+from dubio.models.federated.bank_profile import read_description
+from dubio.models.federated.spec import load_charter
 from dubio.models.fewshot.storage import load_support
-from dubio.models.model import Predictor
 from dubio.models.storage import load_bundle
 
 

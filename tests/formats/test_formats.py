@@ -12,20 +12,20 @@ import numpy as np
 import pytest
 from redis import Redis
 
+from dubio import clock
 from dubio.errors import InputError
-from dubio.feedback.ledger import Ledger
-from dubio.feedback.registry import Registry
-from dubio.infra.topics import Topic
-from dubio.models.calibration import Calibration
-from dubio.models.cascade import Cascade
-from dubio.models.features import Features
-from dubio.models.policy import Audit, Policy
+from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.retraining.registry import Registry
+from dubio.infra.kafka.topics import Topic
+from dubio.models.cascade.cascade import Cascade
+from dubio.models.data.features import Features
+from dubio.models.ensemble.calibration import Calibration
+from dubio.models.policy.policy import Audit, Policy
 from dubio.models.storage import load_bundle
-from dubio.stream import clock
-from dubio.stream.announcements import Listener
+from dubio.stream.codecs.scored import input_columns, read_chunk, read_inputs
 from dubio.stream.decider import Decider
-from dubio.stream.scored import input_columns, read_chunk, read_inputs
-from dubio.stream.stores import RedisStore
+from dubio.stream.rollout.announcements import Listener
+from dubio.stream.state.stores import RedisStore
 from tests.deployment import send
 
 

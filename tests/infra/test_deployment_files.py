@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from dubio.cli.app import app
+from dubio.infra.kafka.topics import Topic
 from dubio.infra.local import recipes
 from dubio.infra.local.programs import KAFKA_VERSION
-from dubio.infra.topics import Topic
 from tests.test_package import LAYERS
 
 INFRA = Path(__file__).parents[2] / "infra"
@@ -155,7 +155,7 @@ def test_compose_sets_up_kafka_as_dubio_up_does():
 
 
 def test_keda_watches_the_scorers_group_and_adds_none_that_would_be_idle(options):
-    from dubio.stream.positions import GROUP
+    from dubio.stream.kafka.positions import GROUP
 
     scaling = OBJECTS["ScaledObject", "dubio-scorer"]
     (trigger,) = scaling["triggers"]

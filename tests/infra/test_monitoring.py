@@ -260,7 +260,7 @@ def test_every_metric_and_label_is_one_that_the_services_export():
     from prometheus_client import REGISTRY
 
     import dubio.feedback.service
-    import dubio.stream.follower
+    import dubio.stream.rollout.hot_swap
     import dubio.stream.scorer  # noqa: F401
 
     # The public interface shows no labels of a metric that has not counted yet.

@@ -26,12 +26,13 @@ from confluent_kafka.admin import (
 
 from dubio.cli.app import main
 from dubio.errors import InputError, OutageError
-from dubio.infra import kafka, kafka_login, redis
+from dubio.infra import redis
+from dubio.infra.kafka import clients, msk_iam
+from dubio.infra.kafka.topics import Topic, create_topics
 from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, redis_recipe
 from dubio.infra.settings import Settings
-from dubio.infra.topics import Topic, create_topics
 from dubio.offline.publishing import transaction_events
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
@@ -137,7 +138,7 @@ class Secured:
 
     def enrol(self):
         admin, scram = (
-            kafka.admin(self.administrator),
+            clients.admin(self.administrator),
             ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096),
         )
         users = [UserScramCredentialUpsertion(user, scram, PASSWORD.encode()) for user in ACLS]
@@ -191,7 +192,7 @@ def secured(native_programs, tmp_path_factory):
 @pytest.fixture
 def impatient(monkeypatch):
     """For what shows only as silence, and would take the whole of Dubio's patience."""
-    monkeypatch.setattr(kafka, "_GREETINGS", (1.0,))
+    monkeypatch.setattr(clients, "_GREETINGS", (1.0,))
 
 
 def test_with_the_least_acls_a_payment_is_decided_and_its_review_settled(secured, model, history, capsys):
@@ -231,12 +232,14 @@ def test_with_the_least_acls_a_payment_is_decided_and_its_review_settled(secured
 
 def test_a_payment_system_cannot_write_decisions(secured):
     with pytest.raises(OutageError, match="authorization failed"):
-        kafka.deliver(kafka.producer(secured.user("payments")), Topic.APPROVED.value, [(None, b"{}", None)])
+        clients.deliver(
+            clients.producer(secured.user("payments")), Topic.APPROVED.value, [(None, b"{}", None)]
+        )
 
 
 def test_the_password_may_come_from_the_environment(secured, monkeypatch):
     monkeypatch.setenv("DUBIO_KAFKA_PASSWORD", PASSWORD)
-    assert "scored" in kafka.cluster(replace(secured.user("scorer"), kafka_password_file=None)).topics
+    assert "scored" in clients.cluster(replace(secured.user("scorer"), kafka_password_file=None)).topics
 
 
 @pytest.fixture
@@ -251,7 +254,7 @@ def aws(secured, monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUP")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "s3cret")
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
-    kafka_login._signed.cache_clear()
+    msk_iam._signed.cache_clear()
     address = f"{LOOPBACK}:{secured.oauth}"
     return lambda *more: Settings(bootstrap=address, kafka=("security.protocol=SASL_PLAINTEXT", *more))
 
@@ -260,7 +263,7 @@ def test_msk_is_sent_a_request_that_is_signed_for_its_region(aws):
     """Only Amazon can check the signature, so the token is taken from the wire."""
     with closing(Proxy(direct := aws("sasl.mechanism=AWS_MSK_IAM"))) as network:
         network.withhold(LOG_IN, cut=False)
-        client = kafka.admin(replace(direct, bootstrap=network.settings.bootstrap))
+        client = clients.admin(replace(direct, bootstrap=network.settings.bootstrap))
         client.list_consumer_groups()
         wait_until(lambda: network.withheld)
     token = re.search(rb"auth=Bearer ([\w-]+)", network.withheld[0][1])[1]
@@ -276,7 +279,7 @@ def test_msk_is_sent_a_request_that_is_signed_for_its_region(aws):
 def test_what_msks_login_lacks_is_named(aws, monkeypatch, missing, told):
     monkeypatch.delenv(missing)
     with pytest.raises((InputError, OutageError), match=told):
-        kafka.cluster(aws("sasl.mechanism=AWS_MSK_IAM"))
+        clients.cluster(aws("sasl.mechanism=AWS_MSK_IAM"))
 
 
 class TokenService(BaseHTTPRequestHandler):
@@ -306,9 +309,9 @@ def test_settings_that_are_valid_only_together_log_in_with_a_token_of_aws(aws):
             "sasl.oauthbearer.config=region=eu-west-1,audience=kafka,"
             f"sts_endpoint=http://{LOOPBACK}:{service.server_port}",
         )
-        assert "scored" in kafka.cluster(aws(*login)).topics
+        assert "scored" in clients.cluster(aws(*login)).topics
         with pytest.raises(InputError, match=r"requires 'sasl\.oauthbearer\.method=oidc'"):
-            kafka.cluster(aws(*login[:2]))
+            clients.cluster(aws(*login[:2]))
         service.shutdown()
 
 
@@ -333,13 +336,13 @@ def test_kafkas_refusal_ends_a_command_and_is_named(secured, culprit, capfd, cap
 
 def test_plain_text_to_a_tls_listener_points_at_the_protocol(secured, impatient):
     with pytest.raises(OutageError, match=r"security\.protocol"):
-        kafka.cluster(Settings(bootstrap=f"{LOOPBACK}:{secured.tls}"))
+        clients.cluster(Settings(bootstrap=f"{LOOPBACK}:{secured.tls}"))
 
 
 def test_an_address_without_kafka_is_named(impatient):
     (port,) = free_ports(1)
     with pytest.raises(OutageError, match=f"does not answer at {LOOPBACK}:{port} .*refused.*--bootstrap"):
-        kafka.cluster(Settings(bootstrap=f"{LOOPBACK}:{port}"))
+        clients.cluster(Settings(bootstrap=f"{LOOPBACK}:{port}"))
 
 
 WRONG_FOR_REDIS = {

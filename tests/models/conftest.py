@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from dubio.models.features import Features, Schema
-from dubio.models.recipes import DEFAULT, PAPER
-from dubio.models.training import fit
+from dubio.models.data.features import Features, Schema
+from dubio.models.training.fit import fit
+from dubio.models.training.recipes import DEFAULT, PAPER
 
 SCHEMA = Schema(("signal", "noise", "sometimes"), ("channel",))
 

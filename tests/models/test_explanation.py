@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from dubio.models.data.features import Features
+from dubio.models.ensemble.model import Predictor
 from dubio.models.explanation import Explainer, votes
-from dubio.models.features import Features
-from dubio.models.model import Predictor
 from tests.models.conftest import SCHEMA
 
 PAYMENT = Features(SCHEMA, np.array([[2.5, 1, np.nan]], np.float32), np.array([["web"]], object))

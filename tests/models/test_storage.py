@@ -7,14 +7,14 @@ import pytest
 
 from dubio.errors import InputError
 from dubio.models.bundle import Bundle, Contract, Origin
-from dubio.models.cascade import Cascade
-from dubio.models.distillation import distil
-from dubio.models.familiarity import Completeness, Novelty
-from dubio.models.model import Predictor
-from dubio.models.policy import Policy
-from dubio.models.roles import Roles
+from dubio.models.cascade.cascade import Cascade
+from dubio.models.cascade.distillation import distil
+from dubio.models.data.roles import Roles
+from dubio.models.data.validation import Completeness, Novelty
+from dubio.models.ensemble.model import Predictor
+from dubio.models.policy.policy import Policy
+from dubio.models.policy.traffic import Traffic
 from dubio.models.storage import load_bundle, save_bundle
-from dubio.models.traffic import Traffic
 
 
 @pytest.fixture

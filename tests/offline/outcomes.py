@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special, stats
 
-from dubio.models.policy import Policy
+from dubio.clock import DAY
+from dubio.models.policy.policy import Policy
 from dubio.offline.evaluation import Outcomes
-from dubio.stream.clock import DAY
 
 BY_ENTROPY = Policy(0.4, "entropy", budget=None)
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 from dubio.errors import InputError
-from dubio.models.policy import Costs, Policy
+from dubio.models.policy.policy import Costs, Policy
 from dubio.offline.evaluation import evaluate
 from tests.offline.outcomes import BY_ENTROPY, bits, outcomes_of, typical_outcomes
 

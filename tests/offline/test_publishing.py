@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from dubio.clock import DAY
 from dubio.errors import ServiceError
-from dubio.infra.topics import Topic
+from dubio.infra.kafka.topics import Topic
 from dubio.offline import publishing
 from dubio.offline.publishing import Event, label_events, paced, publish, transaction_events
-from dubio.stream.clock import DAY
-from dubio.stream.decoding import Decoder
-from dubio.stream.records import Record
+from dubio.stream.codecs.json import Decoder
+from dubio.stream.codecs.records import Record
 from tests.stream.batches import record
 
 

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from dubio.clock import DAY
 from dubio.errors import InputError
-from dubio.models.policy import Policy
-from dubio.models.recipes import DEFAULT
+from dubio.models.policy.policy import Policy
+from dubio.models.training.recipes import DEFAULT
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict
 from dubio.offline.reading import parse_bound
 from dubio.offline.training import contract_of, train
-from dubio.stream.clock import DAY
 from dubio.stream.decider import Decider
 
 TINY = replace(DEFAULT, few_shot=None, members=1, passes=2, widths=((16, 16),), epochs=1, least_steps=10)

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from dubio.models.features import Features, Schema
-from dubio.stream.transactions import Transactions
+from dubio.models.data.features import Features, Schema
+from dubio.stream.batches import Transactions
 
 VISA = "4111111111111111"
 VISA_TOKEN = "card-qlqvkwolnnrzulpzlnnysyzz"

@@ -3,7 +3,7 @@ import pytest
 from redis import Redis
 
 from dubio.cli.app import main
-from dubio.models.policy import Policy
+from dubio.models.policy.policy import Policy
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict
 from dubio.offline.reading import parse_bound

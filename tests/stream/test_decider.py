@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dubio.models.policy import Audit, Policy
+from dubio import clock
+from dubio.models.policy.policy import Audit, Policy
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict
-from dubio.stream import clock
+from dubio.stream.codecs.scored import chunks
 from dubio.stream.decider import Decider
-from dubio.stream.derivation import State
-from dubio.stream.scored import chunks
+from dubio.stream.profiles.derivation import State
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from confluent_kafka import TopicPartition
 from redis import Redis
 
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
-from dubio.stream.stores import RedisStore
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
+from dubio.stream.state.stores import RedisStore
 from tests.deployment import decisions, scorer, send, wait_until_decided
 
 pytestmark = pytest.mark.long
@@ -148,8 +148,8 @@ def test_records_removed_before_their_turn_stop_the_scorer(settings, model):
     with scorer(settings, model) as process:
         wait_until_decided(settings, process)
     send(settings, (b"a", b"lost"), (b"a", b"lost"))
-    places = kafka.partitions(settings, Topic.TRANSACTIONS.named(settings))
-    admin = kafka.admin(settings)
+    places = clients.partitions(settings, Topic.TRANSACTIONS.named(settings))
+    admin = clients.admin(settings)
     for removal in admin.delete_records([TopicPartition(p.topic, p.partition, -1) for p in places]).values():
         removal.result()
     with scorer(settings, model, stderr=subprocess.PIPE) as process:

@@ -10,9 +10,9 @@ import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from redis import Redis
 
-from dubio.infra import kafka
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
 from dubio.infra.local.ports import free_ports
-from dubio.infra.topics import Topic
 from dubio.offline.publishing import transaction_events
 from tests.conftest import PARTITIONS, wait_until
 from tests.deployment import DECISIONS, decisions, metrics, read, scored, scorer, send, wait_until_decided
@@ -98,8 +98,10 @@ def test_any_key_and_compression_is_decided_and_the_operator_sees_it(settings, m
     keys = [None, b"wrong", b"wrong", sent[3]["card_id"]]
     for codec, key, message in zip(("gzip", "snappy", "lz4", "zstd"), keys, sent, strict=True):
         padded = json.dumps(message | {"note": "x" * 1000})  # or it would be sent as it is
-        producer = kafka.producer(settings, {"compression.type": codec})
-        kafka.deliver(producer, Topic.TRANSACTIONS.named(settings), [(key, padded, None), (key, b"{", None)])
+        producer = clients.producer(settings, {"compression.type": codec})
+        clients.deliver(
+            producer, Topic.TRANSACTIONS.named(settings), [(key, padded, None), (key, b"{", None)]
+        )
     with scorer(
         settings, model, "--metrics-port", port, "--log-format", "json", stderr=subprocess.PIPE
     ) as process:
@@ -125,7 +127,7 @@ def test_any_key_and_compression_is_decided_and_the_operator_sees_it(settings, m
 def test_a_topic_that_refuses_every_batch_stops_the_scorer(settings, model):
     limit = ConfigEntry("max.message.bytes", "100", incremental_operation=AlterConfigOpType.SET)
     topic = ConfigResource("topic", Topic.SCORED.named(settings), incremental_configs=[limit])
-    admin = kafka.admin(settings)
+    admin = clients.admin(settings)
     admin.incremental_alter_configs([topic])[topic].result()
     send(settings, (None, json.dumps({"transaction_id": 7, "timestamp": 1_738_400_000, "amount": 5})))
     with scorer(settings, model) as process:

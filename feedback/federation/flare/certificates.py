@@ -21,8 +21,8 @@ from nvflare.lighter.utils import (
     serialize_pri_key,
 )
 
+from .... import clock
 from ....errors import InputError
-from ....stream import clock
 from ..folders import Credentials, Enrolment
 
 ROOT = "dubio-federation"

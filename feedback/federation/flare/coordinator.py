@@ -8,12 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
 
+from .... import clock
 from ....errors import InputError, ServiceError
-from ....stream import clock
 from ..folders import Address, Federation, Roster
-from ..minutes import open_minutes
 from ..packing import Adding, Plain
 from ..remote import RemoteBanks
+from ..round_log import open_minutes
 from ..rounds import Minutes, Rules, play_round
 from ..status import ROLL_CALL, note_attendance
 from .cells import CoordinatorCell

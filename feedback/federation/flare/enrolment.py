@@ -9,13 +9,13 @@ from pathlib import Path
 from filelock import FileLock
 from msgspec.structs import replace
 
+from ....documents import write_document
 from ....errors import InputError
-from ....models.federated.charter import Charter, save_charter
-from ...documents import write_document
+from ....models.federated.spec import Charter, save_charter
 from ..folders import Address, Enrolment, Federation, Invitation, Kit, Roster
 from ..messages import Terms
-from ..minutes import begin_minutes
 from ..packing import Packing, Plain
+from ..round_log import begin_minutes
 from .certificates import COORDINATOR, found_authority, issue, new_identity, write_secret
 
 

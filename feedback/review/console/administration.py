@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Form, Request, Response
 
 from ....errors import InputError
-from .. import accounts, audit
-from ..accounts import Role
-from ..database import Database
+from ..auth import accounts, audit
+from ..auth.accounts import Role
+from ..db.database import Database
+from ..errors import status_of
 from ..queue import PAGE
-from ..refusals import status_of
 from . import export
 from .guard import User, admin
 from .parameters import Db, Earlier, Number, Typed

@@ -4,7 +4,8 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from .. import audit, claims, queue, verdicts
+from .. import claims, queue, verdicts
+from ..auth import audit
 from . import dossier, export, views
 from .guard import Client, admin_client, with_token
 from .overview import overview

@@ -12,10 +12,10 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from ....errors import InputError
-from ..database import Database, cause
-from ..examiner import Examiner
-from ..refusals import status_of
-from ..tables import desk
+from ..db.database import Database, cause
+from ..db.tables import desk
+from ..errors import status_of
+from ..evidence.explanation import Examiner
 from . import administration, api, casework, inquiries, profile, signin
 from .guard import SignedOutError
 from .rendering import HEADERS, go_to, page

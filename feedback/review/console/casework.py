@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Request, Response
 
 from .. import cases, claims, queue, verdicts
-from ..accounts import Account
-from ..database import Database, Turn
-from ..examiner import Examiner
+from ..auth.accounts import Account
+from ..db.database import Database, Turn
+from ..errors import ConflictError
+from ..evidence.explanation import Examiner
 from ..queue import Filters
-from ..refusals import ConflictError
 from . import dossier, views
 from .guard import User, signed_in
 from .parameters import Db, Earlier, Finding, Narrowing, Number, Page, Records, Remark

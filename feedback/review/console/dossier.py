@@ -4,13 +4,14 @@ import logging
 from collections.abc import Sequence
 
 from ....errors import InputError
-from .. import audit, cases, queue, verdicts
-from ..archive import Payment
+from .. import cases, queue, verdicts
+from ..auth import audit
 from ..cases import Case
-from ..database import Turn
-from ..examiner import TOLERANCE, Examiner, Findings
-from ..refusals import MissingError
-from ..reviews import features_in
+from ..db.database import Turn
+from ..errors import MissingError
+from ..evidence.explanation import TOLERANCE, Examiner, Findings
+from ..evidence.payments import Payment
+from ..messages import features_in
 from . import views, wording
 
 MOST_PUSHES, MOST_PASSES, MOST_HISTORY = 8, 32, 50

@@ -10,12 +10,13 @@ from typing import Any
 import pyarrow as pa
 from fastapi.responses import StreamingResponse
 
-from ....stream.clock import DAY
-from ....stream.spreadsheets import write_csv
-from .. import audit, cases
-from ..accounts import Account
-from ..database import Database
-from ..tables import cases as table
+from ....clock import DAY
+from ....stream.redaction.escaping import write_csv
+from .. import cases
+from ..auth import audit
+from ..auth.accounts import Account
+from ..db.database import Database
+from ..db.tables import cases as table
 from . import views
 from .dossier import case_views
 

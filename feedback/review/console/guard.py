@@ -7,12 +7,12 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from ....stream.clock import MINUTE
-from .. import accounts, credentials
-from ..accounts import Account
-from ..credentials import Credential, Kind
-from ..database import Database
-from ..refusals import ForbiddenError
+from ....clock import MINUTE
+from ..auth import accounts, credentials
+from ..auth.accounts import Account
+from ..auth.credentials import Credential, Kind
+from ..db.database import Database
+from ..errors import ForbiddenError
 from .parameters import Db
 
 COOKIE = "dubio_session"

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from .. import audit
-from ..refusals import MissingError
+from ..auth import audit
+from ..errors import MissingError
 from . import dossier, export
 from .guard import User, signed_in
 from .overview import overview

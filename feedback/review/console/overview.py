@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import pandas as pd
 
-from ....stream.clock import DAY, HOUR
-from ....stream.outputs import ROUTES
+from ....clock import DAY, HOUR
+from ....stream.codecs.outputs import ROUTES
 from ...federation.bank import BY as FEDERATION
 from .. import queue
-from ..database import Turn
-from ..examiner import Examiner
+from ..db.database import Turn
+from ..evidence.explanation import Examiner
 from . import views, wording
 
 MOST_EVENTS = 10

@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import Depends, Form, Path, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
 
-from ....stream.card_numbers import mask
-from ....stream.messages import LONGEST_ID, Action
-from ....stream.tokens import Tokens
-from ...lookout import LONGEST_TYPE
-from ..database import Database
-from ..examiner import Examiner
+from ....stream.codecs.messages import LONGEST_ID, Action
+from ....stream.redaction.card_numbers import mask
+from ....stream.redaction.tokens import Tokens
+from ...updaters.support_set import LONGEST_TYPE
+from ..db.database import Database
+from ..evidence.explanation import Examiner
 from ..queue import Filters, names_a_transaction
 
 LONGEST_NOTE = 2000

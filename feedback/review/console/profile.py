@@ -6,10 +6,10 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import JSONResponse
 
 from ....errors import InputError
-from .. import audit, credentials, passwords
-from ..accounts import Account
-from ..database import Database
-from ..refusals import status_of
+from ..auth import audit, credentials, passwords
+from ..auth.accounts import Account
+from ..db.database import Database
+from ..errors import status_of
 from .guard import COOKIE, User, signed_in
 from .parameters import Address, Db, Number, Typed
 from .rendering import go_to, page

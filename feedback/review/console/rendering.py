@@ -12,11 +12,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from .... import clock
 from ....models.metrics import formats
-from ....stream import clock
-from ....stream.card_numbers import mask
-from ...lookout import LONGEST_TYPE
-from ..passwords import LONGEST, SHORTEST
+from ....stream.redaction.card_numbers import mask
+from ...updaters.support_set import LONGEST_TYPE
+from ..auth.passwords import LONGEST, SHORTEST
 from ..queue import Filters
 from . import wording
 from .parameters import LONGEST_NOTE

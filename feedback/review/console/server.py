@@ -14,8 +14,8 @@ import uvicorn
 from ....errors import InputError, ServiceError
 from ....infra.local.ports import LOOPBACK
 from ....infra.settings import Settings
-from ..database import Database
-from ..examiner import Examiner
+from ..db.database import Database
+from ..evidence.explanation import Examiner
 from .app import console
 
 

@@ -5,8 +5,8 @@ import re
 from fastapi import APIRouter, Depends, Request, Response
 
 from ....errors import InputError
-from .. import credentials, passwords
-from ..refusals import ForbiddenError, status_of
+from ..auth import credentials, passwords
+from ..errors import ForbiddenError, status_of
 from .guard import COOKIE, same_site
 from .parameters import Address, Db, Typed
 from .rendering import go_to, page

@@ -8,12 +8,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from ....stream.card_numbers import mask
-from ....stream.clock import as_datetime
-from ....stream.messages import Action, Route
-from ...estimates import Estimates, Latency
-from ...registry import Kind as ModelEventKind
-from ..reviews import Outcome, Settler
+from ....clock import as_datetime
+from ....stream.codecs.messages import Action, Route
+from ....stream.redaction.card_numbers import mask
+from ...labels.estimates import Estimates, Latency
+from ...retraining.registry import Kind as ModelEventKind
+from ..messages import Outcome, Settler
 from ..verdicts import Kind
 
 

@@ -3,10 +3,10 @@
 import calendar
 import re
 
+from ....clock import DAY, HOUR, MINUTE, SECOND
 from ....models.explanation import Push
 from ....models.metrics.formats import percent
-from ....stream.clock import DAY, HOUR, MINUTE, SECOND
-from ..examiner import Findings
+from ..evidence.explanation import Findings
 
 REASONS = {
     "uncertain": "Uncertain",

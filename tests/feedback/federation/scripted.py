@@ -6,8 +6,8 @@ from safetensors.numpy import save
 
 from dubio.cli.app import main
 from dubio.feedback.federation import bank
+from dubio.files import replacing
 from dubio.models.federated.averaging import Update
-from dubio.models.files import replacing
 from tests.conftest import wait_until
 
 SCRIPT = {"a": (1.5, 0.01, 500), "b": (1.0, -0.02, 300), "c": (0.5, 0.03, 200)}

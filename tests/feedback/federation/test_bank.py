@@ -3,18 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from dubio.clock import DAY
 from dubio.errors import InputError
 from dubio.feedback.federation import bank as module
 from dubio.feedback.federation.bank import Bank
-from dubio.feedback.ledger import Ledger
-from dubio.feedback.registry import Registry
-from dubio.feedback.triggers import Triggers
+from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.retraining.registry import Registry
+from dubio.feedback.retraining.triggers import Triggers
 from dubio.infra.settings import Settings
 from dubio.models.federated.averaging import Update
-from dubio.models.federated.charter import found_charter
-from dubio.models.federated.description import describe
+from dubio.models.federated.bank_profile import describe
+from dubio.models.federated.spec import found_charter
 from dubio.offline.reading import read_history
-from dubio.stream.clock import DAY
 from tests.feedback.ledgers import backfill
 
 

@@ -15,7 +15,7 @@ from dubio.feedback.federation.packing import Plain
 from dubio.feedback.federation.remote import GONE
 from dubio.feedback.federation.rounds import FAILED, LATE
 from dubio.infra.local.ports import free_ports
-from dubio.models.federated.charter import load_charter
+from dubio.models.federated.spec import load_charter
 from tests.feedback.federation.alliance import Alliance, dubio, needs_encryption
 
 pytestmark = pytest.mark.long

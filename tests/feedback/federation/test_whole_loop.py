@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from dubio.cli.app import main
-from dubio.feedback.ledger import Ledger
-from dubio.feedback.registry import Registry
-from dubio.stream.clock import DAY
+from dubio.clock import DAY
+from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.retraining.registry import Registry
 from tests.deployment import decisions, server_flags, wait_until_decided
 from tests.feedback.federation.alliance import Alliance
 from tests.feedback.ledgers import label_rows

@@ -6,10 +6,10 @@ from contextlib import closing
 from threading import Event
 
 from dubio.feedback.review import cases, outbox
-from dubio.feedback.review.clerk import Clerk
-from dubio.infra.reader import read_to_end
-from dubio.infra.topics import Topic
-from dubio.models.policy import Costs
+from dubio.feedback.review.case_consumer import Clerk
+from dubio.infra.kafka.reading import read_to_end
+from dubio.infra.kafka.topics import Topic
+from dubio.models.policy.policy import Costs
 from tests.deployment import read
 
 FINAL = Topic.APPROVED, Topic.DECLINED

@@ -4,12 +4,13 @@ import json
 
 from sqlalchemy import select
 
-from dubio.feedback.review import accounts, cases, verdicts
-from dubio.feedback.review.database import Database
-from dubio.feedback.review.tables import outbox
-from dubio.models.policy import Costs
-from dubio.stream import clock
-from dubio.stream.clock import HOUR, stamp
+from dubio import clock
+from dubio.clock import HOUR, stamp
+from dubio.feedback.review import cases, verdicts
+from dubio.feedback.review.auth import accounts
+from dubio.feedback.review.db.database import Database
+from dubio.feedback.review.db.tables import outbox
+from dubio.models.policy.policy import Costs
 
 
 def review(name, *, card=None, amount=100, chance=0.4, window=4 * HOUR, now=None, merchant="shop", **more):

@@ -3,13 +3,14 @@ from datetime import datetime
 
 import pytest
 
-from dubio.feedback.review import audit, cases, queue
+from dubio.clock import DAY, HOUR, MINUTE, stamp
+from dubio.feedback.review import cases, queue
+from dubio.feedback.review.auth import audit
+from dubio.feedback.review.errors import ConflictError, MissingError
+from dubio.feedback.review.messages import features_in
 from dubio.feedback.review.queue import Filters
-from dubio.feedback.review.refusals import ConflictError, MissingError
-from dubio.feedback.review.reviews import features_in
-from dubio.models.policy import Costs
-from dubio.stream.clock import DAY, HOUR, MINUTE, stamp
-from dubio.stream.dead_letters import Refusal
+from dubio.models.policy.policy import Costs
+from dubio.stream.dead_letters.letter import Refusal
 from tests.feedback.review.reviews import review
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from dubio.feedback.review import claims
 from dubio.feedback.review.claims import LEASE
+from dubio.feedback.review.errors import ConflictError
 from dubio.feedback.review.queue import Filters
-from dubio.feedback.review.refusals import ConflictError
 
 
 @pytest.fixture

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import pytest
 
+from dubio.clock import HOUR
 from dubio.errors import ServiceError
 from dubio.feedback.review import cases, queue
-from dubio.feedback.review.clerk import clerking
+from dubio.feedback.review.case_consumer import clerking
 from dubio.feedback.review.progress import Progress
 from dubio.feedback.review.relay import Relay
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
-from dubio.models.policy import Costs
-from dubio.stream.clock import HOUR
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
+from dubio.models.policy.policy import Costs
 from tests.conftest import wait_until
 from tests.deployment import add_partitions, feedback, make_again, read, send
 from tests.feedback.review.delivery import FINAL, counted, drain
@@ -123,7 +123,7 @@ def test_reviews_in_added_partitions_and_in_a_topic_made_again_are_all_settled(o
     def settle(count):
         names = [str(number) for number in range(len(sent), len(sent) + count)]
         sent.extend(names)
-        producer, partitions = kafka.producer(settings), len(kafka.partitions(settings, topic))
+        producer, partitions = clients.producer(settings), len(clients.partitions(settings, topic))
         for number, name in enumerate(names):
             key, value = review(name, window=0)
             producer.produce(topic, value, key, partition=number % partitions)

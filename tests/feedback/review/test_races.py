@@ -8,11 +8,11 @@ from threading import Barrier
 
 import pytest
 
+from dubio.clock import HOUR
 from dubio.feedback.review import cases, claims, queue
+from dubio.feedback.review.errors import ConflictError
 from dubio.feedback.review.queue import Filters
-from dubio.feedback.review.refusals import ConflictError
 from dubio.infra.settings import Settings
-from dubio.stream.clock import HOUR
 from tests.feedback.review.reviews import Office
 
 ROUNDS = 15

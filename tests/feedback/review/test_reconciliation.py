@@ -11,15 +11,16 @@ import pytest
 from confluent_kafka import TopicPartition
 from sqlalchemy import make_url
 
-from dubio.feedback.review import audit, cases, outbox, queue, verdicts
-from dubio.feedback.review.clerk import clerking
+from dubio.clock import DAY, HOUR, stamp
+from dubio.feedback.review import cases, outbox, queue, verdicts
+from dubio.feedback.review.auth import audit
+from dubio.feedback.review.case_consumer import clerking
+from dubio.feedback.review.messages import final_decision
 from dubio.feedback.review.progress import Progress
 from dubio.feedback.review.relay import Relay
-from dubio.feedback.review.reviews import final_decision
-from dubio.infra import kafka
-from dubio.infra.topics import Topic
-from dubio.models.policy import Costs
-from dubio.stream.clock import DAY, HOUR, stamp
+from dubio.infra.kafka import clients
+from dubio.infra.kafka.topics import Topic
+from dubio.models.policy.policy import Costs
 from tests.conftest import PARTITIONS, wait_until
 from tests.deployment import read, send
 from tests.feedback.review.delivery import FINAL, drain, sent
@@ -152,7 +153,7 @@ def test_a_new_database_leaves_a_review_whose_final_decision_retention_may_have_
 
     settle("removed", office.time - 36 * DAY)
     ends = [TopicPartition(Topic.DECLINED.named(settings), number, -1) for number in range(PARTITIONS)]
-    admin = kafka.admin(settings)
+    admin = clients.admin(settings)
     for removal in admin.delete_records(ends).values():
         removal.result()
     settle("kept", office.time + HOUR)

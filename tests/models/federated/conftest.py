@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from dubio.models.bundle import Contract
-from dubio.models.encoding import PiecewiseEncoder
-from dubio.models.federated.charter import found_charter
-from dubio.models.federated.description import Conventions, Description
+from dubio.models.data.encoding import PiecewiseEncoder
+from dubio.models.data.roles import Roles
+from dubio.models.federated.bank_profile import Conventions, Description
+from dubio.models.federated.spec import found_charter
 from dubio.models.fewshot.learner import tail_encoding
-from dubio.models.roles import Roles
 from tests.models.conftest import SCHEMA
 
 

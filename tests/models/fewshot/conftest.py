@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dubio.models.examples import Examples
+from dubio.models.data.examples import Examples
 from dubio.models.fewshot.training import Practice, fit_learner
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dubio.models.features import Schema
+from dubio.models.data.features import Schema
 from dubio.models.fewshot.episodes import MEMBERS, WAYS, Episodes
 from dubio.models.fewshot.losses import draw_negatives, relation_loss, tuplet_loss
 from dubio.models.fewshot.prototypes import Background

@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dubio.errors import InputError
-from dubio.models.roles import Roles
+from dubio.models.data.roles import Roles
 from dubio.offline.reading import read_history
 from dubio.offline.spelling import Spelling
 

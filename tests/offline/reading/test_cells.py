@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dubio.models.features import Schema
+from dubio.models.data.features import Schema
 from tests.stream.batches import VISA, VISA_TOKEN
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from dubio.errors import InputError
-from dubio.models.features import Schema
+from dubio.models.data.features import Schema
 from dubio.offline.reading import read_history
 from dubio.offline.spelling import Spelling
 

@@ -1,9 +1,9 @@
 import pytest
 
 from dubio.errors import InputError
-from dubio.models.roles import Roles
+from dubio.models.data.roles import Roles
 from dubio.offline.reading import read_labels
-from dubio.stream.messages import Label
+from dubio.stream.codecs.messages import Label
 
 MARCH = "2026-03-19T00:00:00.000Z"
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dubio.errors import InputError
-from dubio.models.roles import Roles
+from dubio.models.data.roles import Roles
 from dubio.offline.reading import limits, read_labels
 from tests.forks import Forked
 

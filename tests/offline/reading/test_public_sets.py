@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dubio.models.features import Schema
+from dubio.models.data.features import Schema
 from dubio.offline.reading import read_history
 
 

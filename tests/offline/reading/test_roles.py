@@ -3,8 +3,8 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from dubio.models.features import Schema
-from dubio.models.roles import Roles
+from dubio.models.data.features import Schema
+from dubio.models.data.roles import Roles
 from dubio.offline.reading import read_history
 
 SCHEMA = Schema(("b", "a"), ("code",))

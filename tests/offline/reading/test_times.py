@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from dubio.errors import InputError
-from dubio.models.roles import Roles
+from dubio.models.data.roles import Roles
 from dubio.offline.reading import parse_bound, parse_duration
 from dubio.offline.spelling import Spelling
 

@@ -8,15 +8,15 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from dubio.cli.app import main
-from dubio.feedback import gate, retraining
+from dubio.clock import DAY
 from dubio.feedback.loop import Plan
-from dubio.feedback.triggers import Triggers
-from dubio.models.policy import USUAL_AUDIT, Policy
+from dubio.feedback.retraining import gate, job
+from dubio.feedback.retraining.triggers import Triggers
+from dubio.models.policy.policy import USUAL_AUDIT, Policy
 from dubio.offline.period import Period
 from dubio.offline.reading import parse_bound, read_history
 from dubio.offline.replay.run import Scenario, replay
-from dubio.offline.replay.world import FixedDelay
-from dubio.stream.clock import DAY
+from dubio.offline.replay.simulated_world import FixedDelay
 
 pytestmark = pytest.mark.long
 
@@ -65,7 +65,7 @@ def learned(attack, bundle, lessons):
         return lambda *arguments: lessons.append((note, arguments[1])) or function(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(retraining, "update", noting(retraining.update, "learned"))
+        patch.setattr(job, "update", noting(job.update, "learned"))
         patch.setattr(gate, "_predict", noting(gate._predict, "judged"))
         return run(attack[:-500], bundle)
 
@@ -113,7 +113,7 @@ def test_a_challenger_that_is_no_better_is_rejected(attack, bundle, monkeypatch)
         ensemble.weights[-1].data.zero_()
         return replace(model, ensemble=ensemble)
 
-    monkeypatch.setattr(retraining, "update", spoil)
+    monkeypatch.setattr(job, "update", spoil)
     result = run(attack[:-500], bundle)
     assert [event.kind for event in result.retrainings] == ["rejected"]
     assert set(result.decisions["model_version"].to_pylist()) == {bundle.version}

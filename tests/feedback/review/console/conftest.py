@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 from fastapi.testclient import TestClient
 
-from dubio.feedback.ledger import Ledger
-from dubio.feedback.registry import Registry
-from dubio.feedback.review import credentials
+from dubio.clock import DAY
+from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.retraining.registry import Registry
+from dubio.feedback.review.auth import credentials
 from dubio.feedback.review.console.app import console
 from dubio.feedback.review.console.guard import COOKIE
-from dubio.feedback.review.examiner import Examiner
+from dubio.feedback.review.evidence.explanation import Examiner
 from dubio.infra.settings import Settings
-from dubio.stream.clock import DAY
 from tests.feedback.ledgers import as_scored, label_rows
 from tests.feedback.review.reviews import Office
 

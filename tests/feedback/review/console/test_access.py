@@ -3,8 +3,8 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from dubio.feedback.review import accounts, audit, credentials
-from dubio.stream.clock import MINUTE
+from dubio.clock import MINUTE
+from dubio.feedback.review.auth import accounts, audit, credentials
 
 OPEN = {"/login", "/health"}
 PASSWORD = "correct horse battery"

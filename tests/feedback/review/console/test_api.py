@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dubio.feedback.ledger import Ledger
+from dubio.feedback.ledger.ledger import Ledger
 
 
 def test_a_case_tool_works_the_queue(office, ana, ben, tool_of):

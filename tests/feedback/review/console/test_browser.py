@@ -10,8 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from dubio.cli.app import main
 from dubio.errors import ServiceError
+from dubio.infra.kafka.topics import Topic
 from dubio.infra.local.ports import free_ports
-from dubio.infra.topics import Topic
 from tests.conftest import required, wait_until
 from tests.deployment import feedback, read, scorer, send, server_flags, service
 

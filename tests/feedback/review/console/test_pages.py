@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from dubio.feedback.ledger import Ledger
-from dubio.stream.clock import DAY, stamp
+from dubio.clock import DAY, stamp
+from dubio.feedback.ledger.ledger import Ledger
 from tests.feedback.ledgers import as_scored
 from tests.stream.batches import VISA_TOKEN
 

@@ -1,0 +1,72 @@
+"""A bank attends its federation: it answers the coordinator, and says why when it hears nothing."""
+
+import logging
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from threading import Event
+
+from ....models.federated.spec import Charter, load_charter
+from ..folders import Address, Credentials, Kit
+from ..messages import Terms
+from ..node import Node
+from ..packing import Plain
+from ..rounds import Participant
+from ..status import ROLL_CALL
+from .cells import BankCell
+from .certificates import identify_bank, tls_context
+
+SILENCE = 3 * ROLL_CALL
+"""Seconds without a question, after which something is wrong."""
+
+REJECTED = "rejects this bank's certificate. Has it expired, or is it another federation's?"
+
+_log = logging.getLogger("dubio.federation")
+
+
+def attend(kit: Kit, participant: Callable[[Charter], Participant], stop: Event) -> None:
+    """Run until `stop` is set. Training in hand goes on in its thread, for the caller to wait for or not."""
+    invitation, charter = kit.invitation(), load_charter(kit.charter)
+    identity = identify_bank(kit.credentials)
+    if invitation.encrypted:
+        from .encryption import SecretKey
+
+        key = SecretKey(kit.secret_key, charter.weights)
+        node = Node(participant(charter), Terms(charter.fingerprint, key.fingerprint), charter.weights, key)
+    else:
+        node = Node(participant(charter), Terms(charter.fingerprint), charter.weights, Plain())
+
+    how = "encrypted" if invitation.encrypted else "not encrypted beyond TLS"
+    _log.info("%s connects to %s. Its updates are %s.", invitation.bank, invitation.address, how)
+    with closing(BankCell(identity, invitation.address, kit.credentials, node)) as cell:
+        said = None
+        while not stop.wait(ROLL_CALL / 2):
+            if not cell.is_connected():
+                level, state = logging.WARNING, _why_not(invitation.address, kit.credentials)
+            elif time.monotonic() - cell.last_heard > SILENCE:
+                level, state = logging.WARNING, "asks nothing. Was this bank removed, or its kit renewed?"
+            else:
+                level, state = logging.INFO, "is connected."
+            if state != said:
+                _log.log(level, "The coordinator at %s %s", invitation.address, said := state)
+
+
+def _why_not(address: Address, credentials: Credentials) -> str:
+    """CellNet keeps trying, and does not tell what stops it. A handshake of our own does."""
+    try:
+        with (
+            socket.create_connection((address.host, address.port), timeout=2) as plain,
+            tls_context(credentials).wrap_socket(plain) as secure,
+        ):
+            with suppress(TimeoutError):
+                secure.recv(1)  # in TLS 1.3, a server rejects a certificate only after the handshake
+                return REJECTED
+            return "can be reached, and this bank keeps trying."
+    except ssl.SSLCertVerificationError as error:
+        return f"is not trusted: {error.verify_message}. Is this kit of its federation?"
+    except (ssl.SSLError, ConnectionResetError):
+        return REJECTED
+    except OSError as error:
+        return f"cannot be reached: {error.strerror or error}. This bank keeps trying."

@@ -1,0 +1,1 @@
+"""Labels: decoding them, and correcting for those that are late or never come."""

@@ -1,0 +1,83 @@
+"""How the live decisions are doing, long before all their labels are in."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from ...clock import DAY
+from ...models.metrics.counting import ratio
+from ..ledger.ledger import Ledger, Snapshot
+from .delays import Delays
+from .weights import MOST_ROWS, complaint_delays, weigh
+
+WINDOW = 30 * DAY
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Of the payments that were decided. Precision and recall are those of the model's `action`."""
+
+    payments: int
+    reported_frauds: int
+    naive_fraud_rate: float | None
+    """As if every payment without a label were genuine."""
+    fraud_rate: float | None
+    precision: float | None
+    recall: float | None
+    audited_approvals: int
+    fraud_in_audited_approvals: float | None
+    """The one figure that includes fraud which nobody will ever report."""
+
+    @classmethod
+    def of(cls, weighed: pd.DataFrame) -> Self:
+        rows = weighed[~weighed.backfill]
+        frauds, declined = rows.share[rows.is_fraud].sum(), rows.share[rows.declined].sum()
+        caught = rows.share[rows.is_fraud & rows.declined].sum()
+        # Only audits stand for the automatic declines, unless labels come for most of them anyway.
+        automatic = rows[rows.declined & (rows.review_chance < 1)]
+        blind = automatic.label.isna().mean() > 0.5 and not (automatic.source == "investigator").any()
+        only_frauds = not rows.share[rows.label != 1].any()
+        audited = rows[(rows.reason == "audit") & ~rows.declined & rows.label.notna()]
+        return cls(
+            payments=round(rows.stands_for.sum()),
+            reported_frauds=int(rows.is_fraud.sum()),
+            naive_fraud_rate=ratio(rows.is_fraud.sum(), rows.stands_for.sum()),
+            fraud_rate=None if blind or only_frauds else ratio(frauds, rows.share.sum()),
+            precision=None if blind else ratio(caught, declined),
+            recall=None if blind else ratio(caught, frauds),
+            audited_approvals=len(audited),
+            fraud_in_audited_approvals=ratio(audited.is_fraud.sum(), len(audited)),
+        )
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Of one source, in days."""
+
+    labels: int
+    median_seen: float
+    median: float | None
+    ninetieth_percentile: float | None
+
+    @classmethod
+    def of(cls, delays: pd.DataFrame) -> Self:
+        fitted = Delays.fit(delays.delay.to_numpy(), delays.age.to_numpy())
+        median, ninetieth = (delay and delay / DAY for delay in map(fitted.quantile, (0.5, 0.9)))
+        return cls(len(delays), float(delays.delay.median()) / DAY, median, ninetieth)
+
+
+@dataclass(frozen=True)
+class Status:
+    estimates: Estimates
+    latency: dict[str, Latency]
+
+    @classmethod
+    def of(cls, ledger: Ledger, snapshot: Snapshot, window: int = WINDOW) -> Self:
+        """The estimates are for the `window` before the snapshot; the latencies use the whole ledger."""
+        seen = ledger.delays(snapshot)
+        weighed = weigh(
+            ledger.facts(snapshot, snapshot.at - window, MOST_ROWS), complaint_delays(seen), snapshot.at
+        )
+        by_source = seen.groupby("source")
+        return cls(Estimates.of(weighed), {str(source): Latency.of(delays) for source, delays in by_source})

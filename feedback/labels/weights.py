@@ -1,0 +1,75 @@
+"""What each payment in the ledger is worth as evidence, given how its label came or failed to come."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ...models.bundle import Contract
+from ...stream.codecs.scored import input_columns
+from ..ledger.ledger import Ledger, Snapshot
+from .delays import Delays
+from .reject_inference import UNFIT_REASONS, impute_declines
+
+MOST_ROWS = 1_000_000
+MOST_CELLS = 60_000_000
+"""Of a training set's inputs, which bounds the memory of a retraining."""
+
+
+def evidence(
+    ledger: Ledger, snapshot: Snapshot, since: int = 0, most: int = MOST_ROWS
+) -> tuple[pd.DataFrame, Delays]:
+    """The ledger's facts, weighed, and the delays of complaints that they were weighed by."""
+    complaints = complaint_delays(ledger.delays(snapshot))
+    return weigh(ledger.facts(snapshot, since, most), complaints, snapshot.at), complaints
+
+
+def training_set(
+    ledger: Ledger,
+    snapshot: Snapshot,
+    contract: Contract,
+    *,
+    impute: bool = False,
+    withdrawn: Collection[str] = (),
+) -> tuple[pd.DataFrame, pa.Table, Delays]:
+    """The weighed facts that a model of this contract can learn from, their inputs, and the delays.
+
+    `impute` adds the declines that have no label, but for those of the `withdrawn` versions.
+    """
+    columns = input_columns(contract)
+    rows, complaints = evidence(ledger, snapshot, most=min(MOST_ROWS, MOST_CELLS // len(columns)))
+    if impute:
+        rows = impute_declines(rows, complaints, snapshot.at, withdrawn)
+    foreign = rows.currency.notna() & (rows.currency != contract.currency) & bool(contract.currency)
+    rows = rows[(rows.weight > 0) & ~rows.reason.isin(UNFIT_REASONS) & ~foreign]
+    return rows, ledger.rows(rows.entry.to_numpy(), columns), complaints
+
+
+def complaint_delays(delays: pd.DataFrame) -> Delays:
+    """How long a fraud takes to be reported from outside, by whichever source is first."""
+    first = delays[delays.is_fraud & (delays.source != "investigator")].drop_duplicates("transaction_id")
+    return Delays.fit(first.delay.to_numpy(), first.age.to_numpy())
+
+
+def weigh(facts: pd.DataFrame, complaints: Delays, at: int) -> pd.DataFrame:
+    """Add `is_fraud` and two weights.
+
+    By `weight`, the odds of fraud are true among payments alike in age and route, as training needs. By
+    `share`, the routes are in their true proportions too, as any measurement needs.
+    """
+    # By now, this share of the frauds among the payments that went through has been reported.
+    maturity = complaints.arrived(at - facts.time.to_numpy())
+    investigated = (facts.source == "investigator").to_numpy()
+    # A declined payment never tells. The reviewed ones that got a verdict speak for all.
+    asked = (facts.declined & facts.reviewed).to_numpy() & (investigated | (facts.source == ""))
+    answered = investigated[asked].mean() if asked.any() else 1
+    chance = np.where(asked & investigated, facts.review_chance * answered, 1)
+
+    silence = np.where(facts.declined, 0, maturity)
+    presumed = facts.presumed & complaints.is_known  # a history's word for silence
+    weight = facts.stands_for * np.select([facts.label.isna(), presumed], [silence, maturity], 1 / chance)
+    # Verdicts come at once and complaints slowly: left so, the young rows would all be reviewed ones.
+    return facts.assign(
+        is_fraud=facts.label == 1, weight=weight, share=weight * np.where(investigated, maturity, 1)
+    )

@@ -1,0 +1,261 @@
+"""Every scored row and every label, kept as they came, and what they amounted to at any time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+from filelock import FileLock, Timeout
+
+from ... import clock
+from ...arrays import Ints, Texts
+from ...errors import InputError
+from ...stream.batches import TIME
+from ..labels.decoding import LABELS
+from . import sql
+from .segments import ENTRY, Journal, Part, despite_merges
+
+_DECIDED = pa.schema(
+    {"entry": pa.int64(), "timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_()}
+    | dict.fromkeys(
+        ["transaction_id", "currency", "merchant_id", "route", "action", "reason", "model_version"],
+        pa.string(),
+    )
+    | dict.fromkeys(["fraud_probability", "entropy", "mutual_information"], pa.float64())
+    | {"review_chance": pa.float32()}
+)
+_LABELS = LABELS.append(ENTRY)
+
+STRAY = 0.01
+"""A day with less than this share of a usual day's payments had no traffic, only tests or wrong dates."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The ledger as of an event time, and as far as it had been written. Later arrivals do not change it."""
+
+    at: int
+    rows: int
+    labels: int
+
+
+NOTHING = Snapshot(0, 0, 0)
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.scored, self.labels = Journal(folder / "scored"), Journal(folder / "labels")
+        self._reading = FileLock(folder / "reading.lock")
+
+    @property
+    def now(self) -> int:
+        return self.scored.mark.now
+
+    def snapshot(self, at: int | None = None) -> Snapshot:
+        return Snapshot(self.now if at is None else at, self.scored.mark.entries, self.labels.mark.entries)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """For a reader in another process than the writer: keeps files from being tidied away meanwhile."""
+        if not self.folder.is_dir():
+            raise InputError(f"There is no ledger in {self.folder}. Run `dubio feedback`, or check --home.")
+        with self._reading:
+            yield
+
+    def retention_start(self, now: int, retention: int) -> int:
+        """The time `retention` before `now`, where a day without traffic takes no time; 0 if there is none.
+
+        So a clock that jumps ahead, as from an old backfill to today, ages the ledger by one day at most.
+        """
+        if now - self.scored.oldest_after(0) < retention:
+            return 0
+        rows = Counter[int]()
+        for part in self.scored.parts(until=now):
+            rows.update(part.days)
+        volumes = list(rows.values()) or [1]
+        fewest = STRAY * np.quantile(volumes, 0.5, weights=volumes, method="inverted_cdf")
+        days = [day for day, count in rows.items() if count >= fewest and day * clock.DAY <= now]
+        remaining = retention
+        for day in sorted(days, reverse=True):
+            start, end = day * clock.DAY, min((day + 1) * clock.DAY, now)
+            if end - start >= remaining:
+                return end - remaining
+            remaining -= end - start
+        return 0
+
+    def tidy(self, keep_from: int) -> None:
+        with suppress(Timeout), self._reading.acquire(blocking=False):
+            self.scored.tidy(keep_from)
+            # A fraud that outlived its label would be taken for genuine, and a label may be dated too early.
+            self.labels.tidy(min(keep_from, self.scored.oldest_after(0)), by_arrival=True)
+
+    def facts(self, snapshot: Snapshot, since: int = 0, most: int | None = None) -> pd.DataFrame:
+        """The `facts` of ledger.sql in time order, with the number of payments that each `stands_for`.
+
+        Beyond `most` rows, those that are not frauds and were not reviewed are sampled to about so many.
+        """
+        query = """
+            SELECT *, if(label = 1 OR reviewed, 1, greatest(1, count(*) OVER () / $most)) AS stands_for
+            FROM facts
+            QUALIFY md5_number_lower(transaction_id) / 2 ** 64 * stands_for < 1
+            ORDER BY time, entry
+        """
+        return self._query(query, snapshot, since, snapshot.at, most=most or sql.NO_LIMIT)
+
+    def closing_facts(self, since: int, until: int, delay: int) -> pd.DataFrame:
+        """The facts of these times, each with the labels known one `delay` after the end of its day."""
+        query = "SELECT * EXCLUDE (transaction_id) FROM facts"
+        return self._query(query, self.snapshot(clock.LATEST), since, until, closing=delay)
+
+    def delays(self, snapshot: Snapshot, since: int = 0) -> pd.DataFrame:
+        """The `delays` of ledger.sql, in their payments' order."""
+        query = "SELECT * FROM delays ORDER BY time, transaction_id, delay, source"
+        return self._query(query, snapshot, since, snapshot.at)
+
+    def new_labels(self, before: Snapshot, since: int) -> pa.Table:
+        """The id and `is_fraud` of those that came after `before`, less some dated before `since`."""
+        return _newer(self.labels.parts(since), before.labels, _LABELS, ["transaction_id", "is_fraud"])
+
+    def new_rows(self, before: Snapshot, since: int) -> pa.Table:
+        """Likewise the ids of scored rows."""
+        return _newer(self.scored.parts(since), before.rows, _DECIDED, ["transaction_id"])
+
+    def labels_between(self, before: Snapshot, now: int, *, verified: bool = False) -> int:
+        """How many are known by `now` and were not `before`. One that is repeated counts once.
+
+        `verified` leaves out withdrawals, and payments that a history merely presumes genuine.
+        """
+        query = """
+            SELECT count(*) AS news FROM (
+                SELECT 1 FROM labels WHERE epoch_ms(timestamp) <= getvariable('at')
+                    AND NOT ($verified AND (presumed OR is_fraud IS NULL))
+                GROUP BY transaction_id, source, is_fraud
+                HAVING NOT bool_or(entry < $entries AND epoch_ms(timestamp) <= $time)
+            )
+        """
+        known = self._query(
+            query, self.snapshot(now), 0, 0, entries=before.labels, time=before.at, verified=verified
+        )
+        return int(known.news[0])
+
+    def frauds_among(self, ids: list[str], since: int) -> pd.DataFrame:
+        """Those of these payments, from that time on, that are frauds by all labels that have arrived."""
+        query = """
+            SELECT entry, transaction_id, time, fraud_type FROM facts
+            WHERE label = 1 AND reason != 'incomplete'
+        """
+        among = pyarrow.dataset.field("transaction_id").isin(pa.array(ids, pa.string()))
+        times = _dataset(self.scored.parts(since), _DECIDED).to_table(["timestamp"], among)["timestamp"]
+        earliest = times.cast(pa.int64()).to_numpy().min(initial=clock.LATEST)
+        frauds = self._query(
+            query, self.snapshot(clock.LATEST), max(since, earliest), clock.LATEST, among=among
+        )
+        return frauds.astype({"fraud_type": "string"})
+
+    def confirmed(self, snapshot: Snapshot, since: int, most: int) -> pd.DataFrame:
+        """The latest payments that a label calls fraud, and as many that one calls genuine."""
+        query = """
+            SELECT entry, label = 1 AS is_fraud, fraud_type FROM facts
+            WHERE label IS NOT NULL AND NOT presumed
+            QUALIFY row_number() OVER (PARTITION BY label ORDER BY time DESC) <= $most
+        """
+        return self._query(query, snapshot, since, clock.LATEST, most=most)
+
+    def hourly_routes(self, snapshot: Snapshot, since: int) -> pd.DataFrame:
+        """The number of `decisions` for each `route` and `hour`."""
+        query = """
+            SELECT time - time % 3600000 AS hour, route, count(*) AS decisions
+            FROM payments WHERE NOT backfill GROUP BY ALL
+        """
+        return self._query(query, snapshot, since, snapshot.at + clock.DAY)
+
+    def latest_decisions(self, count: int) -> pd.DataFrame:
+        """The rows that were decided last, in that order."""
+        tables, decided = [_DECIDED.empty_table()], ~pyarrow.dataset.field("backfill")
+        for part in reversed(self.scored.parts()):
+            tables.insert(0, _dataset([part], _DECIDED).to_table(filter=decided))
+            if sum(map(len, tables)) >= count:
+                break
+        decisions: pd.DataFrame = pa.concat_tables(tables)[-count:].to_pandas()
+        return decisions
+
+    def latest_entries(self, count: int) -> Ints:
+        """Of the rows that are dated last, in time order. After a backlog, others have arrived last."""
+        plausible = pyarrow.dataset.field("timestamp") <= pa.scalar(clock.now() + clock.DAY, TIME)
+        latest = _DECIDED.empty_table().select(["timestamp", "entry"])
+        for part in sorted(self.scored.parts(), key=lambda part: -part.mark.newest):
+            if len(latest) == count and part.mark.newest < latest["timestamp"][0].value:
+                break
+            more = _dataset([part], _DECIDED).to_table(latest.column_names, plausible)
+            latest = pa.concat_tables([latest, more])
+            latest = latest.sort_by([("timestamp", "ascending"), ("entry", "ascending")])[-count:]
+        entries: Ints = latest["entry"].to_numpy()
+        return entries
+
+    @despite_merges
+    def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
+        """Those of these entries that are still there, in this order, each with its `entry`.
+
+        A column is null in rows that were scored without it.
+        """
+        columns = columns.append(ENTRY)
+        tables = [columns.empty_table()]
+        before = 0
+        for part in self.scored.parts():
+            first, before = before, part.mark.entries
+            if not ((first <= entries) & (entries < before)).any():
+                continue
+            with pq.ParquetFile(part.path) as file:
+                wanted = np.isin(file.read(["entry"])["entry"], entries)
+                if wanted.any():
+                    there = set(file.schema_arrow) & set(columns)
+                    tables.append(file.read([column.name for column in there]).filter(wanted))
+        table = pa.concat_tables(tables, promote_options="default")
+        return table.take(np.searchsorted(table["entry"], entries[np.isin(entries, table["entry"])]))
+
+    def _query(
+        self,
+        query: str,
+        snapshot: Snapshot,
+        since: int,
+        until: int,
+        closing: int = clock.LATEST,
+        among: pyarrow.dataset.Expression | None = None,
+        **values: int,
+    ) -> pd.DataFrame:
+        def answer(database: DuckDBPyConnection) -> pd.DataFrame:
+            # A lookup of a few payments does without labels that are dated long before them.
+            labels = self.labels.parts(0 if among is None else since - clock.DAY)
+            tables = {
+                "scored": _dataset(self.scored.parts(since, until), _DECIDED),
+                "labels": _dataset(labels, _LABELS),
+            }
+            for name, table in tables.items():
+                database.register(name, table if among is None else table.to_table(filter=among))
+            sql.create_views(database, **vars(snapshot), since=since, until=until, closing=closing)
+            return database.execute(query, values).df()
+
+        return sql.run(answer, self.folder)
+
+
+def texts(column: pd.Series) -> Texts:
+    """A column of a query's result, with None for its gaps."""
+    values: Texts = pa.array(column, pa.string()).to_numpy(zero_copy_only=False)
+    return values
+
+
+def _newer(parts: list[Part], entries: int, schema: pa.Schema, columns: list[str]) -> pa.Table:
+    parts = [part for part in parts if part.mark.entries > entries]
+    return _dataset(parts, schema).to_table(columns, pyarrow.dataset.field("entry") >= entries)
+
+
+def _dataset(parts: list[Part], schema: pa.Schema) -> pyarrow.dataset.Dataset:
+    return pyarrow.dataset.dataset([part.path for part in parts], schema, "parquet")

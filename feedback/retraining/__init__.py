@@ -1,0 +1,1 @@
+"""Champion and challenger: when to retrain, the gate, the registry and rollback."""

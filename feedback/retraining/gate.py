@@ -1,0 +1,184 @@
+"""The gate: a challenger serves only if it beats the champion on later labels that neither has seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...arrays import Bools, Texts
+from ...models.bundle import Bundle, Origin
+from ...models.cascade.distillation import distil
+from ...models.data.examples import Examples
+from ...models.ensemble.model import Model, Predictor
+from ...models.ensemble.uncertainty import Prediction
+from ...models.hardware import Hardware
+from ...models.policy.policy import Policy
+from ...models.policy.traffic import SAMPLE_ROWS, Traffic
+from ...models.training.fit import calibrated
+from ...models.training.recipes import Recipe
+from ...stream.batches import NAMES
+from ...stream.codecs.scored import input_columns, read_inputs, scored_inputs
+from ...stream.feed.monitor import ceiling
+from ...stream.feed.symptoms import frequencies
+from ...stream.profiles.derivation import feed, model_inputs
+from ..labels.delays import Delays
+from ..labels.reject_inference import IMPUTED
+from ..labels.weights import training_set
+from ..ledger.ledger import Ledger, Snapshot, texts
+from .comparison import Contest, describe, shortfall_of
+from .registry import Kind, Registry, Scores
+from .trial import Routes, decline_surge
+
+HELD_OUT = 0.3
+"""The latest share of what is new to the champion, which the gate judges on."""
+FEWEST_FRAUDS = 20
+"""On either side of the gate."""
+LATEST_ROWS = 60_000
+"""Of the traffic, from which a winner is distilled."""
+MOST_PASSES = 16
+"""Of each member: enough for the mean, which is all that the gate reads."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    kind: Kind
+    finding: str
+    scores: Scores | None = None
+    winner: Bundle | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    champion: Bundle
+    policy: Policy
+    snapshot: Snapshot
+    rows: pd.DataFrame
+    """The weighed facts of `examples`."""
+    examples: Examples
+    cards: Texts
+    complaints: Delays
+    latest: pa.Table
+    """Without broken and excessive payments, which a winner would otherwise take for usual."""
+    judged: Bools
+    later: Bools
+    """All rows from the first that is judged on. The challenger must not see them."""
+
+    @classmethod
+    def of(
+        cls, ledger: Ledger, registry: Registry, snapshot: Snapshot, champion: Bundle, shared_until: int = -1
+    ) -> Self:
+        """`shared_until`: the time up to which the challenger's start has learned from this ledger."""
+        contract, withdrawn = champion.contract, registry.read().withdrawn
+        with ledger.held():
+            rows, inputs, complaints = training_set(
+                ledger, snapshot, contract, impute=True, withdrawn=withdrawn
+            )
+            columns = input_columns(contract).append(pa.field("degraded", NAMES))
+            latest = ledger.rows(np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), columns)
+        features = scored_inputs(inputs, contract)
+        types = texts(rows.fraud_type)
+        unshared = (rows.time > shared_until).to_numpy()
+        judged, later = (part & unshared for part in held_out(rows, champion.origin))
+        return cls(
+            champion=champion,
+            policy=registry.policy(),
+            snapshot=snapshot,
+            rows=rows,
+            examples=Examples(features, rows.is_fraud.to_numpy(), rows.weight.to_numpy(), types),
+            cards=inputs["card_id"].to_numpy(),
+            complaints=complaints,
+            latest=latest.filter(pc.field("degraded").is_null() & (pc.field("amount") <= ceiling(champion))),
+            judged=judged,
+            later=later,
+        )
+
+    def lack(self, part: Bools, use: str) -> str | None:
+        is_fraud, part = self.examples.is_fraud, part & (self.rows.source != IMPUTED).to_numpy()
+        frauds, genuine = int((part & is_fraud).sum()), int((part & ~is_fraud).sum())
+        if min(frauds, genuine) >= FEWEST_FRAUDS:
+            return None
+        hint = "" if self.complaints.is_known else ", and too few complaints to tell what silence means"
+        return f"only {frauds:,} new frauds and {genuine:,} genuine payments {use}{hint}"
+
+    def rule(
+        self,
+        lessons: Bools,
+        recipe: Recipe,
+        begin: Callable[[], Model],
+        finish: Callable[[Model], Model],
+        hardware: Hardware,
+    ) -> Ruling:
+        """`begin` makes the challenger without the `later` rows, and `finish` a winner with them."""
+        if lack := self.lack(lessons & ~self.later, "to learn from") or self.lack(self.judged, "to judge by"):
+            return Ruling("postponed", lack)
+        if not len(self.latest):
+            return Ruling("postponed", "all the latest payments came from a broken feed")
+        test = replace(self.examples[self.judged], weights=self.rows.share.to_numpy()[self.judged])
+        begun = begin()
+        challenger = calibrated(begun, test, hardware) if recipe.validation else begun
+        contest = Contest.of(self.rows[self.judged], self.cards[self.judged], self.policy)
+        old, new, untouched = (_predict(m, test, hardware) for m in (self.champion.model, challenger, begun))
+        # A calibration moves the ranking of a mean of passes a little, and this one has seen the labels.
+        scores = contest.scores(old, new, ranked=untouched)
+        finding = describe(scores)
+        if shortfall := shortfall_of(scores):
+            return Ruling("rejected", f"{finding}; {shortfall}", scores)
+        # The gate has had its use of the freshest rows, and they are the most valuable.
+        winner = replace(finish(challenger), calibration=challenger.calibration)
+        if shortfall_of(contest.scores(old, _predict(winner, test, hardware))):
+            return Ruling("rejected", f"{finding}, but the latest rows then spoiled it", scores)
+        bundle = self._bundled(winner, recipe, hardware)
+        recent = self.latest[-SAMPLE_ROWS:]
+        routes, usual = (Routes.of(model, recent, self.policy, hardware) for model in (bundle, self.champion))
+        if surge := decline_surge(routes.declined, usual.declined, scores.declines):
+            return Ruling("rejected", f"{finding}, but on the latest traffic {surge}", scores)
+        return Ruling("waiting", finding, scores, bundle)
+
+    def _bundled(self, winner: Model, recipe: Recipe, hardware: Hardware) -> Bundle:
+        champion, contract = self.champion, self.champion.contract
+        batch, derived = read_inputs(self.latest.sort_by("timestamp"), contract)
+        inputs, received = model_inputs(batch, derived, contract), feed(batch, contract)
+        forced = champion.completeness.incomplete(received) | champion.novelty.unfamiliar(received)
+        prediction = Predictor(winner, hardware).predict(inputs[-SAMPLE_ROWS:])
+        return replace(
+            champion,
+            model=winner,
+            origin=self._origin(recipe),
+            usual=Traffic.of(prediction, batch.amounts[-SAMPLE_ROWS:], forced[-SAMPLE_ROWS:]),
+            frequencies=frequencies(received, derived, contract),
+            graduate=distil(winner, inputs[~forced], batch.amounts[~forced], hardware=hardware),
+        )
+
+    def _origin(self, recipe: Recipe) -> Origin:
+        before, rows = self.champion.origin, self.rows
+        return replace(
+            before,
+            recipe=recipe.name,
+            rows=len(rows),
+            frauds=int((rows.label == 1).sum()),
+            last_time=max(before.last_time, int(rows.time.max())),
+            seen_until=int(
+                rows.time[rows.source != "investigator"].to_numpy().max(initial=before.seen_until)
+            ),
+            known_at=self.snapshot.at,
+            parent=self.champion.version,
+        )
+
+
+def held_out(rows: pd.DataFrame, champion: Origin) -> tuple[Bools, Bools]:
+    """The rows that the gate judges on, and all from their start on, which the challenger must not see."""
+    had_verdict = rows.first_heard <= (champion.known_at or -1)
+    unseen = ((rows.time > champion.seen_until) & ~had_verdict & (rows.share > 0)).to_numpy()
+    if not unseen.any():
+        return unseen, unseen
+    start = np.quantile(rows.time[unseen], 1 - HELD_OUT, weights=rows.share[unseen], method="inverted_cdf")
+    later = (rows.time >= start).to_numpy()
+    return unseen & later, later
+
+
+def _predict(model: Model, test: Examples, hardware: Hardware) -> Prediction:
+    return Predictor(model, hardware, passes=min(model.passes, MOST_PASSES)).predict(test.features)

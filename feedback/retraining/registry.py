@@ -1,0 +1,185 @@
+"""Every model that has served or may, and the record of who chose which and why."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar, Literal
+
+import msgspec
+from filelock import FileLock
+
+from ... import clock
+from ...documents import Document, read_document, write_document
+from ...errors import InputError
+from ...models.bundle import Bundle
+from ...models.policy.policy import DEFAULT_POLICY, Audit, Policy
+from ...models.storage import load_bundle, save_bundle
+from ..ledger.ledger import Snapshot
+
+Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled-back", "lifted"]
+
+
+class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
+    """On the gate's rows: average precision, and the cost of the two models' actions."""
+
+    champion: float
+    challenger: float
+    frauds: int
+    least_gain: float = 0
+    """The lower end of the 95% interval of the difference."""
+    champion_cost: float = 0
+    challenger_cost: float = 0
+    declines: float = 0
+    """The share of those rows that the challenger declined."""
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: Kind
+    version: str | None = None
+    """For a rollback, the version that serves again."""
+    by: str
+    login: str | None = None
+    """Of the account that ran the command, whoever `by` names."""
+    why: str
+    forced: bool = False
+    """Whether a person promoted it over the objections of its trial."""
+    time: int = msgspec.field(default_factory=clock.now)
+    snapshot: Snapshot | None = None
+    """For a retraining, what it learned from; for an automatic rollback, what showed the surge."""
+    scores: Scores | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.why, self.kind.capitalize(), self.version)))
+
+
+class Record(Document, frozen=True):
+    FORMAT: ClassVar[int] = 2
+    """Format 1 lacks logins, `forced`, and the scores beyond average precision."""
+
+    events: list[Event] = msgspec.field(default_factory=list)
+
+    @property
+    def succession(self) -> list[str]:
+        """The champion last, and before it those that rollbacks would return to."""
+        versions: list[str] = []
+        for event in self.events:
+            if event.kind == "promoted" and event.version:
+                versions.append(event.version)
+            elif event.kind == "rolled-back":
+                versions.pop()
+        return versions
+
+    @property
+    def champion(self) -> str | None:
+        return next(reversed(self.succession), None)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a rollback stands, so that only a person may promote."""
+        holds = [event.kind for event in self.events if event.kind in ("rolled-back", "lifted")]
+        return holds[-1:] == ["rolled-back"]
+
+    @property
+    def withdrawn(self) -> set[str]:
+        """The versions that were rolled back, and have not returned."""
+        served = {event.version for event in self.events if event.kind == "promoted" and event.version}
+        return served - set(self.succession)
+
+    def justified_declines(self, version: str) -> float:
+        """The share of payments that labels have shown this version right to decline; 0 without a gate."""
+        won = [event.scores.declines for event in self.events if event.version == version and event.scores]
+        return max(won, default=0)
+
+
+class _Policy(Document, frozen=True):
+    policy: Policy
+
+
+class Registry:
+    """A folder with a bundle for each version. The service and the commands may use it at the same time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self._file, self._lock = self.folder / "registry.json", FileLock(self.folder / "registry.lock")
+
+    def read(self) -> Record:
+        return read_document(self._file, Record) if self._file.exists() else Record()
+
+    def policy(self) -> Policy:
+        """The feedback service's, without its audits: what models are compared under."""
+        file = self.folder / "policy.json"
+        return read_document(file, _Policy).policy if file.exists() else DEFAULT_POLICY
+
+    def keep_policy(self, policy: Policy) -> None:
+        write_document(self.folder / "policy.json", _Policy(replace(policy, audit=Audit())))
+
+    def add(self, bundle: Bundle) -> str:
+        """Keep a copy, which does not serve yet, and return its version."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix="new-", dir=self.folder) as scratch:
+            version = save_bundle(bundle, Path(scratch)).version
+        with self._lock:
+            return save_bundle(bundle, self.folder / version).version
+
+    def load(self, version: str) -> Bundle:
+        return load_bundle(self.folder / version)
+
+    def find(self, start: str) -> str:
+        """The one version that starts so."""
+        versions = {event.version for event in self.read().events if event.version}
+        found = [version for version in versions if version.startswith(start)]
+        if len(found) != 1:
+            problem = "starts several versions" if found else "is no version here, nor a model's folder"
+            raise InputError(f'"{start}" {problem}. See `dubio models list`.')
+        return found[0]
+
+    def adopt(self, bundle: Bundle, why: str) -> None:
+        """Make this the first champion, unless there is one."""
+        with self._lock:
+            if not self.read().champion:
+                self._record(Event(kind="promoted", version=self.add(bundle), by="feedback", why=why))
+
+    def promote(
+        self, version: str, by: str, why: str, login: str | None = None, forced: bool = False
+    ) -> None:
+        self.load(version).require_sound()  # a damaged one is refused here
+        with self._lock:
+            if self.read().champion != version:
+                self._record(
+                    Event(kind="promoted", version=version, by=by, login=login, why=why, forced=forced)
+                )
+
+    def roll_back(self, by: str, why: str, login: str | None = None) -> None:
+        with self._lock:
+            if len(succession := self.read().succession) < 2:
+                raise InputError("No earlier model has served, so there is none to roll back to.")
+            self.load(succession[-2])
+            self._record(Event(kind="rolled-back", version=succession[-2], by=by, login=login, why=why))
+
+    def withdraw(self, version: str, why: str, snapshot: Snapshot) -> None:
+        """Roll this version back, unless a person has chosen another meanwhile."""
+        with self._lock:
+            if (succession := self.read().succession)[1:][-1:] == [version]:
+                self._record(
+                    Event(
+                        kind="rolled-back", version=succession[-2], by="feedback", why=why, snapshot=snapshot
+                    )
+                )
+
+    def lift(self, by: str, why: str, login: str | None = None) -> None:
+        with self._lock:
+            if not self.read().is_held:
+                raise InputError("No rollback holds, so there is none to lift.")
+            self._record(Event(kind="lifted", by=by, login=login, why=why))
+
+    def settle(self, result: Event, opponent: str, automatic: bool) -> Event:
+        """Record a retraining. A winner serves at once only if no person has stepped in meanwhile."""
+        with self._lock:
+            record = self.read()
+            if result.kind == "waiting" and automatic and not record.is_held and record.champion == opponent:
+                result = msgspec.structs.replace(result, kind="promoted")
+            self._record(result)
+        return result
+
+    def _record(self, event: Event) -> None:
+        write_document(self._file, Record([*self.read().events, event]))

@@ -1,0 +1,156 @@
+"""A candidate beside the champion on the ledger's recent traffic. No labels are needed."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays import Bools, Ints
+from ...errors import InputError
+from ...models.bundle import Bundle, Contract
+from ...models.hardware import CPU, Hardware
+from ...models.policy.policy import Policy
+from ...models.policy.reasons import DOUBTS_OF_DATA
+from ...models.policy.traffic import SAMPLE_ROWS
+from ...stream.batches import ROUTE_NAMES
+from ...stream.codecs.scored import input_columns, read_inputs
+from ...stream.decider import Decider
+from ..ledger.ledger import Ledger
+from .registry import Registry
+
+SURGE = 2
+"""The factor by which a count must grow, beyond chance, to be a surge."""
+COLLAPSE = 5
+"""Likewise, by which declines must fall for a model to be taken for blind."""
+LEAST_DECLINES, LEAST_REVIEWS = 0.005, 0.02
+"""Shares of the traffic. A rise by less is no surge, however few there were before."""
+DEVIATIONS = 3
+
+
+@dataclass(frozen=True)
+class Routes:
+    """What a model makes of some rows of the ledger."""
+
+    routes: Ints
+    declined: Bools
+    strange: Bools
+    """Unlike what it was trained on."""
+
+    @classmethod
+    def of(cls, bundle: Bundle, rows: pa.Table, policy: Policy, hardware: Hardware = CPU) -> Self:
+        batch, derived = read_inputs(rows, bundle.contract)
+        decisions = Decider(bundle, policy, hardware).judge(batch, batch.times, derived)
+        return cls(decisions.routes, decisions.declined, np.isin(decisions.reasons, DOUBTS_OF_DATA))
+
+    @property
+    def reviewed(self) -> Bools:
+        reviewed: Bools = self.routes == ROUTE_NAMES.index("review")
+        return reviewed
+
+
+@dataclass(frozen=True)
+class Trial:
+    payments: int
+    moves: dict[str, dict[str, int]]
+    """The payments for each route of the champion's, by the candidate's route."""
+    declines: dict[str, int]
+    """By `action`, of the champion and of the candidate."""
+    objections: list[str]
+
+    @classmethod
+    def of(cls, candidate: Bundle, ledger: Ledger, registry: Registry) -> Self:
+        candidate.require_sound()
+        if not (serving := registry.read().champion):
+            return cls(0, {}, {}, [])
+        try:
+            (champion := registry.load(serving)).require_sound()
+        except InputError:
+            return cls(0, {}, {}, [f"the champion {serving} is damaged, so the two cannot be compared"])
+        tables = _recent_rows(ledger, champion.contract, candidate.contract)
+        objections = _mismatches(candidate.contract, champion.contract, payments := len(tables[0]))
+        if not payments:
+            return cls(0, {}, {}, objections)
+        policy = registry.policy()
+        old, new = Routes.of(champion, tables[0], policy), Routes.of(candidate, tables[1], policy)
+        justified = registry.read().justified_declines(candidate.version)
+        objections += filter(
+            None,
+            [
+                _surge("finds unfamiliar or incomplete", new.strange, old.strange, LEAST_REVIEWS),
+                decline_surge(new.declined, old.declined, justified),
+                _surge("reviews", new.reviewed, old.reviewed, LEAST_REVIEWS, policy.budget or 0),
+                _collapse(new.declined, old.declined, usual_declines(champion, policy)),
+            ],
+        )
+        moves = {
+            before: {after: int(((old.routes == i) & (new.routes == j)).sum()) for j, after in _ROUTES}
+            for i, before in _ROUTES
+        }
+        declines = {"champion": int(old.declined.sum()), "candidate": int(new.declined.sum())}
+        return cls(payments, moves, declines, objections)
+
+
+_ROUTES = tuple(enumerate(ROUTE_NAMES))[::-1]
+
+
+def decline_surge(new: Bools, old: Bools, justified: float) -> str | None:
+    """In words, if one model declines far more than another, and than the share that labels `justified`."""
+    return _surge("declines", new, old, LEAST_DECLINES, justified)
+
+
+def usual_declines(bundle: Bundle, policy: Policy) -> float:
+    """The share of its held-out training rows that a model declines."""
+    return float(policy.declines(bundle.usual.prediction, bundle.usual.amounts).mean())
+
+
+def unrecorded(wanted: Contract, serving: Contract) -> list[str]:
+    """The inputs of a model that the ledger does not get while the other one serves."""
+    recorded = input_columns(serving)
+    return [column.name for column in input_columns(wanted) if column not in recorded]
+
+
+def far_exceeds(count: float, usual: float, factor: float = SURGE) -> bool:
+    """Whether a count is more than `factor` times another, beyond their Poisson noise.
+
+    >>> far_exceeds(88, 1), far_exceeds(6, 1), far_exceeds(210, 100)
+    (True, False, False)
+    """
+    return count - factor * usual > DEVIATIONS * sqrt(count + factor**2 * usual)
+
+
+def _surge(verb: str, new: Bools, old: Bools, least: float, allowed: float = 0) -> str | None:
+    count, usual = int(new.sum()), max(int(old.sum()), allowed * len(new))
+    if count - usual < least * len(new) or not far_exceeds(count, usual):
+        return None
+    return f"it {verb} {count:,} of {len(new):,} payments, against {old.sum():,} for the model before it"
+
+
+def _collapse(new: Bools, old: Bools, usual: float) -> str | None:
+    """`usual` is the champion's share in training: to decline less than one that surges is no fault."""
+    if not far_exceeds(min(old.sum(), usual * len(old)), new.sum(), COLLAPSE):
+        return None
+    return f"it declines only {new.sum():,} of {len(new):,} payments, against {old.sum():,} for the champion"
+
+
+def _recent_rows(ledger: Ledger, *contracts: Contract) -> list[pa.Table]:
+    """The same payments, with the inputs of each contract."""
+    if not ledger.folder.is_dir():
+        return [input_columns(contract).empty_table() for contract in contracts]
+    with ledger.held():
+        entries = ledger.latest_entries(SAMPLE_ROWS)
+        return [ledger.rows(entries, input_columns(contract)) for contract in contracts]
+
+
+def _mismatches(candidate: Contract, champion: Contract, payments: int) -> list[str]:
+    found = []
+    if candidate.currency and champion.currency and candidate.currency != champion.currency:
+        found.append(f"its amounts are in {candidate.currency}, and the champion's in {champion.currency}")
+    lacking = unrecorded(candidate, champion)
+    # Without traffic nothing shows what is sent, and a few new features are an ordinary renewal.
+    is_foreign = 2 * sum(name.startswith("features.") for name in lacking) > len(candidate.schema.names)
+    if lacking and (payments or is_foreign):
+        names = ", ".join(name.partition(".")[2] for name in lacking[:5]) + ", …" * (len(lacking) > 5)
+        found.append(f"it needs inputs that the champion does not get, so it cannot be tried: {names}")
+    return found

@@ -1,0 +1,1 @@
+"""Accounts, passwords, sessions and API tokens, and the audit trail."""

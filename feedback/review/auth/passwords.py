@@ -1,0 +1,103 @@
+"""Choosing a password, and signing in with it. Each returns the secret of a new session.
+
+Hashing is slow on purpose, so it happens between transactions, where it holds up no other writer.
+"""
+
+import secrets
+import unicodedata
+from contextlib import suppress
+from functools import cache
+from threading import Semaphore
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from sqlalchemy import select, update
+
+from ....errors import InputError
+from ..db.database import Database, Turn
+from ..db.tables import accounts as table
+from ..errors import ForbiddenError
+from . import accounts, audit, credentials, throttle
+from .accounts import Account
+
+SHORTEST, LONGEST = 12, 256
+
+_argon2 = PasswordHasher()
+_hashing = Semaphore(2)
+"""Each takes 64 MiB."""
+
+
+def sign_in(database: Database, name: str, password: str, address: str) -> str:
+    with database.writing() as turn:
+        attempt = throttle.admit(turn, accounts.canonical(name), address)
+        account = accounts.named(turn, name)
+        known = _stored(turn, account)
+    # A name that nobody has takes as long to refuse.
+    is_right = _matches(known or _nobodys(), password)
+    with database.writing() as turn:
+        if account and is_right and known and known == _stored(turn, account):
+            throttle.forgive(turn, attempt)
+            audit.record(turn, account.name, "signed in", address)
+            return credentials.issue(turn, "session", account.id)
+        if account:
+            audit.record(turn, account.name, "failed to sign in", address)
+    raise ForbiddenError("The name or the password is wrong.")
+
+
+def invited(turn: Turn, secret: str) -> Account | None:
+    """Whose invitation this is; None for the first admin's."""
+    if not (invitation := credentials.check(turn, "invitation", secret)):
+        raise ForbiddenError("This link has been used, or has expired. Ask an admin for a new one.")
+    return None if invitation.account_id is None else accounts.get(turn, invitation.account_id)
+
+
+def accept(database: Database, secret: str, name: str, password: str) -> str:
+    """`name` is used only for the first admin."""
+    with database.reading() as turn:
+        invited(turn, secret)
+    hashed = _hashed(password)
+    with database.writing() as turn:
+        if not (account := invited(turn, secret)):
+            account = accounts.create(turn, accounts.OPERATOR, name, "admin")
+            credentials.revoke_all(turn, None)
+        return _set(turn, account, hashed)
+
+
+def change(database: Database, account: Account, old: str, new: str, address: str) -> str:
+    """It ends the account's other sessions."""
+    hashed, session = _hashed(new), sign_in(database, account.name, old, address)
+    with database.writing() as turn:
+        if not credentials.check(turn, "session", session):
+            raise ForbiddenError("An admin has just changed this account.")
+        return _set(turn, account, hashed)
+
+
+def _set(turn: Turn, account: Account, hashed: str) -> str:
+    turn.sql.execute(update(table).where(table.c.id == account.id).values(password_hash=hashed))
+    credentials.revoke_all(turn, account.id, "session", "invitation")
+    audit.record(turn, account.name, "chose a password")
+    return credentials.issue(turn, "session", account.id)
+
+
+def _stored(turn: Turn, account: Account | None) -> str | None:
+    own = select(table.c.password_hash).where(table.c.id == (account and account.id), ~table.c.disabled)
+    hashed: str | None = turn.sql.scalar(own)
+    return hashed
+
+
+def _hashed(password: str) -> str:
+    if not SHORTEST <= len(password) <= LONGEST:
+        raise InputError(f"A password has {SHORTEST} to {LONGEST} characters.")
+    with _hashing:
+        return _argon2.hash(unicodedata.normalize("NFKC", password))
+
+
+def _matches(hashed: str, password: str) -> bool:
+    with _hashing, suppress(VerificationError):
+        return _argon2.verify(hashed, unicodedata.normalize("NFKC", password))
+    return False
+
+
+@cache
+def _nobodys() -> str:
+    return _hashed(secrets.token_urlsafe())

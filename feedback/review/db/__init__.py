@@ -1,0 +1,1 @@
+"""The SQL database of cases: its connection, tables and migrations."""

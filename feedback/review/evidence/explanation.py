@@ -1,0 +1,109 @@
+"""Running a payment's own model on its row of the ledger again, when somebody opens it."""
+
+import logging
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Event
+
+import numpy as np
+
+from .... import clock
+from ....arrays import Floats
+from ....errors import InputError
+from ....infra.settings import Settings
+from ....models.explanation import Explainer, Push, guess, votes
+from ....stream.codecs.scored import input_columns, read_inputs, scored_inputs
+from ....stream.feed.imputation import transactions_without
+from ....stream.profiles.derivation import feed, model_inputs
+from ....stream.redaction.tokens import Tokens
+from ...ledger.ledger import Ledger
+from ...retraining.registry import Registry
+from .payments import Archive, Payment
+from .precedents import Confirmed, Survey
+
+USUAL_ROWS = 5000
+TOLERANCE = 0.01
+"""Between a score and its recomputation in float32: a scorer may compute in bf16."""
+LEAST_REST, REST_PER_WORK = 5, 10
+"""Seconds between two surveys."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Findings:
+    score: float
+    """Recomputed by what gave it: the student, or as many passes as ran."""
+    votes: Floats  # (members, passes): those that ran; all, where the student answered
+    pushes: list[Push]
+    missing: list[str]
+    """What training always had."""
+    outlying: list[str]
+    currency: str | None
+    """The model's."""
+    degraded: list[str]
+
+
+class Examiner:
+    def __init__(self, settings: Settings) -> None:
+        self._ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
+        self.archive, self.tokens = Archive(self._ledger), Tokens(settings)
+        self.survey: Survey | None = None
+        self._bundle, self._explainer = lru_cache(4)(self.registry.load), lru_cache(4)(self._new_explainer)
+
+    def examine(self, payment: Payment) -> Findings | None:
+        """None for backfill, and where the model cannot be had."""
+        if not (version := payment.model_version) or not version.isalnum():
+            return None
+        try:
+            bundle = self._bundle(version)
+        except InputError:
+            return None
+        batch, derived = read_inputs(self.archive.inputs(payment, bundle.contract), bundle.contract)
+        read = transactions_without(dict.fromkeys(payment.degraded or (), np.ones(1, bool)), batch, bundle)
+        inputs, received = model_inputs(read, derived, bundle.contract), feed(batch, bundle.contract)
+        missing = received.missing()[0] & bundle.completeness.always_present
+        excesses = bundle.novelty.excesses(received.numeric)[0]
+        cast = votes(bundle.model, inputs, payment.passes or 0)
+        graduate = bundle.graduate if payment.passes == 0 else None
+        return Findings(
+            guess(bundle.model, graduate.student, inputs) if graduate else float(cast.mean()),
+            cast,
+            self._explainer(version, clock.now() // clock.HOUR).pushes(inputs),
+            [received.schema.names[place] for place in np.flatnonzero(missing)],
+            [received.schema.numeric[place] for place in (-excesses).argsort() if excesses[place] > 0],
+            bundle.contract.currency,
+            payment.degraded or [],
+        )
+
+    def precedents(self, payment: Payment) -> list[tuple[Confirmed, float]]:
+        if not self.survey or not (known := self.survey.precedents):
+            return []
+        contract = known.champion.contract
+        return known.like(
+            payment.transaction_id, scored_inputs(self.archive.inputs(payment, contract), contract)
+        )
+
+    def keep_surveying(self, stop: Event) -> None:
+        while not stop.is_set():
+            begun = time.monotonic()
+            try:
+                self.renew_survey()
+            except Exception as error:  # cases can be worked without it
+                _log.warning("The ledger cannot be surveyed at present: %s", error)
+            stop.wait(max(LEAST_REST, REST_PER_WORK * (time.monotonic() - begun)))
+
+    def renew_survey(self) -> None:
+        version, snapshot = self.registry.read().champion, self._ledger.snapshot()
+        if not snapshot.rows or (self.survey and self.survey.is_of(snapshot, version)):
+            return
+        with self._ledger.held():
+            self.archive.prepare()
+        self.survey = Survey.of(self._ledger, self._bundle(version) if version else None)
+
+    def _new_explainer(self, version: str, hour: int) -> Explainer:
+        """`hour` is only for the cache's key: what is usual is taken afresh once an hour."""
+        bundle, end = self._bundle(version), self._ledger.scored.mark.entries
+        latest = self._ledger.rows(np.arange(max(end - USUAL_ROWS, 0), end), input_columns(bundle.contract))
+        return Explainer(bundle.model, scored_inputs(latest, bundle.contract))

@@ -1,0 +1,89 @@
+"""What takes the whole ledger to know, and so is worked out in the background."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ....models.bundle import Bundle
+from ....models.data.features import Features
+from ....models.explanation import likeness
+from ....stream.batches import NAMES
+from ....stream.codecs.scored import input_columns, scored_inputs
+from ....stream.feed.reporting import LATEST_ROWS, broken_inputs
+from ...labels.estimates import WINDOW, Status
+from ...ledger.ledger import Ledger, Snapshot, texts
+from ...retraining.triggers import drift_of
+from ...updaters.support_set import OLDEST
+from .payments import Archive, Payment
+
+MOST_CONFIRMED = 2000
+"""Of frauds, and of genuine payments."""
+SHOWN = 5
+_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    payment: Payment
+    is_fraud: bool
+    fraud_type: str | None
+
+
+class Precedents:
+    """The latest payments whose truth is known, as the champion sees them."""
+
+    def __init__(self, ledger: Ledger, snapshot: Snapshot, champion: Bundle) -> None:
+        self.champion = champion
+        known = ledger.confirmed(snapshot, snapshot.at - OLDEST, MOST_CONFIRMED)
+        entries, contract = known.entry.to_numpy(np.int64), champion.contract
+        facts = Archive(ledger).at_entries(entries), known.is_fraud.tolist(), texts(known.fraud_type)
+        self._confirmed = list(map(Confirmed, *facts))
+        inputs = scored_inputs(ledger.rows(entries, input_columns(contract)), contract)
+        chunks = range(0, len(inputs), _AT_ONCE)
+        self._directions = [self._direction(inputs[start : start + _AT_ONCE]) for start in chunks]
+
+    def like(self, transaction_id: str, inputs: Features) -> list[tuple[Confirmed, float]]:
+        """The nearest other payments, each with the cosine to this one."""
+        own = self._direction(inputs)[0]
+        cosines = torch.cat([torch.zeros(0), *(chunk @ own for chunk in self._directions)])
+        nearest = [
+            (self._confirmed[n], float(cosines[n])) for n in cosines.argsort(descending=True)[: SHOWN + 1]
+        ]
+        return [pair for pair in nearest if pair[0].payment.transaction_id != transaction_id][:SHOWN]
+
+    def _direction(self, inputs: Features) -> Tensor:
+        return functional.normalize(likeness(self.champion.model, inputs))
+
+
+@dataclass(frozen=True)
+class Survey:
+    snapshot: Snapshot
+    status: Status
+    hourly_routes: pd.DataFrame
+    drift: float | None
+    precedents: Precedents | None
+    broken_inputs: list[str]
+
+    @classmethod
+    def of(cls, ledger: Ledger, champion: Bundle | None) -> Self:
+        with ledger.held():
+            snapshot = ledger.snapshot()
+            latest = np.arange(max(snapshot.rows - LATEST_ROWS, 0), snapshot.rows)
+            return cls(
+                snapshot,
+                Status.of(ledger, snapshot),
+                ledger.hourly_routes(snapshot, snapshot.at - WINDOW),
+                drift_of(champion, ledger) if champion else None,
+                Precedents(ledger, snapshot, champion) if champion else None,
+                broken_inputs(ledger.rows(latest, pa.schema({"degraded": NAMES}))["degraded"]),
+            )
+
+    def is_of(self, snapshot: Snapshot, champion: str | None) -> bool:
+        surveyed = self.precedents.champion.version if self.precedents else None
+        return (self.snapshot, surveyed) == (snapshot, champion)

@@ -1,0 +1,106 @@
+"""A message of `decisions.review`, and the final decision that follows it."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from ... import clock
+from ...models.data.features import category
+from ...stream.codecs.json import milliseconds, parse
+from ...stream.codecs.messages import LONGEST_ID, Action, Category, Decision, Number, OptionalId
+from ...stream.codecs.outputs import ROUTES
+from ...stream.codecs.records import Record
+from ...stream.redaction.records import Redaction
+
+Settler = Literal["investigator", "deadline"]
+Outcome = Literal["approved", "declined"]
+OUTCOMES: dict[Action, Outcome] = {"approve": "approved", "decline": "declined"}
+
+_Short = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)]
+
+
+class _Payment(Struct):
+    amount: Number
+    currency: str | None = None
+    merchant_id: OptionalId = None
+
+
+class Review(Struct):
+    """What a case is made of."""
+
+    transaction_id: _Short
+    card_id: _Short | None
+    timestamp: datetime
+    action: Action
+    reason: Annotated[str, Meta(max_length=64)]
+    decided_at: datetime
+    review_by: datetime
+    fraud_probability: Annotated[float, Meta(ge=0, le=1)]
+    transaction: _Payment
+
+    @property
+    def times(self) -> tuple[int, int, int]:
+        """Of the payment, the review and the deadline."""
+        return milliseconds(self.timestamp), milliseconds(self.decided_at), milliseconds(self.review_by)
+
+
+class Passed(Decision):
+    """The scorer passes on unread what its model does not use, so the transaction may hold any JSON."""
+
+    transaction: Raw = msgspec.field(default_factory=Raw)
+
+
+decision_in = msgspec.json.Decoder(Passed).decode
+
+
+class _Features(Struct):
+    features: dict[str, Raw] | None = None
+
+
+def read_review(key: bytes | None, value: bytes | None) -> Review:
+    """Or a `Refusal`, also where no final decision could be made of it."""
+    parse(decision_in, key, value, enclosing=True)
+    return parse(msgspec.json.Decoder(Review).decode, key, value, enclosing=True)
+
+
+def redacted(
+    key: bytes | None, message: bytes | None, redaction: Redaction
+) -> tuple[bytes | None, bytes | None]:
+    """A decision as today's scorers write it; those of Dubio 0.1 passed card numbers on. Or a `Refusal`."""
+    decision = parse(decision_in, key, message, enclosing=True)
+    sent, card = bytes(decision.transaction), redaction.tokens.card(decision.card_id)
+    if (transaction := redaction.value(sent)) != sent or card != decision.card_id:
+        fields: dict[str, Any] = msgspec.structs.asdict(decision) | {
+            "card_id": card,
+            "transaction": Raw(transaction) if sent else None,
+        }
+        message = msgspec.json.encode(Decision(**fields))
+    return key and redaction.key(key, decision.transaction_id), message
+
+
+def features_in(message: bytes) -> dict[str, str | None]:
+    """As they were sent; one that is no plain value stays JSON."""
+    spelled: dict[str, str | None] = {}
+    with suppress(ValueError, RecursionError):
+        sent = msgspec.json.decode(decision_in(message).transaction, type=_Features).features or {}
+        for name, raw in sent.items():
+            spelled[name] = bytes(raw).decode()
+            with suppress(ValueError):
+                spelled[name] = category(msgspec.json.decode(raw, type=Category))
+    return spelled
+
+
+def final_decision(key: bytes | None, message: bytes, action: Action, by: Settler, now: int) -> Record:
+    """With the review's key, reason and scores."""
+    fields: dict[str, Any] = msgspec.structs.asdict(decision_in(message)) | {
+        "route": OUTCOMES[action],
+        "action": action,
+        "decided_by": by,
+        "decided_at": clock.stamp(now),
+        "review_by": None,
+        "transaction": None,
+    }
+    return Record(ROUTES[OUTCOMES[action]], key, msgspec.json.encode(Decision(**fields)))

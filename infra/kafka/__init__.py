@@ -1,0 +1,1 @@
+"""Kafka clients, their settings, Dubio's topics, and ways to read them."""

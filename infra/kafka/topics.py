@@ -1,0 +1,82 @@
+"""Dubio's topics: their names, their settings, and making them."""
+
+import time
+from enum import StrEnum
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.cimpl import NewTopic
+
+from ...errors import ServiceError
+from ..settings import Settings
+from . import clients
+
+PARTITIONS = 6
+RETENTION_DAYS = 35
+"""Longer than the longest feature window, so that card state can be rebuilt from `transactions`."""
+
+BROKER_DEFAULT = -1
+
+
+class Topic(StrEnum):
+    TRANSACTIONS = "transactions"
+    APPROVED = "decisions.approved"
+    DECLINED = "decisions.declined"
+    REVIEW = "decisions.review"
+    LABELS = "labels"
+    DEAD_LETTERS = "dead-letters"
+    SCORED = "scored"
+    MODELS = "models"
+
+    def named(self, settings: Settings) -> str:
+        """This topic's name in a deployment."""
+        return (settings.live if self is Topic.TRANSACTIONS else settings).prefix + self.value
+
+
+def create_topics(
+    settings: Settings, partitions: int = PARTITIONS, replicas: int = BROKER_DEFAULT
+) -> list[str]:
+    """Make the topics that do not exist yet, and return their names. The others are left as they are."""
+    existing = clients.cluster(settings).topics
+    wanted = [
+        NewTopic(topic.named(settings), _partitions(topic, partitions), replicas, config=_config(topic))
+        for topic in Topic
+        if topic.named(settings) not in existing
+    ]
+    if not wanted:
+        return []
+    admin = clients.admin(settings)
+    for name, outcome in admin.create_topics(wanted, request_timeout=3 * clients.PATIENCE).items():
+        try:
+            outcome.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise ServiceError(f'Kafka refuses to make "{name}": {error.args[0].str()}') from error
+    # The controller confirms a topic a moment before the brokers know of it.
+    deadline = time.monotonic() + clients.PATIENCE
+    while time.monotonic() < deadline and {t.topic for t in wanted} - clients.cluster(settings).topics.keys():
+        time.sleep(0.02)
+    return [topic.topic for topic in wanted]
+
+
+def require_topics(settings: Settings, *topics: Topic) -> None:
+    """Fail early on a mistyped prefix, before a broker makes topics with its own defaults."""
+    existing = clients.cluster(settings).topics
+    if missing := [topic.named(settings) for topic in topics if topic.named(settings) not in existing]:
+        raise ServiceError(
+            f"Kafka at {settings.bootstrap} lacks the topics {', '.join(missing)}. "
+            "Make them with `dubio topics`, or check --prefix and this user's ACLs."
+        )
+
+
+def _partitions(topic: Topic, partitions: int) -> int:
+    return 1 if topic is Topic.MODELS else partitions
+
+
+def _config(topic: Topic) -> dict[str, str]:
+    if topic is Topic.MODELS:
+        return {"cleanup.policy": "compact"}
+    return {
+        "retention.ms": str(RETENTION_DAYS * 24 * 3600 * 1000),
+        # The broker's clock stamps each record, so a producer's wrong one cannot hasten retention.
+        "message.timestamp.type": "LogAppendTime",
+    }

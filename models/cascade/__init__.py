@@ -1,0 +1,1 @@
+"""Fast inference: a distilled network first, then the ensemble with early exit."""

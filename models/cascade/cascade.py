@@ -1,0 +1,91 @@
+"""The same routes as all passes would give, for a fraction of the work.
+
+Most payments are nowhere near a threshold. The student answers those that would be approved even if it were
+wrong by its margin. The rest go to the ensemble, which adds passes while the route is in doubt.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Bools, Floats, Ints
+from ..data.features import Features
+from ..ensemble.model import Model, Predictor
+from ..ensemble.uncertainty import Prediction
+from ..hardware import CPU, Hardware
+from ..policy.policy import Policy
+from .early_exit import Rule
+from .student import Graduate
+
+LARGEST_SAMPLE = 0.002
+SAMPLE_PASSES = 2
+"""For each row of all traffic, at most: the larger the ensemble, the smaller the exact sample."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that also ran exactly, to keep watch on the cascade. They get the exact prediction."""
+
+    rows: int = 0
+    overruled: int = 0
+    """Those to which the cascade would have given another route or action."""
+
+    def __add__(self, more: Self) -> Self:
+        return type(self)(self.rows + more.rows, self.overruled + more.overruled)
+
+
+@dataclass(frozen=True)
+class Answers:
+    prediction: Prediction
+    passes: Ints
+    """Behind each row's prediction; 0 where the student gave it."""
+    sample: Sample = Sample()
+
+
+class Cascade:
+    """Without a graduate, all rows go to the ensemble. With `exact`, all get every pass."""
+
+    def __init__(
+        self, model: Model, graduate: Graduate | None, hardware: Hardware = CPU, *, exact: bool = False
+    ) -> None:
+        self._ensemble, self._exact = Predictor(model, hardware), exact
+        self._feeder = model.feeder(hardware)
+        self._student = deepcopy(graduate.student).to(hardware.device) if graduate else None
+        self._licence = lru_cache(4)(graduate.exam.licence if graduate else lambda _: None)
+        self._rule = lru_cache(4)(graduate.rehearsal.rule if graduate else lambda policy: Rule(policy, {}))
+        self._sample = min(LARGEST_SAMPLE, SAMPLE_PASSES / self._ensemble.passes)
+
+    def answer(
+        self, features: Features, amounts: Floats, policy: Policy, *, doubted: Bools, lots: Floats
+    ) -> Answers:
+        """`doubted` rows skip the student. `lots`, evenly from 0 to 1, draw the exact sample."""
+        if self._exact:
+            return Answers(self._ensemble.predict(features), np.full(len(features), self._ensemble.passes))
+
+        prediction, cleared = self._clear(features, amounts, policy)
+        passes, rest = np.zeros(len(features), np.int64), np.flatnonzero(doubted | ~cleared)
+        prediction[rest], passes[rest] = self._settle(features[rest], amounts[rest], policy)
+
+        sample = lots < self._sample
+        rows = np.flatnonzero(sample & (passes < self._ensemble.passes))
+        exact = self._ensemble.predict(features[rows])
+        overruled = policy.differs(prediction[rows], exact, amounts[rows])
+        prediction[rows], passes[rows] = exact, self._ensemble.passes
+        return Answers(prediction, passes, Sample(int(sample.sum()), int(overruled.sum())))
+
+    def _clear(self, features: Features, amounts: Floats, policy: Policy) -> tuple[Prediction, Bools]:
+        """The student's guesses, and which of them can stand."""
+        student, licence = self._student, self._licence(policy)
+        if student is None or licence is None or not len(features):
+            return Prediction(*np.empty((3, len(features)))), np.zeros(len(features), bool)
+        guesses = student.estimate(self._feeder, features)
+        return guesses.prediction, licence.clears(guesses, amounts)
+
+    def _settle(self, features: Features, amounts: Floats, policy: Policy) -> tuple[Prediction, Ints]:
+        rule = self._rule(policy)
+        return self._ensemble.settle(
+            features, lambda said, passes, rows: rule.in_doubt(said, passes, amounts[rows])
+        )

@@ -1,0 +1,125 @@
+"""Teaching a small network what the ensemble would say, and how wrong its own guess usually is."""
+
+import math
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...arrays import Floats
+from ..data.features import Features
+from ..ensemble.model import Model, Predictor
+from ..ensemble.uncertainty import Estimate
+from ..hardware import CPU, Hardware, seeded
+from ..progress import Progress, silently
+from ..training.augmentation import swaps
+from .early_exit import Rehearsal
+from .student import Exam, Graduate, Student
+
+FEWEST_ROWS, MOST_ROWS = 1000, 120_000
+"""Fewer could not show that a student can be trusted. Of more, the latest are taken."""
+MOST_EXAM_ROWS = 20_000
+LESSON_PASSES, EXAM_PASSES = 128, 1024
+"""Of all members together, at most."""
+EXAM_ERRORS = 2
+"""Where an exam's answers lack passes, they are raised by so many standard errors."""
+SUSPECT_SHARE = 0.3
+"""Of the blended rows, which are drawn by their probability: at its own rate, fraud is too rare to learn."""
+DIRECTIONS, DIRECTION_ROWS = 64, 4096
+EPOCHS, BATCH_SIZE, LEARNING_RATE = 8, 512, 1e-2
+ERROR_WEIGHT = 0.3
+LEAST_PROBABILITY, LEAST_INFORMATION = 1e-7, 1e-7
+
+
+def distil(
+    model: Model,
+    features: Features,
+    amounts: Floats,
+    *,
+    seed: int = 0,
+    hardware: Hardware = CPU,
+    progress: Progress = silently,
+) -> Graduate | None:
+    """From ordinary traffic in time order, whose latest rows are kept for the exam. It needs no labels."""
+    if len(features) < FEWEST_ROWS:
+        return None
+    progress("Distilling", 0, 3)
+    features, rng = features[-MOST_ROWS:], np.random.default_rng(seed)
+    held_out = min(len(features) // 3, MOST_EXAM_ROWS)
+    real, unseen = features[:-held_out], features[-held_out:]
+    teacher, feeder = Predictor(model, hardware), model.feeder(hardware)
+
+    with seeded(seed, hardware.device):
+        student = _untaught(model, real[rng.permutation(len(real))[:DIRECTION_ROWS]]).to(hardware.device)
+        said = teacher.estimate(real, LESSON_PASSES)
+        progress("Distilling", 1, 3)
+        blends = _blends(real, said.probability, rng)
+        targets = _targets(Estimate.join([said, teacher.estimate(blends, LESSON_PASSES)])).to(hardware.device)
+        progress("Distilling", 2, 3)
+        sketches = (
+            feeder.each(rows, lambda x, codes, _: student.sketch(x, codes)) for rows in (real, blends)
+        )
+        _teach(student, torch.cat([*chain(*sketches)]), targets)
+
+    answers = teacher.estimate(unseen, EXAM_PASSES).shifted(EXAM_ERRORS)
+    exam = Exam(
+        student.estimate(feeder, unseen).stacked,
+        np.stack([answers.probability, answers.mutual_information]),
+        amounts[-held_out:],
+    )
+    rehearsal = Rehearsal.of(teacher, unseen, exam.amounts)
+    progress("Distilling", 3, 3)
+    return Graduate(student.cpu(), exam, rehearsal)
+
+
+@torch.no_grad()
+def _untaught(model: Model, sample: Features) -> Student:
+    """Its sketch keeps the directions in which the members' first layers vary most.
+
+    They hold most of what the ensemble knows of each feature and category, even of those that are too
+    rare for the student to meet.
+    """
+    on_inputs, on_codes = model.ensemble.first_weights()
+    whole = Student(model.ensemble.offsets, on_inputs, on_codes, on_inputs.new_zeros(on_inputs.shape[1]))
+    feeder = model.feeder(CPU)
+    layers = torch.cat(feeder.each(sample, lambda inputs, codes, _: whole.sketch(inputs, codes)))
+    _, sizes, directions = torch.pca_lowrank(layers, min(DIRECTIONS, *layers.shape))
+    # Halfway to equal variances: the small directions can be heard, and their noise is not blown up.
+    deviations = (sizes / math.sqrt(len(layers))).clamp(min=1e-6)
+    directions *= 2 / (deviations.clamp(min=1e-3 * deviations[0]) * deviations[0]).sqrt()
+    return Student(whole.offsets, on_inputs @ directions, on_codes @ directions, layers.mean(0) @ directions)
+
+
+def _blends(real: Features, probability: Floats, rng: np.random.Generator) -> Features:
+    """Later payments will fall between the real ones, and the ensemble can be asked about any row."""
+    suspicion = probability + LEAST_PROBABILITY
+    chances = (1 - SUSPECT_SHARE) / len(real) + SUSPECT_SHARE * suspicion / suspicion.sum()
+    real, donors = (real[rows] for rows in rng.choice(len(real), (2, len(real)), p=chances))
+    return real.blended(donors, swaps((len(real), len(real.schema.names)), rng))
+
+
+def _targets(said: Estimate) -> Tensor:
+    odds = torch.from_numpy(said.probability).logit(LEAST_PROBABILITY)
+    information = torch.from_numpy(said.mutual_information).clamp(min=LEAST_INFORMATION).log()
+    return torch.stack([odds, information], dim=1).float()
+
+
+def _teach(student: Student, sketches: Tensor, targets: Tensor) -> None:
+    """The guesses by their absolute error, and their usual errors by the likelihood of a Laplace law."""
+    with torch.no_grad():
+        *_, last_bias = student.head.parameters()
+        last_bias[:2] = targets.mean(0)
+    optimizer = torch.optim.Adam(student.parameters(), fused=True)
+    batches = torch.cat([torch.randperm(len(targets)) for _ in range(EPOCHS)]).to(targets.device)
+    steps = math.ceil(len(batches) / BATCH_SIZE)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, steps, pct_start=0.1)
+    for rows in batches.tensor_split(steps):
+        guesses, log_errors = student.head(sketches[rows]).chunk(2, dim=1)
+        errors = functional.l1_loss(guesses, targets[rows], reduction="none")
+        surprise = errors.detach() * log_errors.clamp(min=-20).neg().exp() + log_errors
+        optimizer.zero_grad()
+        (errors + ERROR_WEIGHT * surprise).mean().backward()
+        optimizer.step()
+        schedule.step()

@@ -1,0 +1,97 @@
+"""When the passes that have run settle a row's route, so that the rest can be spared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Bools, Floats, Ints
+from ..data.features import Features
+from ..ensemble.model import Predictor
+from ..ensemble.uncertainty import Estimate
+from ..policy.policy import Policy
+
+STANDARD_ERRORS = 2.5
+"""That must lie between an estimate and the nearest threshold, while more passes are cheap."""
+WORTH = 30_000
+"""The passes that it is worth to avoid one other route than all passes would give."""
+FEW_PASSES = 30
+"""This many need one more: their spread is itself a guess, and their mean is not yet normal."""
+WIDENINGS = 1.15 ** np.arange(40)
+MISSES = 0.0001
+"""Of a rehearsal's rows, the share that one stage may settle wrongly."""
+COVERED = 0.999
+"""Of a rehearsal's shortfalls in mutual information, at least."""
+LEAST_INFORMATION = 1e-5
+"""Bits. Less is mostly rounding."""
+REHEARSAL_PASSES = 6_000_000
+"""Of all its rows together, at most."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    policy: Policy
+    reaches: Mapping[int, float]
+    """In standard errors, for a stage of so many passes. A stage that is not here takes the least."""
+
+    def in_doubt(self, estimate: Estimate, passes: int, amounts: Floats) -> Bools:
+        reach = self.reaches.get(passes) or _least_reach(passes, self.policy)
+        return self.policy.differs(estimate.shifted(-reach), estimate.shifted(reach), amounts)
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Rows that went through every stage.
+
+    All rows share the masks, so a stage whose masks happen to be untypical errs on many rows at once, and
+    by more than its spread suggests. A few rows are enough to show that.
+    """
+
+    passes: Ints  # (stages,); the last has them all
+    estimates: Floats  # (stages, 4, rows)
+    amounts: Floats
+
+    @classmethod
+    def of(cls, ensemble: Predictor, features: Features, amounts: Floats) -> Self:
+        rows = slice(None, None, -(-len(features) * ensemble.passes // REHEARSAL_PASSES))
+        estimates = [ensemble.estimate(features[rows], passes).stacked for passes in ensemble.stages]
+        return cls(np.array(ensemble.stages), np.stack(estimates), amounts[rows])
+
+    def rule(self, policy: Policy) -> Rule:
+        """With each stage's reach as wide as these rows need under this policy."""
+        *early, last = (Estimate(*stage) for stage in self.estimates)
+        reaches = {}
+        for passes, estimate in zip(self.passes.tolist(), early, strict=False):
+            wrong = policy.differs(estimate.prediction, last.prediction, self.amounts)
+            misled, amounts = Estimate(*estimate.stacked[:, wrong]), self.amounts[wrong]
+            least = _least_reach(passes, policy)
+            if policy.name == "mutual-information":
+                least = max(least, _information_reach(estimate, last))
+            for reach in least * WIDENINGS:
+                reaches[passes] = float(reach)
+                if (~Rule(policy, reaches).in_doubt(misled, passes, amounts)).sum() <= MISSES * len(wrong):
+                    break
+        return Rule(policy, reaches)
+
+
+def _information_reach(early: Estimate, last: Estimate) -> float:
+    """One stray pass can multiply the mutual information, and the passes before it give no sign of that.
+
+    Few rehearsed rows lie near a threshold, so all are asked by how many standard errors they fell short.
+    """
+    told = (early.mutual_information > LEAST_INFORMATION) & (early.information_error > 0)
+    growth = last.mutual_information[told].clip(min=LEAST_INFORMATION) / early.mutual_information[told]
+    shortfalls = np.append(np.log(growth) / early.information_error[told], 0)
+    return float(np.quantile(shortfalls, COVERED, method="higher"))
+
+
+def _least_reach(passes: int, policy: Policy) -> float:
+    """The next stage costs as many passes again, and is run if its chance of another route is worth that.
+
+    That chance is a normal tail, except for the mutual information.
+    """
+    chance = min(passes / WORTH, 0.5)
+    errors = STANDARD_ERRORS if policy.name == "mutual-information" else -NormalDist().inv_cdf(chance)
+    return min(errors, STANDARD_ERRORS) + FEW_PASSES / passes

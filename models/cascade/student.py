@@ -1,0 +1,128 @@
+"""The small network that stands in for the ensemble on clear approvals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...arrays import Bools, Floats
+from ..data.features import Features
+from ..ensemble.batching import Feeder
+from ..ensemble.uncertainty import Estimate, Prediction
+from ..policy.policy import Policy
+from .early_exit import Rehearsal
+
+MISSES = 0.001
+"""Of an exam's rows that the ensemble does not approve, the share that the student may clear."""
+MARGINS = np.append(np.arange(3, 30, 0.25), np.inf)
+"""In usual errors. A student that would need more clears nothing."""
+COVERED = 0.99
+"""Of an exam's errors, at least. That holds the margin where few of its rows lie near the threshold."""
+ALWAYS_PASSED_ON = 0.03
+"""The most suspect share of traffic. It holds most of the fraud, which the ensemble should rank."""
+LEAST_SUSPECT = 0.01
+"""A probability. Where fraud is very rare, even that share is mostly safer than this."""
+
+
+class Student(nn.Module):
+    """A sketch of the ensemble's first layer, and a small network that guesses the prediction from it."""
+
+    offsets: Tensor
+    on_inputs: Tensor
+    on_codes: Tensor
+    centre: Tensor
+
+    def __init__(self, offsets: Tensor, on_inputs: Tensor, on_codes: Tensor, centre: Tensor) -> None:
+        """(embedded features,), (channels, directions), (codes, directions) and (directions,)."""
+        super().__init__()
+        for name, tensor in zip(_SKETCH, (offsets, on_inputs, on_codes, centre), strict=True):
+            self.register_buffer(name, tensor.detach().clone(memory_format=torch.contiguous_format))
+        self.head = nn.Sequential(
+            nn.Linear(len(centre), 128), nn.ReLU(True), nn.Linear(128, 64), nn.ReLU(True), nn.Linear(64, 4)
+        )
+        """Gives the logarithms of the odds, of the mutual information, and of the usual error of each."""
+
+    @classmethod
+    def restored(cls, state: Mapping[str, Tensor]) -> Self:
+        student = cls(*(state[name] for name in _SKETCH))
+        student.load_state_dict(state)
+        return student
+
+    def sketch(self, inputs: Tensor, codes: Tensor) -> Tensor:
+        """(rows, channels) and (rows, features) -> (rows, directions)."""
+        sketch = torch.addmm(self.centre, inputs, self.on_inputs, beta=-1)
+        if len(self.offsets):
+            sketch += functional.embedding_bag(codes + self.offsets, self.on_codes, mode="sum")
+        return sketch
+
+    def estimate(self, feeder: Feeder, features: Features) -> Estimate:
+        """For one row or more."""
+        chunks = feeder.each(features, lambda inputs, codes, _: self(inputs, codes))
+        return Estimate(*torch.cat(chunks, dim=1).cpu().numpy())
+
+    def forward(self, inputs: Tensor, codes: Tensor) -> Tensor:
+        """The fields of an `Estimate`: (4, rows)."""
+        logarithms: Tensor = self.head(self.sketch(inputs, codes)).T.double()
+        return torch.cat([logarithms[:1].sigmoid(), logarithms[1:].exp()])
+
+
+_SKETCH = ("offsets", "on_inputs", "on_codes", "centre")
+
+
+@dataclass(frozen=True)
+class Licence:
+    """What a student may approve under one policy."""
+
+    policy: Policy
+    margin: float
+    """By how many usual errors a guess may be too low, and must still be approved."""
+    ceiling: float
+    """On the probability, even then."""
+
+    def clears(self, guesses: Estimate, amounts: Floats) -> Bools:
+        worst = guesses.shifted(self.margin)
+        return self.policy.approves(worst, amounts) & (worst.probability <= self.ceiling)
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Rows that the student did not learn from, as it and the ensemble scored them.
+
+    A bundle holds this and no margin, so a margin is always fitted to the policy that it serves.
+    """
+
+    guesses: Floats  # (4, rows): the fields of an `Estimate`
+    answers: Floats  # (2, rows): probability and mutual information
+    amounts: Floats
+
+    def licence(self, policy: Policy) -> Licence | None:
+        """None if no margin makes the student safe."""
+        if (margin := self._margin(policy)) == np.inf:
+            return None
+        highest = Estimate(*self.guesses).shifted(margin).probability
+        return Licence(policy, margin, max(float(np.quantile(highest, 1 - ALWAYS_PASSED_ON)), LEAST_SUSPECT))
+
+    def _margin(self, policy: Policy) -> float:
+        guesses, answers = Estimate(*self.guesses), Prediction.of(*self.answers)
+        covered = (guesses.shifted(margin).probability >= answers.probability for margin in MARGINS)
+        least = next((place for place, rows in enumerate(covered) if rows.mean() >= COVERED), -1)
+
+        stopped = ~policy.approves(answers, self.amounts)
+        guesses, amounts = Estimate(*self.guesses[:, stopped]), self.amounts[stopped]
+        for margin in MARGINS[least:-1]:
+            if policy.approves(guesses.shifted(margin), amounts).sum() <= MISSES * len(amounts):
+                return float(margin)
+        return np.inf
+
+
+@dataclass(frozen=True)
+class Graduate:
+    """What the cascade knows of one model. It says nothing of any other."""
+
+    student: Student
+    exam: Exam
+    rehearsal: Rehearsal

@@ -1,0 +1,1 @@
+"""A model's inputs: features, their encoding, and the checks on them."""

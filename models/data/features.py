@@ -1,0 +1,71 @@
+"""A batch of named features, before any encoding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Bools, Floats, Ints, Texts
+
+Rows = slice | Ints | Bools
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The names of the features, by kind and in column order."""
+
+    numeric: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.numeric + self.categorical
+
+
+@dataclass(frozen=True)
+class Features:
+    """Features as two matrices whose columns follow `schema`."""
+
+    schema: Schema
+    numeric: Floats  # (rows, numeric), float32; NaN where missing
+    categorical: Texts  # (rows, categorical); see `category`
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        numeric, categorical = [part.numeric for part in parts], [part.categorical for part in parts]
+        return cls(parts[0].schema, np.concatenate(numeric), np.concatenate(categorical))
+
+    def __len__(self) -> int:
+        return len(self.numeric)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(self.schema, self.numeric[rows], self.categorical[rows])
+
+    def blended(self, donors: Self, swapped: Bools) -> Self:
+        """With the donors' values where `swapped`, which is (rows, features). One row can serve for all."""
+        numeric, categorical = np.hsplit(swapped, [len(self.schema.numeric)])
+        return type(self)(
+            self.schema,
+            np.where(numeric, donors.numeric, self.numeric),
+            np.where(categorical, donors.categorical, self.categorical),
+        )
+
+    def missing(self) -> Bools:
+        """Which values are absent: (rows, features), in the order of `schema.names`."""
+        return np.hstack([np.isnan(self.numeric), np.equal(self.categorical, np.array(None))])
+
+
+def category(value: str | float | bool | None) -> str | None:
+    """The one spelling of a category, whether a file or a message held it as text or as a number.
+
+    >>> category(150), category(150.0), category("150.0"), category("007"), category(True), category("")
+    ('150', '150', '150', '007', 'true', None)
+    """
+    if value is None or value == "":
+        return None
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    text = str(value)
+    # Exports write whole numbers as 150.0 once their column has a gap.
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text

@@ -1,0 +1,1 @@
+"""The deep ensemble: its networks, Monte Carlo dropout, uncertainty and calibration."""

@@ -1,0 +1,47 @@
+"""Getting features to a network: encoded, on its device, and no more at a time than fits there."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.categories import Vocabulary
+from ..data.encoding import Encoder
+from ..data.features import Features
+from ..hardware import Hardware
+
+_T = TypeVar("_T")
+
+_log = logging.getLogger(__name__)
+
+
+class Feeder:
+    def __init__(self, vocabulary: Vocabulary, encoder: Encoder, hardware: Hardware) -> None:
+        self._vocabulary, self._encoder = vocabulary, encoder.to(hardware.device)
+        self._hardware, self._rows = hardware, hardware.rows
+        self.tile = hardware.tile
+        """Activations that the work on a chunk may hold at once."""
+
+    @torch.inference_mode()
+    def each(self, features: Features, work: Callable[[Tensor, Tensor, slice], _T]) -> list[_T]:
+        """`work(inputs, codes, rows)` for each chunk of rows. If the GPU runs out, chunks halve for good."""
+        results, start = [], 0
+        while start < len(features):
+            rows = slice(start, min(start + self._rows, len(features)))
+            try:
+                results.append(work(*self._encoded(features[rows]), rows))
+                start = rows.stop
+            except torch.OutOfMemoryError:
+                if self._rows == 1:
+                    raise
+                self._rows, self.tile = self._rows // 2, self.tile // 2
+                _log.warning("The GPU is out of memory. Going on with %d rows at a time.", self._rows)
+        return results
+
+    def _encoded(self, features: Features) -> tuple[Tensor, Tensor]:
+        numeric = self._hardware.take(np.require(features.numeric, np.float32, ["C", "W"]))
+        codes = self._hardware.take(self._vocabulary.encode(features.categorical))
+        return self._encoder(numeric, codes), codes

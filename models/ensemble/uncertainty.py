@@ -1,0 +1,142 @@
+"""Predictive entropy and mutual information, in bits, and their estimates from some of the passes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...arrays import Floats
+from ..data.features import Rows
+
+_FIELDS = ("probability", "entropy", "mutual_information")
+_FARTHEST_SHIFT = 50
+"""Of a logarithm: as good as endless, and no overflow."""
+
+
+_TINY = 1e-30
+
+
+def entropy(probability: Tensor) -> Tensor:
+    """The entropy of a yes-or-no outcome, in bits: 0 when sure, 1 at even odds."""
+    # A floor under the logarithms, and not `torch.special.entr`, which takes one value at a time on a CPU.
+    least = torch.finfo(probability.dtype).tiny
+    of_yes = probability * probability.clamp(min=least).log()
+    of_no = (1 - probability) * (1 - probability).clamp(min=least).log()
+    return (of_yes + of_no).abs() / math.log(2)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What all members and passes say together. Each array is (rows,)."""
+
+    probability: Floats
+    """The mean of the passes' fraud probabilities."""
+    entropy: Floats
+    """The entropy of that mean."""
+    mutual_information: Floats
+    """How much the passes disagree: `entropy` less the mean of their own entropies."""
+
+    @classmethod
+    def of(cls, probability: Floats, mutual_information: Floats) -> Self:
+        bits = entropy(torch.from_numpy(probability)).numpy()
+        return cls(probability, bits, np.minimum(mutual_information, bits))
+
+    @classmethod
+    def join(cls, parts: Sequence["Prediction"]) -> Self:
+        """The rows of `parts`, one after the other."""
+        return cls(*(np.concatenate([np.empty(0), *(getattr(part, f) for part in parts)]) for f in _FIELDS))
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(*(getattr(self, name)[rows] for name in _FIELDS))
+
+    def __setitem__(self, rows: Rows, other: Self) -> None:
+        for name in _FIELDS:
+            getattr(self, name)[rows] = getattr(other, name)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A guess at what all passes would say, made with less work, and its usual error. Each is (rows,)."""
+
+    probability: Floats
+    mutual_information: Floats
+    odds_error: Floats
+    """Of the logarithm of the odds."""
+    information_error: Floats
+    """Of the logarithm of the mutual information."""
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*np.hstack([np.empty((4, 0)), *(part.stacked for part in parts)]))
+
+    @property
+    def stacked(self) -> Floats:
+        """(4, rows)"""
+        return np.stack(list(vars(self).values()))
+
+    @property
+    def prediction(self) -> Prediction:
+        return Prediction.of(self.probability, self.mutual_information)
+
+    def shifted(self, errors: float) -> Prediction:
+        """The prediction if the guess is too low by this many times its usual error.
+
+        >>> guess = Estimate(*np.array([[0.2], [0.01], [math.log(2)], [math.log(3)]]))
+        >>> guess.shifted(2).probability.round(6), guess.shifted(2).mutual_information.round(6)
+        (array([0.5]), array([0.09]))
+        """
+        odds, information = (
+            np.exp((errors * error).clip(-_FARTHEST_SHIFT, _FARTHEST_SHIFT))
+            for error in (self.odds_error, self.information_error)
+        )
+        fraud = self.probability * odds
+        return Prediction.of(fraud / (fraud + (1 - self.probability)), self.mutual_information * information)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Every member has run as many passes as every other."""
+
+    sums: Tensor
+    """Over each member's passes, of probability p and entropy h: (members, rows) for p, h, p², ph and h²."""
+    passes: int
+
+    @classmethod
+    def of(cls, votes: Tensor) -> Self:
+        """From probabilities of fraud: (members, passes, rows).
+
+        >>> split = Tally.of(torch.tensor([[[0.0, 0.5]], [[1.0, 0.5]]])).estimate().prediction
+        >>> split.entropy.tolist(), split.mutual_information.tolist()
+        ([1.0, 1.0], [1.0, 0.0])
+        """
+        p, h = votes, entropy(votes)
+        return cls(torch.stack([term.sum(1) for term in (p, h, p * p, p * h, h * h)]).double(), p.shape[1])
+
+    def __add__(self, more: Self) -> Self:
+        return type(self)(self.sums + more.sums, self.passes + more.passes)
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return type(self)(self.sums[:, :, rows], self.passes)
+
+    def estimate(self, remaining: int = 0) -> Estimate:
+        """Of the prediction once each member has run its `remaining` passes too.
+
+        The passes are a sample, stratified by member and drawn without replacement. So only their spread
+        within a member counts, and the error falls to nothing as they run out.
+        """
+        p, h, pp, ph, hh = self.sums / self.passes
+        fraud = p.mean(0)
+        information = (entropy(fraud) - h.mean(0)).clamp(min=0)
+
+        # To first order, a pass adds slope × p - h to the mutual information.
+        slope = ((1 - fraud).clamp(min=_TINY) / fraud.clamp(min=_TINY)).log2()
+        of_fraud = (pp - p * p).mean(0)
+        of_information = slope**2 * of_fraud + (hh - h * h - 2 * slope * (ph - p * h)).mean(0)
+        unseen = remaining / (self.passes + remaining) / (len(p) * max(self.passes - 1, 1))
+        errors = (unseen * torch.stack([of_fraud, of_information])).clamp(min=0).sqrt()
+        errors /= torch.stack([fraud * (1 - fraud), information]).clamp(min=_TINY)
+        return Estimate(*torch.cat([torch.stack([fraud, information]), errors]).cpu().numpy())

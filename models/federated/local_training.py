@@ -1,0 +1,79 @@
+"""A bank's own learning in a federation: its part of a round, and adapting the result to its data."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.categories import Vocabulary
+from ..data.examples import Examples, Lessons
+from ..ensemble.model import Model
+from ..fewshot.episodes import Episodes
+from ..fewshot.learner import Learner
+from ..fewshot.training import Practice, practise
+from ..hardware import CPU, Hardware, seeded
+from ..training.augmentation import blends
+from ..training.fine_tuning import draw_evenly, enriched
+from ..training.optimiser import Descent
+from ..training.recipes import DEFAULT, Recipe
+from .averaging import Update, Weights
+from .spec import Charter
+
+# Averaging restrains the networks as decay would, and it waters down whatever only one bank has seen.
+IN_A_ROUND = replace(DEFAULT, weight_decay=0, sparsity=0, averaging=0, embedding_pace=40)
+MOMENTUM = 0.7
+"""The share of each round's step that the next takes again."""
+FEWEST_DRAWS, MOST_DRAWS = 12_500, 1_000_000
+"""Real rows in a round, which is otherwise one epoch: each fraud once."""
+ADAPTED_SHARE = 0.4
+"""Of the members. They forget much of what only other banks have seen, and so the rest stay as shared."""
+ADAPTING_EPOCHS = 2
+SURE = 0.5
+"""Episodes take no weights, so a fraud that weighs less, being merely suspected, is left out of them."""
+PRACTICE = Practice(episodes=15)
+
+
+class Study:
+    """One bank's rows, made ready once for any number of rounds. Columns are in the charter's order."""
+
+    def __init__(self, charter: Charter, examples: Examples, seed: int, hardware: Hardware = CPU) -> None:
+        self._layout, self._untrained = charter.layout, charter.layout.learner(charter.weights)
+        self._hardware, self._rng = hardware, np.random.default_rng(seed)
+        is_fraud, weights = examples.is_fraud, examples.weights
+        self._labels = int(weights.sum().round())
+        self._row_weights, self._enrichment = enriched(weights, is_fraud, DEFAULT)
+        fraud_share = self._row_weights[is_fraud].sum() / self._row_weights.sum()
+        self._epoch = min(round(is_fraud.sum() / fraud_share), MOST_DRAWS)
+
+        self._vocabulary = Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count)
+        self._real = Lessons.of(examples.features, is_fraud, self._vocabulary)
+        self._made_up = blends(self._real, self._row_weights, self._rng)
+        self._episodes = Episodes(examples[~is_fraud | (weights >= SURE)], self._rng)
+
+    def contribution(self, weights: Weights) -> Update:
+        model = self._trained(self.shared_model(weights), IN_A_ROUND, max(self._epoch, FEWEST_DRAWS))
+        learner = self.adapted_learner(weights)
+        return Update(self._layout.weights(weights, model, learner, MOMENTUM), self._labels)
+
+    def shared_model(self, weights: Weights) -> Model:
+        return self._layout.model(weights, self._vocabulary)
+
+    def adapted_model(self, weights: Weights) -> Model:
+        """Not yet calibrated."""
+        model = self.shared_model(weights)
+        members = math.ceil(ADAPTED_SHARE * model.members)
+        own = replace(model, ensemble=model.ensemble.first_members(members))
+        draws = ADAPTING_EPOCHS * max(self._epoch, 2 * FEWEST_DRAWS)
+        model.ensemble.replace_first_members(self._trained(own, DEFAULT, draws).ensemble)
+        return model
+
+    def adapted_learner(self, weights: Weights) -> Learner:
+        with seeded(int(self._rng.integers(2**63)), CPU.device):
+            return practise(self._layout.learner(weights), self._untrained, self._episodes, PRACTICE)
+
+    def _trained(self, start: Model, recipe: Recipe, draws: int) -> Model:
+        rng, device = self._rng, self._hardware.device
+        with seeded(int(rng.integers(2**63)), device):
+            descent = Descent(start, self._real, self._made_up, self._enrichment, recipe, rng, device)
+            descent.run(draw_evenly(self._row_weights, draws, rng))
+        return descent.model()

@@ -1,0 +1,119 @@
+"""The federation's spec (its charter): features, encoding, currency and starting weights.
+
+It is made once, before the first round, from the profiles of the founding banks.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from ...errors import InputError
+from ...files import replacing, require_format
+from ..bundle import Contract
+from ..training.recipes import MOST_MEMBERS, require_count
+from .averaging import Weights
+from .bank_profile import MALFORMED, Conventions, Description, Scale
+from .layout import Layout
+
+FORMAT = 1
+MANIFEST, WEIGHTS = "charter.json", "charter.safetensors"
+
+
+@dataclass(frozen=True)
+class Charter:
+    layout: Layout
+    weights: Weights
+    """Those that the first round starts from."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self.manifest(), sort_keys=True).encode()).hexdigest()[:16]
+
+    def manifest(self) -> dict[str, Any]:
+        # Of the numbers and not of a file, which another release of safetensors might lay out otherwise.
+        weights = hashlib.sha256(b"".join(self.weights[name].tobytes() for name in sorted(self.weights)))
+        return {"format": FORMAT, "weights_sha256": weights.hexdigest()} | asdict(self.layout)
+
+    def require_match(self, contract: Contract) -> None:
+        if differences := Conventions.of(contract).differences(self.layout.description.conventions):
+            raise InputError(
+                f"This bank's model does not match the federation's charter: {'; '.join(differences)}. "
+                "Train one that does, and promote it."
+            )
+
+
+def found_charter(descriptions: Mapping[str, Description], *, members: int = 5, seed: int = 0) -> Charter:
+    require_count(members, MOST_MEMBERS, "--members")
+    if not descriptions:
+        raise InputError("A federation is founded from at least one model or description.")
+    layout = Layout.of(agree(descriptions), members, seed)
+    return Charter(layout, layout.starting_weights())
+
+
+def save_charter(charter: Charter, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    manifest = json.dumps({"fingerprint": charter.fingerprint} | charter.manifest(), indent=1)
+    for name, content in ((WEIGHTS, safetensors.numpy.save(charter.weights)), (MANIFEST, manifest.encode())):
+        with replacing(folder / name) as file:
+            file.write(content)
+
+
+def load_charter(folder: Path) -> Charter:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} holds no {MANIFEST}. `dubio federation init` and `enrol` write one.")
+    damaged = InputError(f"The charter in {folder} is damaged, or was edited. Restore it from a copy.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        require_format(folder, int(manifest["format"]), FORMAT)
+        sizes = {name: manifest[name] for name in ("members", "buckets", "seed")}
+        layout = Layout(Description.from_json(manifest["description"]), **sizes)
+        charter = Charter(layout, safetensors.numpy.load((folder / WEIGHTS).read_bytes()))
+    except InputError:
+        raise
+    except (*MALFORMED, FileNotFoundError, safetensors.SafetensorError) as error:
+        raise damaged from error
+    if charter.fingerprint != manifest.get("fingerprint"):
+        raise damaged
+    return charter
+
+
+def agree(descriptions: Mapping[str, Description]) -> Description:
+    """The first sets the order of the columns."""
+    (founder, first), *others = descriptions.items()
+    for name, other in others:
+        if differences := other.conventions.differences(first.conventions):
+            raise InputError(
+                f"{name} does not match {founder}: {'; '.join(differences)}. Train both on the same columns, "
+                "with the same --currency and --label-delay; --ignore leaves a column out."
+            )
+    scales = {name: _middle([each.scales[name] for each in descriptions.values()]) for name in first.scales}
+    return Description(first.conventions, scales, sum(each.categories for each in descriptions.values()))
+
+
+def _middle(scales: Sequence[Scale]) -> Scale:
+    """A bank at which the number never varied, or is always missing, has no say in its scale."""
+    varied = [scale for scale in scales if scale.spread] or scales
+    return Scale(
+        median=median(scale.median for scale in varied),
+        size=median(scale.size for scale in varied),
+        spread=median(scale.spread or 0 for scale in varied) or None,
+        has_gaps=any(scale.has_gaps for scale in scales),
+        edges=_blended([scale.edges for scale in varied]),
+        tail_edges=_blended([scale.tail_edges for scale in varied]),
+    )
+
+
+def _blended(banks: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
+    """Quantiles of all banks' edges: dense where theirs are, and about as many as one bank has."""
+    edges, count = np.concatenate(banks), max(map(len, banks))
+    if not count:
+        return ()
+    return tuple(np.unique(np.quantile(edges, np.linspace(0, 1, count), method="nearest")).tolist())

@@ -1,0 +1,1 @@
+"""From predictions to actions and reviews: costs, thresholds, budgets and reasons."""

@@ -1,0 +1,163 @@
+"""From a prediction to what should happen.
+
+A policy is apart from the model, and has no state. `routing` holds its budget as the traffic passes.
+"""
+
+from dataclasses import astuple, dataclass
+from hashlib import blake2b
+from typing import Literal
+
+import numpy as np
+
+from ...arrays import Bools, Floats, Texts
+from ...errors import InputError
+from ..ensemble.uncertainty import Prediction
+
+PolicyName = Literal["entropy", "mutual-information", "expected-loss"]
+
+USUAL_THRESHOLDS: dict[PolicyName, float] = {"entropy": 0.4, "mutual-information": 0.02, "expected-loss": 10}
+DEFAULT_BUDGET = 0.01
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What an error costs: a share of the payment's amount, and a fee."""
+
+    fraud_share: float = 1
+    fraud_fee: float = 15
+    decline_share: float = 0.1
+    decline_fee: float = 5
+
+    def __post_init__(self) -> None:
+        if not all(0 <= cost < np.inf for cost in astuple(self)):
+            raise InputError(f"Costs are numbers from 0 up; one of {astuple(self)} is not.")
+
+    def of_missed_fraud(self, amounts: Floats) -> Floats:
+        return self.fraud_share * _spending(amounts) + self.fraud_fee
+
+    def of_false_decline(self, amounts: Floats) -> Floats:
+        return self.decline_share * _spending(amounts) + self.decline_fee
+
+    def expected(self, fraud: Floats, amounts: Floats) -> tuple[Floats, Floats]:
+        """The losses of approving and of declining, at these probabilities of fraud."""
+        return fraud * self.of_missed_fraud(amounts), (1 - fraud) * self.of_false_decline(amounts)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The chances that an automatic decision is reviewed all the same. Nothing else tests a decline."""
+
+    approvals: float = 0
+    declines: float = 0
+    key: str | None = None
+    """Keeps the draw from being foreseen. The model's version serves unless one is given."""
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.approvals <= 1 and 0 <= self.declines <= 1):
+            raise InputError(f"Audit shares go from 0 to 1; {self.approvals} and {self.declines} do not.")
+
+    def chances(self, declined: Bools) -> Floats:
+        return np.where(declined, float(self.declines), float(self.approvals))
+
+    def draws(self, ids: Texts, model_version: str) -> Floats:
+        """A decision is audited if its draw is below its chance.
+
+        Each is a keyed hash of the id, and so the same wherever and whenever it is made.
+        """
+        if not self.approvals and not self.declines:
+            return np.ones(len(ids))
+        key = blake2b((self.key or model_version).encode()).digest()
+        hashes = b"".join(blake2b(name.encode(), digest_size=8, key=key).digest() for name in ids.tolist())
+        draws: Floats = np.frombuffer(hashes, "<u8") / 2.0**64
+        return draws
+
+
+USUAL_AUDIT = Audit(approvals=0.001, declines=0.05)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Review what is doubted more than `threshold`, and take the better action on the rest."""
+
+    threshold: float = USUAL_THRESHOLDS["entropy"]
+    """In bits, or for `expected-loss` in money."""
+    name: PolicyName = "entropy"
+    costs: Costs = Costs()
+    audit: Audit = Audit()
+    budget: float | None = None
+    """A share of traffic to review. The threshold then moves to hold it, and never falls below this one."""
+    extra_reviews: float = 0
+    """Under a budget, a further share for payments that resemble a verified fraud."""
+    max_declines: float | None = None
+    """A share of traffic. Beyond it, only the declines that save the most are made."""
+
+    def __post_init__(self) -> None:
+        if self.name != "expected-loss" and not 0 <= self.threshold <= 1:
+            raise InputError(f"--threshold is in bits, from 0 to 1; {self.threshold} is not.")
+        if not 0 <= self.threshold < np.inf:
+            raise InputError(f"--threshold is an amount of money, from 0 up; {self.threshold} is not.")
+        if self.budget is not None and not 0 <= self.budget <= 1:
+            raise InputError(f"--review-budget is a share, such as 0.01 or 1%; {self.budget} is not.")
+        if self.max_declines is not None and not 0 <= self.max_declines <= 1:
+            raise InputError(f"--max-declines is a share, such as 0.005 or 0.5%; {self.max_declines} is not.")
+
+    @property
+    def version(self) -> str:
+        """Says all that is needed to recompute a route.
+
+        >>> Policy().version, Policy(12.5, "expected-loss", audit=Audit(0.001, 0.05)).version
+        ('entropy>0.4', 'expected-loss>12.5 costs=1,15,0.1,5 audit=0.001,0.05')
+        """
+        parts = [f"{self.name}>{self.threshold:.12g}"]
+        if self.name == "expected-loss":
+            parts.append("costs=" + ",".join(f"{cost:g}" for cost in astuple(self.costs)))
+        if self.audit.approvals or self.audit.declines:
+            parts.append(f"audit={self.audit.approvals:g},{self.audit.declines:g}")
+        return " ".join(parts)
+
+    def doubt(self, prediction: Prediction, amounts: Floats) -> Floats:
+        match self.name:
+            case "entropy":
+                return prediction.entropy
+            case "mutual-information":
+                return prediction.mutual_information
+            case "expected-loss":
+                return np.minimum(*self.costs.expected(prediction.probability, amounts))
+
+    def reviews(self, prediction: Prediction, amounts: Floats) -> Bools:
+        return self.doubt(prediction, amounts) > self.threshold
+
+    def declines(self, prediction: Prediction, amounts: Floats) -> Bools:
+        """What to do at once, whether or not a review follows: the likelier class, or the cheaper action."""
+        if self.name != "expected-loss":
+            return prediction.probability > 0.5
+        of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
+        return of_approving > of_declining
+
+    def saving(self, prediction: Prediction, amounts: Floats) -> Floats:
+        """What a decline is expected to save."""
+        of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
+        return of_approving - of_declining
+
+    def approves(self, prediction: Prediction, amounts: Floats) -> Bools:
+        """Outright, with no review."""
+        return ~(self.reviews(prediction, amounts) | self.declines(prediction, amounts))
+
+    def differs(self, one: Prediction, other: Prediction, amounts: Floats) -> Bools:
+        """In route or action. If not, neither does any prediction between the two."""
+        other_route = np.logical_xor(self.reviews(one, amounts), self.reviews(other, amounts))
+        return other_route | np.logical_xor(self.declines(one, amounts), self.declines(other, amounts))
+
+
+DEFAULT_POLICY = Policy(0, "expected-loss", budget=DEFAULT_BUDGET)
+"""By money, with reviews for one payment in a hundred. `Policy()` is the paper's."""
+
+
+def usual_policy(name: PolicyName) -> Policy:
+    """The policy of this name, where nothing else is said of it."""
+    return DEFAULT_POLICY if name == DEFAULT_POLICY.name else Policy(USUAL_THRESHOLDS[name], name)
+
+
+def _spending(amounts: Floats) -> Floats:
+    """A refund puts no amount at stake."""
+    return np.maximum(amounts, 0)

@@ -1,0 +1,1 @@
+"""Training a new ensemble, and fine-tuning one on new labels."""

@@ -1,0 +1,58 @@
+"""Boosted trees that teach the networks what to say between the rows.
+
+On the rows themselves a network fits as well as trees do. It loses where later payments fall between them,
+so it is also shown blends of real rows with the trees' verdict on each. The trees are not kept.
+"""
+
+import numpy as np
+
+from ...arrays import Bools, Floats
+from ..data.examples import Lessons
+
+BLENDS_PER_FRAUD = 100
+MOST_BLENDS = 250_000
+MOST_FRAUDS = 20_000
+GENUINE_PER_FRAUD = 16
+MOST_SWAPPED = 0.4
+"""Of a row's features, which a blend takes from another row."""
+FRAUD_SHARE = 0.2
+"""Of the rows that are blended."""
+
+
+def blends(real: Lessons, weights: Floats, rng: np.random.Generator) -> Lessons:
+    """Made-up rows, with probabilities at the odds that `weights` give to fraud."""
+    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and scoring never needs it
+
+    frauds = rng.permutation(np.flatnonzero(real.targets == 1))[:MOST_FRAUDS]
+    genuine = rng.permutation(np.flatnonzero(real.targets == 0))[: GENUINE_PER_FRAUD * len(frauds)]
+    rows = np.concatenate([frauds, genuine])
+    table = np.hstack([real.numeric[rows], real.codes[rows]], dtype=np.float32)
+    is_fraud = real.targets[rows] == 1
+    within_class = np.concatenate([weights[part] / weights[part].sum() for part in (frauds, genuine)])
+
+    trees = HistGradientBoostingClassifier(
+        learning_rate=0.08,
+        max_iter=120,
+        max_leaf_nodes=int(np.clip(len(frauds) // 50, 8, 127)),
+        l2_regularization=5,
+        max_features=0.5,
+        early_stopping=False,
+        random_state=int(rng.integers(2**31)),
+    )
+    odds = weights[real.targets == 1].sum() / weights[real.targets == 0].sum()
+    told = ~np.isnan(table).all(0)  # the trees refuse a column without a value
+    trees.fit(table[:, told], is_fraud, within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds))
+
+    chances = within_class * np.where(is_fraud, FRAUD_SHARE, 1 - FRAUD_SHARE)
+    count = min(BLENDS_PER_FRAUD * len(frauds), MOST_BLENDS)
+    blended, donors = table[rng.choice(len(rows), (2, count), p=chances)]
+    np.copyto(blended, donors, where=swaps(blended.shape, rng))
+    numeric, codes = np.hsplit(blended, [real.numeric.shape[1]])
+    return Lessons(
+        numeric, codes.astype(np.int64), trees.predict_proba(blended[:, told])[:, 1].astype(np.float32)
+    )
+
+
+def swaps(shape: tuple[int, ...], rng: np.random.Generator) -> Bools:
+    """Which features each blend takes from another row: (rows, features)."""
+    return rng.random(shape, np.float32) < MOST_SWAPPED * rng.random((shape[0], 1))

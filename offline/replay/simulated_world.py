@@ -1,0 +1,80 @@
+"""What a replay has to make up: the investigators, and the labels that come from outside."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ...arrays import Bools, Floats, Ints
+from ...clock import DAY, MINUTE
+from ..history import History
+
+
+class LabelDelay(Protocol):
+    @property
+    def needs_payment(self) -> bool:
+        """Whether only a payment that went through can bring a label."""
+
+    @property
+    def as_stated(self) -> bool:
+        """Whether the history's own label times are used."""
+
+    def times(self, history: History, rng: np.random.Generator) -> Floats:
+        """When each row's label would come; NaN for never."""
+
+
+@dataclass(frozen=True)
+class FixedDelay:
+    """Every label is known after a fixed time or, if `as_stated`, when the history says."""
+
+    delay: int
+    as_stated: bool = False
+    needs_payment = False
+
+    def times(self, history: History, rng: np.random.Generator) -> Floats:
+        stated = ~np.isnan(history.label_times) & self.as_stated
+        times = np.where(stated, history.label_times, history.transactions.times + self.delay)
+        return np.where(np.isnan(history.labels), np.nan, times)
+
+
+@dataclass(frozen=True)
+class RealisticDelay:
+    """A fraud that went through is charged back after a log-normal delay. Nothing else ever tells."""
+
+    median: int = 20 * DAY
+    spread: float = 0.7
+    """The deviation of the delay's logarithm."""
+    needs_payment = True
+    as_stated = False
+
+    def times(self, history: History, rng: np.random.Generator) -> Floats:
+        delays = self.median * rng.lognormal(0, self.spread, len(history))
+        return np.where(history.labels == 1, history.transactions.times + delays.round(), np.nan)
+
+
+@dataclass(frozen=True)
+class Investigators:
+    capacity: float | None = None
+    """Cases a day, at an even pace around the clock; `None` for no limit."""
+    delay: int = 10 * MINUTE
+    """From taking up a case to the verdict."""
+    error_rate: float = 0
+
+
+class Queue:
+    """First come, first served. A case that cannot be settled by its deadline is left to it."""
+
+    def __init__(self, investigators: Investigators, review_window: int) -> None:
+        self._delay, self._window = investigators.delay, review_window
+        self._spacing = DAY / (investigators.capacity or np.inf)
+        self._free_at = np.inf if investigators.capacity == 0 else 0.0
+
+    def settle(self, arrivals: Ints) -> tuple[Floats, Bools]:
+        """When each case is settled, and whether by a verdict."""
+        settled, by_verdict = (arrivals + self._window).astype(float), np.zeros(len(arrivals), dtype=bool)
+        for case, arrival in enumerate(arrivals.tolist()):
+            start = max(arrival, self._free_at)
+            if start + self._delay <= settled[case]:
+                settled[case], by_verdict[case] = round(start + self._delay), True
+                self._free_at = start + self._spacing
+        return settled, by_verdict

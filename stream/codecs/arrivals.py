@@ -1,0 +1,58 @@
+"""A batch of records, decoded: the transactions, where each came from, and the rest as dead letters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+from confluent_kafka import Message
+from numpy.typing import NDArray
+
+from ...arrays import Bools, Ints
+from ..batches import Transactions
+from ..dead_letters.letter import DeadLetter
+from ..redaction.records import Redaction
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    transactions: Transactions
+    records: list[Message]  # one for each transaction
+    sent_at: Ints  # by Kafka's clock, so that reading a record again gives the same answer
+    live: Bools  # false for backfill
+    keys: NDArray[np.object_]
+    partitions: Ints
+    offsets: Ints
+    dead_letters: list[DeadLetter]
+    redaction: Redaction  # for whatever is passed on of the records and their keys
+
+    @cached_property
+    def proper_keys(self) -> NDArray[np.object_]:
+        batch = self.transactions
+        names = np.where(batch.cards.astype(bool), batch.cards, batch.ids)
+        return np.fromiter(map(str.encode, names.tolist()), object, len(names))
+
+    @cached_property
+    def miskeyed(self) -> Bools:
+        return np.asarray(self.keys != self.proper_keys)
+
+    def decision_keys(self) -> NDArray[np.object_]:
+        """Each record's own, or else the one that it should have had."""
+        keys = self.proper_keys.copy()
+        for row in np.flatnonzero(self.miskeyed & self.keys.astype(bool)).tolist():
+            keys[row] = self.redaction.key(self.keys[row], self.transactions.ids[row])
+        return keys
+
+    def only(self, rows: Bools, others: list[DeadLetter]) -> "Arrivals":
+        """`others` are the dead letters of the rows that are left out."""
+        return Arrivals(
+            transactions=self.transactions[rows],
+            records=list(compress(self.records, rows.tolist())),
+            sent_at=self.sent_at[rows],
+            live=self.live[rows],
+            keys=self.keys[rows],
+            partitions=self.partitions[rows],
+            offsets=self.offsets[rows],
+            dead_letters=self.dead_letters + others,
+            redaction=self.redaction,
+        )

@@ -1,0 +1,95 @@
+"""The JSON messages on Dubio's topics. These types decode them, encode them and give their schemas."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ...arrays import FLOAT32_MAX
+from ...clock import EARLIEST, LATEST
+
+LARGEST_MESSAGE = 64 * 1024
+"""Bytes of key and value together."""
+LONGEST_ID = 256
+
+BACKFILL_HEADER = "dubio-backfill"
+"""Marks a transaction of the past: it feeds the features and gets no decision."""
+ASSUMED_TIME_HEADER = "dubio-assumed-time"
+"""Marks a label of the past whose time is a guess, and so says nothing of how long labels take."""
+PRESUMED_HEADER = "dubio-presumed"
+"""Marks a label that calls a payment of the past genuine only for want of a complaint."""
+
+Id = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)] | int
+OptionalId = Annotated[str, Meta(max_length=LONGEST_ID)] | int | None
+Number = Annotated[float, Meta(ge=-FLOAT32_MAX, le=FLOAT32_MAX)]
+Category = str | int | Number | bool | None
+Time = (
+    Annotated[datetime, Meta(description="RFC 3339; UTC where no offset is given.")]
+    | Annotated[float, Meta(ge=EARLIEST, le=LATEST, description="Unix seconds; milliseconds above 1e11.")]
+)
+Stamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+
+Route = Literal["approved", "declined", "review"]
+LabelSource = Literal["chargeback", "customer", "investigator"]
+Action = Literal["approve", "decline"]
+
+
+class Transaction(Struct, omit_defaults=True, gc=False):
+    """A payment to decide. Key it by `card_id`, or by `transaction_id` where there is none."""
+
+    transaction_id: Id
+    timestamp: Time
+    amount: Annotated[Number, Meta(description="In major units; negative for a refund.")]
+    currency: Annotated[str, Meta(max_length=16)] | None = None
+    card_id: Annotated[OptionalId, Meta(description="A token, never the card number.")] = None
+    merchant_id: OptionalId = None
+    features: dict[str, Category] | None = None
+
+
+class Decision(Struct, omit_defaults=True, gc=False):
+    """What was decided. `action` is what to do now if the payment cannot wait for a review."""
+
+    transaction_id: str
+    card_id: str | None
+    timestamp: Stamp
+    route: Route
+    action: Action
+    reason: Annotated[str, Meta(description="New reasons may appear in any release.")]
+    decided_by: Literal["model", "investigator", "deadline"]
+    decided_at: Stamp
+    review_by: Stamp | None
+    fraud_probability: float
+    entropy: Annotated[float, Meta(description="In bits.")]
+    mutual_information: Annotated[float, Meta(description="In bits.")]
+    passes: int
+    model_version: str
+    policy_version: str
+    degraded: Annotated[
+        list[str] | None,
+        Meta(description="The inputs that could not be trusted, during an incident of the feed."),
+    ] = None
+    transaction: Annotated[Any, Meta(description="On a review: the transaction as it was sent.")] = None
+    resembles: Annotated[
+        list[str] | None, Meta(description="For resembles-fraud: the ids of the nearest verified frauds.")
+    ] = None
+    resembled_type: Annotated[str | None, Meta(description="Their fraud_type, if they have one.")] = None
+
+
+class Label(Struct, omit_defaults=True, gc=False):
+    """What became known of a transaction, and when. Key it by `transaction_id`."""
+
+    transaction_id: Id
+    is_fraud: Annotated[bool | None, Meta(description="null withdraws this source's label.")]
+    source: LabelSource
+    timestamp: Time
+    fraud_type: str | None = None
+
+
+MESSAGES = {"transaction": Transaction, "decision": Decision, "label": Label}
+
+
+def json_schema(message: str) -> dict[str, Any]:
+    """The JSON Schema of one of `MESSAGES`."""
+    (definition,) = msgspec.json.schema(MESSAGES[message])["$defs"].values()
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **definition}

@@ -1,0 +1,74 @@
+"""The records that one batch leaves on Kafka."""
+
+from collections.abc import Iterator
+from itertools import chain, repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from ... import clock
+from ...infra.kafka.topics import Topic
+from ..batches import TIME
+from ..decider import Scored
+from ..kafka.positions import Position
+from .arrivals import Arrivals
+from .messages import Decision
+from .records import Fields, Record
+from .scored import chunks, scored_table
+
+ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
+
+_encode = msgspec.json.Encoder().encode
+
+
+def outputs(
+    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], review_window: int, reached: Position
+) -> Iterator[Fields]:
+    """A decision for each live transaction, a dead letter for each other message, and `scored` chunks."""
+    decisions = scored.decisions.table(np.full(len(scored.decisions), clock.now()), review_window)
+    return chain(
+        # The bulkiest first, so that the broker takes them in while the rest are encoded.
+        _scored_records(arrivals, scored, derived_names, decisions, reached),
+        _decision_records(arrivals, scored, decisions),
+        # Now, for redacting a large one takes long, and must not hold a transaction open.
+        [letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters],
+    )
+
+
+def _scored_records(
+    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], decisions: pa.Table, reached: Position
+) -> Iterator[Fields]:
+    if len(arrivals.transactions) or arrivals.dead_letters:  # even without rows, for the sake of its position
+        table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
+        partitions = pa.array(arrivals.partitions, pa.int32())
+        for chunk in chunks(table.append_column("partition", partitions)):
+            yield Record(Topic.SCORED, None, chunk, reached.headers)
+
+
+def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> Iterator[Fields]:
+    """Column by column, so that only a review costs a step of Python."""
+    batch = scored.decisions.transactions
+    known = {"transaction_id": batch.ids, "card_id": batch.cards, "reason": scored.decisions.reasons}
+    known |= {"policy_version": scored.decisions.policy_versions, "degraded": scored.decisions.degraded}
+    columns = {
+        name: known[name].tolist() if name in known else _values(table[name]) for name in table.column_names
+    }
+    decisions = list(map(Decision, *columns.values()))
+    origins = np.flatnonzero(arrivals.live)
+    for row in np.flatnonzero(scored.decisions.reviewed).tolist():
+        sent = arrivals.records[origins[row]].value() or b""
+        decisions[row].transaction = msgspec.Raw(arrivals.redaction.value(sent))
+    for row, resemblance in scored.decisions.resemblances.items():
+        decisions[row].resembled_type, decisions[row].resembles = resemblance
+    keys = arrivals.decision_keys()[origins].tolist()
+    return zip(map(ROUTES.__getitem__, columns["route"]), keys, map(_encode, decisions), repeat(None))
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    """A column of one value, such as the model's version, makes one object for all rows."""
+    is_constant = len(column) > 1 and column[1:].equals(column[:-1])
+    distinct = column[:1] if is_constant else column
+    values: list[Any] = (clock.spelled(distinct) if column.type == TIME else distinct).to_numpy().tolist()
+    return values * len(column) if is_constant else values

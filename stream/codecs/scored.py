@@ -1,0 +1,125 @@
+"""The `scored` topic: what the model saw and said, as Arrow streams, for the ledger and for auditors."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays import Bools, Floats
+from ...errors import ServiceError
+from ...models.bundle import Contract
+from ...models.data.features import Features
+from ..batches import NAMES, TIME, Transactions
+from ..dead_letters.letter import Refusal
+from ..decider import Scored
+from ..profiles.derivation import model_inputs
+from ..redaction.security_codes import without_secrets
+
+FORMAT = 1
+LARGEST_CHUNK = 512 * 1024
+_FULL_CHUNK = LARGEST_CHUNK * 7 // 8
+"""Of data, which leaves room for the schema."""
+
+
+def scored_table(
+    batch: Transactions, live: Bools, scored: Scored, derived_names: Sequence[str], decisions: pa.Table
+) -> pa.Table:
+    """One row for each transaction. `decisions` are those of the `live` rows; the others get nulls."""
+    features = without_secrets(batch.features)
+    columns = {
+        "transaction_id": pa.array(batch.ids, pa.string()),
+        "timestamp": pa.array(batch.times, TIME),
+        "amount": pa.array(batch.amounts),
+        "currency": pa.array(batch.currencies, pa.string()),
+        "card_id": pa.array(batch.cards, pa.string()),
+        "merchant_id": pa.array(batch.merchants, pa.string()),
+        "backfill": pa.array(~live),
+    }
+    decision_of_row = pa.array(np.cumsum(live) - 1, mask=~live)
+    undescribed = [name for name in decisions.column_names if name not in columns]
+    columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}
+    columns["review_chance"] = pa.array(scored.decisions.review_chances, pa.float32()).take(decision_of_row)
+    cases = {row: found.cases for row, found in scored.decisions.resemblances.items()}
+    resembles = pa.array(map(cases.get, range(len(decisions))), NAMES)
+    columns["resembles"] = resembles.take(decision_of_row)
+
+    categorical = [pa.array(column, pa.string()) for column in features.categorical.T]
+    values = [*_numbers(features.numeric), *categorical]
+    columns |= {f"features.{name}": v for name, v in zip(features.schema.names, values, strict=True)}
+    columns |= {f"derived.{name}": v for name, v in zip(derived_names, _numbers(scored.derived), strict=True)}
+    return pa.table(columns, metadata={"dubio.format": str(FORMAT)})
+
+
+def chunks(table: pa.Table) -> Iterator[bytes]:
+    """The table as Arrow IPC streams that each fit a Kafka record."""
+    if (parts := table.nbytes // _FULL_CHUNK + 1) == 1 or len(table) == 1:
+        buffer = pa.BufferOutputStream()
+        with pa.ipc.new_stream(buffer, table.schema) as stream:
+            stream.write_table(table)
+        if buffer.tell() < LARGEST_CHUNK or len(table) == 1:
+            yield buffer.getvalue().to_pybytes()
+            return
+    rows = math.ceil(len(table) / max(parts, 2))
+    for start in range(0, len(table), rows):
+        yield from chunks(table.slice(start, rows))
+
+
+def read_chunk(content: bytes | None) -> pa.Table:
+    try:
+        table = pa.ipc.open_stream(content or b"").read_all()
+        written_as = int((table.schema.metadata or {})[b"dubio.format"])
+    except (pa.ArrowException, OSError, KeyError, ValueError):
+        raise Refusal("malformed", "It is no Arrow stream of a scorer's.") from None
+    if written_as > FORMAT:
+        raise ServiceError(
+            f"A scorer writes format {written_as}; this Dubio reads up to {FORMAT}. Upgrade it."
+        )
+    return table
+
+
+def input_columns(contract: Contract) -> pa.Schema:
+    """The columns that a model of this contract reads."""
+    return pa.schema(
+        {"transaction_id": pa.string(), "timestamp": TIME, "amount": pa.float64()}
+        | dict.fromkeys(["currency", "card_id", "merchant_id"], pa.string())
+        | {f"features.{name}": pa.float32() for name in contract.schema.numeric}
+        | {f"features.{name}": pa.string() for name in contract.schema.categorical}
+        | {f"derived.{name}": pa.float32() for name in contract.derived}
+    )
+
+
+def read_inputs(table: pa.Table, contract: Contract) -> tuple[Transactions, Floats]:
+    """The reverse of `scored_table`, from the `input_columns`: transactions, and their derived features."""
+
+    def matrix(kind: str, names: Sequence[str], dtype: type) -> Any:
+        values: Any = np.empty((len(table), len(names)), dtype)
+        for place, name in enumerate(names):
+            values[:, place] = table[f"{kind}.{name}"].to_numpy()
+        return values
+
+    schema = contract.schema
+    batch = Transactions(
+        ids=table["transaction_id"].to_numpy(),
+        times=table["timestamp"].cast(pa.int64()).to_numpy(),
+        amounts=table["amount"].to_numpy(),
+        currencies=table["currency"].to_numpy(),
+        cards=table["card_id"].to_numpy(),
+        merchants=table["merchant_id"].to_numpy(),
+        features=Features(
+            schema,
+            matrix("features", schema.numeric, np.float32),
+            matrix("features", schema.categorical, object),
+        ),
+    )
+    return batch, matrix("derived", contract.derived, np.float32)
+
+
+def scored_inputs(table: pa.Table, contract: Contract) -> Features:
+    """As the model read them."""
+    return model_inputs(*read_inputs(table, contract), contract)
+
+
+def _numbers(matrix: Floats) -> list[pa.Array]:
+    return [pa.array(column, from_pandas=True) for column in np.ascontiguousarray(matrix.T)]

@@ -1,0 +1,76 @@
+"""Records that are not what their topic holds, kept with their cause."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import msgspec
+from confluent_kafka import Message
+from prometheus_client import Counter
+
+from ...infra.kafka.topics import Topic
+from ..codecs.messages import BACKFILL_HEADER, LONGEST_ID, Id
+from ..codecs.records import Record
+from ..redaction.records import Redaction
+
+Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "conflicting-duplicate"]
+
+# Together well under Kafka's default limit of 1 MB: a dead letter that the broker refused would stop
+# its partition for ever.
+KEPT_OF_KEY = 64 * 1024
+KEPT_OF_VALUE = 768 * 1024
+KEPT_OF_DETAIL = 1000
+
+_SENT = Counter("dubio_dead_letters", "Dead letters, by the topic that they came from.", ["topic", "cause"])
+
+
+class Refusal(Exception):  # noqa: N818
+    def __init__(self, cause: Cause, detail: str) -> None:
+        self.cause, self.detail = cause, detail
+
+
+class _Identified(msgspec.Struct):
+    transaction_id: Id
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    record: Message
+    cause: Cause
+    detail: str
+    is_backfill: bool = False
+
+    def outgoing(self, redaction: Redaction) -> Record:
+        """`size` is that of the value before it is cut, so that a reader can tell whether it is whole."""
+        key, value, name = self.record.key(), self.record.value(), self._transaction_id()
+        value = value and redaction.value(value)
+        headers = {
+            "cause": self.cause,
+            "detail": redaction.tokens.text(self.detail)[:KEPT_OF_DETAIL],
+            "topic": str(self.record.topic()),
+            "partition": str(self.record.partition()),
+            "offset": str(self.record.offset()),
+            "size": str(len(value or b"")),
+        }
+        headers |= {BACKFILL_HEADER: "1"} if self.is_backfill else {}
+        headers |= {"transaction_id": name[:LONGEST_ID]} if name else {}
+        key = key and redaction.key(key, name)[:KEPT_OF_KEY]
+        return Record(Topic.DEAD_LETTERS, key, value and value[:KEPT_OF_VALUE], headers)
+
+    def _transaction_id(self) -> str | None:
+        try:
+            return str(msgspec.json.decode(self.record.value() or b"", type=_Identified).transaction_id)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            return None
+
+
+def count_dead_letters(origin: Topic, letters: Iterable[DeadLetter]) -> None:
+    for letter in letters:
+        _SENT.labels(origin.value, letter.cause).inc()
+
+
+def start_counting_dead_letters(*origins: Topic) -> None:
+    """At 0, for Prometheus sees no increase in a series that begins at 1."""
+    for origin in origins:
+        for cause in get_args(Cause):
+            _SENT.labels(origin.value, cause)

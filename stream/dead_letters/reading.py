@@ -1,0 +1,80 @@
+"""Dead letters as an operator reads them back."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from confluent_kafka import Message
+
+from ... import clock
+from ...infra.kafka.reading import headers_of, read_to_end
+from ...infra.kafka.topics import Topic, require_topics
+from ...infra.settings import Settings
+from ..codecs.messages import LONGEST_ID
+from ..redaction.escaping import displayed, printable
+
+
+@dataclass(frozen=True)
+class Letter:
+    """Anyone may have written to the topic, so a header that is absent reads as empty."""
+
+    record: Message
+    headers: dict[str, str]
+
+    def __getitem__(self, header: str) -> str:
+        return self.headers.get(header, "")
+
+    @property
+    def place(self) -> str:
+        """Where the refused record lies in its topic. Two letters of one record share it."""
+        return f"{self['partition']}:{self['offset']}"
+
+    @property
+    def order(self) -> tuple[int, int, int]:
+        return self.record.timestamp()[1], self.record.partition() or 0, self.record.offset() or 0
+
+    def described(self) -> dict[str, str | None]:
+        """Fit to be shown."""
+        names = ("topic", "partition", "offset", "cause", "detail", "transaction_id", "size")
+        texts = {name: self.headers.get(name) for name in names}
+        fields = texts | {"key": self.record.key(), "value": self.record.value()}
+        shown = {name: None if field is None else displayed(field) for name, field in fields.items()}
+        if name := self["transaction_id"]:
+            shown["transaction_id"] = printable(name[:LONGEST_ID])
+        return {"time": clock.stamp(self.order[0])} | shown
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    cause: str | None = None
+    topic: str | None = None
+    transaction_id: str | None = None
+
+    def admits(self, letter: Letter, prefix: str) -> bool:
+        return (
+            self.cause in (None, letter["cause"])
+            and self.topic in (None, letter["topic"], letter["topic"].removeprefix(prefix))
+            and self.transaction_id in (None, letter["transaction_id"])
+        )
+
+
+def read_letters(settings: Settings) -> Iterator[list[Letter]]:
+    require_topics(settings, Topic.DEAD_LETTERS)
+    for records in read_to_end(settings, Topic.DEAD_LETTERS.named(settings)):
+        yield [Letter(record, headers_of(record)) for record in records]
+
+
+def survey(
+    settings: Settings, selection: Selection, limit: int
+) -> tuple[Counter[tuple[str, str]], list[Letter]]:
+    """The number of letters by topic and cause, and the latest, newest first."""
+    counts = Counter[tuple[str, str]]()
+
+    def counted() -> Iterator[Letter]:
+        for letters in read_letters(settings):
+            chosen = [letter for letter in letters if selection.admits(letter, settings.prefix)]
+            counts.update((letter["topic"], letter["cause"]) for letter in chosen)
+            yield from chosen
+
+    return counts, heapq.nlargest(limit, counted(), key=lambda letter: letter.order)

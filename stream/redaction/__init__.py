@@ -1,0 +1,1 @@
+"""Keeping card numbers, security codes and unsafe text out of all that Dubio writes."""

@@ -1,0 +1,47 @@
+"""Escaping users' text for a terminal and for a spreadsheet, so that it stays text."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ...clock import spelled
+from .card_numbers import mask
+
+LONGEST = 300
+
+
+def displayed(sent: str | bytes) -> str:
+    r"""One short line, without card numbers or anything that a terminal would act on.
+
+    >>> print(displayed(b"\x1b[2J4111 1111 1111 1111\n"))
+    \x1b[2J•••• 1111\n
+    """
+    text = sent if isinstance(sent, str) else sent.decode(errors="replace")
+    if len(text) > LONGEST:
+        # What a cut leaves of a card number would not be recognised as one.
+        text = text[:LONGEST].rstrip("0123456789- \t\r\n") + "…"
+    return printable(mask(text))
+
+
+def printable(text: str) -> str:
+    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)
+
+
+def write_csv(table: pa.Table, destination: Path | BinaryIO, *, header: bool = True) -> None:
+    harmless = pa.table(list(map(_harmless, table.columns)), names=table.column_names)
+    pyarrow.csv.write_csv(harmless, destination, pyarrow.csv.WriteOptions(include_header=header))
+
+
+def _harmless(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(column.type):
+        return spelled(column)
+    if pa.types.is_list(column.type):
+        return _harmless(pc.binary_join(column, ";"))
+    if pa.types.is_string(column.type):
+        # An apostrophe keeps a spreadsheet from running an id as a formula.
+        escaped = pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+        return pc.if_else(pc.match_substring_regex(column, r"^-\d+$"), column, escaped)
+    return column

@@ -1,0 +1,132 @@
+"""A record as it may be passed on: without card numbers and security codes, and otherwise byte for byte.
+
+It works on the text, since a dead letter need not be JSON. JSON stays JSON, so a letter can be retried.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from decimal import Decimal
+
+import msgspec
+import numpy as np
+
+from ..codecs.messages import LONGEST_ID
+from . import security_codes
+from .card_numbers import is_card_number
+from .tokens import SUSPECT, Tokens
+
+_STRING = r'"(?:[^"\\]|\\.?)*+"?'
+"""It may be left open."""
+_FIELD = re.compile(
+    rf'(?:(?P<name>{_STRING})(?P<colon>\s*+:\s*+))?(?P<value>{_STRING}|[^"{{}}\[\],]++)?', re.DOTALL
+)
+_NUMBER = re.compile(r"\s*-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?0*[0-9]{1,2})?\s*")
+_SUSPECT = re.compile(rf"{SUSPECT}|{security_codes.HINT}|\\|\0|e\+?1[0-9]")
+"""In lower case. An escape, UTF-16 or an exponent can hide a card number from a plain search."""
+_WRAPPED = re.compile(r'(?P<start>"(?P<name>[\w -]{3,40})"\s*+:\s*+[{\[])(?P<inner>[^{}\[\]]{0,200}+)')
+"""The start of a field whose value is an object or a list."""
+_DIGITS = re.compile(r'(?<![^:,\s])("?)[0-9]{3,4}\1(?=\s*+(?:,|$))')
+_DEEPEST = 4
+"""Of JSON within a string."""
+
+
+class Redaction:
+    """`numeric` are the features that a model reads as numbers, where it would refuse a token."""
+
+    def __init__(self, tokens: Tokens, numeric: Collection[str] = ()) -> None:
+        self.tokens, self._numeric = tokens, frozenset(numeric)
+
+    def key(self, key: bytes, transaction_id: str | None) -> bytes:
+        """It is the transaction's id, or else is taken for a card's."""
+        if (text := _as_text(key)) == transaction_id:
+            return key
+        if text.isprintable():
+            return _as_bytes(self.tokens.card(text) or "")
+        if len(key) == 8 and is_card_number(number := str(int.from_bytes(key))):  # by Kafka's LongSerializer
+            return key if (token := self.tokens.card(number)) == number else _as_bytes(token or "")
+        return self.value(key)
+
+    def value(self, value: bytes) -> bytes:
+        if not _SUSPECT.search((text := _as_text(value)).lower()):
+            return value
+        text = self._document(text)
+        if "\0" in text and (narrow := self._document(plain := text.replace("\0", ""))) != plain:
+            text = narrow
+        # In broken JSON, a name may have lost its value to a stray quote.
+        return _as_bytes(text if _is_json(value) else security_codes.hide(text))
+
+    def _document(self, text: str, depth: int = 0) -> str:
+        def field(found: re.Match[str]) -> str:
+            if not found[0] or not _SUSPECT.search(found[0].lower()):
+                return found[0]
+            name, value = found["name"] or "", found["value"] or ""
+            start = name and self._string(name, "", depth) + found["colon"]
+            redact = self._string if value.startswith('"') else self._bare
+            return start + redact(value, _unquoted(name), depth)
+
+        return _FIELD.sub(field, _WRAPPED.sub(_without_wrapped_code, text))
+
+    def _string(self, written: str, name: str, depth: int) -> str:
+        text = _unquoted(written)
+        if name == "transaction_id" and (len(text) > LONGEST_ID or not written.endswith('"')):
+            name = ""  # no id, but what follows a lost quote
+        if security_codes.is_secret(name, text):
+            return "null"
+        is_nested = '"' in text and depth < _DEEPEST and name not in ("transaction_id", "card_id")
+        redacted = self._document(text, depth + 1) if is_nested else self._text(text, name)
+        if redacted == text:
+            return written
+        quoted = json.dumps(redacted, ensure_ascii=False).encode(errors="backslashreplace").decode()
+        return quoted if written.endswith('"') else quoted[:-1]
+
+    def _bare(self, written: str, name: str, depth: int) -> str:
+        if not _NUMBER.fullmatch(written):
+            return self._text(written, "")
+        if security_codes.is_secret(name, written):
+            return "null"
+        number = Decimal(written)
+        if not 1e10 < number.copy_abs() < 1e19 or number != int(number):
+            return written
+        if (redacted := self._text(digits := str(int(number)), name)) == digits:
+            return written
+        # All that the model reads of it: about seven digits.
+        return f"{np.float32(digits):.8e}" if name in self._numeric else json.dumps(redacted)
+
+    def _text(self, text: str, name: str) -> str:
+        if name == "transaction_id":
+            return text
+        if name == "card_id":
+            return self.tokens.card(text) or ""
+        if name == "merchant_id":
+            return self.tokens.name(text) or ""
+        return security_codes.hide(self.tokens.text(text))
+
+
+def _without_wrapped_code(found: re.Match[str]) -> str:
+    is_code = security_codes.is_secret(found["name"], "123")
+    return found["start"] + _DIGITS.sub("null", found["inner"]) if is_code else found[0]
+
+
+def _is_json(value: bytes) -> bool:
+    try:
+        msgspec.json.decode(value, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _unquoted(written: str) -> str:
+    if "\\" in written:
+        with suppress(ValueError):
+            return str(json.loads(written, strict=False))
+    return written[1:].removesuffix('"')
+
+
+def _as_text(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")
+
+
+def _as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

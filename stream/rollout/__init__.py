@@ -1,0 +1,1 @@
+"""Getting models and policies to running scorers, and shadow deployments."""

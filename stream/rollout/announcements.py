@@ -1,0 +1,165 @@
+"""The `models` topic: the model, policy and support set to run. The latest under each key counts."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+from confluent_kafka import Consumer, KafkaError, Message
+
+from ...errors import InputError, OutageError, ServiceError
+from ...infra.kafka import clients
+from ...infra.kafka.reading import is_record
+from ...infra.kafka.topic_watch import TopicChangedError, TopicWatch
+from ...infra.kafka.topics import Topic
+from ...infra.settings import Settings
+from ...models.bundle import Bundle
+from ...models.fewshot.storage import save_support
+from ...models.fewshot.support import Support
+from ...models.policy.policy import Policy
+from ...models.storage import load_bundle, manifest_hash
+
+FORMAT = 1
+KEPT_SUPPORTS = 10
+"""For a scorer that is a few announcements behind."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    version: str
+    place: str
+    hash: str
+
+    @classmethod
+    def of(cls, folder: Path, version: str) -> Self:
+        return cls(version, str(folder.absolute()), manifest_hash(folder))
+
+    def load(self) -> Bundle:
+        bundle = load_bundle(Path(self.place))
+        if (bundle.version, manifest_hash(Path(self.place))) != (self.version, self.hash):
+            raise InputError(f"{self.place} does not hold the version {self.version} that was announced.")
+        bundle.require_sound()
+        return bundle
+
+
+@dataclass(frozen=True)
+class SupportFile:
+    place: str
+    """Its name is its hash."""
+
+
+class Announcer:
+    """Says each thing once, and returns when Kafka has it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._producer, self._topic = clients.producer(settings), Topic.MODELS.named(settings)
+        self._version: str | None = None
+        self._policy: Policy | None = None
+        self._support: Support | Literal["unsaid"] | None = "unsaid"
+
+    def bundle(self, folder: Path, version: str) -> None:
+        if version != self._version:
+            self._say("bundle", Whereabouts.of(folder, version))
+            self._version = version
+
+    def policy(self, policy: Policy) -> None:
+        if policy != self._policy:
+            self._say("policy", policy)
+            self._policy = policy
+
+    def support(self, folder: Path, support: Support | None) -> None:
+        """By way of a file: it changes often, and each scorer that starts reads the whole topic."""
+        if support is self._support:
+            return
+        self._say("support", SupportFile(str(save_support(support, folder.absolute()))) if support else None)
+        self._support = support
+        files = sorted(folder.glob("*.safetensors"), key=lambda file: file.stat().st_mtime_ns)
+        for file in files[:-KEPT_SUPPORTS] if support else files:
+            file.unlink()
+
+    def offer(self, folder: Path, version: str) -> None:
+        """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
+        self._say("offered", Whereabouts.of(folder, version))
+
+    def _say(self, key: str, value: Whereabouts | Policy | SupportFile | None) -> None:
+        message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value)) if value else None
+        clients.deliver(self._producer, self._topic, [(key.encode(), message, None)])
+
+
+class Listener:
+    """Holds the latest announcements: from the start, all that were made before.
+
+    When the topic grows or is made again, it is read anew. What was heard stands until it is replaced.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.bundle: Whereabouts | None = None
+        self.offered: Whereabouts | None = None
+        self.policy: Policy | None = None
+        self.support: SupportFile | None = None
+        self._settings, self._topic = settings, Topic.MODELS.named(settings)
+        self._heard: dict[bytes | None, tuple[int | None, int]] = {}
+        self._consumer = self._connect()
+        for _ in range(int(3 * clients.PATIENCE / 0.02)):
+            if not self._unread:
+                return
+            self.listen(0.02)
+        raise ServiceError(f"Kafka does not send {self._topic}, which says what model to run.")
+
+    def listen(self, seconds: float) -> None:
+        try:
+            self._watch.check()
+        except TopicChangedError as change:
+            _log.warning("%s It is read anew.", change)
+            with suppress(OutageError):  # the watch will say so again
+                old, self._consumer = self._consumer, self._connect()
+                old.close()
+        for record in self._consumer.consume(10_000, seconds):
+            if (error := record.error()) and error.code() == KafkaError._PARTITION_EOF:
+                self._unread.discard(record.partition() or 0)
+            elif is_record(record) and self._is_latest(record):
+                try:
+                    self._hear(record.key(), record.value())
+                except (ValueError, msgspec.DecodeError, InputError) as fault:
+                    _log.error("Ignoring offset %s of %s: %s", record.offset(), record.topic(), fault)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _connect(self) -> Consumer:
+        self._watch = TopicWatch(self._settings, self._topic)
+        consumer = clients.consumer(self._settings, "dubio-models", {"enable.partition.eof": True})
+        consumer.assign(places := self._watch.partitions())
+        self._unread = {place.partition for place in places}
+        return consumer
+
+    def _is_latest(self, record: Message) -> bool:
+        """Once the topic has grown, a key lies in several partitions, and only the time orders those."""
+        partition, sent = self._heard.get(record.key(), (None, -1))
+        if is_latest := partition == record.partition() or record.timestamp()[1] >= sent:
+            self._heard[record.key()] = record.partition(), record.timestamp()[1]
+        return is_latest
+
+    def _hear(self, key: bytes | None, value: bytes | None) -> None:
+        match key:
+            case b"bundle":
+                self.bundle = _decode(value, Whereabouts)
+            case b"offered":
+                self.offered = _decode(value, Whereabouts)
+            case b"policy":
+                self.policy = _decode(value, Policy)
+            case b"support":
+                self.support = _decode(value, SupportFile)
+
+
+def _decode(value: bytes | None, kind: type) -> Any:
+    if value is None:
+        return None
+    fields = msgspec.json.decode(value, type=dict)
+    if fields.get("format") != FORMAT:
+        raise InputError(f"its format is not {FORMAT}, which this Dubio reads.")
+    return msgspec.convert(fields, kind)

@@ -1,0 +1,130 @@
+"""Getting each announced model ready beside the scorer, so that a swap costs it no time."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from threading import Event
+
+from prometheus_client import Gauge
+
+from ...errors import InputError
+from ...infra import health
+from ...infra.settings import Settings
+from ...models.bundle import Bundle
+from ...models.fewshot.storage import load_support
+from ...models.fewshot.support import Support
+from ...models.policy.policy import Policy
+from ..decider import Decider
+from ..redaction.tokens import Tokens
+from .announcements import Listener, SupportFile, Whereabouts
+
+RETRY = 5.0
+"""Seconds before a bundle that could not be read is tried again: a shared folder may lag."""
+
+NewDecider = Callable[[Bundle, Policy], Decider]
+"""Makes the first decider, whose hardware and exactness its successors keep."""
+
+_REFUSED = Gauge("dubio_model_refused", "Whether the announced model cannot be read.")
+_log = logging.getLogger(__name__)
+
+
+class Follower:
+    """What is announced outranks the `bundle` and `policy` that the scorer was started with."""
+
+    def __init__(
+        self, listener: Listener, bundle: Bundle | None, policy: Policy, first: NewDecider, tokens: Tokens
+    ) -> None:
+        self._listener, self._own_policy, self._first, self._tokens = listener, policy, first, tokens
+        self._bundle = bundle and self._admitted(bundle)
+        self._policy = policy
+        self._refused: tuple[Whereabouts | None, float] = None, 0
+        self._support: Support | None = None
+        self._load_support = lru_cache(1)(load_support)
+        self._refused_support: SupportFile | None = None
+        self.decider: Decider | None = None
+
+    def follow(self, seconds: float) -> None:
+        self._listener.listen(seconds)
+        bundle, policy = self._announced_bundle() or self._bundle, self._listener.policy or self._own_policy
+        support = self._announced_support()
+        is_unchanged = bundle is self._bundle and policy == self._policy and support is self._support
+        if not bundle or (self.decider and is_unchanged):
+            return
+        if self._bundle and bundle is not self._bundle:
+            _log.warning("Model %s is announced, and replaces %s.", bundle.version, self._bundle.version)
+        if self._policy is self._own_policy and policy != self._policy:
+            _log.warning('The policy "%s" is announced, and replaces this scorer\'s own.', policy.version)
+        self._bundle, self._policy, self._support = bundle, policy, support
+        decider = self.decider or self._first(bundle, policy)
+        self.decider = decider.replaced(bundle, policy, support)
+
+    def _admitted(self, bundle: Bundle) -> Bundle:
+        self._tokens.admit(bundle.contract)
+        bundle.model.vocabulary.accept(self._tokens.text)
+        return bundle
+
+    def _announced_support(self) -> Support | None:
+        """The one in service stays while the new one cannot be read."""
+        if not (announced := self._listener.support):
+            return None
+        try:
+            return self._load_support(Path(announced.place))
+        except (InputError, OSError) as error:
+            if announced != self._refused_support:
+                _log.error("Not taking up the new support set. %s", error)
+            self._refused_support = announced
+            return self._support
+
+    def _announced_bundle(self) -> Bundle | None:
+        """None if it is the one in service, or cannot be read."""
+        announced, (refused, when) = self._listener.bundle, self._refused
+        if not announced or (self._bundle and announced.version == self._bundle.version):
+            _REFUSED.set(0)
+            return None
+        if announced == refused and time.monotonic() < when + RETRY:
+            return None
+        try:
+            return self._admitted(announced.load())
+        except (InputError, OSError) as error:
+            if announced != refused:
+                _log.error("Not taking up model %s. %s", announced.version, error)
+            self._refused = announced, time.monotonic()
+            _REFUSED.set(1)
+            return None
+
+
+@contextmanager
+def following(
+    settings: Settings, bundle: Bundle | None, policy: Policy, stop: Event, first: NewDecider = Decider
+) -> Iterator[Callable[[], Decider] | None]:
+    """Gives a function that returns the decider now in force; or None, if stopped before there was one."""
+    with closing(Listener(settings)) as listener, ThreadPoolExecutor(1) as background:
+        follower, done = Follower(listener, bundle, policy, first, Tokens(settings)), Event()
+        follower.follow(0)
+        if not follower.decider:
+            _log.warning("Waiting for a model. Give MODEL, or announce one with `dubio models promote`.")
+        while not follower.decider and not stop.is_set():
+            health.waiting("model", "No model that can be read has been given or announced.")
+            health.waiting("scoring", "There is no model.")
+            follower.follow(0.2)
+        health.finished("model")
+
+        def keep_following() -> None:
+            while not done.is_set():
+                follower.follow(0.2)
+
+        def current() -> Decider:
+            if work.done():
+                work.result()  # a scorer that can no longer hear a rollback must not go on
+            assert follower.decider
+            return follower.decider
+
+        work = background.submit(keep_following)
+        try:
+            yield current if follower.decider else None
+        finally:
+            done.set()
