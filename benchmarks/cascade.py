@@ -54,7 +54,7 @@ def at_full_size(measure, options):
     bundle = full_size_bundle(options)
     rows, examples = examples_of(SETS["ieee-cis"][1].read(options.data, bundle.contract), bundle.contract)
     known = examples.features, rows.transactions.amounts, examples.is_fraud
-    return measure(bundle.model, bundle.graduate, *known, CPU)
+    return measure(bundle.model, bundle.distilled, *known, CPU)
 
 
 def _test_sets(options):

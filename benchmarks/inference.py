@@ -74,7 +74,7 @@ def plain_loop_rate(model, features, hardware):
     """Rows a second, in float32, at the best of a few batch sizes."""
     networks = [network.to(hardware.device) for network in separate_networks(model.ensemble)]
     sizes = (4096, 16_384) if hardware.device.type == "cuda" else (128, 512, 1024)
-    encoded = model.feeder(hardware).each(features[: sizes[-1]], lambda x, *_: x)
+    encoded = model.batcher(hardware).each(features[: sizes[-1]], lambda x, *_: x)
     inputs = torch.cat(encoded)
     plain_loop(networks, inputs, 1)
 
@@ -87,8 +87,10 @@ def plain_loop_rate(model, features, hardware):
 
 def answer(cascade, features, amounts, policy):
     """With the exact sample drawn as it is live."""
-    lots = np.random.default_rng(0).random(len(features))
-    return cascade.answer(features, amounts, policy, doubted=np.zeros(len(features), bool), lots=lots)
+    sample_hashes = np.random.default_rng(0).random(len(features))
+    return cascade.answer(
+        features, amounts, policy, doubted=np.zeros(len(features), bool), sample_hashes=sample_hashes
+    )
 
 
 def agreement(differs, passes, is_fraud, scores, exact_scores):
@@ -101,9 +103,9 @@ def agreement(differs, passes, is_fraud, scores, exact_scores):
     }
 
 
-def agreement_at_full_size(model, graduate, features, amounts, is_fraud, hardware):
+def agreement_at_full_size(model, distilled, features, amounts, is_fraud, hardware):
     features, amounts, is_fraud = features[:EXACT_ROWS], amounts[:EXACT_ROWS], is_fraud[:EXACT_ROWS]
-    cascade, exact = Cascade(model, graduate, hardware), Predictor(model, hardware).predict(features)
+    cascade, exact = Cascade(model, distilled, hardware), Predictor(model, hardware).predict(features)
     rows = []
     for policy in POLICIES:
         found = answer(cascade, features, amounts, policy)
@@ -114,7 +116,7 @@ def agreement_at_full_size(model, graduate, features, amounts, is_fraud, hardwar
     return {"full-size agreement": rows}
 
 
-def speed_at_full_size(model, graduate, features, amounts, _, hardware):
+def speed_at_full_size(model, distilled, features, amounts, _, hardware):
     """The cascade is timed on all rows, and the slower ways on the first."""
     exact_rate, exact_row = exactly(model, features[: TIMED_ROWS[hardware.device.type]], hardware, runs=3)
     loop = plain_loop_rate(model, features, hardware)
@@ -122,7 +124,7 @@ def speed_at_full_size(model, graduate, features, amounts, _, hardware):
     first, unaided, cascade = (
         slice(EXACT_ROWS),
         Cascade(model, None, hardware),
-        Cascade(model, graduate, hardware),
+        Cascade(model, distilled, hardware),
     )
     seconds = timed(lambda: answer(unaided, features[first], amounts[first], Policy()))[1]
     rates["passes only while in doubt"] = EXACT_ROWS / seconds
@@ -157,9 +159,9 @@ def main():
     features, amounts, is_fraud = made_up(TRAINING_ROWS + options.rows, options.inputs)
     past, future = slice(TRAINING_ROWS), slice(TRAINING_ROWS, None)
     model = fit(features[past], is_fraud[past], RECIPE, hardware=hardware)[0]
-    graduate = distil(model, features[past], amounts[past], hardware=hardware)
+    distilled = distil(model, features[past], amounts[past], hardware=hardware)
     for measure in (speed_at_full_size, agreement_at_full_size):
-        print_tables(measure(model, graduate, features[future], amounts[future], is_fraud[future], hardware))
+        print_tables(measure(model, distilled, features[future], amounts[future], is_fraud[future], hardware))
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def measures(banks, found):
 
 
 class LearnerOnly:
-    """A `Study` without the ensemble, which these measures do not use."""
+    """A `LocalTraining` without the ensemble, which these measures do not use."""
 
     def __init__(self, charter, bank, seed):
         self.charter, self.rows = charter, len(bank.early.features)
@@ -91,7 +91,7 @@ def federated(banks, conventions, seed):
     start = arrays_of("learner", charter.layout.learner(charter.weights))
     torch.manual_seed(seed)
     *_, weights = islice(rounds(studies, start, Rules()), PRACTICES["mlp"].episodes // PRACTICE.episodes - 1)
-    return [study.learner(weights) for study in studies.values()]
+    return [local_training.learner(weights) for local_training in studies.values()]
 
 
 def variants(whole, banks, conventions, seed):

@@ -62,10 +62,10 @@ def rollback(folder: FederationFolder, /, *, as_json: Json = False) -> None:
     Example: `dubio federation rollback alliance`
     """
     from ..feedback.federation.folders import Federation
-    from ..feedback.federation.round_log import open_minutes
+    from ..feedback.federation.round_log import open_round_log
 
     (federation := Federation(folder)).roster()
-    with open_minutes(federation.rounds) as minutes:
+    with open_round_log(federation.rounds) as minutes:
         number = minutes.withdraw()
     start = f"the result of round {number}" if number else "the charter's weights"
     report({"round": number}, f"The next round starts from {start}.", as_json)

@@ -57,11 +57,11 @@ def demo(
         console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
         if not data:
             console.print(f"They bring a kind of fraud that the model has never seen: {NEW_FRAUD}.")
-        tally = stage.tally()
+        totals = stage.totals()
         view = Live(
-            get_renderable=lambda: live_view(tally, len(stage.future) + len(stage.encore)), console=console
+            get_renderable=lambda: live_view(totals, len(stage.future) + len(stage.encore)), console=console
         )
-        with running(stage, tally, folder) as show:
+        with running(stage, totals, folder) as show:
             with view:
                 show.stream(stage.future, stage.bundle.contract.label_delay)
                 if encore:
@@ -70,7 +70,7 @@ def demo(
                         f"{THEIR_FRAUD}."
                     )
                     show.federate(stage)
-            report(tally.summary(), closing_words(tally), as_json)
+            report(totals.summary(), closing_words(totals), as_json)
             if stay:
                 with open_console(show.settings) as link, suppress(KeyboardInterrupt):
                     console.print(f"\nWork the queue at {link}", soft_wrap=True, markup=False)

@@ -80,7 +80,7 @@ def score(
     from ..stream.decider import Decider
     from ..stream.kafka.batch_size import Pace
     from ..stream.rollout.announcements import Announcer
-    from ..stream.rollout.hot_swap import following
+    from ..stream.rollout.hot_swap import hot_swapping
     from ..stream.scorer import TOPICS, Scorer
     from ..stream.state.stores import RedisStore
 
@@ -100,7 +100,7 @@ def score(
         Announcer(servers).offer(model, bundle.version)
     written = Counter[str]()
     with (
-        following(servers, bundle, policy, stop, partial(Decider, hardware=place, exact=exact)) as decider,
+        hot_swapping(servers, bundle, policy, stop, partial(Decider, hardware=place, exact=exact)) as decider,
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:

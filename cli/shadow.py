@@ -38,13 +38,13 @@ def compare(name: Name, /, *, last: str = "24h", servers: Servers = LOCAL, as_js
 
     from .. import clock
     from ..feedback.shadow.agreement import Agreement
-    from ..feedback.shadow.comparison import tally
+    from ..feedback.shadow.comparison import compare_shadow
     from ..offline.reading import parse_duration
     from ..stream.redaction.escaping import displayed
     from ..stream.rollout.shadows import existing_shadow
 
     since = max(clock.now() - parse_duration(last), clock.EARLIEST)
-    found = tally(existing_shadow(servers, name), since)
+    found = compare_shadow(existing_shadow(servers, name), since)
     agreement = Agreement.of(found.cells)
     result = {"since": clock.stamp(since), "currency": found.currency} | msgspec.to_builtins(agreement)
     report(result, "\n".join(_lines(agreement, last, displayed(found.currency or ""))), as_json)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ..feedback.federation.bank import Bank
-from ..feedback.federation.rounds import LocalBanks, Minutes, Rules, play_round
+from ..feedback.federation.rounds import LocalBanks, RoundLog, Rules, play_round
 from ..infra.settings import Settings
 from ..models.bundle import Bundle, Contract
 from ..models.data.examples import Examples
 from ..models.federated.bank_profile import Conventions
-from ..models.federated.local_training import Study
+from ..models.federated.local_training import LocalTraining
 from ..offline.federation.consortium import SimulatedBank, charter_of, rounds
 from ..offline.period import Period
 from ..offline.reading import read_history
@@ -30,11 +30,14 @@ def join(settings: Settings, bundle: Bundle) -> Iterator[str]:
         "south": _partner(bundle.contract, seed=2, cards=500, attacked=False),
     }
     charter = charter_of(partners, Conventions.of(bundle.contract), bundle.model.members, seed=0)
-    studies = {name: Study(charter, examples, seed=0) for name, examples in partners.items()}
+    studies = {name: LocalTraining(charter, examples, seed=0) for name, examples in partners.items()}
     *_, weights = islice(rounds(studies, charter.weights, Rules()), EARLIER_ROUNDS)
 
-    others = {name: SimulatedBank(study) for name, study in studies.items()}
-    banks, minutes = LocalBanks({**others, "this": Bank(settings, charter, least_labels=0)}), Minutes(weights)
+    others = {name: SimulatedBank(local_training) for name, local_training in studies.items()}
+    banks, minutes = (
+        LocalBanks({**others, "this": Bank(settings, charter, least_labels=0)}),
+        RoundLog(weights),
+    )
     for _ in range(MOST_ROUNDS):
         yield "This bank joins their round. Only weights are exchanged…"
         play_round(banks, minutes, Rules())

@@ -27,12 +27,12 @@ from ..stream.codecs.outputs import ROUTES
 from ..stream.decider import Decider
 from ..stream.kafka.batch_size import Pace
 from ..stream.profiles.derivation import State
-from ..stream.rollout.hot_swap import following
+from ..stream.rollout.hot_swap import hot_swapping
 from ..stream.scorer import Scorer
 from ..stream.state.stores import MemoryStore
 from .partners import THEIR_FRAUD, join
 from .stage import Stage
-from .totals import Tally
+from .totals import Totals
 
 RATE, TRICKLE = 1000, 8
 MOST_IN_FLIGHT = 1000
@@ -49,9 +49,9 @@ class Show:
         decider: Callable[[], Decider],
         feedback: Feedback,
         services: list[Future[None]],
-        tally: Tally,
+        totals: Totals,
     ) -> None:
-        self.settings, self._feedback, self._services, self._tally = settings, feedback, services, tally
+        self.settings, self._feedback, self._services, self._totals = settings, feedback, services, totals
         self._decider = decider
         self._producer = clients.producer(settings)
         self._consumer = clients.consumer(settings, "demo", {"fetch.wait.max.ms": 10})
@@ -76,8 +76,8 @@ class Show:
 
     def federate(self, stage: Stage) -> None:
         """Join the partners, and then stream the encore."""
-        before, tally, registry = self._decider(), self._tally, self._feedback.registry
-        for tally.news in join(self.settings, before.bundle):
+        before, totals, registry = self._decider(), self._totals, self._feedback.registry
+        for totals.news in join(self.settings, before.bundle):
             if registry.read().champion != before.bundle.version:
                 break
         while self._decider().bundle.version != registry.read().champion:
@@ -86,8 +86,8 @@ class Show:
         # What the scorer would have done without the round, on the same payments and the same state.
         batch, theirs = stage.encore.transactions, stage.encore.fraud_types == THEIR_FRAUD
         would = before.decide(batch, batch.times, theirs, stage.state).decisions
-        tally.watched = THEIR_FRAUD
-        tally.of_watched["stopped_before"] = int((would.reviewed | would.declined).sum())
+        totals.watched = THEIR_FRAUD
+        totals.of_watched["stopped_before"] = int((would.reviewed | would.declined).sum())
         self._play(transaction_events(batch), iter(batch.ids))
 
     def linger(self, rest: History) -> NoReturn:
@@ -98,9 +98,9 @@ class Show:
     def _play(self, events: Iterable[publishing.Event], ids: Iterator[str], rate: float = RATE) -> None:
         for _, (topic, key, value, _) in paced(events, rate=rate, sleep=self.listen):
             if topic is Topic.TRANSACTIONS:
-                self._tally.sent(next(ids))
+                self._totals.sent(next(ids))
             else:
-                self._tally.labels += 1
+                self._totals.labels += 1
             clients.send(self._producer, topic, key, value)
             self._wait_for(MOST_IN_FLIGHT)
         self._wait_for(0)
@@ -111,11 +111,11 @@ class Show:
             service.result()
         for record in filter(is_record, self._consumer.consume(MOST_IN_FLIGHT, seconds)):
             if (decision := self._decode(record.value() or b"")).decided_by == "model":
-                self._tally.decided(decision)
+                self._totals.decided(decision)
         if time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + 0.25
             is_retraining = self._feedback.loop.is_retraining
-            self._tally.news = "Retraining…" if is_retraining else "".join(self._rulings()[-1:])
+            self._totals.news = "Retraining…" if is_retraining else "".join(self._rulings()[-1:])
 
     def close(self) -> None:
         self._consumer.close()
@@ -125,18 +125,18 @@ class Show:
 
     def _wait_for(self, in_flight: int) -> None:
         deadline = time.monotonic() + PATIENCE
-        while self._tally.in_flight > in_flight:
+        while self._totals.in_flight > in_flight:
             self.listen(0.01)
             if time.monotonic() > deadline:
                 raise ServiceError(f"The scorer has left transactions undecided for {PATIENCE} seconds.")
 
 
 @contextmanager
-def running(stage: Stage, tally: Tally, home: Path) -> Iterator[Show]:
+def running(stage: Stage, totals: Totals, home: Path) -> Iterator[Show]:
     stop, plan = Event(), stage.plan
     with (
         builtin_broker(home) as settings,
-        following(settings, stage.bundle, plan.policy, stop) as decider,
+        hot_swapping(settings, stage.bundle, plan.policy, stop) as decider,
         ThreadPoolExecutor(2) as background,
     ):
         assert decider
@@ -146,7 +146,7 @@ def running(stage: Stage, tally: Tally, home: Path) -> Iterator[Show]:
         feedback.registry.adopt(stage.bundle, "The demo started with it.")
         services = [background.submit(scorer.run, "demo", stop), background.submit(feedback.run, stop, 1)]
         try:
-            with closing(Show(settings, decider, feedback, services, tally)) as show:
+            with closing(Show(settings, decider, feedback, services, totals)) as show:
                 while not scorer.ready.is_set():
                     show.listen(0.05)
                 yield show

@@ -19,7 +19,7 @@ from ..models.training.recipes import DEFAULT
 from ..offline.history import History
 from ..offline.period import Period
 from ..offline.reading import read_history
-from ..offline.replay.outcomes import Fates
+from ..offline.replay.outcomes import PaymentOutcomes
 from ..offline.replay.simulated_world import FixedDelay, Investigators
 from ..offline.training import contract_of, train
 from ..stream.codecs.scored import scored_table
@@ -27,7 +27,7 @@ from ..stream.decider import REVIEW_WINDOW, Decider
 from ..stream.profiles.derivation import State
 from .partners import THEIR_FRAUD
 from .simulator import simulate
-from .totals import Tally
+from .totals import Totals
 
 QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5
@@ -60,9 +60,9 @@ class Stage:
             extra_reviews=EXTRA_REVIEWS,
         )
 
-    def tally(self) -> Tally:
+    def totals(self) -> Totals:
         frauds = [part[part.labels == 1] for part in (self.future, self.encore)]
-        return Tally(
+        return Totals(
             {i: t for part in frauds for i, t in zip(part.transactions.ids, part.fraud_types, strict=True)}
         )
 
@@ -104,5 +104,7 @@ def _backfill(past: Period, decider: Decider, state: State, ledger: Ledger) -> N
         state.cards.update(scored.cards)
         decisions = scored.decisions.table(batch.times[live], REVIEW_WINDOW)
         ledger.scored.append(scored_table(batch, live, scored, contract.derived, decisions), {}, end)
-    fates = Fates(past.rows, FixedDelay(contract.label_delay), Investigators(), REVIEW_WINDOW, seed=0)
+    fates = PaymentOutcomes(
+        past.rows, FixedDelay(contract.label_delay), Investigators(), REVIEW_WINDOW, seed=0
+    )
     ledger.labels.append(fates.new_labels(len(past.rows), LATEST), {}, end)

@@ -11,7 +11,7 @@ from ..stream.codecs.messages import Decision
 from ..stream.codecs.outputs import ROUTES
 
 
-class Tally:
+class Totals:
     def __init__(self, fraud_types: Mapping[str, str | None]) -> None:
         """`fraud_types`: by the id of each fraud."""
         self._fraud_types = fraud_types

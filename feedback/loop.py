@@ -13,12 +13,12 @@ from ..models.fewshot.support import Support
 from ..models.policy.policy import DEFAULT_POLICY, Policy
 from ..stream.state.stores import Store
 from .ledger.ledger import Ledger
-from .retraining.auto_rollback import Probation
+from .retraining.auto_rollback import AutoRollback
 from .retraining.job import Job
 from .retraining.registry import Event, Registry
 from .retraining.triggers import Triggers, drift_of
-from .updaters.merchant_outcomes import MerchantDays
-from .updaters.support_set import Lookout
+from .updaters.merchant_outcomes import MerchantOutcomes
+from .updaters.support_set import SupportSetUpdater
 
 _log = logging.getLogger(__name__)
 
@@ -46,11 +46,11 @@ class Loop:
         retrain: Callable[[Job], Future[Event]],
     ) -> None:
         self._plan, self._ledger, self._registry, self._retrain = plan, ledger, registry, retrain
-        self._merchant_days = cache(lambda: MerchantDays(ledger, store()))
+        self._merchant_days = cache(lambda: MerchantOutcomes(ledger, store()))
         self._retraining: tuple[Job, Future[Event]] | None = None
-        self._probation: Probation | None = None
+        self._probation: AutoRollback | None = None
         self._unreadable: str | None = None
-        self._lookout: Lookout | None = None
+        self._support_updater: SupportSetUpdater | None = None
         self.champion: Bundle | None = None
         self.support: Support | None = None
         self.policy = replace(plan.policy, extra_reviews=plan.extra_reviews)
@@ -73,13 +73,13 @@ class Loop:
             event = self._registry.settle(result.result(), job.champion, self._plan.automatic_promotion)
             _log.info("%s", event)
         champion = self._follow_registry() or champion
-        if not self._lookout or self._lookout.version != champion.version:
-            self._lookout = Lookout(self._ledger, champion, self._plan.extra_reviews)
+        if not self._support_updater or self._support_updater.version != champion.version:
+            self._support_updater = SupportSetUpdater(self._ledger, champion, self._plan.extra_reviews)
         try:
-            self.support = self._lookout.support(now)
+            self.support = self._support_updater.support(now)
         except Exception:  # the ledger and the retraining matter more
             _log.exception("No support set can be made for model %s, so it runs without.", champion.version)
-            self._lookout, self.support = Lookout(self._ledger, champion, share=0), None
+            self._support_updater, self.support = SupportSetUpdater(self._ledger, champion, share=0), None
 
     def _follow_registry(self) -> Bundle | None:
         version = self._registry.read().champion
@@ -97,7 +97,7 @@ class Loop:
         if not self._probation:
             self._registry.keep_policy(self._plan.policy)
         if not self._probation or self._probation.version != champion.version:
-            self._probation = Probation(champion.version, self._ledger, self._registry)
+            self._probation = AutoRollback(champion.version, self._ledger, self._registry)
         if surge := self._probation.surge(now):
             why = f"Model {champion.version} was rolled back: {surge}."
             _log.error("%s No retrained model takes over until `dubio models lift`.", why)

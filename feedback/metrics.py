@@ -30,7 +30,7 @@ CAUGHT_UP = Gauge("dubio_ledger_caught_up_timestamp_seconds", "When the ledger l
 _QUANTILES = (0.5, 0.9)
 
 
-class Surveyor:
+class LedgerGauges:
     """Keeps current the figures that take a query."""
 
     def __init__(self, ledger: Ledger) -> None:

@@ -29,7 +29,7 @@ from .ledger.ledger import Ledger
 from .loop import Loop, Plan
 from .retraining.job import Worker
 from .retraining.registry import Registry
-from .review.case_consumer import clerking
+from .review.case_consumer import consuming_cases
 
 TOPICS = (Topic.SCORED, Topic.LABELS, Topic.MODELS, Topic.DEAD_LETTERS, *ROUTES.values())
 
@@ -49,7 +49,7 @@ class Feedback:
         self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self._worker = Worker(self.ledger, self.registry, device)
         self.loop = Loop(plan, self.ledger, self.registry, partial(_first_contact, store), self._worker)
-        self._surveyor = metrics.Surveyor(self.ledger)
+        self._surveyor = metrics.LedgerGauges(self.ledger)
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
         """Until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
@@ -57,7 +57,7 @@ class Feedback:
         start_counting_dead_letters(Topic.LABELS, Topic.SCORED, Topic.REVIEW)
         with (
             self._sole_writer(),
-            self._clerk(skip_lost) if cases else nullcontext() as clerk,
+            self._case_consumer(skip_lost) if cases else nullcontext() as case_consumer,
             closing(Listener(self._settings)) as listener,
             closing(self._worker),
         ):
@@ -70,8 +70,8 @@ class Feedback:
                 with self._disk_watched(), closing(Intake(self._settings, self.ledger, skip_lost)) as intake:
                     intake.read_for(0, stop)
                     while not stop.is_set():
-                        if clerk and clerk.done():
-                            clerk.result()
+                        if case_consumer and case_consumer.done():
+                            case_consumer.result()
                         models.check()
                         self._act(listener, announcer)
                         intake.read_for(interval, stop)
@@ -103,9 +103,11 @@ class Feedback:
         except duckdb.IOException as error:
             raise OutageError(f"{self.ledger.folder} cannot be queried: {error}") from error
 
-    def _clerk(self, skip_lost: bool) -> AbstractContextManager[Future[None]]:
+    def _case_consumer(self, skip_lost: bool) -> AbstractContextManager[Future[None]]:
         has_run_before = self.ledger.scored.mark.entries > 0
-        return clerking(self._settings, self._costs, has_run_before=has_run_before, skip_lost=skip_lost)
+        return consuming_cases(
+            self._settings, self._costs, has_run_before=has_run_before, skip_lost=skip_lost
+        )
 
     def _adopt_first_model(self, listener: Listener) -> None:
         listener.listen(0)

@@ -4,7 +4,7 @@ import math
 from dataclasses import astuple, dataclass
 
 from ..errors import InputError
-from .cascade.student import Graduate
+from .cascade.student import DistilledModel
 from .data.features import Schema
 from .data.roles import Roles
 from .data.validation import Completeness, Frequencies, Novelty
@@ -61,7 +61,7 @@ class Bundle:
     """How held-out rows were scored, until there is live traffic to go by."""
     frequencies: Frequencies | None = None
     learner: Learner | None = None
-    graduate: Graduate | None = None
+    distilled: DistilledModel | None = None
     """Of this very model: whoever replaces that must distil anew."""
     version: str = ""
     """A hash of the content, given when the bundle is saved."""

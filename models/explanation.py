@@ -36,13 +36,13 @@ def votes(model: Model, payment: Features, passes: int = 0) -> Floats:
 
 def guess(model: Model, student: Student, payment: Features) -> float:
     """The student's probability of fraud."""
-    return float(student.estimate(model.feeder(CPU), payment).probability[0])
+    return float(student.estimate(model.batcher(CPU), payment).probability[0])
 
 
 def likeness(model: Model, features: Features) -> Tensor:
     """The first member's first layer, in which payments are near if they are alike in what tells of fraud."""
-    feeder = model.feeder(CPU)
-    chunks = feeder.each(
+    batcher = model.batcher(CPU)
+    chunks = batcher.each(
         features, lambda inputs, codes, _: model.ensemble.first_layer(inputs, codes)[0].clone()
     )
     return torch.cat([torch.empty(0, model.ensemble.biases[0].shape[2]), *chunks])

@@ -18,8 +18,8 @@ from torch import Tensor
 from ..errors import InputError
 from ..files import replacing, require_format, with_tuples
 from .bundle import Bundle, Contract, Origin
-from .cascade.early_exit import Rehearsal
-from .cascade.student import Exam, Graduate, Student
+from .cascade.early_exit import StageCalibration
+from .cascade.student import DistilledModel, Student, StudentCalibration
 from .data.categories import Vocabulary
 from .data.encoding import ENCODERS, PiecewiseEncoder
 from .data.features import Schema
@@ -59,7 +59,7 @@ def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
     if bundle.version and (categories := bundle.model.vocabulary.categories) is not None:
         # The copy of an earlier Dubio's model keeps its format, for decisions name it by its version.
         earlier = {name: value for name, value in manifest.items() if name != "salt"} | {
-            "format": 3 if bundle.graduate else 2 if bundle.learner else 1,
+            "format": 3 if bundle.distilled else 2 if bundle.learner else 1,
             "contract": {name: value for name, value in manifest["contract"].items() if name != "card_key"},
             "categories": categories,
         }
@@ -69,7 +69,7 @@ def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
 
 
 def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
-    model, learner, graduate = bundle.model, bundle.learner, bundle.graduate
+    model, learner, distilled = bundle.model, bundle.learner, bundle.distilled
     frequencies = vars(bundle.frequencies) if bundle.frequencies else {}
     tensors = safetensors.torch.save(
         {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
@@ -80,7 +80,7 @@ def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
         | {f"frequencies.{name}": _tensor(value) for name, value in frequencies.items()}
         | ({f"learner.{name}": t for name, t in learner.state_dict().items()} if learner else {})
         | ({f"learner_encoding.{name}": t for name, t in vars(learner.encoding).items()} if learner else {})
-        | (_of_graduate(graduate) if graduate else {})
+        | (_of_distilled(distilled) if distilled else {})
     )
     manifest = {
         "format": FORMAT,
@@ -146,10 +146,12 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         encoding = PiecewiseEncoder(**part("learner_encoding"))
         learner = Learner(encoding, len(known), manifest["learner"])
         learner.load_state_dict(part("learner"))
-    graduate = None
+    distilled = None
     if student := part("student"):
-        graduate = Graduate(
-            Student.restored(student), Exam(**arrays("exam")), Rehearsal(**arrays("rehearsal"))
+        distilled = DistilledModel(
+            Student.restored(student),
+            StudentCalibration(**arrays("exam")),
+            StageCalibration(**arrays("rehearsal")),
         )
     return Bundle(
         model=Model(
@@ -169,16 +171,16 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         usual=Traffic(**arrays("usual")),
         frequencies=Frequencies(**arrays("frequencies")) if part("frequencies") else None,
         learner=learner,
-        graduate=graduate,
+        distilled=distilled,
         version=version,
     )
 
 
-def _of_graduate(graduate: Graduate) -> dict[str, Tensor]:
+def _of_distilled(distilled: DistilledModel) -> dict[str, Tensor]:
     return (
-        {f"student.{name}": tensor for name, tensor in graduate.student.state_dict().items()}
-        | {f"exam.{name}": _tensor(value) for name, value in vars(graduate.exam).items()}
-        | {f"rehearsal.{name}": _tensor(value) for name, value in vars(graduate.rehearsal).items()}
+        {f"student.{name}": tensor for name, tensor in distilled.student.state_dict().items()}
+        | {f"exam.{name}": _tensor(value) for name, value in vars(distilled.student_calibration).items()}
+        | {f"rehearsal.{name}": _tensor(value) for name, value in vars(distilled.stage_calibration).items()}
     )
 
 

@@ -12,7 +12,7 @@ from ..models.bundle import Bundle, Contract, Origin
 from ..models.cascade.distillation import MOST_ROWS, distil
 from ..models.data.examples import Examples
 from ..models.data.validation import Completeness, Novelty
-from ..models.ensemble.uncertainty import Tally
+from ..models.ensemble.uncertainty import RunningMoments
 from ..models.fewshot.training import fit_learner
 from ..models.hardware import CPU, Hardware
 from ..models.policy.traffic import SAMPLE_ROWS, Traffic
@@ -113,7 +113,7 @@ def train(
         scores = validation.prediction
     else:
         logits = raw_logits(model, inputs[-SAMPLE_ROWS:], hardware)
-        scores = Tally.of(logits.sigmoid()[None]).estimate().prediction
+        scores = RunningMoments.of(logits.sigmoid()[None]).estimate().prediction
     latest = slice(-max(len(scores.probability), MOST_ROWS), None)
     batch, inputs, received = batch[latest], inputs[latest], received[latest]
     forced = completeness.incomplete(received) | novelty.unfamiliar(received)
@@ -127,7 +127,7 @@ def train(
         usual=Traffic.of(scores, batch.amounts[scored], forced[scored])[-SAMPLE_ROWS:],
         frequencies=frequencies(received, inputs.numeric[:, len(contract.schema.numeric) :], contract),
         learner=fit_learner(examples, recipe.few_shot, seed, progress) if recipe.few_shot else None,
-        graduate=distil(
+        distilled=distil(
             model, inputs[~forced], batch.amounts[~forced], seed=seed, hardware=hardware, progress=progress
         ),
     )

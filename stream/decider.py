@@ -56,7 +56,7 @@ class Decider:
         bundle.require_sound()
         self.bundle, self._hardware, self._exact = bundle, hardware, exact
         self._monitor, self._router = Monitor(bundle), Router(policy, bundle.usual)
-        self._cascade = Cascade(bundle.model, bundle.graduate, hardware, exact=exact)
+        self._cascade = Cascade(bundle.model, bundle.distilled, hardware, exact=exact)
         self._support: Support | None = None
         self._lacks_labels = False
 
@@ -113,7 +113,9 @@ class Decider:
         draws = policy.audit.draws(batch.ids, bundle.version)
         # What may be reviewed in any case must reach an investigator with the ensemble's own score.
         doubted = odd | degraded | resembling | (draws < policy.audit.approvals)
-        answers = self._cascade.answer(inputs, batch.amounts, policy, doubted=doubted, lots=_lots(batch.ids))
+        answers = self._cascade.answer(
+            inputs, batch.amounts, policy, doubted=doubted, sample_hashes=_sample_hashes(batch.ids)
+        )
 
         evidence = Evidence(
             prediction=answers.prediction,
@@ -174,6 +176,6 @@ class Decider:
         self._lacks_labels = lacking
 
 
-def _lots(ids: Texts) -> Floats:
+def _sample_hashes(ids: Texts) -> Floats:
     """Evenly from 0 to 1, and the same for a transaction wherever and whenever it is decided."""
     return np.fromiter(map(crc32, map(str.encode, ids.tolist())), np.float64, len(ids)) / 2**32

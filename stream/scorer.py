@@ -21,7 +21,7 @@ from .kafka.sink import Sink
 from .kafka.source import Batch, Source
 from .profiles.derivation import State
 from .redaction.tokens import Tokens
-from .state.deduplication import screen
+from .state.deduplication import deduplicate
 from .state.recovery import Recovery
 from .state.stores import FORMAT, OF_ANOTHER_TOPIC, Store
 
@@ -78,7 +78,7 @@ class Scorer:
         if state is None or (windows := recovery.windows_at(batch.before)) is None or not batch.after:
             return False
 
-        arrivals, sightings = screen(arrivals, windows)
+        arrivals, sightings = deduplicate(arrivals, windows)
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state, self._recent)
         records = outputs(
             arrivals, scored, contract.derived, self._pace.review_window, source.position(batch)

@@ -13,7 +13,7 @@ from ...infra.settings import Settings
 from ...models.bundle import Bundle
 from ...models.federated.averaging import Update, Weights
 from ...models.federated.columns import Columns
-from ...models.federated.local_training import Study
+from ...models.federated.local_training import LocalTraining
 from ...models.federated.spec import Charter
 from ...models.hardware import CPU, Hardware
 from ...models.training.recipes import DEFAULT
@@ -77,8 +77,8 @@ class Bank:
         if lack := gate.lack(~gate.later, "to learn from"):
             raise ServiceError(f"This bank sits round {number} out: it has {lack}.")
         columns = Columns(self._charter, gate.champion.contract)
-        study = Study(columns.charter, gate.examples[~gate.later], number, self._hardware)
-        update = study.contribution(columns.inward(weights))
+        local_training = LocalTraining(columns.charter, gate.examples[~gate.later], number, self._hardware)
+        update = local_training.contribution(columns.inward(weights))
 
         until = max(self._standing.shared_until, int(gate.rows.time[~gate.later].max()))
         self._note(sent=(number, gate.snapshot), updates=self._standing.updates + 1, shared_until=until)
@@ -118,12 +118,12 @@ class Bank:
     def _adapt(self, gate: Gate, number: int, shared: Weights) -> Ruling:
         columns, hardware = Columns(self._charter, gate.champion.contract), self._hardware
         weights = columns.inward(shared)
-        study = partial(Study, columns.charter, seed=number, hardware=hardware)
-        of_all_rows = cache(lambda: study(gate.examples))
+        local_training = partial(LocalTraining, columns.charter, seed=number, hardware=hardware)
+        of_all_rows = cache(lambda: local_training(gate.examples))
         ruling = gate.rule(
             ~gate.later,
             DEFAULT,
-            lambda: study(gate.examples[~gate.later]).adapted_model(weights),
+            lambda: local_training(gate.examples[~gate.later]).adapted_model(weights),
             lambda _: of_all_rows().adapted_model(weights),
             hardware,
         )

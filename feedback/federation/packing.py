@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from ...models.federated.averaging import Update, Weights
 from .messages import Answer
-from .rounds import Tally, tally
+from .rounds import CollectedUpdates, collect_updates
 
 UNREADABLE = "its weights cannot be read"
 
@@ -24,7 +24,7 @@ class Packing(Protocol):
 class Adding(Protocol):
     """The coordinator's side."""
 
-    def tally(self, updates: Mapping[str, Answer], start: bytes) -> Tally[bytes]: ...
+    def collect_updates(self, updates: Mapping[str, Answer], start: bytes) -> CollectedUpdates[bytes]: ...
 
 
 class Plain:
@@ -40,12 +40,12 @@ class Plain:
         except (safetensors.SafetensorError, KeyError) as error:  # KeyError: a type that NumPy lacks
             raise ValueError("these are not weights") from error
 
-    def tally(self, updates: Mapping[str, Answer], start: bytes) -> Tally[bytes]:
+    def collect_updates(self, updates: Mapping[str, Answer], start: bytes) -> CollectedUpdates[bytes]:
         readable, dropped = {}, {}
         for bank, update in updates.items():
             try:
                 readable[bank] = Update(self.unpack(update.weights), update.labels)
             except ValueError:
                 dropped[bank] = UNREADABLE
-        counted = tally(readable, self.unpack(start), dropped)
-        return Tally(counted.labels, counted.dropped, lambda: self.pack(counted.average()))
+        counted = collect_updates(readable, self.unpack(start), dropped)
+        return CollectedUpdates(counted.labels, counted.dropped, lambda: self.pack(counted.average()))

@@ -8,7 +8,7 @@ import msgspec
 
 from .messages import Answer, Question, Terms, printable
 from .packing import Adding
-from .rounds import Tally
+from .rounds import CollectedUpdates
 
 GONE = "its connection was lost"
 
@@ -40,11 +40,11 @@ class RemoteBanks:
     def ready(self) -> list[str]:
         return self._poll(Question("ready", self.terms))
 
-    def gather(self, banks: Sequence[str], number: int, weights: bytes) -> Tally[bytes]:
+    def gather(self, banks: Sequence[str], number: int, weights: bytes) -> CollectedUpdates[bytes]:
         answers = self._ask(banks, Question("contribute", self.terms, number, weights), self.deadline)
         gone = dict.fromkeys(set(banks) - answers.keys() - set(self.line.connected()), GONE)
         refused = {bank: answer.refusal for bank, answer in answers.items() if answer.refusal}
-        counted = self.adding.tally({b: a for b, a in answers.items() if b not in refused}, weights)
+        counted = self.adding.collect_updates({b: a for b, a in answers.items() if b not in refused}, weights)
         return replace(counted, dropped=gone | refused | counted.dropped)
 
     def offer(self, number: int, weights: bytes) -> None:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from ...documents import Document, read_document, write_document
 from ...errors import InputError, ServiceError
 from ...files import replacing
-from .rounds import Minutes, Round
+from .rounds import Round, RoundLog
 
 KEPT = 5
 """Results to roll back to, beside the starting weights."""
@@ -27,26 +27,26 @@ def read_rounds(folder: Path) -> list[Round]:
     return read_document(folder / "minutes.json", _Record).rounds
 
 
-def begin_minutes(folder: Path, weights: bytes) -> None:
+def begin_round_log(folder: Path, weights: bytes) -> None:
     folder.mkdir()
     write_document(folder / "minutes.json", _Record([], {0: _keep(folder, 0, weights)}))
 
 
 @contextmanager
-def open_minutes(folder: Path) -> Iterator["StoredMinutes"]:
+def open_round_log(folder: Path) -> Iterator["StoredRoundLog"]:
     """For one writer at a time. A round that the last one left open is closed as interrupted."""
     try:
         held = FileLock(folder / "minutes.lock").acquire(blocking=False)
     except Timeout:
         raise ServiceError(f"A coordinator is running on {folder.parent}. Stop it first.") from None
     with held:
-        minutes = StoredMinutes(folder)
+        minutes = StoredRoundLog(folder)
         if minutes.rounds and minutes.rounds[-1].outcome == "open":
             minutes.enter(msgspec.structs.replace(minutes.rounds[-1], outcome="interrupted"))
         yield minutes
 
 
-class StoredMinutes(Minutes[bytes]):
+class StoredRoundLog(RoundLog[bytes]):
     def __init__(self, folder: Path) -> None:
         record = read_document(folder / "minutes.json", _Record)
         super().__init__(b"", record.rounds)

@@ -86,7 +86,7 @@ class Round(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass
-class Minutes(Generic[W]):
+class RoundLog(Generic[W]):
     """What a federation remembers: its rounds, and the latest result or else the starting weights."""
 
     weights: W
@@ -104,7 +104,7 @@ class Minutes(Generic[W]):
 
 
 @dataclass(frozen=True)
-class Tally(Generic[W]):
+class CollectedUpdates(Generic[W]):
     """What came of asking some banks for their updates."""
 
     labels: dict[str, int]
@@ -114,12 +114,14 @@ class Tally(Generic[W]):
     """Of the sound updates."""
 
 
-def tally(updates: Mapping[str, Update], start: Weights, dropped: Mapping[str, str]) -> Tally[Weights]:
+def collect_updates(
+    updates: Mapping[str, Update], start: Weights, dropped: Mapping[str, str]
+) -> CollectedUpdates[Weights]:
     """For updates that can be read."""
     dropped = {**dropped, **faults(updates, start)}
     sound = {bank: update for bank, update in sorted(updates.items()) if bank not in dropped}
     labels = {bank: update.labels for bank, update in sound.items()}
-    return Tally(labels, dropped, lambda: average(list(sound.values())))
+    return CollectedUpdates(labels, dropped, lambda: average(list(sound.values())))
 
 
 class Banks(Protocol[W]):
@@ -127,14 +129,14 @@ class Banks(Protocol[W]):
 
     def ready(self) -> Collection[str]: ...
 
-    def gather(self, banks: Sequence[str], number: int, weights: W) -> Tally[W]:
+    def gather(self, banks: Sequence[str], number: int, weights: W) -> CollectedUpdates[W]:
         """A bank that is late is not in the tally."""
 
     def offer(self, number: int, weights: W) -> None:
         """Hand this round's result to every bank that wants it."""
 
 
-def play_round(banks: Banks[W], minutes: Minutes[W], rules: Rules) -> Round | None:
+def play_round(banks: Banks[W], minutes: RoundLog[W], rules: Rules) -> Round | None:
     """Play the next round, or none if too few banks are ready. Either way, offer the latest result."""
     played = None
     if len(ready := sorted(banks.ready())) >= rules.least_banks:
@@ -164,10 +166,10 @@ class LocalBanks:
     def ready(self) -> list[str]:
         return [bank for bank in self.participants if self._ask(bank, lambda it: it.is_ready())]
 
-    def gather(self, banks: Sequence[str], number: int, weights: Weights) -> Tally[Weights]:
+    def gather(self, banks: Sequence[str], number: int, weights: Weights) -> CollectedUpdates[Weights]:
         answers = {bank: self._ask(bank, lambda it: it.contribute(number, _copy(weights))) for bank in banks}
         updates = {bank: update for bank, update in answers.items() if update}
-        return tally(updates, weights, {bank: FAILED for bank in banks if bank not in updates})
+        return collect_updates(updates, weights, {bank: FAILED for bank in banks if bank not in updates})
 
     def offer(self, number: int, weights: Weights) -> None:
         for bank in self.participants:

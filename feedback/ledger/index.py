@@ -10,15 +10,15 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ... import clock
-from .segments import Journal, Part, despite_merges
+from .segments import Segment, SegmentedTable, despite_merges
 
 Hashes = NDArray[np.uint32]
 
 
-class Finder:
+class IdIndex:
     """A file never changes, so the hashes of one of its columns are kept in memory: 4 bytes a row."""
 
-    def __init__(self, journal: Journal, column: str) -> None:
+    def __init__(self, journal: SegmentedTable, column: str) -> None:
         self._journal, self._column = journal, column
         self._hashes: dict[Path, Hashes] = {}
 
@@ -43,7 +43,7 @@ class Finder:
         table = pa.concat_tables(tables, promote_options="default")
         return table.filter(pc.field(self._column).isin(pa.array(ids, pa.string())))
 
-    def _hashes_of(self, part: Part) -> Hashes:
+    def _hashes_of(self, part: Segment) -> Hashes:
         if (hashes := self._hashes.get(part.path)) is None:
             with pq.ParquetFile(part.path) as file:
                 there = self._column in file.schema_arrow.names
@@ -56,7 +56,7 @@ def _hashed(ids: list[str]) -> Hashes:
     return pd.util.hash_array(np.asarray(ids, object), categorize=False).astype(np.uint32)
 
 
-def _read(part: Part, rows: NDArray[np.intp], columns: pa.Schema) -> pa.Table:
+def _read(part: Segment, rows: NDArray[np.intp], columns: pa.Schema) -> pa.Table:
     with pq.ParquetFile(part.path) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         starts, names = np.cumsum([0, *sizes]), [one.name for one in set(file.schema_arrow) & set(columns)]

@@ -17,14 +17,14 @@ from ...infra.settings import Settings
 from ...stream.batches import TIME
 from ...stream.codecs.scored import read_chunk
 from ...stream.dead_letters.letter import DeadLetter, Refusal
-from ...stream.dead_letters.producer import Undertaker
+from ...stream.dead_letters.producer import DeadLetterProducer
 from ...stream.redaction.tokens import Tokens
 from .. import metrics
 from ..labels.decoding import decode_labels
 from .card_migration import replace_card_numbers, tokenised
 from .ledger import Ledger
-from .segments import Journal
-from .watermark import EventClock
+from .segments import SegmentedTable
+from .watermark import Watermark
 
 AT_ONCE = 200
 MOST_PENDING = 64 * 2**20
@@ -39,12 +39,12 @@ class Intake:
     def __init__(self, settings: Settings, ledger: Ledger, skip_lost: bool = False) -> None:
         self._ledger = ledger
         self._scored, self._labels = Topic.SCORED.named(settings), Topic.LABELS.named(settings)
-        self._clock = EventClock(ledger.now)
+        self._clock = Watermark(ledger.now)
         self._pending: list[Message] = []
         self._pending_bytes = 0
         self._tokens = Tokens(settings)
         replace_card_numbers(ledger, self._tokens)
-        self._undertaker = Undertaker(settings, self._tokens)
+        self._dead_letters = DeadLetterProducer(settings, self._tokens)
         stored = {self._scored: ledger.scored.mark.position, self._labels: ledger.labels.mark.position}
         self._cursor = Cursor(settings, "dubio-feedback", stored, skip_lost=skip_lost)
 
@@ -76,7 +76,7 @@ class Intake:
         journal, reached = self._ledger.labels, self._cursor.positions[self._labels]
         if _is_news(reached, journal):
             rows, dead_letters = decode_labels(record for record in records if record.topic() == self._labels)
-            self._undertaker.send(Topic.LABELS, reached.topic_id, dead_letters)
+            self._dead_letters.send(Topic.LABELS, reached.topic_id, dead_letters)
             journal.append(tokenised(rows, self._tokens), reached.offsets, self._ledger.now, reached.topic_id)
             for source, labels in Counter(rows["source"].to_pylist()).items():
                 metrics.LABELS.labels(source).inc(labels)
@@ -92,7 +92,7 @@ class Intake:
             except Refusal as refusal:
                 dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
         journal, reached = self._ledger.scored, self._cursor.positions[self._scored]
-        self._undertaker.send(Topic.SCORED, reached.topic_id, dead_letters)
+        self._dead_letters.send(Topic.SCORED, reached.topic_id, dead_letters)
         now = self._clock.advance() if caught_up else self._ledger.now
         # Models may differ in their columns, and a file has one schema.
         runs = [list(run) for _, run in groupby(chunks, key=lambda chunk: chunk[1].schema)]
@@ -104,7 +104,7 @@ class Intake:
             journal.append(_NO_ROWS, reached.offsets, now, reached.topic_id)
 
 
-def _is_news(reached: Position, journal: Journal) -> bool:
+def _is_news(reached: Position, journal: SegmentedTable) -> bool:
     topic_id, offsets = journal.mark.position
     if offsets and topic_id != reached.topic_id:
         return True

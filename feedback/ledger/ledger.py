@@ -20,7 +20,7 @@ from ...errors import InputError
 from ...stream.batches import TIME
 from ..labels.decoding import LABELS
 from . import sql
-from .segments import ENTRY, Journal, Part, despite_merges
+from .segments import ENTRY, Segment, SegmentedTable, despite_merges
 
 _DECIDED = pa.schema(
     {"entry": pa.int64(), "timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_()}
@@ -52,7 +52,7 @@ NOTHING = Snapshot(0, 0, 0)
 class Ledger:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.scored, self.labels = Journal(folder / "scored"), Journal(folder / "labels")
+        self.scored, self.labels = SegmentedTable(folder / "scored"), SegmentedTable(folder / "labels")
         self._reading = FileLock(folder / "reading.lock")
 
     @property
@@ -252,10 +252,10 @@ def texts(column: pd.Series) -> Texts:
     return values
 
 
-def _newer(parts: list[Part], entries: int, schema: pa.Schema, columns: list[str]) -> pa.Table:
+def _newer(parts: list[Segment], entries: int, schema: pa.Schema, columns: list[str]) -> pa.Table:
     parts = [part for part in parts if part.mark.entries > entries]
     return _dataset(parts, schema).to_table(columns, pyarrow.dataset.field("entry") >= entries)
 
 
-def _dataset(parts: list[Part], schema: pa.Schema) -> pyarrow.dataset.Dataset:
+def _dataset(parts: list[Segment], schema: pa.Schema) -> pyarrow.dataset.Dataset:
     return pyarrow.dataset.dataset([part.path for part in parts], schema, "parquet")

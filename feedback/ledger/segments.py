@@ -63,7 +63,7 @@ class Mark(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Part:
+class Segment:
     """The file that holds the appends from number `first` to `last`."""
 
     path: Path
@@ -94,19 +94,19 @@ def despite_merges(read: Callable[_P, _T]) -> Callable[_P, _T]:
     return reading
 
 
-class Journal:
+class SegmentedTable:
     """Rows with a `timestamp`, numbered in their order of arrival as `entry`. One process may write."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._parts: dict[Path, Part] = {}
+        self._parts: dict[Path, Segment] = {}
 
     @despite_merges
-    def parts(self, since: int = 0, until: int = clock.LATEST) -> list[Part]:
+    def parts(self, since: int = 0, until: int = clock.LATEST) -> list[Segment]:
         """The files, in order, that may have rows of these times."""
         found = self._folder.glob("*-*.parquet")
         self._parts = {path: self._parts.get(path) or _open(path) for path in found}
-        parts: list[Part] = []
+        parts: list[Segment] = []
         for part in sorted(self._parts.values(), key=lambda part: (part.first, -part.last)):
             # A crash in mid-merge leaves the small files beside the one that replaces them.
             if not parts or part.first > parts[-1].last:
@@ -180,7 +180,7 @@ def _days_of(rows: pa.Table) -> dict[int, int]:
     return dict(zip(days.tolist(), counts.tolist(), strict=True))
 
 
-def _belong_together(parts: list[Part]) -> bool:
+def _belong_together(parts: list[Segment]) -> bool:
     """Files of one size class, so that a row is rewritten only a few times in its life."""
     return (
         len(parts) == MERGED_AT_ONCE
@@ -191,12 +191,12 @@ def _belong_together(parts: list[Part]) -> bool:
     )
 
 
-def _filled(parts: list[Part]) -> list[Part]:
+def _filled(parts: list[Segment]) -> list[Segment]:
     """Without the files that only move the offsets on, unless all do."""
     return [part for part in parts if pq.read_metadata(part.path).num_rows] or parts[:1]
 
 
-def _open(path: Path) -> Part:
+def _open(path: Path) -> Segment:
     try:
         first, last = map(int, path.stem.split("-"))
         mark = msgspec.json.decode((pq.read_schema(path).metadata or {})[_MARK], type=Mark)
@@ -205,4 +205,4 @@ def _open(path: Path) -> Part:
             f"{path} is damaged, or is no file of the ledger. Restore it, or move it away."
         ) from error
     require_format(path, mark.format, FORMAT)
-    return Part(path, first, last, mark)
+    return Segment(path, first, last, mark)

@@ -15,7 +15,7 @@ WITNESSES = 50
 """Rows that it takes to move a partition on by more than a day. One stray date must not age the ledger."""
 
 
-class EventClock:
+class Watermark:
     """The least of the active partitions' newest timestamps. It never goes back, nor ahead of the wall."""
 
     def __init__(self, start: int) -> None:

@@ -26,7 +26,7 @@ FEWEST_VERDICTS = 5
 _log = logging.getLogger(__name__)
 
 
-class Probation:
+class AutoRollback:
     """An attack or a broken feed makes both models decline more, and so is no surge."""
 
     def __init__(self, version: str, ledger: Ledger, registry: Registry) -> None:

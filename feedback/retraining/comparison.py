@@ -19,7 +19,7 @@ RESAMPLES = 500
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contest:
+class Comparison:
     is_fraud: Bools
     weights: Floats
     amounts: Floats

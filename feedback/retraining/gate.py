@@ -29,7 +29,7 @@ from ..labels.delays import Delays
 from ..labels.reject_inference import IMPUTED
 from ..labels.weights import training_set
 from ..ledger.ledger import Ledger, Snapshot, texts
-from .comparison import Contest, describe, shortfall_of
+from .comparison import Comparison, describe, shortfall_of
 from .registry import Kind, Registry, Scores
 from .trial import Routes, decline_surge
 
@@ -120,16 +120,16 @@ class Gate:
         test = replace(self.examples[self.judged], weights=self.rows.share.to_numpy()[self.judged])
         begun = begin()
         challenger = calibrated(begun, test, hardware) if recipe.validation else begun
-        contest = Contest.of(self.rows[self.judged], self.cards[self.judged], self.policy)
+        comparison = Comparison.of(self.rows[self.judged], self.cards[self.judged], self.policy)
         old, new, untouched = (_predict(m, test, hardware) for m in (self.champion.model, challenger, begun))
         # A calibration moves the ranking of a mean of passes a little, and this one has seen the labels.
-        scores = contest.scores(old, new, ranked=untouched)
+        scores = comparison.scores(old, new, ranked=untouched)
         finding = describe(scores)
         if shortfall := shortfall_of(scores):
             return Ruling("rejected", f"{finding}; {shortfall}", scores)
         # The gate has had its use of the freshest rows, and they are the most valuable.
         winner = replace(finish(challenger), calibration=challenger.calibration)
-        if shortfall_of(contest.scores(old, _predict(winner, test, hardware))):
+        if shortfall_of(comparison.scores(old, _predict(winner, test, hardware))):
             return Ruling("rejected", f"{finding}, but the latest rows then spoiled it", scores)
         bundle = self._bundled(winner, recipe, hardware)
         recent = self.latest[-SAMPLE_ROWS:]
@@ -150,7 +150,7 @@ class Gate:
             origin=self._origin(recipe),
             usual=Traffic.of(prediction, batch.amounts[-SAMPLE_ROWS:], forced[-SAMPLE_ROWS:]),
             frequencies=frequencies(received, derived, contract),
-            graduate=distil(winner, inputs[~forced], batch.amounts[~forced], hardware=hardware),
+            distilled=distil(winner, inputs[~forced], batch.amounts[~forced], hardware=hardware),
         )
 
     def _origin(self, recipe: Recipe) -> Origin:

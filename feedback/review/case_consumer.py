@@ -42,7 +42,7 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def clerking(
+def consuming_cases(
     settings: Settings, costs: Costs, *, has_run_before: bool = False, skip_lost: bool = False
 ) -> Iterator[Future[None]]:
     """In a thread of its own, so that no deadline waits for the ledger. It ends early only to fail."""
@@ -50,15 +50,15 @@ def clerking(
 
     def serve(database: Database) -> None:
         try:
-            with closing(Clerk(settings, database, costs, stop, skip_lost)) as clerk:
-                clerk.catch_up(has_run_before)
+            with closing(CaseConsumer(settings, database, costs, stop, skip_lost)) as case_consumer:
+                case_consumer.catch_up(has_run_before)
                 while not stop.is_set():
-                    clerk.work()
+                    case_consumer.work()
                     health.working("cases")
         except DBAPIError as error:
             raise OutageError(f"The database {database.name} fails: {cause(error)}") from error
 
-    with closing(Database(settings)) as database, ThreadPoolExecutor(1, "clerk") as thread:
+    with closing(Database(settings)) as database, ThreadPoolExecutor(1, "cases") as thread:
         _log.info("Keeping the cases in %s.", database.name)
         try:
             yield thread.submit(health.persevere, "cases", partial(serve, database), stop)
@@ -66,7 +66,7 @@ def clerking(
             stop.set()
 
 
-class Clerk:
+class CaseConsumer:
     """Its place in `decisions.review` is stored with the cases, in one transaction."""
 
     def __init__(

@@ -44,19 +44,19 @@ _CELLS = """
 
 
 @dataclass(frozen=True)
-class Tally:
+class ShadowComparison:
     cells: list[Cell]
     currency: str | None
     """The most usual. Amounts leave out the others, and refunds."""
 
 
-def tally(shadow: Shadow, since: int) -> Tally:
+def compare_shadow(shadow: Shadow, since: int) -> ShadowComparison:
     """Of the first decisions that reached Kafka from `since` on."""
     require_topics(shadow.live, Topic.SCORED, Topic.LABELS)
     return sql.run(partial(_tally, shadow, since))
 
 
-def _tally(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) -> Tally:
+def _tally(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) -> ShadowComparison:
     live = shadow.live
     # A label may overtake its payment.
     labels = read_to_end(live, Topic.LABELS.named(live), since - clock.DAY, at_once=2000)
@@ -79,7 +79,7 @@ def _tally(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) -> T
             f"Since {clock.stamp(since)}, the shadow and the live scorers have decided no transaction in "
             "common. One is stopped or far behind: see that both run, or widen --last."
         )
-    return Tally(cells, currency)
+    return ShadowComparison(cells, currency)
 
 
 def _decisions(settings: Settings, since: int) -> Iterator[pa.Table]:

@@ -9,7 +9,7 @@ from ..labels.reject_inference import merchant_labels
 from ..ledger.ledger import Ledger, Snapshot, texts
 
 
-class MerchantDays:
+class MerchantOutcomes:
     """Days are counted afresh and overwritten, never added to, so that no restart counts a payment twice."""
 
     def __init__(self, ledger: Ledger, store: Store) -> None:

@@ -71,7 +71,7 @@ class Embedded:
         )
 
 
-class Lookout:
+class SupportSetUpdater:
     """For one champion. `share` is of all traffic: the reviews that resemblance may add."""
 
     def __init__(self, ledger: Ledger, champion: Bundle, share: float) -> None:

@@ -17,8 +17,8 @@ from ..ensemble.model import Model, Predictor
 from ..ensemble.uncertainty import Prediction
 from ..hardware import CPU, Hardware
 from ..policy.policy import Policy
-from .early_exit import Rule
-from .student import Graduate
+from .early_exit import StageExitRule
+from .student import DistilledModel
 
 LARGEST_SAMPLE = 0.002
 SAMPLE_PASSES = 2
@@ -49,19 +49,23 @@ class Cascade:
     """Without a graduate, all rows go to the ensemble. With `exact`, all get every pass."""
 
     def __init__(
-        self, model: Model, graduate: Graduate | None, hardware: Hardware = CPU, *, exact: bool = False
+        self, model: Model, distilled: DistilledModel | None, hardware: Hardware = CPU, *, exact: bool = False
     ) -> None:
         self._ensemble, self._exact = Predictor(model, hardware), exact
-        self._feeder = model.feeder(hardware)
-        self._student = deepcopy(graduate.student).to(hardware.device) if graduate else None
-        self._licence = lru_cache(4)(graduate.exam.licence if graduate else lambda _: None)
-        self._rule = lru_cache(4)(graduate.rehearsal.rule if graduate else lambda policy: Rule(policy, {}))
+        self._batcher = model.batcher(hardware)
+        self._student = deepcopy(distilled.student).to(hardware.device) if distilled else None
+        self._student_rule = lru_cache(4)(
+            distilled.student_calibration.student_rule if distilled else lambda _: None
+        )
+        self._stage_rule = lru_cache(4)(
+            distilled.stage_calibration.rule if distilled else lambda policy: StageExitRule(policy, {})
+        )
         self._sample = min(LARGEST_SAMPLE, SAMPLE_PASSES / self._ensemble.passes)
 
     def answer(
-        self, features: Features, amounts: Floats, policy: Policy, *, doubted: Bools, lots: Floats
+        self, features: Features, amounts: Floats, policy: Policy, *, doubted: Bools, sample_hashes: Floats
     ) -> Answers:
-        """`doubted` rows skip the student. `lots`, evenly from 0 to 1, draw the exact sample."""
+        """`doubted` rows skip the student. `sample_hashes`, evenly from 0 to 1, draw the exact sample."""
         if self._exact:
             return Answers(self._ensemble.predict(features), np.full(len(features), self._ensemble.passes))
 
@@ -69,7 +73,7 @@ class Cascade:
         passes, rest = np.zeros(len(features), np.int64), np.flatnonzero(doubted | ~cleared)
         prediction[rest], passes[rest] = self._settle(features[rest], amounts[rest], policy)
 
-        sample = lots < self._sample
+        sample = sample_hashes < self._sample
         rows = np.flatnonzero(sample & (passes < self._ensemble.passes))
         exact = self._ensemble.predict(features[rows])
         overruled = policy.differs(prediction[rows], exact, amounts[rows])
@@ -78,14 +82,14 @@ class Cascade:
 
     def _clear(self, features: Features, amounts: Floats, policy: Policy) -> tuple[Prediction, Bools]:
         """The student's guesses, and which of them can stand."""
-        student, licence = self._student, self._licence(policy)
-        if student is None or licence is None or not len(features):
+        student, student_rule = self._student, self._student_rule(policy)
+        if student is None or student_rule is None or not len(features):
             return Prediction(*np.empty((3, len(features)))), np.zeros(len(features), bool)
-        guesses = student.estimate(self._feeder, features)
-        return guesses.prediction, licence.clears(guesses, amounts)
+        guesses = student.estimate(self._batcher, features)
+        return guesses.prediction, student_rule.clears(guesses, amounts)
 
     def _settle(self, features: Features, amounts: Floats, policy: Policy) -> tuple[Prediction, Ints]:
-        rule = self._rule(policy)
+        rule = self._stage_rule(policy)
         return self._ensemble.settle(
             features, lambda said, passes, rows: rule.in_doubt(said, passes, amounts[rows])
         )

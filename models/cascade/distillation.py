@@ -15,8 +15,8 @@ from ..ensemble.uncertainty import Estimate
 from ..hardware import CPU, Hardware, seeded
 from ..progress import Progress, silently
 from ..training.augmentation import swaps
-from .early_exit import Rehearsal
-from .student import Exam, Graduate, Student
+from .early_exit import StageCalibration
+from .student import DistilledModel, Student, StudentCalibration
 
 FEWEST_ROWS, MOST_ROWS = 1000, 120_000
 """Fewer could not show that a student can be trusted. Of more, the latest are taken."""
@@ -41,7 +41,7 @@ def distil(
     seed: int = 0,
     hardware: Hardware = CPU,
     progress: Progress = silently,
-) -> Graduate | None:
+) -> DistilledModel | None:
     """From ordinary traffic in time order, whose latest rows are kept for the exam. It needs no labels."""
     if len(features) < FEWEST_ROWS:
         return None
@@ -49,7 +49,7 @@ def distil(
     features, rng = features[-MOST_ROWS:], np.random.default_rng(seed)
     held_out = min(len(features) // 3, MOST_EXAM_ROWS)
     real, unseen = features[:-held_out], features[-held_out:]
-    teacher, feeder = Predictor(model, hardware), model.feeder(hardware)
+    teacher, batcher = Predictor(model, hardware), model.batcher(hardware)
 
     with seeded(seed, hardware.device):
         student = _untaught(model, real[rng.permutation(len(real))[:DIRECTION_ROWS]]).to(hardware.device)
@@ -59,19 +59,19 @@ def distil(
         targets = _targets(Estimate.join([said, teacher.estimate(blends, LESSON_PASSES)])).to(hardware.device)
         progress("Distilling", 2, 3)
         sketches = (
-            feeder.each(rows, lambda x, codes, _: student.sketch(x, codes)) for rows in (real, blends)
+            batcher.each(rows, lambda x, codes, _: student.sketch(x, codes)) for rows in (real, blends)
         )
         _teach(student, torch.cat([*chain(*sketches)]), targets)
 
     answers = teacher.estimate(unseen, EXAM_PASSES).shifted(EXAM_ERRORS)
-    exam = Exam(
-        student.estimate(feeder, unseen).stacked,
+    student_calibration = StudentCalibration(
+        student.estimate(batcher, unseen).stacked,
         np.stack([answers.probability, answers.mutual_information]),
         amounts[-held_out:],
     )
-    rehearsal = Rehearsal.of(teacher, unseen, exam.amounts)
+    stage_calibration = StageCalibration.of(teacher, unseen, student_calibration.amounts)
     progress("Distilling", 3, 3)
-    return Graduate(student.cpu(), exam, rehearsal)
+    return DistilledModel(student.cpu(), student_calibration, stage_calibration)
 
 
 @torch.no_grad()
@@ -83,8 +83,8 @@ def _untaught(model: Model, sample: Features) -> Student:
     """
     on_inputs, on_codes = model.ensemble.first_weights()
     whole = Student(model.ensemble.offsets, on_inputs, on_codes, on_inputs.new_zeros(on_inputs.shape[1]))
-    feeder = model.feeder(CPU)
-    layers = torch.cat(feeder.each(sample, lambda inputs, codes, _: whole.sketch(inputs, codes)))
+    batcher = model.batcher(CPU)
+    layers = torch.cat(batcher.each(sample, lambda inputs, codes, _: whole.sketch(inputs, codes)))
     _, sizes, directions = torch.pca_lowrank(layers, min(DIRECTIONS, *layers.shape))
     # Halfway to equal variances: the small directions can be heard, and their noise is not blown up.
     deviations = (sizes / math.sqrt(len(layers))).clamp(min=1e-6)

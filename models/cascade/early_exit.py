@@ -26,12 +26,12 @@ COVERED = 0.999
 """Of a rehearsal's shortfalls in mutual information, at least."""
 LEAST_INFORMATION = 1e-5
 """Bits. Less is mostly rounding."""
-REHEARSAL_PASSES = 6_000_000
+CALIBRATION_PASSES = 6_000_000
 """Of all its rows together, at most."""
 
 
 @dataclass(frozen=True)
-class Rule:
+class StageExitRule:
     policy: Policy
     reaches: Mapping[int, float]
     """In standard errors, for a stage of so many passes. A stage that is not here takes the least."""
@@ -42,7 +42,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class StageCalibration:
     """Rows that went through every stage.
 
     All rows share the masks, so a stage whose masks happen to be untypical errs on many rows at once, and
@@ -55,11 +55,11 @@ class Rehearsal:
 
     @classmethod
     def of(cls, ensemble: Predictor, features: Features, amounts: Floats) -> Self:
-        rows = slice(None, None, -(-len(features) * ensemble.passes // REHEARSAL_PASSES))
+        rows = slice(None, None, -(-len(features) * ensemble.passes // CALIBRATION_PASSES))
         estimates = [ensemble.estimate(features[rows], passes).stacked for passes in ensemble.stages]
         return cls(np.array(ensemble.stages), np.stack(estimates), amounts[rows])
 
-    def rule(self, policy: Policy) -> Rule:
+    def rule(self, policy: Policy) -> StageExitRule:
         """With each stage's reach as wide as these rows need under this policy."""
         *early, last = (Estimate(*stage) for stage in self.estimates)
         reaches = {}
@@ -71,9 +71,11 @@ class Rehearsal:
                 least = max(least, _information_reach(estimate, last))
             for reach in least * WIDENINGS:
                 reaches[passes] = float(reach)
-                if (~Rule(policy, reaches).in_doubt(misled, passes, amounts)).sum() <= MISSES * len(wrong):
+                if (~StageExitRule(policy, reaches).in_doubt(misled, passes, amounts)).sum() <= MISSES * len(
+                    wrong
+                ):
                     break
-        return Rule(policy, reaches)
+        return StageExitRule(policy, reaches)
 
 
 def _information_reach(early: Estimate, last: Estimate) -> float:

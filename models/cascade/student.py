@@ -11,10 +11,10 @@ from torch.nn import functional
 
 from ...arrays import Bools, Floats
 from ..data.features import Features
-from ..ensemble.batching import Feeder
+from ..ensemble.batching import Batcher
 from ..ensemble.uncertainty import Estimate, Prediction
 from ..policy.policy import Policy
-from .early_exit import Rehearsal
+from .early_exit import StageCalibration
 
 MISSES = 0.001
 """Of an exam's rows that the ensemble does not approve, the share that the student may clear."""
@@ -59,9 +59,9 @@ class Student(nn.Module):
             sketch += functional.embedding_bag(codes + self.offsets, self.on_codes, mode="sum")
         return sketch
 
-    def estimate(self, feeder: Feeder, features: Features) -> Estimate:
+    def estimate(self, batcher: Batcher, features: Features) -> Estimate:
         """For one row or more."""
-        chunks = feeder.each(features, lambda inputs, codes, _: self(inputs, codes))
+        chunks = batcher.each(features, lambda inputs, codes, _: self(inputs, codes))
         return Estimate(*torch.cat(chunks, dim=1).cpu().numpy())
 
     def forward(self, inputs: Tensor, codes: Tensor) -> Tensor:
@@ -74,7 +74,7 @@ _SKETCH = ("offsets", "on_inputs", "on_codes", "centre")
 
 
 @dataclass(frozen=True)
-class Licence:
+class StudentExitRule:
     """What a student may approve under one policy."""
 
     policy: Policy
@@ -89,7 +89,7 @@ class Licence:
 
 
 @dataclass(frozen=True)
-class Exam:
+class StudentCalibration:
     """Rows that the student did not learn from, as it and the ensemble scored them.
 
     A bundle holds this and no margin, so a margin is always fitted to the policy that it serves.
@@ -99,12 +99,14 @@ class Exam:
     answers: Floats  # (2, rows): probability and mutual information
     amounts: Floats
 
-    def licence(self, policy: Policy) -> Licence | None:
+    def student_rule(self, policy: Policy) -> StudentExitRule | None:
         """None if no margin makes the student safe."""
         if (margin := self._margin(policy)) == np.inf:
             return None
         highest = Estimate(*self.guesses).shifted(margin).probability
-        return Licence(policy, margin, max(float(np.quantile(highest, 1 - ALWAYS_PASSED_ON)), LEAST_SUSPECT))
+        return StudentExitRule(
+            policy, margin, max(float(np.quantile(highest, 1 - ALWAYS_PASSED_ON)), LEAST_SUSPECT)
+        )
 
     def _margin(self, policy: Policy) -> float:
         guesses, answers = Estimate(*self.guesses), Prediction.of(*self.answers)
@@ -120,9 +122,9 @@ class Exam:
 
 
 @dataclass(frozen=True)
-class Graduate:
+class DistilledModel:
     """What the cascade knows of one model. It says nothing of any other."""
 
     student: Student
-    exam: Exam
-    rehearsal: Rehearsal
+    student_calibration: StudentCalibration
+    stage_calibration: StageCalibration

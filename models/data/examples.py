@@ -25,7 +25,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingBatch:
     numeric: Floats  # (rows, numeric), float32
     codes: Ints  # (rows, categorical)
     targets: Floats  # (rows,): 1 for fraud, 0 for genuine, or a teacher's probability

@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 
-class Feeder:
+class Batcher:
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, hardware: Hardware) -> None:
         self._vocabulary, self._encoder = vocabulary, encoder.to(hardware.device)
         self._hardware, self._rows = hardware, hardware.rows

@@ -18,11 +18,11 @@ from ..data.encoding import Encoder
 from ..data.features import Features
 from ..hardware import CPU, Hardware
 from ..training.recipes import Method
-from .batching import Feeder
+from .batching import Batcher
 from .calibration import Calibration
 from .mc_dropout import Sampler
 from .network import Ensemble
-from .uncertainty import Estimate, Prediction, Tally
+from .uncertainty import Estimate, Prediction, RunningMoments
 
 FEWEST_REPEATS = 15
 """Passes after each member's first, in all, before a row may stop."""
@@ -51,8 +51,8 @@ class Model:
     def method(self) -> Method:
         return "ensemble" if not self.passes else "mcd" if self.members == 1 else "emcd"
 
-    def feeder(self, hardware: Hardware) -> Feeder:
-        return Feeder(self.vocabulary, self.encoder, hardware)
+    def batcher(self, hardware: Hardware) -> Batcher:
+        return Batcher(self.vocabulary, self.encoder, hardware)
 
 
 class Predictor:
@@ -68,7 +68,7 @@ class Predictor:
         self.stages = [members * each for each in _stages(members, self._each)]
         """The passes after which a row may stop. The last has them all."""
         self._calibration, self._hardware = model.calibration, hardware
-        self._feeder = model.feeder(hardware)
+        self._batcher = model.batcher(hardware)
         ensemble = deepcopy(model.ensemble).to(hardware.device).requires_grad_(False)
         self._sampler = Sampler(ensemble, members, passes, model.seed, hardware)
 
@@ -81,11 +81,11 @@ class Predictor:
         each = min(math.ceil(passes / self._members), self._each)
 
         def of_chunk(inputs: Tensor, codes: Tensor, _: slice) -> Estimate:
-            return self._tally(self._sampler.first_layer(inputs, codes), range(each)).estimate(
+            return self._moments(self._sampler.first_layer(inputs, codes), range(each)).estimate(
                 self._each - each
             )
 
-        return Estimate.join(self._feeder.each(features, of_chunk))
+        return Estimate.join(self._batcher.each(features, of_chunk))
 
     def settle(self, features: Features, in_doubt: Doubts) -> tuple[Prediction, Ints]:
         """By more and more passes for each row, until it is no longer in doubt; and how many each took."""
@@ -93,17 +93,19 @@ class Predictor:
 
         def by_stages(inputs: Tensor, codes: Tensor, chunk: slice) -> None:
             rows, first = np.arange(chunk.start, chunk.stop), self._sampler.first_layer(inputs, codes)
-            tally = self._tally(first, range(self.stages[0] // self._members))
-            for passes, following in pairwise([*self.stages, 0]):
-                estimate = tally.estimate(self._each - tally.passes)
+            moments = self._moments(first, range(self.stages[0] // self._members))
+            for passes, next_stage in pairwise([*self.stages, 0]):
+                estimate = moments.estimate(self._each - moments.passes)
                 prediction[rows], taken[rows] = estimate.prediction, passes
-                if not following or not (unsettled := in_doubt(estimate, passes, rows)).any():
+                if not next_stage or not (unsettled := in_doubt(estimate, passes, rows)).any():
                     return
                 kept = self._hardware.take(np.flatnonzero(unsettled))
                 rows, first = rows[unsettled], first[:, kept]
-                tally = tally[kept] + self._tally(first, range(tally.passes, following // self._members))
+                moments = moments[kept] + self._moments(
+                    first, range(moments.passes, next_stage // self._members)
+                )
 
-        self._feeder.each(features, by_stages)
+        self._batcher.each(features, by_stages)
         return prediction, taken
 
     def logits(self, features: Features) -> Tensor:
@@ -113,15 +115,15 @@ class Predictor:
             first = self._sampler.first_layer(inputs, codes)
             return self._logits(first, range(self._each)).flatten(0, 1).cpu()
 
-        return torch.cat(self._feeder.each(features, of_chunk), dim=1)
+        return torch.cat(self._batcher.each(features, of_chunk), dim=1)
 
-    def _tally(self, first: Tensor, passes: range) -> Tally:
-        at_once = max(1, self._feeder.tile // (self._members * first.shape[1]))
+    def _moments(self, first: Tensor, passes: range) -> RunningMoments:
+        at_once = max(1, self._batcher.tile // (self._members * first.shape[1]))
         blocks = (passes[start : start + at_once] for start in range(0, len(passes), at_once))
-        return reduce(add, (Tally.of(self._logits(first, block).sigmoid_()) for block in blocks))
+        return reduce(add, (RunningMoments.of(self._logits(first, block).sigmoid_()) for block in blocks))
 
     def _logits(self, first: Tensor, passes: range) -> Tensor:
-        return self._calibration(self._sampler.logits(first, passes, self._feeder.tile))
+        return self._calibration(self._sampler.logits(first, passes, self._batcher.tile))
 
 
 def _stages(members: int, most: int) -> Iterator[int]:

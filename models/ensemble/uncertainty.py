@@ -98,7 +98,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RunningMoments:
     """Every member has run as many passes as every other."""
 
     sums: Tensor
@@ -109,7 +109,7 @@ class Tally:
     def of(cls, votes: Tensor) -> Self:
         """From probabilities of fraud: (members, passes, rows).
 
-        >>> split = Tally.of(torch.tensor([[[0.0, 0.5]], [[1.0, 0.5]]])).estimate().prediction
+        >>> split = RunningMoments.of(torch.tensor([[[0.0, 0.5]], [[1.0, 0.5]]])).estimate().prediction
         >>> split.entropy.tolist(), split.mutual_information.tolist()
         ([1.0, 1.0], [1.0, 0.0])
         """

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.categories import Vocabulary
-from ..data.examples import Examples, Lessons
+from ..data.examples import Examples, TrainingBatch
 from ..ensemble.model import Model
 from ..fewshot.episodes import Episodes
 from ..fewshot.learner import Learner
@@ -14,7 +14,7 @@ from ..fewshot.training import Practice, practise
 from ..hardware import CPU, Hardware, seeded
 from ..training.augmentation import blends
 from ..training.fine_tuning import draw_evenly, enriched
-from ..training.optimiser import Descent
+from ..training.optimiser import Optimiser
 from ..training.recipes import DEFAULT, Recipe
 from .averaging import Update, Weights
 from .spec import Charter
@@ -33,7 +33,7 @@ SURE = 0.5
 PRACTICE = Practice(episodes=15)
 
 
-class Study:
+class LocalTraining:
     """One bank's rows, made ready once for any number of rounds. Columns are in the charter's order."""
 
     def __init__(self, charter: Charter, examples: Examples, seed: int, hardware: Hardware = CPU) -> None:
@@ -46,7 +46,7 @@ class Study:
         self._epoch = min(round(is_fraud.sum() / fraud_share), MOST_DRAWS)
 
         self._vocabulary = Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count)
-        self._real = Lessons.of(examples.features, is_fraud, self._vocabulary)
+        self._real = TrainingBatch.of(examples.features, is_fraud, self._vocabulary)
         self._made_up = blends(self._real, self._row_weights, self._rng)
         self._episodes = Episodes(examples[~is_fraud | (weights >= SURE)], self._rng)
 
@@ -74,6 +74,6 @@ class Study:
     def _trained(self, start: Model, recipe: Recipe, draws: int) -> Model:
         rng, device = self._rng, self._hardware.device
         with seeded(int(rng.integers(2**63)), device):
-            descent = Descent(start, self._real, self._made_up, self._enrichment, recipe, rng, device)
-            descent.run(draw_evenly(self._row_weights, draws, rng))
-        return descent.model()
+            optimiser = Optimiser(start, self._real, self._made_up, self._enrichment, recipe, rng, device)
+            optimiser.run(draw_evenly(self._row_weights, draws, rng))
+        return optimiser.model()

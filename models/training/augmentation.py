@@ -7,7 +7,7 @@ so it is also shown blends of real rows with the trees' verdict on each. The tre
 import numpy as np
 
 from ...arrays import Bools, Floats
-from ..data.examples import Lessons
+from ..data.examples import TrainingBatch
 
 BLENDS_PER_FRAUD = 100
 MOST_BLENDS = 250_000
@@ -19,7 +19,7 @@ FRAUD_SHARE = 0.2
 """Of the rows that are blended."""
 
 
-def blends(real: Lessons, weights: Floats, rng: np.random.Generator) -> Lessons:
+def blends(real: TrainingBatch, weights: Floats, rng: np.random.Generator) -> TrainingBatch:
     """Made-up rows, with probabilities at the odds that `weights` give to fraud."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and scoring never needs it
 
@@ -48,7 +48,7 @@ def blends(real: Lessons, weights: Floats, rng: np.random.Generator) -> Lessons:
     blended, donors = table[rng.choice(len(rows), (2, count), p=chances)]
     np.copyto(blended, donors, where=swaps(blended.shape, rng))
     numeric, codes = np.hsplit(blended, [real.numeric.shape[1]])
-    return Lessons(
+    return TrainingBatch(
         numeric, codes.astype(np.int64), trees.predict_proba(blended[:, told])[:, 1].astype(np.float32)
     )
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
-from ..data.examples import Examples, Lessons
+from ..data.examples import Examples, TrainingBatch
 from ..data.features import Features
 from ..ensemble.model import Model
 from ..hardware import CPU, Hardware, seeded
 from .augmentation import blends
-from .optimiser import Descent
+from .optimiser import Optimiser
 from .recipes import Recipe
 
 FRESH_SHARE = 0.5
@@ -37,11 +37,11 @@ def update(
 
     with seeded(seed, hardware.device):
         start = _with_new_categories(model, examples.features, recipe)
-        real = Lessons.of(examples.features, is_fraud, start.vocabulary)
+        real = TrainingBatch.of(examples.features, is_fraud, start.vocabulary)
         made_up = blends(real, weights, rng) if recipe.taught else real
-        descent = Descent(start, real, made_up, enrichment, recipe, rng, hardware.device)
-        descent.run(draw_evenly(weights, np.clip(rows, FEWEST_DRAWS, MOST_DRAWS), rng))
-    return descent.model()
+        optimiser = Optimiser(start, real, made_up, enrichment, recipe, rng, hardware.device)
+        optimiser.run(draw_evenly(weights, np.clip(rows, FEWEST_DRAWS, MOST_DRAWS), rng))
+    return optimiser.model()
 
 
 def enriched(weights: Floats, is_fraud: Bools, recipe: Recipe) -> tuple[Floats, float]:

@@ -11,16 +11,16 @@ from ...arrays import Bools
 from ...errors import InputError
 from ..data.categories import Vocabulary
 from ..data.encoding import ENCODERS
-from ..data.examples import Examples, Lessons
+from ..data.examples import Examples, TrainingBatch
 from ..data.features import Features
 from ..ensemble.calibration import Calibration, log_loss
 from ..ensemble.model import Model, Predictor
 from ..ensemble.network import Architecture, Ensemble
-from ..ensemble.uncertainty import Prediction, Tally
+from ..ensemble.uncertainty import Prediction, RunningMoments
 from ..hardware import CPU, Hardware, seeded
 from ..progress import Progress, silently
 from .augmentation import blends
-from .optimiser import Descent
+from .optimiser import Optimiser
 from .recipes import Recipe
 
 FEW_FRAUDS = 100
@@ -97,7 +97,7 @@ def _validate(
         logits = raw_logits(trainer.model(), features[start:], hardware)
         calibration = Calibration.fit(logits, truth)
         loss = log_loss(calibration(logits), truth).item()
-        prediction = Tally.of(calibration(logits).sigmoid()[None]).estimate().prediction
+        prediction = RunningMoments.of(calibration(logits).sigmoid()[None]).estimate().prediction
         tried.append(Validation(epoch, calibration, loss, prediction, is_fraud[start:]))
         progress("Validating", epoch, recipe.epochs)
         # Judged after calibration, for overconfidence sets in well before the ranking stops improving.
@@ -152,21 +152,21 @@ class Trainer:
         self._draws = max(1, min(recipe.least_steps * recipe.batch_size // rows, recipe.least_steps))
 
         vocabulary = Vocabulary.fit(features.categorical, recipe.least_category_count)
-        real = Lessons.of(features, is_fraud, vocabulary)
+        real = TrainingBatch.of(features, is_fraud, vocabulary)
         start = self._untrained(real, vocabulary, recipe, seed)
         enrichment = len(self._genuine) / self._genuine_drawn
         made_up = blends(real, np.where(is_fraud, 1, 1 / enrichment), self._rng) if recipe.taught else real
-        self._descent = Descent(start, real, made_up, enrichment, recipe, self._rng, device)
+        self._optimiser = Optimiser(start, real, made_up, enrichment, recipe, self._rng, device)
 
     def run_epoch(self) -> None:
         for _ in range(self._draws):
             genuine = self._rng.choice(self._genuine, self._genuine_drawn, replace=False)
-            self._descent.run(np.concatenate([self._frauds, genuine]))
+            self._optimiser.run(np.concatenate([self._frauds, genuine]))
 
     def model(self) -> Model:
-        return self._descent.model()
+        return self._optimiser.model()
 
-    def _untrained(self, real: Lessons, vocabulary: Vocabulary, recipe: Recipe, seed: int) -> Model:
+    def _untrained(self, real: TrainingBatch, vocabulary: Vocabulary, recipe: Recipe, seed: int) -> Model:
         widths = recipe.draw_widths(self._rng)
         encoder = ENCODERS[recipe.encoder].fit(real.numeric, real.codes, real.targets == 1, self._rng)
         architecture = Architecture(

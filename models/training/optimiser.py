@@ -11,12 +11,12 @@ from torch.nn import functional
 
 from ...arrays import Ints
 from ..data.categories import UNKNOWN
-from ..data.examples import Lessons
+from ..data.examples import TrainingBatch
 from ..ensemble.model import Model
 from .recipes import Recipe
 
 
-class Descent:
+class Optimiser:
     """Trains all members side by side on the same batches. Dropout comes from torch's global generator.
 
     The caller draws frauds more often than they occur, which changes their odds by a known factor,
@@ -26,8 +26,8 @@ class Descent:
     def __init__(
         self,
         start: Model,
-        real: Lessons,
-        made_up: Lessons,
+        real: TrainingBatch,
+        made_up: TrainingBatch,
         enrichment: float,
         recipe: Recipe,
         rng: np.random.Generator,

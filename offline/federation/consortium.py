@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...errors import DubioError
-from ...feedback.federation.rounds import LocalBanks, Minutes, Rules, play_round
+from ...feedback.federation.rounds import LocalBanks, RoundLog, Rules, play_round
 from ...models.data.categories import Vocabulary
 from ...models.data.encoding import PiecewiseEncoder
 from ...models.data.examples import Examples
 from ...models.federated.averaging import Update, Weights
 from ...models.federated.bank_profile import Conventions, Description
-from ...models.federated.local_training import Study
+from ...models.federated.local_training import LocalTraining
 from ...models.federated.spec import Charter, found_charter
 from ...models.fewshot.learner import tail_encoding
 from ...models.training.recipes import DEFAULT
@@ -30,10 +30,10 @@ def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members:
     return found_charter(descriptions, members=members, seed=seed)
 
 
-def rounds(studies: Mapping[str, Study], weights: Weights, rules: Rules) -> Iterator[Weights]:
+def rounds(studies: Mapping[str, LocalTraining], weights: Weights, rules: Rules) -> Iterator[Weights]:
     """The result of one round after another."""
-    banks = LocalBanks({name: SimulatedBank(study) for name, study in studies.items()})
-    minutes = Minutes(weights)
+    banks = LocalBanks({name: SimulatedBank(local_training) for name, local_training in studies.items()})
+    minutes = RoundLog(weights)
     while (played := play_round(banks, minutes, rules)) and played.outcome == "averaged":
         yield minutes.weights
     raise DubioError(f"The federation cannot go on. {played}")
@@ -42,14 +42,14 @@ def rounds(studies: Mapping[str, Study], weights: Weights, rules: Rules) -> Iter
 class SimulatedBank:
     """Always ready; and the caller decides which round's result to adapt."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, local_training: LocalTraining) -> None:
+        self._local_training = local_training
 
     def is_ready(self) -> bool:
         return True
 
     def contribute(self, number: int, weights: Weights) -> Update:
-        return self._study.contribution(weights)
+        return self._local_training.contribution(weights)
 
     def wants(self, number: int) -> bool:
         return False

@@ -12,7 +12,7 @@ from ...models.data.examples import Examples
 from ...models.ensemble.model import Model, Predictor
 from ...models.federated.averaging import Weights
 from ...models.federated.bank_profile import Conventions
-from ...models.federated.local_training import Study
+from ...models.federated.local_training import LocalTraining
 from ...models.federated.spec import Charter
 from ...models.hardware import CPU, Hardware
 from ...models.progress import Progress, silently
@@ -93,8 +93,10 @@ def _federate(
     studies = _studies(charter, early, setup)
     by_round, chosen, weights = _choose_round(studies, charter.weights, banks, setup, progress)
     calibrations = {
-        name: calibrated(study.adapted_model(weights), banks[name].validation, setup.hardware).calibration
-        for name, study in studies.items()
+        name: calibrated(
+            local_training.adapted_model(weights), banks[name].validation, setup.hardware
+        ).calibration
+        for name, local_training in studies.items()
     }
 
     del studies  # two sets of them would double the memory
@@ -104,19 +106,19 @@ def _federate(
         weights = next(results)
         progress("Rounds on all rows", number, closing)
     models = {
-        name: replace(study.adapted_model(weights), calibration=calibrations[name])
-        for name, study in studies.items()
+        name: replace(local_training.adapted_model(weights), calibration=calibrations[name])
+        for name, local_training in studies.items()
     }
     return models, by_round, chosen
 
 
-def _studies(charter: Charter, rows: Mapping[str, Examples], setup: Setup) -> dict[str, Study]:
+def _studies(charter: Charter, rows: Mapping[str, Examples], setup: Setup) -> dict[str, LocalTraining]:
     seeded = enumerate(rows, setup.rules.seed)
-    return {name: Study(charter, rows[name], seed, setup.hardware) for seed, name in seeded}
+    return {name: LocalTraining(charter, rows[name], seed, setup.hardware) for seed, name in seeded}
 
 
 def _choose_round(
-    studies: Mapping[str, Study],
+    studies: Mapping[str, LocalTraining],
     start: Weights,
     banks: Mapping[str, Holdings],
     setup: Setup,
@@ -126,7 +128,10 @@ def _choose_round(
     test = {name: bank.test for name, bank in banks.items()}
     by_round, best, chosen, result = [], -1.0, 0, start
     for number, weights in enumerate(islice(rounds(studies, start, setup.rules), setup.most_rounds), 1):
-        models = {name: replace(study.shared_model(weights), passes=0) for name, study in studies.items()}
+        models = {
+            name: replace(local_training.shared_model(weights), passes=0)
+            for name, local_training in studies.items()
+        }
         validated, tested = (_precision(models, rows, setup.hardware) for rows in (validation, test))
         by_round.append((validated, tested))
         progress("Rounds", number, setup.most_rounds)

@@ -11,7 +11,7 @@ from ..history import History
 from .simulated_world import Investigators, LabelDelay, Queue
 
 
-class Fates:
+class PaymentOutcomes:
     """Columns over a whole history. Chance is drawn by row at the start, so scenarios share their luck."""
 
     def __init__(

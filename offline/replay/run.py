@@ -24,7 +24,7 @@ from ...stream.decider import REVIEW_WINDOW, Decider, Recent
 from ...stream.profiles.derivation import State
 from ...stream.state.stores import MemoryStore
 from ..period import BATCH, Period
-from .outcomes import Fates
+from .outcomes import PaymentOutcomes
 from .simulated_world import Investigators, LabelDelay
 
 STEPS = (DAY, 6 * HOUR, HOUR, 10 * MINUTE, MINUTE)
@@ -47,7 +47,7 @@ class Replay:
     scenario: Scenario
     period: Period
     decisions: pa.Table  # the first decision on each of the period's rows, in time order
-    fates: Fates
+    fates: PaymentOutcomes
     retrainings: list[Event]
     bundles: dict[str, Bundle]  # those that served, by version
     status: Status  # what the feedback service believed at the end
@@ -71,7 +71,7 @@ class _Run:
     ) -> None:
         self._period, self._scenario, self._hardware = period, scenario, hardware
         history, plan = period.history, scenario.plan
-        self._fates = Fates(
+        self._fates = PaymentOutcomes(
             history, scenario.label_delay, scenario.investigators, scenario.review_window, plan.seed
         )
         self._state, self._recent = self._backfilled_merchants(bundle), Recent()

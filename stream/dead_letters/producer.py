@@ -25,7 +25,7 @@ GROUP = "dubio-dead-letters"
 _log = logging.getLogger(__name__)
 
 
-class Undertaker:
+class DeadLetterProducer:
     """After any error, only a new one knows what has been sent."""
 
     def __init__(self, settings: Settings, tokens: Tokens) -> None:

@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class ModelLocation:
     version: str
     place: str
     hash: str
@@ -63,7 +63,7 @@ class Announcer:
 
     def bundle(self, folder: Path, version: str) -> None:
         if version != self._version:
-            self._say("bundle", Whereabouts.of(folder, version))
+            self._say("bundle", ModelLocation.of(folder, version))
             self._version = version
 
     def policy(self, policy: Policy) -> None:
@@ -83,9 +83,9 @@ class Announcer:
 
     def offer(self, folder: Path, version: str) -> None:
         """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
-        self._say("offered", Whereabouts.of(folder, version))
+        self._say("offered", ModelLocation.of(folder, version))
 
-    def _say(self, key: str, value: Whereabouts | Policy | SupportFile | None) -> None:
+    def _say(self, key: str, value: ModelLocation | Policy | SupportFile | None) -> None:
         message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value)) if value else None
         clients.deliver(self._producer, self._topic, [(key.encode(), message, None)])
 
@@ -97,8 +97,8 @@ class Listener:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.bundle: Whereabouts | None = None
-        self.offered: Whereabouts | None = None
+        self.bundle: ModelLocation | None = None
+        self.offered: ModelLocation | None = None
         self.policy: Policy | None = None
         self.support: SupportFile | None = None
         self._settings, self._topic = settings, Topic.MODELS.named(settings)
@@ -147,9 +147,9 @@ class Listener:
     def _hear(self, key: bytes | None, value: bytes | None) -> None:
         match key:
             case b"bundle":
-                self.bundle = _decode(value, Whereabouts)
+                self.bundle = _decode(value, ModelLocation)
             case b"offered":
-                self.offered = _decode(value, Whereabouts)
+                self.offered = _decode(value, ModelLocation)
             case b"policy":
                 self.policy = _decode(value, Policy)
             case b"support":

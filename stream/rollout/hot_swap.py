@@ -20,7 +20,7 @@ from ...models.fewshot.support import Support
 from ...models.policy.policy import Policy
 from ..decider import Decider
 from ..redaction.tokens import Tokens
-from .announcements import Listener, SupportFile, Whereabouts
+from .announcements import Listener, ModelLocation, SupportFile
 
 RETRY = 5.0
 """Seconds before a bundle that could not be read is tried again: a shared folder may lag."""
@@ -32,7 +32,7 @@ _REFUSED = Gauge("dubio_model_refused", "Whether the announced model cannot be r
 _log = logging.getLogger(__name__)
 
 
-class Follower:
+class ModelSwapper:
     """What is announced outranks the `bundle` and `policy` that the scorer was started with."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Follower:
         self._listener, self._own_policy, self._first, self._tokens = listener, policy, first, tokens
         self._bundle = bundle and self._admitted(bundle)
         self._policy = policy
-        self._refused: tuple[Whereabouts | None, float] = None, 0
+        self._refused: tuple[ModelLocation | None, float] = None, 0
         self._support: Support | None = None
         self._load_support = lru_cache(1)(load_support)
         self._refused_support: SupportFile | None = None
@@ -98,33 +98,33 @@ class Follower:
 
 
 @contextmanager
-def following(
+def hot_swapping(
     settings: Settings, bundle: Bundle | None, policy: Policy, stop: Event, first: NewDecider = Decider
 ) -> Iterator[Callable[[], Decider] | None]:
     """Gives a function that returns the decider now in force; or None, if stopped before there was one."""
     with closing(Listener(settings)) as listener, ThreadPoolExecutor(1) as background:
-        follower, done = Follower(listener, bundle, policy, first, Tokens(settings)), Event()
-        follower.follow(0)
-        if not follower.decider:
+        swapper, done = ModelSwapper(listener, bundle, policy, first, Tokens(settings)), Event()
+        swapper.follow(0)
+        if not swapper.decider:
             _log.warning("Waiting for a model. Give MODEL, or announce one with `dubio models promote`.")
-        while not follower.decider and not stop.is_set():
+        while not swapper.decider and not stop.is_set():
             health.waiting("model", "No model that can be read has been given or announced.")
             health.waiting("scoring", "There is no model.")
-            follower.follow(0.2)
+            swapper.follow(0.2)
         health.finished("model")
 
         def keep_following() -> None:
             while not done.is_set():
-                follower.follow(0.2)
+                swapper.follow(0.2)
 
         def current() -> Decider:
             if work.done():
                 work.result()  # a scorer that can no longer hear a rollback must not go on
-            assert follower.decider
-            return follower.decider
+            assert swapper.decider
+            return swapper.decider
 
         work = background.submit(keep_following)
         try:
-            yield current if follower.decider else None
+            yield current if swapper.decider else None
         finally:
             done.set()

@@ -23,7 +23,7 @@ _LIVE = 1
 
 
 @dataclass(frozen=True)
-class Sighting:
+class BatchIds:
     """The transactions of one partition in one batch."""
 
     latest: dict[str, int]  # the last offset of each id
@@ -32,7 +32,7 @@ class Sighting:
     repeats: list[int]  # places in those two
 
 
-class Window:
+class DeduplicationWindow:
     """The ids among the last `size` offsets of one partition, up to `reached`."""
 
     def __init__(self, size: int, start: int) -> None:
@@ -43,7 +43,7 @@ class Window:
         self._recent_since = start
         self._prints = np.zeros(size + 1, np.int64)
 
-    def sight(self, ids: list[str], offsets: Ints, prints: Ints) -> Sighting:
+    def sight(self, ids: list[str], offsets: Ints, prints: Ints) -> BatchIds:
         """Changes nothing, for the batch may yet be aborted."""
         latest = dict(zip(ids, offsets.tolist(), strict=True))
         suspects = (self._recent.keys() & ids) | (self._older.keys() & ids)
@@ -59,9 +59,9 @@ class Window:
                     prints[row] = first
                     repeats.append(row)
             earlier[ids[row]] = offsets[row], prints[row]
-        return Sighting(latest, offsets, prints, repeats)
+        return BatchIds(latest, offsets, prints, repeats)
 
-    def remember(self, sighting: Sighting | None, reached: int) -> None:
+    def remember(self, sighting: BatchIds | None, reached: int) -> None:
         if sighting:
             self._recent.update(sighting.latest)
             self._prints[sighting.offsets % len(self._prints)] = sighting.prints
@@ -80,7 +80,9 @@ class Window:
         return None if offset is None else (offset, self._prints[offset % len(self._prints)])
 
 
-def screen(arrivals: Arrivals, windows: dict[int, Window]) -> tuple[Arrivals, dict[int, Sighting]]:
+def deduplicate(
+    arrivals: Arrivals, windows: dict[int, DeduplicationWindow]
+) -> tuple[Arrivals, dict[int, BatchIds]]:
     """The arrivals with their repeats as dead letters, and what each window is to remember once committed."""
     prints, sightings = _fingerprints(arrivals), {}
     kept, letters = np.ones(len(prints), bool), []

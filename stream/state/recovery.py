@@ -25,7 +25,7 @@ from ..codecs.json import Decoder
 from ..decider import Decider
 from ..kafka.positions import GROUP, Offsets
 from ..redaction.tokens import Tokens
-from .deduplication import Window, screen
+from .deduplication import DeduplicationWindow, deduplicate
 from .stores import Store
 
 _BATCH = 4096
@@ -43,11 +43,11 @@ class Recovery:
     ) -> None:
         self._settings, self._size, self._stop, self._topic_id = settings, window, stop, topic_id
         self.decoder = Decoder(schema, tokens)
-        self._windows: dict[int, Window] = {}
+        self._windows: dict[int, DeduplicationWindow] = {}
         self._unchecked_since = clock.LATEST
         """When Kafka received the oldest record that was read again, and not yet held against the letters."""
 
-    def windows_at(self, committed: Offsets) -> dict[int, Window] | None:
+    def windows_at(self, committed: Offsets) -> dict[int, DeduplicationWindow] | None:
         """The windows of just these partitions; None if stopped before they are ready."""
         for partition, offset in committed.items():
             self._recall(partition, offset)
@@ -74,7 +74,7 @@ class Recovery:
     def _recall(self, partition: int, offset: int) -> None:
         first, window = max(offset - self._size, 0), self._windows.get(partition)
         if not window or not first <= window.reached <= offset:
-            self._windows[partition] = Window(self._size, first)
+            self._windows[partition] = DeduplicationWindow(self._size, first)
         for _ in self._replay(partition, offset):
             pass
 
@@ -98,7 +98,7 @@ class Recovery:
         window = self._windows[partition]
         for records, reached in self._reread(partition, window.reached, end) if window.reached < end else ():
             health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
-            arrivals, sightings = screen(self.decoder.decode(records), self._windows)
+            arrivals, sightings = deduplicate(self.decoder.decode(records), self._windows)
             window.remember(sightings.get(partition), reached)
             if reached > end - self._size:
                 self._unchecked_since = int(arrivals.sent_at.min(initial=self._unchecked_since))

@@ -14,7 +14,7 @@ from dubio.documents import read_document
 from dubio.feedback.federation.bank import Standing
 from dubio.feedback.federation.folders import Federation, Kit
 from dubio.feedback.federation.packing import Plain
-from dubio.feedback.federation.round_log import open_minutes
+from dubio.feedback.federation.round_log import open_round_log
 from dubio.feedback.federation.status import read_status
 from dubio.feedback.ledger.ledger import Snapshot
 from dubio.models.data.features import Features, Schema
@@ -53,7 +53,7 @@ def test_stored_shared_weights_mean_the_same_models(sample, expected, rows):
     charter = load_charter(sample / "alliance" / "charter")
     assert charter.fingerprint == expected["fingerprint"]
     assert read_description(sample / "north.json") == charter.layout.description
-    with open_minutes(sample / "alliance" / "rounds") as minutes:
+    with open_round_log(sample / "alliance" / "rounds") as minutes:
         weights = Plain().unpack(minutes.weights)
     model = charter.layout.model(weights, load_bundle(sample / "model").model.vocabulary)
     np.testing.assert_allclose(

@@ -85,7 +85,7 @@ def test_a_stored_student_answers_as_it_did():
     stored = json.loads(Path(__file__).with_name("bundle-3.json").read_text())
     numeric, amounts = np.array(stored["numeric"], np.float32), np.ones(len(stored["numeric"]))
     features = Features(bundle.contract.schema, numeric, np.array(stored["categorical"], object))
-    found = Cascade(bundle.model, bundle.graduate).answer(
+    found = Cascade(bundle.model, bundle.distilled).answer(
         features, amounts, Policy(), doubted=amounts < 0, lots=amounts
     )
     assert found.passes.tolist() == stored["passes"]

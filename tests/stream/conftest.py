@@ -14,7 +14,7 @@ from tests import deployment
 GO_LIVE, END = "2025-02-01", "2025-02-08"
 
 
-class Rehearsal:
+class StageCalibration:
     """A deployment that is sent January as backfill and one week to decide, and what it should make of it."""
 
     def __init__(self, settings, history_file, history, bundle):
@@ -55,7 +55,7 @@ class Rehearsal:
 
 
 @pytest.fixture
-def rehearsal(settings, history_file, history, bundle, monkeypatch):
+def stage_calibration(settings, history_file, history, bundle, monkeypatch):
     monkeypatch.setenv("DUBIO_PRECISION", "fp32")  # so that routes are equal, and not only nearly
     monkeypatch.setenv("DUBIO_POLICY", "entropy")  # a budget's threshold depends on the order of arrival
-    return Rehearsal(settings, history_file, history, bundle)
+    return StageCalibration(settings, history_file, history, bundle)

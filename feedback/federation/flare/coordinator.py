@@ -13,8 +13,8 @@ from ....errors import InputError, ServiceError
 from ..folders import Address, Federation, Roster
 from ..packing import Adding, Plain
 from ..remote import RemoteBanks
-from ..round_log import open_minutes
-from ..rounds import Minutes, Rules, play_round
+from ..round_log import open_round_log
+from ..rounds import RoundLog, Rules, play_round
 from ..status import ROLL_CALL, note_attendance
 from .cells import CoordinatorCell
 
@@ -42,7 +42,7 @@ def coordinate(
     roster = federation.roster()
     adding = _adding(federation, roster, rules)
     address = Address(listen or roster.address.host, roster.address.port)
-    with open_minutes(federation.rounds) as minutes, ThreadPoolExecutor(1) as player:
+    with open_round_log(federation.rounds) as minutes, ThreadPoolExecutor(1) as player:
         _require_free(address)
         with closing(CoordinatorCell(address, federation.credentials, roster.identities)) as cell:
             _log.info("Listening on %s. The next round is number %d.", address, len(minutes.rounds) + 1)
@@ -58,7 +58,7 @@ def coordinate(
                 note_attendance(federation, None)
 
 
-def _play(banks: RemoteBanks, minutes: Minutes[bytes], rules: Rules, every: float, stop: Event) -> None:
+def _play(banks: RemoteBanks, minutes: RoundLog[bytes], rules: Rules, every: float, stop: Event) -> None:
     # Counted from the last round, or else a coordinator that is restarted often would never play.
     waited = (clock.now() - minutes.rounds[-1].time) / clock.SECOND if minutes.rounds else every
     pause = min(max(every - waited, RECONNECTING), every)

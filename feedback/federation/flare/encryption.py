@@ -14,7 +14,7 @@ from ....errors import InputError
 from ....models.federated.averaging import Weights, count_fault, shares
 from ..messages import Answer
 from ..packing import UNREADABLE
-from ..rounds import Tally
+from ..rounds import CollectedUpdates
 
 SLOTS = 4096
 """Numbers in one ciphertext: half the degree of FLARE's polynomials."""
@@ -62,12 +62,12 @@ class AddingKey:
     def __init__(self, file: Path) -> None:
         self._context = _load(file, secret=False)
 
-    def tally(self, updates: Mapping[str, Answer], start: bytes) -> Tally[bytes]:
+    def collect_updates(self, updates: Mapping[str, Answer], start: bytes) -> CollectedUpdates[bytes]:
         like = [_vector(self._context, piece) for piece in _split(start)]
         dropped = {bank: problem for bank, it in updates.items() if (problem := self._fault(it, like))}
         sound = {bank: update for bank, update in sorted(updates.items()) if bank not in dropped}
         labels = {bank: update.labels for bank, update in sound.items()}
-        return Tally(labels, dropped, lambda: self._average(list(sound.values())))
+        return CollectedUpdates(labels, dropped, lambda: self._average(list(sound.values())))
 
     def _fault(self, update: Answer, like: list[Any]) -> str | None:
         try:

@@ -15,7 +15,7 @@ from ....models.federated.spec import Charter, save_charter
 from ..folders import Address, Enrolment, Federation, Invitation, Kit, Roster
 from ..messages import Terms
 from ..packing import Packing, Plain
-from ..round_log import begin_minutes
+from ..round_log import begin_round_log
 from .certificates import COORDINATOR, found_authority, issue, new_identity, write_secret
 
 
@@ -36,7 +36,7 @@ def found(federation: Federation, charter: Charter, address: Address, encrypt: b
         federation.adding_key.write_bytes(adding)
         packing = SecretKey(federation.secret_key, charter.weights)
     save_charter(charter, federation.charter)
-    begin_minutes(federation.rounds, packing.pack(charter.weights))
+    begin_round_log(federation.rounds, packing.pack(charter.weights))
     found_authority(federation.authority)
     coordinator = issue(COORDINATOR, federation.credentials, federation.authority, address.host)
     terms = Terms(charter.fingerprint, fingerprint(federation.secret_key) if encrypt else None)

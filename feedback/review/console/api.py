@@ -44,9 +44,9 @@ def claim_next_case(database: Db, account: Client, filters: Narrowing) -> views.
 
 
 @router.get("/cases/{case_id}")
-def get_case(database: Db, examiner: Records, case_id: Number) -> views.Dossier:
+def get_case(database: Db, explainer: Records, case_id: Number) -> views.Dossier:
     with database.reading() as turn:
-        return dossier.of_case(turn, examiner, case_id)
+        return dossier.of_case(turn, explainer, case_id)
 
 
 @router.post("/cases/{case_id}/claim")
@@ -77,18 +77,18 @@ def give_verdict(database: Db, account: Client, case_id: Number, finding: Findin
 
 
 @router.get("/transactions")
-def look_up_transaction(database: Db, examiner: Records, account: Client, id: Id) -> views.Dossier:
+def look_up_transaction(database: Db, explainer: Records, account: Client, id: Id) -> views.Dossier:
     with database.reading() as turn:
-        found = dossier.of_transaction(turn, examiner, id)
+        found = dossier.of_transaction(turn, explainer, id)
     with database.writing() as turn:
         audit.record_lookup(turn, account.name, id)
     return found
 
 
 @router.get("/overview")
-def get_overview(database: Db, examiner: Records) -> views.Overview:
+def get_overview(database: Db, explainer: Records) -> views.Overview:
     with database.reading() as turn:
-        return overview(turn, examiner)
+        return overview(turn, explainer)
 
 
 @router.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})

@@ -15,7 +15,7 @@ from ....errors import InputError
 from ..db.database import Database, cause
 from ..db.tables import desk
 from ..errors import status_of
-from ..evidence.explanation import Examiner
+from ..evidence.explanation import CaseExplainer
 from . import administration, api, casework, inquiries, profile, signin
 from .guard import SignedOutError
 from .rendering import HEADERS, go_to, page
@@ -25,7 +25,7 @@ LARGEST_REQUEST = 64 * 1024
 _log = logging.getLogger(__name__)
 
 
-def console(database: Database, examiner: Examiner, url: str) -> FastAPI:
+def console(database: Database, explainer: CaseExplainer, url: str) -> FastAPI:
     """`url` is where people reach it."""
     app = FastAPI(
         title="Dubio",
@@ -48,7 +48,7 @@ def console(database: Database, examiner: Examiner, url: str) -> FastAPI:
             OperationalError: _database_away,
         },
     )
-    app.state.database, app.state.examiner, app.state.url = database, examiner, url.rstrip("/")
+    app.state.database, app.state.explainer, app.state.url = database, explainer, url.rstrip("/")
     for part in (signin, casework, inquiries, profile, administration, api):
         app.include_router(part.router)
 

@@ -8,7 +8,7 @@ from .. import cases, claims, queue, verdicts
 from ..auth.accounts import Account
 from ..db.database import Database, Turn
 from ..errors import ConflictError
-from ..evidence.explanation import Examiner
+from ..evidence.explanation import CaseExplainer
 from ..queue import Filters
 from . import dossier, views
 from .guard import User, signed_in
@@ -50,23 +50,23 @@ def next_case(database: Db, account: User, filters: Narrowing) -> Response:
 def case_page(
     request: Request,
     database: Db,
-    examiner: Records,
+    explainer: Records,
     filters: Narrowing,
     case_id: Number,
     after: Earlier = None,
 ) -> Response:
-    return _case(request, database, examiner, filters, case_id, after=after)
+    return _case(request, database, explainer, filters, case_id, after=after)
 
 
 @router.post("/cases/{case_id}/claim")
 def claim(
-    request: Request, database: Db, examiner: Records, account: User, filters: Narrowing, case_id: Number
+    request: Request, database: Db, explainer: Records, account: User, filters: Narrowing, case_id: Number
 ) -> Response:
     try:
         with database.writing() as turn:
             claims.claim(turn, account, case_id)
     except ConflictError as error:
-        return _case(request, database, examiner, filters, case_id, problem=error)
+        return _case(request, database, explainer, filters, case_id, problem=error)
     return go_to(f"/cases/{case_id}", filters)
 
 
@@ -96,7 +96,7 @@ def skip(
 def give_verdict(
     request: Request,
     database: Db,
-    examiner: Records,
+    explainer: Records,
     account: User,
     filters: Narrowing,
     case_id: Number,
@@ -107,7 +107,7 @@ def give_verdict(
         with database.writing() as turn:
             verdicts.give(turn, account, case_id, **vars(finding))
     except ConflictError as error:
-        return _case(request, database, examiner, filters, case_id, problem=error, draft=finding)
+        return _case(request, database, explainer, filters, case_id, problem=error, draft=finding)
     if and_next:
         return _move_on(database, account, filters, after=case_id)
     return go_to(f"/cases/{case_id}", filters)
@@ -126,7 +126,7 @@ def _move_on(database: Database, account: Account, filters: Filters, after: int 
 def _case(
     request: Request,
     database: Database,
-    examiner: Examiner,
+    explainer: CaseExplainer,
     filters: Filters,
     case_id: int,
     *,
@@ -136,7 +136,7 @@ def _case(
 ) -> Response:
     with database.reading() as turn:
         found = {
-            "dossier": dossier.of_case(turn, examiner, case_id),
+            "dossier": dossier.of_case(turn, explainer, case_id),
             "after": _just_left(turn, after),
             "fraud_types": verdicts.recent_fraud_types(turn),
         }

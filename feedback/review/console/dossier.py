@@ -9,7 +9,7 @@ from ..auth import audit
 from ..cases import Case
 from ..db.database import Turn
 from ..errors import MissingError
-from ..evidence.explanation import TOLERANCE, Examiner, Findings
+from ..evidence.explanation import TOLERANCE, CaseExplainer, Findings
 from ..evidence.payments import Payment
 from ..messages import features_in
 from . import views, wording
@@ -28,19 +28,19 @@ def listing(turn: Turn, found: Sequence[Case]) -> views.Listing:
     return views.Listing(cases=case_views(turn, found[: queue.PAGE]), has_more=len(found) > queue.PAGE)
 
 
-def of_case(turn: Turn, examiner: Examiner, case_id: int) -> views.Dossier:
+def of_case(turn: Turn, explainer: CaseExplainer, case_id: int) -> views.Dossier:
     case = cases.get(turn, case_id)
     try:
-        return _gather(turn, examiner, case, examiner.archive.scoring(case.transaction_id, case.opened_at))
+        return _gather(turn, explainer, case, explainer.archive.scoring(case.transaction_id, case.opened_at))
     except InputError as error:  # a damaged ledger must not keep anybody from deciding
         _log.warning("%s", error)
-        return _gather(turn, examiner, case, None)
+        return _gather(turn, explainer, case, None)
 
 
-def locate(turn: Turn, examiner: Examiner, typed: str) -> tuple[Case | None, Payment | None]:
+def locate(turn: Turn, explainer: CaseExplainer, typed: str) -> tuple[Case | None, Payment | None]:
     """At least one of the two. Space that was pasted with an id does no harm."""
     for name in dict.fromkeys([typed, typed.strip()]):
-        found = cases.of_transactions(turn, [name]).get(name), examiner.archive.payments([name]).get(name)
+        found = cases.of_transactions(turn, [name]).get(name), explainer.archive.payments([name]).get(name)
         if any(found):
             return found
     raise MissingError(
@@ -49,24 +49,26 @@ def locate(turn: Turn, examiner: Examiner, typed: str) -> tuple[Case | None, Pay
     )
 
 
-def of_transaction(turn: Turn, examiner: Examiner, transaction_id: str) -> views.Dossier:
-    return _gather(turn, examiner, *locate(turn, examiner, transaction_id))
+def of_transaction(turn: Turn, explainer: CaseExplainer, transaction_id: str) -> views.Dossier:
+    return _gather(turn, explainer, *locate(turn, explainer, transaction_id))
 
 
-def of_entry(turn: Turn, examiner: Examiner, entry: int) -> views.Dossier:
-    if not (payment := examiner.archive.at_entry(entry)):
+def of_entry(turn: Turn, explainer: CaseExplainer, entry: int) -> views.Dossier:
+    if not (payment := explainer.archive.at_entry(entry)):
         raise MissingError(f"The ledger has no entry {entry}.")
     case = cases.of_transactions(turn, [payment.transaction_id]).get(payment.transaction_id)
-    return _gather(turn, examiner, case, payment)
+    return _gather(turn, explainer, case, payment)
 
 
-def _gather(turn: Turn, examiner: Examiner, case: Case | None, payment: Payment | None) -> views.Dossier:
-    archive, findings = examiner.archive, examiner.examine(payment) if payment else None
+def _gather(
+    turn: Turn, explainer: CaseExplainer, case: Case | None, payment: Payment | None
+) -> views.Dossier:
+    archive, findings = explainer.archive, explainer.examine(payment) if payment else None
     on_the_card = archive.around(payment.card_id, payment.timestamp) if payment and payment.card_id else []
     resembles = list(archive.payments(payment.resembles).values()) if payment and payment.resembles else []
-    told = _payment_views(turn, examiner, [*filter(None, [payment]), *on_the_card, *resembles])
+    told = _payment_views(turn, explainer, [*filter(None, [payment]), *on_the_card, *resembles])
     others = [other for other in queue.open_in(turn, case.lot) if other.id != case.id] if case else []
-    similar = examiner.precedents(payment) if payment else []
+    similar = explainer.precedents(payment) if payment else []
     return views.Dossier.model_validate(
         {
             "case": case and case_views(turn, [case])[0],
@@ -86,9 +88,9 @@ def _gather(turn: Turn, examiner: Examiner, case: Case | None, payment: Payment 
     )
 
 
-def _payment_views(turn: Turn, examiner: Examiner, payments: list[Payment]) -> dict[int, views.Payment]:
+def _payment_views(turn: Turn, explainer: CaseExplainer, payments: list[Payment]) -> dict[int, views.Payment]:
     ids = [payment.transaction_id for payment in payments]
-    found, labels = cases.of_transactions(turn, ids), examiner.archive.labels(ids) if ids else []
+    found, labels = cases.of_transactions(turn, ids), explainer.archive.labels(ids) if ids else []
     their_cases = dict(zip(found, case_views(turn, list(found.values())), strict=True))
     told = {payment.entry: views.Payment.model_validate(payment) for payment in payments}
     for payment in payments:

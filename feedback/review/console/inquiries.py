@@ -14,36 +14,38 @@ router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 
 
 @router.get("/overview")
-def overview_page(request: Request, database: Db, examiner: Records) -> Response:
+def overview_page(request: Request, database: Db, explainer: Records) -> Response:
     with database.reading() as turn:
-        return page(request, "overview", overview=overview(turn, examiner))
+        return page(request, "overview", overview=overview(turn, explainer))
 
 
 @router.get("/lookup")
-def look_up(request: Request, database: Db, examiner: Records, id: Id = "") -> Response:
+def look_up(request: Request, database: Db, explainer: Records, id: Id = "") -> Response:
     if not id:
         return page(request, "lookup", typed="", problem=None)
     try:
         with database.reading() as turn:
-            case, payment = dossier.locate(turn, examiner, id)
+            case, payment = dossier.locate(turn, explainer, id)
     except MissingError as error:
         return page(request, "lookup", 404, typed=id, problem=error)
     return go_to(f"/payments/{payment.entry}" if payment else f"/cases/{case and case.id}")
 
 
 @router.get("/payments/{entry}")
-def payment_page(request: Request, database: Db, examiner: Records, account: User, entry: Number) -> Response:
+def payment_page(
+    request: Request, database: Db, explainer: Records, account: User, entry: Number
+) -> Response:
     with database.reading() as turn:
-        found = dossier.of_entry(turn, examiner, entry)
+        found = dossier.of_entry(turn, explainer, entry)
     with database.writing() as turn:
         audit.record(turn, account.name, "looked up", f"entry {entry} of the ledger")
     return page(request, "payment", dossier=found)
 
 
 @router.get("/payments/{entry}/export")
-def export_payment(database: Db, examiner: Records, account: User, entry: Number) -> Response:
+def export_payment(database: Db, explainer: Records, account: User, entry: Number) -> Response:
     with database.reading() as turn:
-        found = dossier.of_entry(turn, examiner, entry)
+        found = dossier.of_entry(turn, explainer, entry)
     return export.of_payment(database, account, found)
 
 

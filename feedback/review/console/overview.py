@@ -9,14 +9,14 @@ from ....stream.codecs.outputs import ROUTES
 from ...federation.bank import BY as FEDERATION
 from .. import queue
 from ..db.database import Turn
-from ..evidence.explanation import Examiner
+from ..evidence.explanation import CaseExplainer
 from . import views, wording
 
 MOST_EVENTS = 10
 
 
-def overview(turn: Turn, examiner: Examiner) -> views.Overview:
-    backlog, record = queue.backlog(turn), examiner.registry.read()
+def overview(turn: Turn, explainer: CaseExplainer) -> views.Overview:
+    backlog, record = queue.backlog(turn), explainer.registry.read()
     ends = list(map(wording.duration, queue.AGES))
     ages = [f"under {ends[0]}", *map(" to ".join, pairwise(ends)), f"over {ends[-1]}"]
     latest = record.events[::-1]
@@ -28,7 +28,7 @@ def overview(turn: Turn, examiner: Examiner) -> views.Overview:
         "models": models[:MOST_EVENTS],
         "federation_rounds": [event for event in latest if event.by == FEDERATION][:MOST_EVENTS],
     }
-    if survey := examiner.survey:
+    if survey := explainer.survey:
         figures |= _traffic(survey.hourly_routes) | {
             "as_of": survey.snapshot.at,
             "estimates": survey.status.estimates,

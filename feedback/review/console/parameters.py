@@ -11,7 +11,7 @@ from ....stream.redaction.card_numbers import mask
 from ....stream.redaction.tokens import Tokens
 from ...updaters.support_set import LONGEST_TYPE
 from ..db.database import Database
-from ..evidence.explanation import Examiner
+from ..evidence.explanation import CaseExplainer
 from ..queue import Filters, names_a_transaction
 
 LONGEST_NOTE = 2000
@@ -44,9 +44,9 @@ async def _database(request: Request) -> Database:
     return database
 
 
-async def _examiner(request: Request) -> Examiner:
-    examiner: Examiner = request.app.state.examiner
-    return examiner
+async def _explainer(request: Request) -> CaseExplainer:
+    explainer: CaseExplainer = request.app.state.explainer
+    return explainer
 
 
 def _searched(database: Database, tokens: Tokens, typed: str) -> str:
@@ -61,13 +61,13 @@ def _searched(database: Database, tokens: Tokens, typed: str) -> str:
 
 def _filters(
     database: Annotated[Database, Depends(_database)],
-    examiner: Annotated[Examiner, Depends(_examiner)],
+    explainer: Annotated[CaseExplainer, Depends(_explainer)],
     search: Id = "",
     reason: Annotated[str, Query(max_length=64)] = "",
     action: Annotated[Action | None, _Blank] = None,
     least_amount: Annotated[float | None, _Blank] = None,
 ) -> Filters:
-    search = _searched(database, examiner.tokens, search.strip())
+    search = _searched(database, explainer.tokens, search.strip())
     return Filters(search=search, reason=reason or None, action=action, least_amount=least_amount)
 
 
@@ -76,6 +76,6 @@ async def _address(request: Request) -> str:
 
 
 Db = Annotated[Database, Depends(_database)]
-Records = Annotated[Examiner, Depends(_examiner)]
+Records = Annotated[CaseExplainer, Depends(_explainer)]
 Narrowing = Annotated[Filters, Depends(_filters)]
 Address = Annotated[str, Depends(_address)]

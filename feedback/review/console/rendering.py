@@ -44,7 +44,7 @@ HEADERS = {
 
 def page(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
     visitor = getattr(request.state, "visitor", None)
-    survey = request.app.state.examiner.survey
+    survey = request.app.state.explainer.survey
     broken = wording.listed(survey.broken_inputs) if visitor and survey else None
     content = _templates.get_template(f"{template}.html").render(
         visitor=visitor, path=request.url.path, broken_inputs=broken, **values

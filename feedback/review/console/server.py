@@ -15,7 +15,7 @@ from ....errors import InputError, ServiceError
 from ....infra.local.ports import LOOPBACK
 from ....infra.settings import Settings
 from ..db.database import Database
-from ..evidence.explanation import Examiner
+from ..evidence.explanation import CaseExplainer
 from .app import console
 
 
@@ -37,11 +37,11 @@ class Site:
 @contextmanager
 def serving(settings: Settings, database: Database, site: Site) -> Iterator[tuple[str, Future[None]]]:
     """Its URL, and what ends only if it fails."""
-    stop, examiner = Event(), Examiner(settings)
+    stop, explainer = Event(), CaseExplainer(settings)
     with _listen(site) as listener, ThreadPoolExecutor(2, "console") as threads:
         url = site.url(listener.getsockname()[1])
         config = uvicorn.Config(
-            console(database, examiner, url),
+            console(database, explainer, url),
             ssl_certfile=site.certificate,
             ssl_keyfile=site.key,
             log_config=None,
@@ -56,7 +56,7 @@ def serving(settings: Settings, database: Database, site: Site) -> Iterator[tupl
                 f"{site.certificate} and its key are not a pair of PEM files: {error}"
             ) from error
         server = uvicorn.Server(config)
-        threads.submit(examiner.keep_surveying, stop)
+        threads.submit(explainer.keep_surveying, stop)
         try:
             yield url, threads.submit(server.run, [listener])
         finally:

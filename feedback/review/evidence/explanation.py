@@ -45,7 +45,7 @@ class Findings:
     degraded: list[str]
 
 
-class Examiner:
+class CaseExplainer:
     def __init__(self, settings: Settings) -> None:
         self._ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self.archive, self.tokens = Archive(self._ledger), Tokens(settings)
@@ -66,9 +66,9 @@ class Examiner:
         missing = received.missing()[0] & bundle.completeness.always_present
         excesses = bundle.novelty.excesses(received.numeric)[0]
         cast = votes(bundle.model, inputs, payment.passes or 0)
-        graduate = bundle.graduate if payment.passes == 0 else None
+        distilled = bundle.distilled if payment.passes == 0 else None
         return Findings(
-            guess(bundle.model, graduate.student, inputs) if graduate else float(cast.mean()),
+            guess(bundle.model, distilled.student, inputs) if distilled else float(cast.mean()),
             cast,
             self._explainer(version, clock.now() // clock.HOUR).pushes(inputs),
             [received.schema.names[place] for place in np.flatnonzero(missing)],

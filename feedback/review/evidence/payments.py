@@ -15,7 +15,7 @@ from ....stream.batches import NAMES, TIME
 from ....stream.codecs.messages import Action, Route
 from ....stream.codecs.scored import input_columns
 from ...labels.decoding import LABELS
-from ...ledger.index import Finder
+from ...ledger.index import IdIndex
 from ...ledger.ledger import Ledger
 from ...ledger.segments import ENTRY
 
@@ -67,9 +67,9 @@ _PAYMENT = pa.schema(
 class Archive:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._payments = Finder(ledger.scored, "transaction_id")
-        self._cards = Finder(ledger.scored, "card_id")
-        self._labels = Finder(ledger.labels, "transaction_id")
+        self._payments = IdIndex(ledger.scored, "transaction_id")
+        self._cards = IdIndex(ledger.scored, "card_id")
+        self._labels = IdIndex(ledger.labels, "transaction_id")
         self._recent_inputs = lru_cache(64)(self._inputs)
 
     def prepare(self) -> None:

@@ -38,12 +38,12 @@ def test_a_bank_learns_a_round_and_its_gate_judges_by_rows_that_were_never_share
 ):
     studied = []
 
-    class Study(module.Study):
+    class LocalTraining(module.LocalTraining):
         def __init__(self, charter, examples, *more, **options):
             studied.append(len(examples.features))
             super().__init__(charter, examples, *more, **options)
 
-    monkeypatch.setattr(module, "Study", Study)
+    monkeypatch.setattr(module, "Study", LocalTraining)
     bank, history = Bank(home, charter, least_labels=5000), read_history([attack_file])
     assert not bank.is_ready()
     backfill(Ledger(home.ledger), history, bundle)
@@ -86,7 +86,7 @@ def test_a_harmful_result_neither_passes_the_gate_nor_puts_off_retraining(home, 
 def test_a_coordinator_that_sends_no_result_gets_only_three_updates(
     home, charter, bundle, history, monkeypatch
 ):
-    monkeypatch.setattr(module.Study, "contribution", lambda _, weights: Update(weights, 1))
+    monkeypatch.setattr(module.LocalTraining, "contribution", lambda _, weights: Update(weights, 1))
     backfill(Ledger(home.ledger), history[:6000], bundle)
     answered = 0
     while answered < 5 and (bank := Bank(home, charter)).is_ready():

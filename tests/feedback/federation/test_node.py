@@ -11,7 +11,7 @@ from dubio.feedback.federation.messages import Answer, Question, Terms
 from dubio.feedback.federation.node import BUSY, NOT_READY, NOT_UNDERSTOOD, Node
 from dubio.feedback.federation.packing import UNREADABLE, Plain
 from dubio.feedback.federation.remote import RemoteBanks
-from dubio.feedback.federation.rounds import FAILED, Minutes, Rules, play_round
+from dubio.feedback.federation.rounds import FAILED, RoundLog, Rules, play_round
 from tests.conftest import required
 from tests.feedback.federation.alliance import needs_encryption
 from tests.feedback.federation.banks import START, Shifting, fail, shift_of
@@ -52,7 +52,7 @@ def play(sides, third):
     packing, adding = sides
     honest = Shifting(1, 300), Shifting(-1, 100)
     wire = Wire({"a": node(honest[0], packing), "b": node(honest[1], packing), "c": third})
-    banks, minutes = RemoteBanks(wire, TERMS, adding, 60), Minutes(packing.pack(START))
+    banks, minutes = RemoteBanks(wire, TERMS, adding, 60), RoundLog(packing.pack(START))
     played, _ = (play_round(banks, minutes, Rules()) for _ in range(2))
     assert [shift_of(result) for result in honest[0].received.values()] == [0.5, 1]
     return played, wire
@@ -160,7 +160,7 @@ def test_an_encrypted_average_of_several_ciphertexts_is_the_plain_one(tmp_path):
     updates = [{"w": random.normal(size=(90, 100)).astype("f4"), "b": np.ones(7, "f4")} for _ in range(3)]
     secret, adding = key_pair(tmp_path, like=updates[0])
     answers = {str(n): Answer(True, n, secret.pack(u)) for n, u in zip((2, 3, 5), updates, strict=True)}
-    found = secret.unpack(adding.tally(answers, secret.pack(updates[0])).average())
+    found = secret.unpack(adding.collect_updates(answers, secret.pack(updates[0])).average())
     for name in ("w", "b"):
         expected = 0.2 * updates[0][name] + 0.3 * updates[1][name] + 0.5 * updates[2][name]
         np.testing.assert_allclose(found[name], expected, atol=1e-5)

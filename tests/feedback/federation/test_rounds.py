@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from dubio.errors import InputError
-from dubio.feedback.federation.rounds import FAILED, LocalBanks, Minutes, Rules, play_round
+from dubio.feedback.federation.rounds import FAILED, LocalBanks, RoundLog, Rules, play_round
 from tests.feedback.federation.banks import START, Shifting, fail, shift_of
 
 
 @pytest.fixture
 def minutes():
-    return Minutes(START)
+    return RoundLog(START)
 
 
 def test_each_round_starts_from_the_last_and_every_bank_gets_its_result(minutes):

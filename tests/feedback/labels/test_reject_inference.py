@@ -5,8 +5,8 @@ import pytest
 
 from dubio.clock import DAY
 from dubio.feedback.labels.weights import training_set
-from dubio.feedback.retraining.comparison import Contest, shortfall_of
-from dubio.feedback.updaters.merchant_outcomes import MerchantDays
+from dubio.feedback.retraining.comparison import Comparison, shortfall_of
+from dubio.feedback.updaters.merchant_outcomes import MerchantOutcomes
 from dubio.models.ensemble.uncertainty import Prediction
 from dubio.models.policy.policy import Policy
 from dubio.stream.profiles.derivation import State
@@ -65,7 +65,7 @@ def test_a_challenger_that_forgets_what_the_champion_declines_loses(ledger, bund
         Prediction(np.where(rows.merchant_id == known, 0.9, 0.01), *np.zeros((2, len(rows))))
         for known in ("caught", "missed")
     )
-    scores = Contest.of(rows, np.full(len(rows), None), Policy()).scores(champion, challenger)
+    scores = Comparison.of(rows, np.full(len(rows), None), Policy()).scores(champion, challenger)
     assert (shortfall_of(scores), scores.frauds) == ("it ranks no better", 40)
 
 
@@ -76,7 +76,7 @@ def test_a_merchant_does_not_look_clean_because_its_frauds_were_declined(ledger)
     ledger.labels.append(label_rows(add(ledger, "cleared", 20), 11, False, "investigator"), {}, 0)
     add(ledger, "unknown", 5, declined=False)
     add(ledger, "unknown", 200, version="bad")
-    MerchantDays(ledger, MemoryStore(state := State())).refresh(20 * DAY, 7 * DAY, {"bad"})
+    MerchantOutcomes(ledger, MemoryStore(state := State())).refresh(20 * DAY, 7 * DAY, {"bad"})
     (_, *breached), (_, *doubtful), (_, *cleared), (_, *unknown) = (
         np.frombuffer(state.merchants[name], BUCKET).item()
         for name in ("breached", "doubtful", "cleared", "unknown")

@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow as pa
 
 from dubio.feedback.ledger import index, segments
-from dubio.feedback.ledger.index import Finder
-from dubio.feedback.ledger.segments import Journal
+from dubio.feedback.ledger.index import IdIndex
+from dubio.feedback.ledger.segments import SegmentedTable
 from tests.feedback.ledgers import scored_rows
 
 COLUMNS = pa.schema({"transaction_id": pa.string(), "entry": pa.int64(), "absent": pa.float32()})
@@ -11,7 +11,7 @@ COLUMNS = pa.schema({"transaction_id": pa.string(), "entry": pa.int64(), "absent
 
 def test_rows_are_found_in_any_row_group_while_files_are_merged(tmp_path, monkeypatch):
     monkeypatch.setattr(segments, "ROW_GROUP", 7)
-    writer, search = Journal(tmp_path), Finder(Journal(tmp_path), "transaction_id")
+    writer, search = SegmentedTable(tmp_path), IdIndex(SegmentedTable(tmp_path), "transaction_id")
     for start in range(0, 160, 10):
         writer.append(scored_rows(np.arange(start, start + 10) % 100, 1), {}, 0)
     search.prepare()
@@ -29,5 +29,7 @@ def test_rows_are_found_in_any_row_group_while_files_are_merged(tmp_path, monkey
 
 def test_ids_with_the_same_hash_are_told_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(index, "_hashed", lambda ids: np.zeros(len(ids), np.uint32))
-    Journal(tmp_path).append(scored_rows(["a", "b"], 1), {}, 0)
-    assert Finder(Journal(tmp_path), "transaction_id").find(["b"], COLUMNS)["entry"].to_pylist() == [1]
+    SegmentedTable(tmp_path).append(scored_rows(["a", "b"], 1), {}, 0)
+    assert IdIndex(SegmentedTable(tmp_path), "transaction_id").find(["b"], COLUMNS)["entry"].to_pylist() == [
+        1
+    ]

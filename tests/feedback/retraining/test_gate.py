@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
-from dubio.feedback.retraining.comparison import Contest, shortfall_of
+from dubio.feedback.retraining.comparison import Comparison, shortfall_of
 from dubio.feedback.retraining.gate import Gate
 from dubio.feedback.retraining.job import Job, retrain
 from dubio.feedback.retraining.registry import Registry
@@ -24,10 +24,10 @@ from tests.feedback.ledgers import as_scored, backfill
 ROWS = 3000
 
 
-def contest(is_fraud, amounts=50.0, cards=None):
+def comparison(is_fraud, amounts=50.0, cards=None):
     rows = pd.DataFrame({"is_fraud": is_fraud, "share": 1.0, "amount": amounts, "source": "chargeback"})
     cards = np.full(len(rows), None) if cards is None else cards
-    return Contest.of(rows.assign(entry=rows.index), cards, Policy(0, "expected-loss"))
+    return Comparison.of(rows.assign(entry=rows.index), cards, Policy(0, "expected-loss"))
 
 
 def scored(signal):
@@ -43,7 +43,7 @@ def test_a_challenger_that_is_no_better_wins_at_most_one_of_twenty(run):
     for seed in range(20):
         shared, *own = np.random.default_rng(seed).normal(size=(3, ROWS))[:, cards]
         champion, challenger = (scored(2.5 * is_fraud + 0.8 * shared + 0.6 * noise) for noise in own)
-        scores = contest(is_fraud, cards=cards).scores(champion, challenger)
+        scores = comparison(is_fraud, cards=cards).scores(champion, challenger)
         wins, higher = wins + (not shortfall_of(scores)), higher + (scores.challenger > scores.champion)
     assert wins <= 1 < 5 < higher
 
@@ -52,12 +52,12 @@ def test_a_better_challenger_wins_unless_its_actions_cost_more():
     is_fraud, large = np.arange(ROWS) < 70, np.arange(ROWS) < 3
     noise = np.random.default_rng(0).normal(size=ROWS)
     champion, challenger = scored(noise + 2 * is_fraud + 5 * large), scored(noise + 4 * (is_fraud & ~large))
-    scores = contest(is_fraud).scores(champion, challenger)
+    scores = comparison(is_fraud).scores(champion, challenger)
     assert scores.challenger == pytest.approx(average_precision_score(is_fraud, challenger.probability))
     assert shortfall_of(scores) is None
 
     amounts = np.where(large, 3000.0, 50)
-    scores, p = contest(is_fraud, amounts).scores(champion, challenger), challenger.probability
+    scores, p = comparison(is_fraud, amounts).scores(champion, challenger), challenger.probability
     declined = p * (amounts + 15) > (1 - p) * (amounts / 10 + 5)
     assert scores.challenger_cost == pytest.approx(
         (amounts + 15)[is_fraud & ~declined].sum() + (amounts / 10 + 5)[declined & ~is_fraud].sum()
@@ -69,7 +69,7 @@ def test_a_better_challenger_wins_unless_its_actions_cost_more():
 def test_a_model_is_retrained_by_its_own_recipe(recipe, ledger, bundle, attack_file, tmp_path, monkeypatch):
     followed = []
 
-    class Idle(fine_tuning.Descent):
+    class Idle(fine_tuning.Optimiser):
         def run(self, rows):
             followed.append((self._recipe, self._enrichment != 1, len(self._targets) > self._real))
 

@@ -26,7 +26,7 @@ def shifted(bundle, logits):
     """The same ranking at other odds, as from a feed with another fraud rate."""
     calibration = bundle.model.calibration
     model = replace(bundle.model, calibration=replace(calibration, shift=calibration.shift + logits))
-    return replace(bundle, model=model, graduate=None)
+    return replace(bundle, model=model, distilled=None)
 
 
 def of_another_feed(bundle):

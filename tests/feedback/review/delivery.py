@@ -6,7 +6,7 @@ from contextlib import closing
 from threading import Event
 
 from dubio.feedback.review import cases, outbox
-from dubio.feedback.review.case_consumer import Clerk
+from dubio.feedback.review.case_consumer import CaseConsumer
 from dubio.infra.kafka.reading import read_to_end
 from dubio.infra.kafka.topics import Topic
 from dubio.models.policy.policy import Costs
@@ -17,11 +17,11 @@ FINAL = Topic.APPROVED, Topic.DECLINED
 
 def drain(office, has_run_before=False):
     """Start as the service does, and work until nothing is overdue or unsent."""
-    with closing(Clerk(office.settings, office, Costs(), Event())) as clerk:
-        clerk.catch_up(has_run_before)
-        clerk.work()
+    with closing(CaseConsumer(office.settings, office, Costs(), Event())) as case_consumer:
+        case_consumer.catch_up(has_run_before)
+        case_consumer.work()
         while office.do(cases.overdue) or office.do(outbox.waiting_since):
-            clerk.work()
+            case_consumer.work()
 
 
 def sent(settings, *topics):

@@ -13,7 +13,7 @@ import pytest
 from dubio.clock import HOUR
 from dubio.errors import ServiceError
 from dubio.feedback.review import cases, queue
-from dubio.feedback.review.case_consumer import clerking
+from dubio.feedback.review.case_consumer import consuming_cases
 from dubio.feedback.review.progress import Progress
 from dubio.feedback.review.relay import Relay
 from dubio.infra.kafka import clients
@@ -96,7 +96,7 @@ def test_the_service_alone_settles_every_case_by_its_deadline_although_it_is_kil
         send(settings, *reviews(names), topic=Topic.REVIEW)
         wait_until(lambda: office.do(queue.backlog).settled_in_a_day["deadline"] > 10)
         service.kill()
-    with clerking(office.settings, Costs(), has_run_before=True):
+    with consuming_cases(office.settings, Costs(), has_run_before=True):
         wait_until(lambda: len(counted(settings, *FINAL)) == len(names) and not office.waiting("decisions"))
 
     assert counted(settings, *FINAL) == Counter(names)
@@ -133,7 +133,7 @@ def test_reviews_in_added_partitions_and_in_a_topic_made_again_are_all_settled(o
         return office.do(queue.backlog).settled_in_a_day.get("deadline") == len(sent)
 
     topic, sent = Topic.REVIEW.named(settings), []
-    with clerking(settings, Costs()):
+    with consuming_cases(settings, Costs()):
         settle(10)
         wait_until(are_settled)
         add_partitions(settings, Topic.REVIEW, 5)
@@ -151,11 +151,11 @@ def test_reviews_in_added_partitions_and_in_a_topic_made_again_are_all_settled(o
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
-def test_the_clerk_goes_on_after_the_database_has_failed(office, settings, caplog):
+def test_the_case_consumer_goes_on_after_the_database_has_failed(office, settings, caplog):
     def rename(turn, old, new):
         turn.sql.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
 
-    with clerking(office.settings, Costs()):
+    with consuming_cases(office.settings, Costs()):
         office.do(rename, "outbox", "away")
         send(settings, review("a", window=0), topic=Topic.REVIEW)
         wait_until(lambda: "nothing is lost" in caplog.text)

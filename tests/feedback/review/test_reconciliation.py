@@ -14,7 +14,7 @@ from sqlalchemy import make_url
 from dubio.clock import DAY, HOUR, stamp
 from dubio.feedback.review import cases, outbox, queue, verdicts
 from dubio.feedback.review.auth import audit
-from dubio.feedback.review.case_consumer import clerking
+from dubio.feedback.review.case_consumer import consuming_cases
 from dubio.feedback.review.messages import final_decision
 from dubio.feedback.review.progress import Progress
 from dubio.feedback.review.relay import Relay
@@ -121,7 +121,7 @@ def test_a_restore_under_the_running_service_is_noticed(office, settings, ana):
     send(settings, review("a"), topic=Topic.REVIEW)
     drain(office)
     restore = back_up(office)
-    with clerking(office.settings, Costs()):
+    with consuming_cases(office.settings, Costs()):
         office.decide(ana, case(office, "a").id, True)
         send(settings, review("b"), topic=Topic.REVIEW)
         wait_until(lambda: office.do(cases.of_transactions, ["b"]) and not office.waiting(""))

@@ -4,7 +4,7 @@ import pytest
 
 from dubio.clock import DAY
 from dubio.feedback.ledger.ledger import Ledger
-from dubio.feedback.updaters.support_set import Lookout, VerifiedFrauds
+from dubio.feedback.updaters.support_set import SupportSetUpdater, VerifiedFrauds
 from tests.feedback.ledgers import backfill, label_rows, scored_rows
 
 
@@ -38,16 +38,16 @@ def rows(history, bundle, ledger):
 
 
 def test_the_support_set_follows_the_labels_and_their_withdrawal(ledger, bundle, rows):
-    lookout, now = Lookout(ledger, bundle, share=0.01), ledger.now
-    assert lookout.support(now) is None
+    support_updater, now = SupportSetUpdater(ledger, bundle, share=0.01), ledger.now
+    assert support_updater.support(now) is None
     ledger.labels.append(label_rows(rows.ids[[10, 20]], now / DAY), {}, now)
-    assert (support := lookout.support(now)).cases.ids.tolist() == rows.ids[[20, 10]].tolist()
+    assert (support := support_updater.support(now)).cases.ids.tolist() == rows.ids[[20, 10]].tolist()
 
     ledger.labels.append(label_rows(rows.ids[30], now / DAY, is_fraud=False), {}, now)
-    assert lookout.support(now) is support
+    assert support_updater.support(now) is support
     for withdrawn, left in ((20, [rows.ids[10]]), (10, None)):
         ledger.labels.append(label_rows(rows.ids[withdrawn], now / DAY + 1, is_fraud=None), {}, now)
-        assert ((support := lookout.support(now)) and support.cases.ids.tolist()) == left
+        assert ((support := support_updater.support(now)) and support.cases.ids.tolist()) == left
 
 
 def test_the_latest_rows_are_those_dated_last_though_others_arrived_after_them(ledger):
@@ -65,12 +65,12 @@ def test_the_threshold_does_not_depend_on_the_order_in_which_a_backlog_was_read(
         for part in parts:
             backfill(ledger, part, bundle, labelled=False)
         ledger.labels.append(label_rows(newer.transactions.ids[-10:], now / DAY), {}, now)
-        thresholds.append(Lookout(ledger, bundle, share=0.01).support(now).threshold)
+        thresholds.append(SupportSetUpdater(ledger, bundle, share=0.01).support(now).threshold)
     assert thresholds[0] == pytest.approx(thresholds[1], abs=1e-4)
 
 
 def test_without_a_share_or_a_learner_there_is_no_support_set(ledger, bundle, rows, caplog):
     ledger.labels.append(label_rows(rows.ids[:10], ledger.now / DAY), {}, ledger.now)
-    assert Lookout(ledger, bundle, share=0).support(ledger.now) is None
-    assert Lookout(ledger, replace(bundle, learner=None), share=0.01).support(ledger.now) is None
+    assert SupportSetUpdater(ledger, bundle, share=0).support(ledger.now) is None
+    assert SupportSetUpdater(ledger, replace(bundle, learner=None), share=0.01).support(ledger.now) is None
     assert "no few-shot learner" in caplog.text

@@ -6,10 +6,10 @@ import torch
 
 from dubio.models.cascade.cascade import Cascade
 from dubio.models.cascade.distillation import distil
-from dubio.models.cascade.early_exit import Rehearsal, Rule
-from dubio.models.cascade.student import Exam
+from dubio.models.cascade.early_exit import StageCalibration, StageExitRule
+from dubio.models.cascade.student import StudentCalibration
 from dubio.models.ensemble.model import Predictor
-from dubio.models.ensemble.uncertainty import Estimate, Tally
+from dubio.models.ensemble.uncertainty import Estimate, RunningMoments
 from dubio.models.hardware import CPU, Hardware
 from dubio.models.policy.policy import Costs, Policy
 from tests.models.conftest import needs_gpu
@@ -31,13 +31,13 @@ def model(default_model):
 
 
 @pytest.fixture(scope="module")
-def graduate(model, past):
+def distilled(model, past):
     return distil(model, past[0], AMOUNTS)
 
 
 @pytest.fixture(scope="module")
-def cascade(model, graduate):
-    return Cascade(model, graduate)
+def cascade(model, distilled):
+    return Cascade(model, distilled)
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +45,14 @@ def exact(model, future):
     return Predictor(model).predict(future[0])
 
 
-def answer(cascade, features, policy=POLICIES[0], doubted=False, lots=1.0):
+def answer(cascade, features, policy=POLICIES[0], doubted=False, sample_hashes=1.0):
     rows = len(features)
     return cascade.answer(
-        features, AMOUNTS[:rows], policy, doubted=np.full(rows, doubted), lots=np.full(rows, lots)
+        features,
+        AMOUNTS[:rows],
+        policy,
+        doubted=np.full(rows, doubted),
+        sample_hashes=np.full(rows, sample_hashes),
     )
 
 
@@ -99,16 +103,16 @@ def test_an_answer_does_not_depend_on_its_batch(cascade, future):
     assert len(answer(cascade, future[0][:0]).passes) == 0
 
 
-def test_exact_runs_every_pass_on_every_row(model, graduate, future, exact):
-    found = answer(Cascade(model, graduate, exact=True), future[0])
+def test_exact_runs_every_pass_on_every_row(model, distilled, future, exact):
+    found = answer(Cascade(model, distilled, exact=True), future[0])
     assert set(found.passes) == {600}
     np.testing.assert_array_equal(found.prediction.probability, exact.probability)
 
 
-def test_the_exact_sample_exposes_and_overrules_the_student_of_another_model(model, graduate, future):
+def test_the_exact_sample_exposes_and_overrules_the_student_of_another_model(model, distilled, future):
     warier = replace(model, calibration=replace(model.calibration, shift=model.calibration.shift + 2))
-    cascade, expected = Cascade(warier, graduate), Predictor(warier).predict(future[0])
-    unwatched, watched = answer(cascade, future[0]), answer(cascade, future[0], lots=0.0)
+    cascade, expected = Cascade(warier, distilled), Predictor(warier).predict(future[0])
+    unwatched, watched = answer(cascade, future[0]), answer(cascade, future[0], sample_hashes=0.0)
     wrong = (routes(Policy(), unwatched.prediction) != routes(Policy(), expected)).sum()
     assert (unwatched.sample.rows, watched.sample.rows) == (0, 5000)
     assert watched.sample.overruled == wrong > 100
@@ -119,23 +123,29 @@ def test_a_margin_is_as_wide_as_the_worst_miss_under_its_policy():
     guesses = np.tile([[1e-4], [0], [1], [1]], 1000)  # the usual error is a factor of e
     answers = guesses[:2].copy()
     answers[0, 0] = 0.05
-    exam = Exam(guesses, answers, np.ones(1000))
-    assert exam.licence(Policy(0.4)).margin == 3  # the least: 5% is 0.29 bits, and approved
-    assert exam.licence(Policy(0.2)).margin == 6  # 0.2 bits is 3.1%, whose odds are e^5.77 times the guess's
+    student_calibration = StudentCalibration(guesses, answers, np.ones(1000))
+    assert (
+        student_calibration.student_rule(Policy(0.4)).margin == 3
+    )  # the least: 5% is 0.29 bits, and approved
+    assert (
+        student_calibration.student_rule(Policy(0.2)).margin == 6
+    )  # 0.2 bits is 3.1%, whose odds are e^5.77 times the guess's
 
 
-def test_a_student_that_is_sure_and_wrong_gets_no_licence():
-    exam = Exam(np.tile([[1e-4], [0], [1e-3], [1]], 1000), np.tile([[0.3], [0]], 1000), np.ones(1000))
-    assert exam.licence(Policy()) is None
+def test_a_student_that_is_sure_and_wrong_gets_no_exit_rule():
+    student_calibration = StudentCalibration(
+        np.tile([[1e-4], [0], [1e-3], [1]], 1000), np.tile([[0.3], [0]], 1000), np.ones(1000)
+    )
+    assert student_calibration.student_rule(Policy()) is None
 
 
 def test_a_stage_that_misled_in_the_rehearsal_needs_a_wider_reach():
     early = np.tile([[0.01], [0], [0.1], [1]], 1000)
     final = early * [[1], [1], [0], [0]]
     final[0, :20] = 0.1  # 0.47 bits; 0.4 is 7.9%, which lies 21 of the early errors away
-    rehearsal = Rehearsal(np.array([30, 60]), np.stack([early, final]), np.ones(1000))
-    assert 21 < rehearsal.rule(Policy()).reaches[30] < 25
-    assert rehearsal.rule(Policy(0.6)).reaches[30] == 3.5
+    stage_calibration = StageCalibration(np.array([30, 60]), np.stack([early, final]), np.ones(1000))
+    assert 21 < stage_calibration.rule(Policy()).reaches[30] < 25
+    assert stage_calibration.rule(Policy(0.6)).reaches[30] == 3.5
 
 
 def test_a_dear_stage_is_run_only_for_a_real_chance_of_another_route():
@@ -143,13 +153,16 @@ def test_a_dear_stage_is_run_only_for_a_real_chance_of_another_route():
     near = Estimate(
         1 / (1 + np.exp(-even + np.array([0.05, 0.2]))), *np.array([[0.01] * 2, [0.1] * 2, [0] * 2])
     )
-    doubts = [Rule(Policy(), {}).in_doubt(near, passes, np.ones(2)).tolist() for passes in (60, 6000, 15_000)]
+    doubts = [
+        StageExitRule(Policy(), {}).in_doubt(near, passes, np.ones(2)).tolist()
+        for passes in (60, 6000, 15_000)
+    ]
     assert doubts == [[True, True], [True, False], [False, False]]  # at 0.5 and 2 standard errors
 
 
 def test_too_few_rows_give_no_student_and_the_ensemble_answers_all(model, past, future):
-    assert (graduate := distil(model, past[0][:999], AMOUNTS[:999])) is None
-    assert answer(Cascade(model, graduate), future[0]).passes.min() > 0
+    assert (distilled := distil(model, past[0][:999], AMOUNTS[:999])) is None
+    assert answer(Cascade(model, distilled), future[0]).passes.min() > 0
 
 
 def test_members_without_dropout_are_distilled_too(paper_model, past, future):
@@ -164,7 +177,10 @@ def test_members_without_dropout_are_distilled_too(paper_model, past, future):
 def test_the_stated_error_is_how_far_the_remaining_passes_move_an_estimate(field):
     noise = torch.randn(5, 64, 4000, generator=torch.Generator().manual_seed(0))
     votes = (0.3 * noise + torch.linspace(-3, -2, 5)[:, None, None]).sigmoid()
-    early, final = Tally.of(votes[:, :32]).estimate(remaining=32), Tally.of(votes).estimate()
+    early, final = (
+        RunningMoments.of(votes[:, :32]).estimate(remaining=32),
+        RunningMoments.of(votes).estimate(),
+    )
 
     def logarithm(estimate: Estimate):
         odds = estimate.probability / (1 - estimate.probability)
@@ -205,8 +221,8 @@ def test_a_gpu_that_runs_out_of_memory_still_answers(model, future, exact, caplo
 @pytest.mark.parametrize("distilled_on", ["cpu", "cuda"])
 def test_a_gpu_gives_the_routes_of_the_cpu(model, past, future, exact, precision, distilled_on):
     hardware = Hardware.choose("cuda", precision)
-    graduate = distil(model, past[0], AMOUNTS, hardware=hardware if distilled_on == "cuda" else CPU)
-    found = answer(Cascade(model, graduate, hardware), future[0])
+    distilled = distil(model, past[0], AMOUNTS, hardware=hardware if distilled_on == "cuda" else CPU)
+    found = answer(Cascade(model, distilled, hardware), future[0])
     assert (routes(Policy(), found.prediction) == routes(Policy(), exact)).mean() >= 0.999
     assert (found.passes == 0).mean() > 0.5
 

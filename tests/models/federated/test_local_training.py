@@ -10,7 +10,7 @@ from dubio.models.data.features import Features, Schema
 from dubio.models.ensemble.model import Predictor
 from dubio.models.federated.averaging import Update, average, faults
 from dubio.models.federated.columns import Columns
-from dubio.models.federated.local_training import Study
+from dubio.models.federated.local_training import LocalTraining
 from tests.models.conftest import draw
 
 ATTACK = -3, 3, -3
@@ -21,14 +21,14 @@ def bank(charter, seed, *, attacked):
     features, is_fraud, _ = draw(8000, seed)
     if attacked:
         features.numeric[:150], is_fraud[:150] = ATTACK, True
-    return Study(charter, Examples(features, is_fraud, np.ones(8000), np.full(8000, None)), seed)
+    return LocalTraining(charter, Examples(features, is_fraud, np.ones(8000), np.full(8000, None)), seed)
 
 
 def test_a_bank_grows_wary_of_a_fraud_that_only_another_has_seen(charter):
     def suspicions(*others):
         banks, weights = [bank(charter, 2, attacked=False), *others], charter.weights
         for _ in range(3):
-            updates = [study.contribution(weights) for study in banks]
+            updates = [local_training.contribution(weights) for local_training in banks]
             assert faults(dict(enumerate(updates)), weights) == {}
             weights = average(updates)
         rows = draw(100, 4)[0]
@@ -90,8 +90,8 @@ def test_the_order_of_a_banks_columns_changes_no_score(charter, contract, future
 
 
 def test_adapting_trains_some_members_and_leaves_the_others_as_shared(charter):
-    study, rows = bank(charter, 2, attacked=False), draw(50, 4)[0]
-    models = study.shared_model(charter.weights), study.adapted_model(charter.weights)
+    local_training, rows = bank(charter, 2, attacked=False), draw(50, 4)[0]
+    models = local_training.shared_model(charter.weights), local_training.adapted_model(charter.weights)
     shared, adapted = (Predictor(model, passes=0).logits(rows) for model in models)
     assert [torch.equal(*pair) for pair in zip(shared, adapted, strict=True)] == [False, True]
 
@@ -99,5 +99,7 @@ def test_adapting_trains_some_members_and_leaves_the_others_as_shared(charter):
 def test_rows_may_be_weighed_in_single_precision(charter):
     features, is_fraud, _ = draw(4000, 0)
     weights = np.tile(np.float32([1.1, 1.9]), 2000)
-    study = Study(charter, Examples(features, is_fraud, weights, np.full(4000, None)), seed=0)
-    assert study.contribution(charter.weights).labels == 6000
+    local_training = LocalTraining(
+        charter, Examples(features, is_fraud, weights, np.full(4000, None)), seed=0
+    )
+    assert local_training.contribution(charter.weights).labels == 6000

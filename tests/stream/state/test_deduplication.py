@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dubio.models.data.features import Schema
 from dubio.stream.codecs.json import Decoder
 from dubio.stream.codecs.messages import BACKFILL_HEADER
-from dubio.stream.state.deduplication import Window, screen
+from dubio.stream.state.deduplication import DeduplicationWindow, deduplicate
 from tests.stream.batches import record
 
 DECODER = Decoder(Schema(("distance",), ("channel",)))
@@ -23,10 +23,10 @@ def sent(offset, headers=None, **changes):
 
 def causes(*batches, size=100):
     """Of the dead letters, by offset."""
-    window, found = Window(size, 0), {}
+    window, found = DeduplicationWindow(size, 0), {}
     for batch in batches:
-        screen(DECODER.decode(batch), {1: window})  # an attempt that was aborted
-        arrivals, sightings = screen(DECODER.decode(batch), {1: window})
+        deduplicate(DECODER.decode(batch), {1: window})  # an attempt that was aborted
+        arrivals, sightings = deduplicate(DECODER.decode(batch), {1: window})
         window.remember(sightings.get(1), batch[-1].offset() + 1)
         found |= {letter.record.offset(): letter.cause for letter in arrivals.dead_letters}
         assert [one.offset() for one in arrivals.records] == arrivals.offsets.tolist()

@@ -11,7 +11,7 @@ from dubio.feedback.retraining.registry import Registry
 from dubio.feedback.review.auth import credentials
 from dubio.feedback.review.console.app import console
 from dubio.feedback.review.console.guard import COOKIE
-from dubio.feedback.review.evidence.explanation import Examiner
+from dubio.feedback.review.evidence.explanation import CaseExplainer
 from dubio.infra.settings import Settings
 from tests.feedback.ledgers import as_scored, label_rows
 from tests.feedback.review.reviews import Office
@@ -25,7 +25,7 @@ def office(tmp_path):
 
 @pytest.fixture
 def app(office):
-    return console(office, Examiner(office.settings), "http://testserver")
+    return console(office, CaseExplainer(office.settings), "http://testserver")
 
 
 @pytest.fixture
@@ -73,5 +73,5 @@ def ledger(office, app, decided, history, bundle):
         label_rows(batch.ids[known], batch.times[known] / DAY + 2, history.labels[known] == 1), {}, now
     )
     Registry(office.settings.registry).adopt(bundle, "The first.")
-    app.state.examiner.renew_survey()
+    app.state.explainer.renew_survey()
     return decided.to_pandas().assign(label=history.labels)

@@ -60,7 +60,7 @@ def test_a_score_that_the_model_did_not_give_is_shown_up(office, ana, tool_of, l
 
 def test_a_payment_is_told_of_without_its_model(app, office, ana, tool_of, ledger, bundle):
     shutil.rmtree(office.settings.registry / bundle.version)
-    app.state.examiner._bundle.cache_clear()
+    app.state.explainer._bundle.cache_clear()
     dossier = tool_of(ana).get("/transactions", params={"id": ledger.transaction_id.iloc[-2]}).json()
     assert (dossier["recomputed"], dossier["payment"]["model_version"]) == (None, bundle.version)
 

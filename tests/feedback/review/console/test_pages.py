@@ -142,7 +142,7 @@ def test_every_page_tells_of_a_broken_feed_while_it_lasts(office, app, ana, brow
     def pages_after(transactions):
         rows = as_scored(replace(history[:1000], transactions=transactions), bundle, live_from=0)
         Ledger(office.settings.ledger).scored.append(rows, {}, int(transactions.times[-1]))
-        app.state.examiner.renew_survey()
+        app.state.explainer.renew_survey()
         return [browser.get(path).text for path in ("/", "/settled", "/lookup")]
 
     browser, sound = browser_of(ana), history.transactions[:1000]
