@@ -12,7 +12,9 @@ from dubio.clock import DAY
 from dubio.models.policy.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
 from dubio.stream.decider import Decider, Recent
+from dubio.stream.offline_scorer import OfflineScorer
 from dubio.stream.profiles.derivation import State
+from dubio.stream.state.stores import MemoryStore
 
 ROWS = 2000
 """From the moment at which the feed breaks, and again from that at which it is mended."""
@@ -49,12 +51,11 @@ BREAKS = {
 def decide(decider, batches, state, recent):
     """The decisions, and the state and recent traffic after them."""
     state, tables = State(dict(state.cards), state.merchants), []
+    scorer = OfflineScorer(decider, MemoryStore(state), recent)
     for batch, sent_at, live in batches:
-        scored = decider.decide(batch, sent_at, live, state, recent)
-        state.cards.update(scored.cards)
-        recent = scored.recent
+        scored = scorer.decide(batch, sent_at, live)
         tables.append(scored.decisions.table(batch.times[live], 0).to_pandas())
-    return pd.concat(tables, ignore_index=True), state, recent
+    return pd.concat(tables, ignore_index=True), state, scorer.recent
 
 
 def figures(decisions, is_fraud):

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -11,7 +12,6 @@ from ..infra import logs
 from ..infra.runtime import spin_briefly
 from .backfill import backfill
 from .card_key import card_key
-from .completion import completion
 from .config import configure
 from .console import console
 from .dead_letters import dead_letters
@@ -33,6 +33,20 @@ from .shadow import shadow
 from .topics import topics
 from .train import train
 from .up import up
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that completes Dubio's commands and flags in a shell.
+
+    Example: `dubio completion bash > ~/.local/share/bash-completion/completions/dubio`
+
+    Parameters
+    ----------
+    shell
+        The shell to print it for.
+    """
+    print(app.generate_completion(shell=shell))
+
 
 COMMANDS = (
     backfill,

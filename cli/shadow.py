@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
+from ..models.policy.reasons import Reason
 from .options import LOCAL, Json, Servers
 from .output import report
 
@@ -17,9 +18,9 @@ Name = Annotated[str, Parameter(help="As given to `dubio score --shadow`.")]
 
 WHY = {
     "model": "by the models and their policies",
-    "audit": "only by an audit draw",
+    Reason.AUDIT: "only by an audit draw",
     "forced": "by a forced review (incomplete, unfamiliar or future-dated), with the same action",
-    "resembles-fraud": "by resemblance to verified frauds, with the same action",
+    Reason.RESEMBLES_FRAUD: "by resemblance to verified frauds, with the same action",
 }
 
 
@@ -85,7 +86,7 @@ def _lines(found: "Agreement", last: str, currency: str) -> Iterator[str]:
     yield from (f"{count:>11,} routes differ {WHY[why]}" for why, count in found.other_route.items() if count)
     yield "\n" + row("", "live", "shadow")
     yield row("review rate", f"{live.review_rate:.2%}", f"{own.review_rate:.2%}")
-    yield row("  audits", *(f"{side.reasons['audit'] / found.both:.2%}" for side in (live, own)))
+    yield row("  audits", *(f"{side.reasons[Reason.AUDIT] / found.both:.2%}" for side in (live, own)))
     yield row("decline rate", f"{live.decline_rate:.2%}", f"{own.decline_rate:.2%}")
     yield volumes("declines alone", live.declines_alone, own.declines_alone)
     if not found.labelled:

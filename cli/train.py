@@ -57,14 +57,12 @@ def train(
     from ..models.storage import save_bundle
     from ..models.training.recipes import choose_recipe
     from ..offline import training
-    from ..offline.inspection import warn_of_columns
     from ..offline.reading import parse_duration
 
     chosen, delay = choose_recipe(recipe, method, members, passes, few_shot), parse_duration(label_delay)
     place = hardware.choose()
     period = read(history, reading)
-    contract = training.contract_of(period.history, currency, delay)
-    warn_of_columns(period.rows)
+    contract = training.new_contract(period, currency, delay)
     out.mkdir(parents=True, exist_ok=True)  # fails now, if it must, and not after the work
     with progress_bars() as progress:
         bundle, held_out = training.train(

@@ -24,7 +24,9 @@ from ..offline.replay.simulated_world import FixedDelay, Investigators
 from ..offline.training import contract_of, train
 from ..stream.codecs.scored import scored_table
 from ..stream.decider import REVIEW_WINDOW, Decider
+from ..stream.offline_scorer import OfflineScorer
 from ..stream.profiles.derivation import State
+from ..stream.state.stores import MemoryStore
 from .partners import THEIR_FRAUD
 from .simulator import simulate
 from .totals import Totals
@@ -90,18 +92,21 @@ def set_stage(history: History, encore: int, folder: Path, progress: Progress) -
     reported = history[: end + encore]
     reported = replace(reported, labels=np.append(reported.labels[:end], np.zeros(encore)))
     state = Period(reported, now).starting_state(contract)
-    _backfill(past, Decider(bundle, DEFAULT_POLICY), state, Ledger(Settings(home=folder).ledger))
+    _backfill(
+        past,
+        OfflineScorer(Decider(bundle, DEFAULT_POLICY), MemoryStore(state)),
+        Ledger(Settings(home=folder).ledger),
+    )
     later = history[end : end + encore]
     is_encore = later.transactions.times < future.transactions.times[-1] + ENCORE_DAYS * DAY
     return Stage(bundle, state, future, later[is_encore], later[~is_encore])
 
 
-def _backfill(past: Period, decider: Decider, state: State, ledger: Ledger) -> None:
+def _backfill(past: Period, scorer: OfflineScorer, ledger: Ledger) -> None:
     """Straight into state and ledger, since the built-in broker would drop so many rows at once."""
-    contract, end = decider.bundle.contract, int(past.rows.transactions.times[-1])
+    contract, end = scorer.decider.bundle.contract, int(past.rows.transactions.times[-1])
     for batch, sent_at, _ in past.batches(contract, "", silently):
-        scored = decider.decide(batch, sent_at, live := np.zeros(len(batch), dtype=bool), state)
-        state.cards.update(scored.cards)
+        scored = scorer.decide(batch, sent_at, live := np.zeros(len(batch), dtype=bool))
         decisions = scored.decisions.table(batch.times[live], REVIEW_WINDOW)
         ledger.scored.append(scored_table(batch, live, scored, contract.derived, decisions), {}, end)
     fates = PaymentOutcomes(

@@ -45,7 +45,7 @@ class Totals:
         self.frauds[decision.route] += (is_fraud := decision.transaction_id in self._fraud_types)
         stopped = is_fraud and decision.route != "approved"
         self.reigns[decision.model_version].update(decided=1, frauds=is_fraud, stopped=stopped)
-        self.resemblances.update({is_fraud: decision.reason == Reason.RESEMBLES_FRAUD.text})
+        self.resemblances.update({is_fraud: decision.reason == Reason.RESEMBLES_FRAUD})
         if is_fraud and self._fraud_types[decision.transaction_id] == self.watched:
             self.of_watched.update(frauds=1, stopped=stopped)
         if decision.route != "approved":

@@ -14,17 +14,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaException
 
 from ..errors import InputError, ServiceError
-from ..infra.kafka.reading import headers_of, read_to_end
+from ..infra.kafka.reading import read_to_end, received
 from ..infra.kafka.topics import Topic, require_topics
+from ..infra.records import Received, Record
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.storage import load_bundle
 from ..stream.codecs.json import Decoder
 from ..stream.codecs.messages import BACKFILL_HEADER, Id
-from ..stream.codecs.records import Record
 from ..stream.dead_letters.reading import Letter, Selection, read_letters
 from ..stream.kafka.sink import Sink
 from ..stream.redaction.records import Redaction
@@ -123,7 +123,7 @@ class Retry:
         for letters in read_letters(self._settings):
             whole: dict[Topic, list[Letter]] = {topic: [] for topic in self._topics.values()}
             for letter in letters:
-                topic, value = self._topics.get(letter["topic"]), letter.record.value()
+                topic, value = self._topics.get(letter["topic"]), letter.record.value
                 if (
                     topic is Topic.TRANSACTIONS
                     and letter["transaction_id"]
@@ -164,8 +164,8 @@ class Retry:
         ids = {one.transaction_id for one in candidates if one.transaction_id}
         retried, retries, taken = set[str](), set[str](), set[str | None]()
         for records in read_to_end(self._settings, topic.named(self._settings), since, at_once=2000):
-            for record in records:
-                if original := headers_of(record).get(RETRY_HEADER):
+            for record in map(received, records):
+                if original := record.headers.get(RETRY_HEADER):
                     retried.add(original)
                     retries.add(_place(record))
                 if ids and (name := _id_of(record)) in ids and _place(record) not in undecided:
@@ -195,13 +195,13 @@ class Retry:
 
     def _resent(self, letter: Letter) -> Record:
         headers = {RETRY_HEADER: letter.place}
-        if BACKFILL_HEADER in letter.headers:
+        if BACKFILL_HEADER in letter.record.headers:
             headers[BACKFILL_HEADER] = letter[BACKFILL_HEADER]
         # The letters of Dubio 0.1 hold card numbers.
-        topic, key = self._topics[letter["topic"]], letter.record.key()
+        topic, key = self._topics[letter["topic"]], letter.record.key
         redaction = Redaction(self._tokens) if topic is Topic.LABELS else self._decoder().redaction
         key = key and redaction.key(key, letter["transaction_id"])
-        return Record(topic, key, redaction.value(letter.record.value() or b""), headers)
+        return Record(topic, key, redaction.value(letter.record.value or b""), headers)
 
     def _new_decoder(self) -> Decoder:
         bundle = load_bundle(self._model) if self._model else serving_model(self._settings)
@@ -227,12 +227,12 @@ def _partition(letter: Letter, resent: Record) -> int:
     return int(letter["partition"]) if has_token and letter["partition"].isdecimal() else -1
 
 
-def _place(record: Message) -> str:
-    return f"{record.partition()}:{record.offset()}"
+def _place(record: Received) -> str:
+    return f"{record.partition}:{record.offset}"
 
 
-def _id_of(record: Message) -> str | None:
+def _id_of(record: Received) -> str | None:
     try:
-        return str(_identify(record.value() or b"").transaction_id)
+        return str(_identify(record.value or b"").transaction_id)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None

@@ -9,10 +9,9 @@ from prometheus_client import Counter, Gauge
 
 from ..clock import DAY, SECOND
 from ..models.bundle import Bundle
-from ..stream.codecs.messages import LabelSource
+from ..stream.codecs.messages import LabelSource, Settler
 from .ledger.ledger import Ledger
 from .retraining.triggers import drift_of
-from .review.messages import Settler
 
 SURVEY_EVERY = 60
 """Seconds at least between two looks at the ledger, which take at most a fiftieth of the time."""

@@ -29,7 +29,7 @@ class Hardware:
         precision: Precision = "auto",
     ) -> Self:
         """CUDA where a GPU computes, and bf16 where the hardware computes in it."""
-        one_of(get_args(Device), device, "--device")
+        one_of(get_args(Device), device, "The device")
         if device != "cpu" and torch.cuda.is_available():
             try:
                 return cls._on(torch.device("cuda"), precision)._probed()
@@ -37,10 +37,12 @@ class Hardware:
                 reason = str(error).strip().partition("\n")[0]
                 fault = f"PyTorch {torch.__version__} finds a GPU, but cannot compute on it ({reason})."
                 if device == "cuda":
-                    raise InputError(f"{fault} Check its driver, or use --device cpu or auto.") from error
+                    raise InputError(
+                        f"{fault} Check its driver, or choose the device cpu or auto."
+                    ) from error
                 _log.warning("%s Using the CPU.", fault)
         elif device == "cuda":
-            raise InputError("--device cuda needs a GPU, and PyTorch finds none. Use --device cpu or auto.")
+            raise InputError("PyTorch finds no GPU for the device cuda. Choose the device cpu or auto.")
         return cls._on(torch.device("cpu"), precision)
 
     @classmethod

@@ -38,7 +38,16 @@ MANIFEST = "bundle.json"
 
 def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
     """Write the bundle, over any that is there, and return it with its version."""
+    return replace(bundle, version=_store(*_serialised(bundle), folder))
+
+
+def save_by_version(bundle: Bundle, parent: Path) -> str:
+    """Write the bundle to a subfolder that is named after its version, and return that version."""
     manifest, tensors = _serialised(bundle)
+    return _store(manifest, tensors, parent / _version(manifest))
+
+
+def _store(manifest: dict[str, Any], tensors: bytes, folder: Path) -> str:
     version = _version(manifest)
     kept = folder / _tensor_file(manifest)
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +55,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
     _write(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
     for replaced in set(folder.glob("tensors-*.safetensors")) - {kept}:
         replaced.unlink()
-    return replace(bundle, version=version)
+    return version
 
 
 def versioned(bundle: Bundle) -> Bundle:

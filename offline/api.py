@@ -17,7 +17,6 @@ from ..models.storage import load_bundle, save_bundle, versioned
 from ..models.training.recipes import Method, RecipeName, choose_recipe
 from ..stream.decider import Decider
 from . import prediction, training
-from .inspection import warn_of_columns
 from .options import RECOGNISED, Reading
 from .period import Period
 from .reading import parse_duration
@@ -97,8 +96,7 @@ def train(
     """The model that `dubio train` makes of the same history and options."""
     chosen, delay = choose_recipe(recipe, method, members, passes), parse_duration(label_delay)
     hardware, period = Hardware.choose(device), Period.read(_sources(history), reading, progress=progress)
-    contract = training.contract_of(period.history, currency, delay)
-    warn_of_columns(period.rows)
+    contract = training.new_contract(period, currency, delay)
     bundle, _ = training.train(period, contract, chosen, seed=seed, hardware=hardware, progress=progress)
     return Model(versioned(bundle), hardware)
 

@@ -47,7 +47,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class Reason:
+class ReasonCounts:
     """The decisions that gave one reason."""
 
     rows: int
@@ -71,7 +71,7 @@ class Evaluation:
     methods: Mapping[str, Assessment]
     error_auc: Measures  # how well each kind of uncertainty ranks wrong predictions above right ones
     bands: list[Bin]
-    reasons: Mapping[str, Reason]  # the commonest first
+    reasons: Mapping[str, ReasonCounts]  # the commonest first
     routing: Routing  # as decided, whatever the policy
     trade_off: Mapping[float, Routing]  # by entropy alone
 
@@ -143,10 +143,10 @@ def _bits(probability: Floats) -> Floats:
     return entropy(torch.from_numpy(probability.astype(np.float64))).numpy()
 
 
-def _reasons(outcomes: Outcomes) -> dict[str, Reason]:
-    def tally(rows: Bools) -> Reason:
+def _reasons(outcomes: Outcomes) -> dict[str, ReasonCounts]:
+    def counts(rows: Bools) -> ReasonCounts:
         frauds, reviewed = outcomes.is_fraud[rows].sum(), outcomes.reviewed[rows].sum()
-        return Reason(int(rows.sum()), float(rows.mean()), int(frauds), int(reviewed))
+        return ReasonCounts(int(rows.sum()), float(rows.mean()), int(frauds), int(reviewed))
 
     commonest = Counter(outcomes.reasons.tolist()).most_common()
-    return {name: tally(outcomes.reasons == name) for name, _ in commonest}
+    return {name: counts(outcomes.reasons == name) for name, _ in commonest}

@@ -8,8 +8,10 @@ import pyarrow.parquet
 
 from ..errors import InputError
 from ..models.progress import Progress, silently
-from ..stream.decider import REVIEW_WINDOW, Decider, Recent, Scored
+from ..stream.decider import REVIEW_WINDOW, Decider, Scored
+from ..stream.offline_scorer import OfflineScorer
 from ..stream.redaction.escaping import write_csv
+from ..stream.state.stores import MemoryStore
 from .period import Period
 
 
@@ -17,12 +19,9 @@ def score_period(period: Period, decider: Decider, progress: Progress = silently
     contract = decider.bundle.contract
     if tokens := period.history.tokens:
         decider.bundle.model.vocabulary.accept(tokens.text)
-    state, recent = period.starting_state(contract), Recent()
+    scorer = OfflineScorer(decider, MemoryStore(period.starting_state(contract)))
     for batch, sent_at, live in period.batches(contract, "Scoring", progress):
-        scored = decider.decide(batch, sent_at, live, state, recent)
-        state.cards.update(scored.cards)
-        recent = scored.recent
-        yield scored
+        yield scorer.decide(batch, sent_at, live)
 
 
 def predict(period: Period, decider: Decider, progress: Progress = silently) -> pa.Table:

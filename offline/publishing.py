@@ -16,12 +16,12 @@ from .. import clock
 from ..errors import InputError, ServiceError
 from ..infra.kafka import clients
 from ..infra.kafka.topics import Topic
+from ..infra.records import Record
 from ..infra.settings import Settings
 from ..models.data.features import Features
 from ..models.progress import Progress, silently
 from ..stream.batches import Transactions
 from ..stream.codecs.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, PRESUMED_HEADER, Label, Transaction
-from ..stream.codecs.records import Record
 from ..stream.redaction.security_codes import without_secrets
 from .history import History
 

@@ -20,9 +20,12 @@ from ..models.progress import Progress, silently
 from ..models.training.fit import Validation, fit, raw_logits
 from ..models.training.recipes import Recipe
 from ..stream.feed.symptoms import frequencies
+from ..stream.feed.validation import forced_reviews
 from ..stream.profiles.derivation import State, derivable, derive, feed, foreign, model_inputs
 from ..stream.profiles.merchant_risk import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
+from ..stream.state.stores import MemoryStore
 from .history import History
+from .inspection import warn_of_columns
 from .period import Period
 
 LABEL_DELAY = 7 * DAY
@@ -55,12 +58,19 @@ def contract_of(history: History, currency: str | None = None, label_delay: int 
     )
 
 
+def new_contract(period: Period, currency: str | None, label_delay: int) -> Contract:
+    """The contract of a first model, after warning its owner of the columns that need a look."""
+    contract = contract_of(period.history, currency, label_delay)
+    warn_of_columns(period.rows)
+    return contract
+
+
 def derive_period(period: Period, contract: Contract, state: State, progress: Progress = silently) -> Floats:
     """The derived features of the period's rows. `state` is brought up to the period's end."""
-    parts = []
+    parts, store = [], MemoryStore(state)
     for batch, sent_at, live in period.batches(contract, "Deriving features", progress):
         derived, cards = derive(batch, sent_at, state, contract)
-        state.cards.update(cards)
+        store.write(cards, {}, {})
         parts.append(derived[live])
     return np.concatenate(parts)
 
@@ -116,7 +126,7 @@ def train(
         scores = RunningMoments.of(logits.sigmoid()[None]).estimate().prediction
     latest = slice(-max(len(scores.probability), MOST_ROWS), None)
     batch, inputs, received = batch[latest], inputs[latest], received[latest]
-    forced = completeness.incomplete(received) | novelty.unfamiliar(received)
+    forced = forced_reviews(batch, contract, completeness, novelty)
     scored = slice(-len(scores.probability), None)
     bundle = Bundle(
         model=model,

@@ -59,7 +59,7 @@ def start_counting() -> None:
     """At 0, for Prometheus sees no increase in a series that begins at 1."""
     for reason in Reason:
         for route in reason.routes:
-            DECISIONS.labels(route, reason.text)
+            DECISIONS.labels(route, reason.value)
     start_counting_dead_letters(Topic.TRANSACTIONS)
 
 

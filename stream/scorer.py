@@ -81,7 +81,7 @@ class Scorer:
         arrivals, sightings = deduplicate(arrivals, windows)
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state, self._recent)
         records = outputs(
-            arrivals, scored, contract.derived, self._pace.review_window, source.position(batch)
+            arrivals, scored, contract.derived, self._pace.review_window, source.position(batch).headers
         )
         batch.confirm()
         if not sink.commit(records, source.offsets(batch), batch.membership):

@@ -81,6 +81,13 @@ def test_a_folder_imports_only_from_those_above_it():
     assert upward == []
 
 
+def test_what_decodes_and_decides_uses_no_kafka_client():
+    engine = ("stream/codecs", "stream/profiles", "stream/state/dedup", "stream/decider", "stream/stages")
+    checked = [module for module in modules() if module.as_posix().startswith(engine)]
+    assert len(checked) > 10
+    assert [m for m in checked if any(name.startswith("confluent_kafka") for name in imported_by(m))] == []
+
+
 @pytest.mark.parametrize(
     "module", [path for path in modules() if b">>> " in (ROOT / path).read_bytes()], ids=str
 )

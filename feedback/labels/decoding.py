@@ -7,10 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from confluent_kafka import Message
 
 from ... import clock
-from ...infra.kafka.reading import headers_of, is_marked
+from ...infra.records import Received
 from ...stream.batches import TIME
 from ...stream.codecs.json import milliseconds, parse, require_short_ids
 from ...stream.codecs.messages import ASSUMED_TIME_HEADER, PRESUMED_HEADER, Label
@@ -32,7 +31,7 @@ LABELS = pa.schema(
 _decode = msgspec.json.Decoder(Label).decode
 
 
-def decode_labels(records: Iterable[Message]) -> tuple[pa.Table, list[DeadLetter]]:
+def decode_labels(records: Iterable[Received]) -> tuple[pa.Table, list[DeadLetter]]:
     rows, dead_letters = [], []
     for record in records:
         try:
@@ -42,15 +41,15 @@ def decode_labels(records: Iterable[Message]) -> tuple[pa.Table, list[DeadLetter
     return pa.Table.from_pylist(rows, LABELS), dead_letters
 
 
-def _row(record: Message) -> dict[str, Any]:
-    label = parse(_decode, record.key(), record.value())
+def _row(record: Received) -> dict[str, Any]:
+    label = parse(_decode, record.key, record.value)
     require_short_ids(label.transaction_id)
-    stated, headers = label.timestamp, headers_of(record)
+    stated = label.timestamp
     time = milliseconds(stated) if isinstance(stated, datetime) else int(clock.from_unix(np.array(stated)))
     return msgspec.structs.asdict(label) | {
         "transaction_id": str(label.transaction_id),
         "timestamp": time,
-        "arrived_at": record.timestamp()[1],
-        "time_assumed": is_marked(headers, ASSUMED_TIME_HEADER),
-        "presumed": is_marked(headers, PRESUMED_HEADER) and label.is_fraud is False,
+        "arrived_at": record.sent_at,
+        "time_assumed": record.is_marked(ASSUMED_TIME_HEADER),
+        "presumed": record.is_marked(PRESUMED_HEADER) and label.is_fraud is False,
     }

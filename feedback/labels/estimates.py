@@ -7,6 +7,7 @@ import pandas as pd
 
 from ...clock import DAY
 from ...models.metrics.counting import ratio
+from ...models.policy.reasons import Reason
 from ..ledger.ledger import Ledger, Snapshot
 from .delays import Delays
 from .weights import MOST_ROWS, complaint_delays, weigh
@@ -38,7 +39,7 @@ class Estimates:
         automatic = rows[rows.declined & (rows.review_chance < 1)]
         blind = automatic.label.isna().mean() > 0.5 and not (automatic.source == "investigator").any()
         only_frauds = not rows.share[rows.label != 1].any()
-        audited = rows[(rows.reason == "audit") & ~rows.declined & rows.label.notna()]
+        audited = rows[(rows.reason == Reason.AUDIT) & ~rows.declined & rows.label.notna()]
         return cls(
             payments=round(rows.stands_for.sum()),
             reported_frauds=int(rows.is_fraud.sum()),

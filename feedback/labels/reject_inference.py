@@ -12,13 +12,11 @@ import pandas as pd
 
 from ...arrays import Bools, Floats
 from ...clock import DAY
-from ...models.policy.reasons import DOUBTS_OF_DATA, Reason
+from ...models.policy.reasons import Reason, Trait
 from .delays import Delays
 
 IMPUTED = "model"
 """The `source` of such a label."""
-UNFIT_REASONS = (Reason.INCOMPLETE.text, Reason.DEGRADED.text)
-"""Such a row's inputs do not describe the payment."""
 PRIOR_VERDICTS = 30
 """So many verdicts on a week's declines count as much as the model's own probabilities."""
 _GOLDEN = (5**0.5 - 1) / 2
@@ -82,6 +80,6 @@ def merchant_labels(facts: pd.DataFrame, withdrawn: Collection[str] = ()) -> tup
 
 def _trusted(facts: pd.DataFrame, withdrawn: Collection[str]) -> Bools:
     """The declines that were made on sound inputs, by a model that was not rolled back."""
-    doubted = facts.reason.isin(DOUBTS_OF_DATA) | facts.model_version.isin(withdrawn)
+    doubted = facts.reason.isin(Reason.having(Trait.FORCED)) | facts.model_version.isin(withdrawn)
     rows: Bools = (facts.declined & ~doubted).to_numpy()
     return rows

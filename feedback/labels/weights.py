@@ -7,10 +7,11 @@ import pandas as pd
 import pyarrow as pa
 
 from ...models.bundle import Contract
+from ...models.policy.reasons import Reason, Trait
 from ...stream.codecs.scored import input_columns
 from ..ledger.ledger import Ledger, Snapshot
 from .delays import Delays
-from .reject_inference import UNFIT_REASONS, impute_declines
+from .reject_inference import impute_declines
 
 MOST_ROWS = 1_000_000
 MOST_CELLS = 60_000_000
@@ -42,7 +43,7 @@ def training_set(
     if impute:
         rows = impute_declines(rows, complaints, snapshot.at, withdrawn)
     foreign = rows.currency.notna() & (rows.currency != contract.currency) & bool(contract.currency)
-    rows = rows[(rows.weight > 0) & ~rows.reason.isin(UNFIT_REASONS) & ~foreign]
+    rows = rows[(rows.weight > 0) & ~rows.reason.isin(Reason.having(Trait.UNFIT_TO_TRAIN)) & ~foreign]
     return rows, ledger.rows(rows.entry.to_numpy(), columns), complaints
 
 

@@ -12,6 +12,7 @@ from confluent_kafka import Message
 from ...errors import OutageError
 from ...infra import health
 from ...infra.kafka.cursor import Cursor, Position
+from ...infra.kafka.reading import received
 from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
 from ...stream.batches import TIME
@@ -75,7 +76,7 @@ class Intake:
         records, self._pending, self._pending_bytes = self._pending, [], 0
         journal, reached = self._ledger.labels, self._cursor.positions[self._labels]
         if _is_news(reached, journal):
-            rows, dead_letters = decode_labels(record for record in records if record.topic() == self._labels)
+            rows, dead_letters = decode_labels(received(r) for r in records if r.topic() == self._labels)
             self._dead_letters.send(Topic.LABELS, reached.topic_id, dead_letters)
             journal.append(tokenised(rows, self._tokens), reached.offsets, self._ledger.now, reached.topic_id)
             for source, labels in Counter(rows["source"].to_pylist()).items():
@@ -90,7 +91,7 @@ class Intake:
                 chunks.append((record, rows := read_chunk(record.value())))
                 self._clock.observe(rows, record.timestamp()[1])
             except Refusal as refusal:
-                dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+                dead_letters.append(DeadLetter(received(record), refusal.cause, refusal.detail))
         journal, reached = self._ledger.scored, self._cursor.positions[self._scored]
         self._dead_letters.send(Topic.SCORED, reached.topic_id, dead_letters)
         now = self._clock.advance() if caught_up else self._ledger.now

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from ... import clock
 from ...arrays import Ints, Texts
 from ...errors import InputError
+from ...models.policy.reasons import Reason
 from ...stream.batches import TIME
 from ..labels.decoding import LABELS
 from . import sql
@@ -148,9 +149,9 @@ class Ledger:
 
     def frauds_among(self, ids: list[str], since: int) -> pd.DataFrame:
         """Those of these payments, from that time on, that are frauds by all labels that have arrived."""
-        query = """
+        query = f"""
             SELECT entry, transaction_id, time, fraud_type FROM facts
-            WHERE label = 1 AND reason != 'incomplete'
+            WHERE label = 1 AND reason != '{Reason.INCOMPLETE}'
         """
         among = pyarrow.dataset.field("transaction_id").isin(pa.array(ids, pa.string()))
         times = _dataset(self.scored.parts(since), _DECIDED).to_table(["timestamp"], among)["timestamp"]

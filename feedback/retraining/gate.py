@@ -17,6 +17,7 @@ from ...models.ensemble.model import Model, Predictor
 from ...models.ensemble.uncertainty import Prediction
 from ...models.hardware import Hardware
 from ...models.policy.policy import Policy
+from ...models.policy.reasons import Reason, Trait
 from ...models.policy.traffic import SAMPLE_ROWS, Traffic
 from ...models.training.fit import calibrated
 from ...models.training.recipes import Recipe
@@ -24,6 +25,7 @@ from ...stream.batches import NAMES
 from ...stream.codecs.scored import input_columns, read_inputs, scored_inputs
 from ...stream.feed.monitor import ceiling
 from ...stream.feed.symptoms import frequencies
+from ...stream.feed.validation import forced_reviews
 from ...stream.profiles.derivation import feed, model_inputs
 from ..labels.delays import Delays
 from ..labels.reject_inference import IMPUTED
@@ -77,7 +79,7 @@ class Gate:
             rows, inputs, complaints = training_set(
                 ledger, snapshot, contract, impute=True, withdrawn=withdrawn
             )
-            columns = input_columns(contract).append(pa.field("degraded", NAMES))
+            columns = pa.schema([*input_columns(contract), ("degraded", NAMES), ("reason", pa.string())])
             latest = ledger.rows(np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), columns)
         features = scored_inputs(inputs, contract)
         types = texts(rows.fraud_type)
@@ -140,9 +142,10 @@ class Gate:
 
     def _bundled(self, winner: Model, recipe: Recipe, hardware: Hardware) -> Bundle:
         champion, contract = self.champion, self.champion.contract
-        batch, derived = read_inputs(self.latest.sort_by("timestamp"), contract)
+        batch, derived = read_inputs(latest := self.latest.sort_by("timestamp"), contract)
         inputs, received = model_inputs(batch, derived, contract), feed(batch, contract)
-        forced = champion.completeness.incomplete(received) | champion.novelty.unfamiliar(received)
+        forced = forced_reviews(batch, contract, champion.completeness, champion.novelty)
+        forced |= np.isin(latest["reason"].to_numpy(), Reason.having(Trait.FORCED))
         prediction = Predictor(winner, hardware).predict(inputs[-SAMPLE_ROWS:])
         return replace(
             champion,

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import ClassVar, Literal
 
 import msgspec
@@ -13,7 +12,7 @@ from ...documents import Document, read_document, write_document
 from ...errors import InputError
 from ...models.bundle import Bundle
 from ...models.policy.policy import DEFAULT_POLICY, Audit, Policy
-from ...models.storage import load_bundle, save_bundle
+from ...models.storage import load_bundle, save_by_version
 from ..ledger.ledger import Snapshot
 
 Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled-back", "lifted"]
@@ -116,10 +115,8 @@ class Registry:
     def add(self, bundle: Bundle) -> str:
         """Keep a copy, which does not serve yet, and return its version."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix="new-", dir=self.folder) as scratch:
-            version = save_bundle(bundle, Path(scratch)).version
         with self._lock:
-            return save_bundle(bundle, self.folder / version).version
+            return save_by_version(bundle, self.folder)
 
     def load(self, version: str) -> Bundle:
         return load_bundle(self.folder / version)

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...models.bundle import Bundle, Contract
 from ...models.hardware import CPU, Hardware
 from ...models.policy.policy import Policy
-from ...models.policy.reasons import DOUBTS_OF_DATA
+from ...models.policy.reasons import Reason, Trait
 from ...models.policy.traffic import SAMPLE_ROWS
 from ...stream.batches import ROUTE_NAMES
 from ...stream.codecs.scored import input_columns, read_inputs
@@ -42,7 +42,9 @@ class Routes:
     def of(cls, bundle: Bundle, rows: pa.Table, policy: Policy, hardware: Hardware = CPU) -> Self:
         batch, derived = read_inputs(rows, bundle.contract)
         decisions = Decider(bundle, policy, hardware).judge(batch, batch.times, derived)
-        return cls(decisions.routes, decisions.declined, np.isin(decisions.reasons, DOUBTS_OF_DATA))
+        return cls(
+            decisions.routes, decisions.declined, np.isin(decisions.reasons, Reason.having(Trait.FORCED))
+        )
 
     @property
     def reviewed(self) -> Bools:

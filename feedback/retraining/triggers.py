@@ -48,7 +48,7 @@ class Triggers:
 def drift_of(champion: Bundle, ledger: Ledger) -> float | None:
     """Of its latest scores, against those from its training."""
     latest = ledger.latest_decisions(SAMPLE_ROWS)
-    own = latest[(latest.model_version == champion.version) & (latest.reason != Reason.DEGRADED.text)]
+    own = latest[(latest.model_version == champion.version) & (latest.reason != Reason.DEGRADED)]
     return (
         drift(champion.usual.probability, own.fraud_probability.to_numpy())
         if len(own) >= FEWEST_FOR_DRIFT

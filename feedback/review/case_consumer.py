@@ -18,6 +18,7 @@ from ...errors import OutageError
 from ...infra import health
 from ...infra.kafka.bounds import Bounds
 from ...infra.kafka.cursor import BEGINNING, Cursor
+from ...infra.kafka.reading import received
 from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
 from ...models.policy.policy import Costs
@@ -122,7 +123,7 @@ class CaseConsumer:
                 review = redacted(record.key(), record.value(), self._redaction)
                 rows.append(cases.case_row(*review, self._costs))
             except Refusal as refusal:
-                letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+                letters.append(DeadLetter(received(record), refusal.cause, refusal.detail))
         with self._progress.writing() as turn:
             since = turn.sql.execute(select(desk.c.cases_from, desk.c.finals_from)).one()
             cases.open_cases(turn, [row for row in rows if _gets_a_case(row, *since)])

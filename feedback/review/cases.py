@@ -11,13 +11,13 @@ from sqlalchemy import ColumnElement, Select, bindparam, delete, insert, select,
 
 from ...clock import HOUR, stamp
 from ...models.policy.policy import Costs
-from ...stream.codecs.messages import Action
+from ...stream.codecs.messages import Action, Settler
 from ...stream.redaction.card_numbers import mask
 from . import outbox
 from .db.database import Turn
 from .db.tables import accounts, audit, cases, claims, desk, skips
 from .errors import MissingError
-from .messages import OUTCOMES, Outcome, Settler, final_decision, read_review
+from .messages import OUTCOMES, Outcome, final_decision, read_review
 
 AT_ONCE = 500
 SEARCHED = 150

@@ -8,14 +8,13 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from ... import clock
+from ...infra.records import Record
 from ...models.data.features import category
 from ...stream.codecs.json import milliseconds, parse
-from ...stream.codecs.messages import LONGEST_ID, Action, Category, Decision, Number, OptionalId
+from ...stream.codecs.messages import LONGEST_ID, Action, Category, Decision, Number, OptionalId, Settler
 from ...stream.codecs.outputs import ROUTES
-from ...stream.codecs.records import Record
 from ...stream.redaction.records import Redaction
 
-Settler = Literal["investigator", "deadline"]
 Outcome = Literal["approved", "declined"]
 OUTCOMES: dict[Action, Outcome] = {"approve": "approved", "decline": "declined"}
 

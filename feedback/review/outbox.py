@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Row, delete, insert, select
 
 from ...infra.kafka.topics import Topic
-from ...stream.codecs.records import Record
+from ...infra.records import Record
 from .db.database import Turn
 from .db.tables import outbox
 

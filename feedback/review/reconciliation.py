@@ -20,17 +20,18 @@ from ...clock import HOUR
 from ...infra import health
 from ...infra.kafka.bounds import Bounds
 from ...infra.kafka.cursor import BEGINNING, Cursor, Position
-from ...infra.kafka.reading import headers_of
+from ...infra.kafka.reading import headers_of, received
 from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
 from ...stream.codecs.json import milliseconds
+from ...stream.codecs.messages import Settler
 from ...stream.dead_letters.letter import Refusal
 from ..labels.decoding import decode_labels
 from . import cases, outbox, verdicts
 from .db.database import Turn
 from .db.tables import cases as case_table
 from .db.tables import desk
-from .messages import Outcome, Settler, decision_in
+from .messages import Outcome, decision_in
 from .progress import Progress
 
 GROUP = "dubio-feedback"
@@ -168,7 +169,7 @@ def _adopt_verdicts(turn: Turn, records: list[Message]) -> None:
         verdicts.Said(
             one["transaction_id"], one["is_fraud"], one["fraud_type"], milliseconds(one["timestamp"])
         )
-        for one in decode_labels(records)[0].drop_columns("arrived_at").to_pylist()
+        for one in decode_labels(map(received, records))[0].drop_columns("arrived_at").to_pylist()
         if one["source"] == "investigator" and one["is_fraud"] is not None
     ]
     if recovered := verdicts.recover(turn, said):

@@ -2,8 +2,8 @@
 
 from ...errors import OutageError
 from ...infra.kafka.topics import Topic
+from ...infra.records import Record
 from ...infra.settings import Settings
-from ...stream.codecs.records import Record
 from ...stream.kafka.sink import Sink
 from .. import metrics
 from . import outbox

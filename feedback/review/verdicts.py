@@ -10,8 +10,8 @@ from sqlalchemy import func, insert, select, update
 
 from ... import clock
 from ...infra.kafka.topics import Topic
+from ...infra.records import Record
 from ...stream.codecs.messages import Action, Label
-from ...stream.codecs.records import Record
 from ...stream.redaction.card_numbers import mask
 from . import cases, claims, outbox
 from .auth import audit

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from ...models.policy.reasons import DOUBTS_OF_DATA, Reason
+from ...models.policy.reasons import Reason, Trait
 
 ROUTES = ("approved", "review", "declined")
 
@@ -25,7 +25,7 @@ class Stance(NamedTuple):
 
     @property
     def unaudited_route(self) -> str:
-        return self.route if self.reason != "audit" else "declined" if self.declines else "approved"
+        return self.route if self.reason != Reason.AUDIT else "declined" if self.declines else "approved"
 
 
 class Cell(NamedTuple):
@@ -105,7 +105,7 @@ class Agreement:
         pairs = [(cell.live, cell.shadow, cell) for cell in cells if cell.live and cell.shadow]
         both = sum(cell.transactions for *_, cell in pairs)
         routes = {route: dict.fromkeys(ROUTES, 0) for route in ROUTES}
-        other_route = dict.fromkeys(["model", "audit", "forced", Reason.RESEMBLES_FRAUD.text], 0)
+        other_route = dict.fromkeys(["model", Reason.AUDIT, "forced", Reason.RESEMBLES_FRAUD], 0)
         for live, shadow, cell in pairs:
             routes[live.route][shadow.route] += cell.transactions
             if live.route != shadow.route:
@@ -128,9 +128,9 @@ def why_routes_differ(live: Stance, shadow: Stance) -> str:
     """`model` only where the scores and the policies alone would have led apart."""
     reasons = {live.reason, shadow.reason}
     if live.unaudited_route == shadow.unaudited_route:
-        return "audit"
+        return Reason.AUDIT
     if live.action != shadow.action:
         return "model"
-    if reasons & set(DOUBTS_OF_DATA):
+    if reasons & set(Reason.having(Trait.FORCED)):
         return "forced"
-    return Reason.RESEMBLES_FRAUD.text if Reason.RESEMBLES_FRAUD.text in reasons else "model"
+    return Reason.RESEMBLES_FRAUD if Reason.RESEMBLES_FRAUD in reasons else "model"

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ... import clock
 from ...errors import InputError
-from ...infra.kafka.reading import read_to_end
+from ...infra.kafka.reading import read_to_end, received
 from ...infra.kafka.topics import Topic, require_topics
 from ...infra.settings import Settings
 from ...infra.shadow import Shadow
@@ -65,7 +65,7 @@ def _tally(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) -> S
             f"The shadow has decided nothing since {clock.stamp(since)}. Start it, or widen --last."
         )
     _load(database, "scored", _DECIDED, _decisions(live, since))
-    _load(database, "labels", LABELS, (decode_labels(records)[0] for records in labels))
+    _load(database, "labels", LABELS, (decode_labels(map(received, records))[0] for records in labels))
     sql.create_views(database)
     database.execute(_SHADOWED)
     ((currency,),) = database.execute("SELECT mode(currency) FROM scored").fetchall()

@@ -16,7 +16,7 @@ from ...clock import DAY, LATEST
 from ...models.bundle import Bundle, Contract
 from ...models.fewshot.learner import Learner
 from ...models.fewshot.support import Cases, Support, gather_support, worth_keeping
-from ...models.policy.reasons import Reason
+from ...models.policy.reasons import Reason, Trait
 from ...stream.codecs.scored import input_columns, scored_inputs
 from ..ledger.ledger import NOTHING, Ledger, Snapshot, texts
 
@@ -48,9 +48,7 @@ class Embedded:
     def read(cls, ledger: Ledger, entries: Ints, learner: Learner, contract: Contract) -> Self:
         decided = pa.schema({"action": pa.string(), "reason": pa.string()})
         table = ledger.rows(entries, pa.unify_schemas([input_columns(contract), decided]))
-        undoubted = np.isin(
-            table["reason"].fill_null("certain"), ["certain", "audit", Reason.RESEMBLES_FRAUD.text]
-        )
+        undoubted = np.isin(table["reason"].fill_null(Reason.CERTAIN.value), Reason.having(Trait.CONFIDENT))
         return cls(
             table["entry"].to_numpy(),
             learner.embed(scored_inputs(table, contract)),

@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from ...errors import OutageError, ServiceError
+from ..records import Received
 from ..settings import Settings
 from . import clients
 
@@ -34,7 +35,6 @@ _PASSING = {
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._UNKNOWN_TOPIC,
 }
-_DENIALS = {"false", "f", "0", "no", "n", "off", "null", "none", "\0"}
 _headers = methodcaller("headers")
 """Once warm, a plain call would skip the check that turns the library's stray error into a `SystemError`."""
 
@@ -73,13 +73,17 @@ def headers_of(record: Message) -> dict[str, str]:
     return {name: (value or b"").decode(errors="replace") for name, value in headers} if headers else {}
 
 
-def is_marked(headers: dict[str, str], name: str) -> bool:
-    """Whether the header is there, and does not say no. A converter may have quoted it, or made it a byte.
-
-    >>> [is_marked({"old": value}, "old") for value in ("1", "", "False", '"no"')], is_marked({}, "old")
-    ([True, True, False, False], False)
-    """
-    return name in headers and headers[name].strip(' "').lower() not in _DENIALS
+def received(record: Message) -> Received:
+    """The record as a plain value. This asks for its headers, so nothing else may."""
+    return Received(
+        record.key(),
+        record.value(),
+        headers_of(record),
+        record.timestamp()[1],
+        record.topic() or "",
+        record.partition() or 0,
+        record.offset() or 0,
+    )
 
 
 def read_to_end(

@@ -51,7 +51,7 @@ class Charter:
 
 
 def found_charter(descriptions: Mapping[str, Description], *, members: int = 5, seed: int = 0) -> Charter:
-    require_count(members, MOST_MEMBERS, "--members")
+    require_count(members, MOST_MEMBERS, "members")
     if not descriptions:
         raise InputError("A federation is founded from at least one model or description.")
     layout = Layout.of(agree(descriptions), members, seed)
@@ -92,7 +92,7 @@ def agree(descriptions: Mapping[str, Description]) -> Description:
         if differences := other.conventions.differences(first.conventions):
             raise InputError(
                 f"{name} does not match {founder}: {'; '.join(differences)}. Train both on the same columns, "
-                "with the same --currency and --label-delay; --ignore leaves a column out."
+                "with the same currency and label delay, and ignore any extra column."
             )
     scales = {name: _middle([each.scales[name] for each in descriptions.values()]) for name in first.scales}
     return Description(first.conventions, scales, sum(each.categories for each in descriptions.values()))

@@ -93,13 +93,15 @@ class Policy:
 
     def __post_init__(self) -> None:
         if self.name != "expected-loss" and not 0 <= self.threshold <= 1:
-            raise InputError(f"--threshold is in bits, from 0 to 1; {self.threshold} is not.")
+            raise InputError(f"The threshold is in bits, from 0 to 1; {self.threshold} is not.")
         if not 0 <= self.threshold < np.inf:
-            raise InputError(f"--threshold is an amount of money, from 0 up; {self.threshold} is not.")
+            raise InputError(f"The threshold is an amount of money, from 0 up; {self.threshold} is not.")
         if self.budget is not None and not 0 <= self.budget <= 1:
-            raise InputError(f"--review-budget is a share, such as 0.01 or 1%; {self.budget} is not.")
+            raise InputError(f"The review budget is a share, such as 0.01 or 1%; {self.budget} is not.")
         if self.max_declines is not None and not 0 <= self.max_declines <= 1:
-            raise InputError(f"--max-declines is a share, such as 0.005 or 0.5%; {self.max_declines} is not.")
+            raise InputError(
+                f"The cap on declines is a share, such as 0.005 or 0.5%; {self.max_declines} is not."
+            )
 
     @property
     def version(self) -> str:

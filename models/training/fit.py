@@ -117,7 +117,7 @@ def validation_start(is_fraud: Bools, share: float) -> int:
     if not can_validate(is_fraud, share):
         raise InputError(
             "Nearly all frauds come before the first genuine transaction, so no later rows can validate "
-            "the model. Check the time column, or name another with --time."
+            "the model. Check the time column, or name another."
         )
     return _latest_frauds(is_fraud, share)
 
@@ -132,7 +132,7 @@ def _require_both_classes(is_fraud: Bools) -> None:
     if min(frauds, genuine) < 2:
         raise InputError(
             f"Training needs at least 2 frauds and 2 genuine transactions, and has {frauds:,} and "
-            f"{genuine:,}. Give it more history, or check --label, --from and --until."
+            f"{genuine:,}. Give it more history, or check the label column and the period."
         )
     if frauds < FEW_FRAUDS:
         _log.warning("Only %d frauds to learn from: do not trust this model with real decisions.", frauds)

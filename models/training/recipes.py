@@ -111,14 +111,14 @@ def choose_recipe(
     few_shot: EncoderName | Literal["none"] | None = None,
 ) -> Recipe:
     """The three methods are one family: MCD has one member, and an ensemble no dropout passes."""
-    one_of(get_args(RecipeName), name, "--recipe")
-    one_of(get_args(Method), method, "--method")
+    one_of(get_args(RecipeName), name, "The recipe")
+    one_of(get_args(Method), method, "The method")
     if method == "mcd" and members not in (None, 1):
-        raise InputError(f"MCD is one network, not {members}. Drop --members, or use --method emcd.")
+        raise InputError(f"MCD is one network, not {members}. Leave out members, or use the method emcd.")
     if method == "ensemble" and passes not in (None, 1):
-        raise InputError("An ensemble runs each member once. Drop --passes, or use --method emcd.")
-    require_count(members, MOST_MEMBERS, "--members")
-    require_count(passes, MOST_PASSES, "--passes")
+        raise InputError("An ensemble runs each member once. Leave out passes, or use the method emcd.")
+    require_count(members, MOST_MEMBERS, "members")
+    require_count(passes, MOST_PASSES, "passes")
 
     recipe = RECIPES[name]
     recipe = replace(recipe, members=members or recipe.members, passes=passes or recipe.passes)
@@ -129,6 +129,6 @@ def choose_recipe(
     return replace(recipe, passes=0) if method == "ensemble" else recipe
 
 
-def require_count(count: int | None, most: int, flag: str) -> None:
+def require_count(count: int | None, most: int, name: str) -> None:
     if count is not None and not 1 <= count <= most:
-        raise InputError(f"{flag} goes from 1 to {most:,}; {count} is outside that.")
+        raise InputError(f"The number of {name} goes from 1 to {most:,}; {count} is outside that.")

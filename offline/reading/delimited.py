@@ -1,6 +1,5 @@
 """CSV and its kin. Arrow reads the rows; the slower `csv` module finds the header and line numbers."""
 
-import codecs
 import csv
 import logging
 from collections.abc import Callable, Iterator
@@ -71,10 +70,6 @@ def _find_header(path: Path, has_role: Callable[[str], bool], encoding: str) -> 
     """The first line that names the most roles, under whichever delimiter does it."""
     with open_text(path, encoding) as file:
         lines = [line.rstrip("\n") for line in islice(file, _HEADER_WITHIN)]
-    if any("\0" in line for line in lines):
-        raise InputError(f"{path} is not text in this encoding. Name its own, as in --encoding utf-16-le.")
-    if lines and lines[0].startswith(("\ufeff", codecs.BOM_UTF8.decode(encoding, "replace"))):
-        raise InputError(f"{path} has a byte-order mark. Give --encoding utf-8 or utf-16, not {encoding}.")
     candidates = (
         _Header(encoding, number, delimiter, names)
         for number, line in enumerate(lines, 1)

@@ -2,19 +2,17 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from ..spelling import PLAIN, Spelling
+from ..spelling import Spelling
 from .delimited import read_delimited
 from .json_lines import read_json_lines
 from .limits import LARGEST_CELL, LESS, cell_sizes, large_cell
 from .sheet import Sheet, quoted
-from .text_files import blocks
 from .typed import read_parquet
 
 
@@ -37,11 +35,9 @@ def load(path: Path, has_role: Callable[[str], bool], spelling: Spelling) -> She
     except MemoryError:
         raise InputError(f"{path} does not fit in the memory that this process may have. {LESS}") from None
     except UnicodeError:
-        if is_json:
-            raise InputError(f"{_undecodable(path, PLAIN)} Save it as UTF-8, as JSON must be.") from None
         raise InputError(
-            f"{_undecodable(path, spelling)} Name its encoding with --encoding: "
-            "from a Western Windows, it is usually cp1252 or utf-16."
+            f"{path} is not {'UTF-8' if is_json else spelling.encoding.upper()} text. Save it as UTF-8, or "
+            "name a CSV's encoding with --encoding: from a Western Windows, it is usually cp1252 or utf-16."
         ) from None
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
@@ -56,15 +52,3 @@ def _require_small_cells(sheet: Sheet) -> None:
         sizes = pa.chunked_array([cell_sizes(chunk).cast(pa.int64()) for chunk in column.chunks], pa.int64())
         if (row := pc.index(pc.greater(sizes, LARGEST_CELL), True).as_py()) >= 0:
             raise large_cell(f"{sheet.source}, {sheet.locate(row)}, column {quoted(name)}")
-
-
-def _undecodable(path: Path, spelling: Spelling) -> str:
-    """Where the first bad byte is, as an editor counts."""
-    place = ""
-    with suppress(UnicodeError, InputError):
-        for first, block in blocks(path, spelling.encoding, errors="replace"):
-            if (at := block.find("\ufffd")) >= 0:
-                line, column = first + block.count("\n", 0, at), at - block.rfind("\n", 0, at)
-                place = f", line {line}, column {column}"
-                break
-    return f"{path}{place} is not {spelling.encoding.upper()} text."

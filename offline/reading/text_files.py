@@ -15,16 +15,16 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def open_text(path: Path, encoding: str, errors: str = "strict") -> TextIO:
+def open_text(path: Path, encoding: str) -> TextIO:
     """Every kind of line end reads as a line feed."""
     opener = gzip.open if is_gzipped(path) else open
-    return opener(path, "rt", encoding=codec(encoding), errors=errors)
+    return opener(path, "rt", encoding=codec(encoding))
 
 
-def blocks(path: Path, encoding: str, errors: str = "strict") -> Iterator[tuple[int, str]]:
+def blocks(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     """Runs of whole lines, each with the number of its first. A file is refused where it passes a limit."""
     line, unpacked = 1, 0
-    with open_text(path, encoding, errors) as file:
+    with open_text(path, encoding) as file:
         while block := file.read(LONGEST_LINE):
             # Only the line that was cut can be too long.
             begun = len(block) - block.rfind("\n") - 1

@@ -20,7 +20,8 @@ from ...models.bundle import Bundle
 from ...models.hardware import CPU, Hardware
 from ...models.progress import Progress, silently
 from ...stream.codecs.scored import scored_table
-from ...stream.decider import REVIEW_WINDOW, Decider, Recent
+from ...stream.decider import REVIEW_WINDOW, Decider
+from ...stream.offline_scorer import OfflineScorer
 from ...stream.profiles.derivation import State
 from ...stream.state.stores import MemoryStore
 from ..period import BATCH, Period
@@ -74,11 +75,11 @@ class _Run:
         self._fates = PaymentOutcomes(
             history, scenario.label_delay, scenario.investigators, scenario.review_window, plan.seed
         )
-        self._state, self._recent = self._backfilled_merchants(bundle), Recent()
+        store = MemoryStore(self._backfilled_merchants(bundle))
         self._ledger, self._registry = Ledger(home / "ledger"), Registry(home / "models")
         self._registry.adopt(bundle, "The replay started with it.")
-        self._loop = Loop(plan, self._ledger, self._registry, lambda: MemoryStore(self._state), self._retrain)
-        self._decider = Decider(bundle, plan.policy, hardware, exact=scenario.exact)
+        self._loop = Loop(plan, self._ledger, self._registry, lambda: store, self._retrain)
+        self._scorer = OfflineScorer(Decider(bundle, plan.policy, hardware, exact=scenario.exact), store)
         self._bundles = {bundle.version: bundle}
         self._decisions: list[pa.Table] = []
 
@@ -93,7 +94,9 @@ class _Run:
                 break
             self._loop.tick(now)
             if champion := self._loop.champion:
-                self._decider = self._decider.replaced(champion, self._loop.policy, self._loop.support)
+                self._scorer.decider = self._scorer.decider.replaced(
+                    champion, self._loop.policy, self._loop.support
+                )
                 self._bundles[champion.version] = champion
 
         status = Status.of(
@@ -110,7 +113,7 @@ class _Run:
         times, triggers = self._period.rows.transactions.times, self._scenario.plan.triggers
         longest = min((times[-1] - times[0]) / FEWEST_STEPS, triggers.every or DAY)
         step = next((step for step in STEPS if step <= longest), STEPS[-1])
-        closing = self._decider.bundle.contract.label_delay
+        closing = self._scorer.decider.bundle.contract.label_delay
         yield int(times[0])
         # Only the steps that end just before some rows, so that a gap in the history costs nothing.
         starts = np.unique((times - closing) // step * step + closing)
@@ -118,16 +121,15 @@ class _Run:
         yield int(times[-1]) + 1
 
     def _score(self, start: int, end: int, now: int) -> None:
-        transactions, derived = self._period.history.transactions, self._decider.bundle.contract.derived
+        transactions, derived = (
+            self._period.history.transactions,
+            self._scorer.decider.bundle.contract.derived,
+        )
         tables = []
         for first in range(start, end, BATCH):
             batch = transactions[first : min(first + BATCH, end)]
             live = np.full(len(batch), first >= self._period.start)
-            scored = self._decider.decide(
-                batch, np.full(len(batch), clock.now()), live, self._state, self._recent
-            )
-            self._state.cards.update(scored.cards)
-            self._recent = scored.recent
+            scored = self._scorer.decide(batch, np.full(len(batch), clock.now()), live)
             self._fates.follow(first, scored.decisions)
             self._decisions.append(
                 decisions := scored.decisions.table(batch.times[live], self._scenario.review_window)

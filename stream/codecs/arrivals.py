@@ -5,10 +5,10 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from confluent_kafka import Message
 from numpy.typing import NDArray
 
 from ...arrays import Bools, Ints
+from ...infra.records import Received
 from ..batches import Transactions
 from ..dead_letters.letter import DeadLetter
 from ..redaction.records import Redaction
@@ -17,8 +17,8 @@ from ..redaction.records import Redaction
 @dataclass(frozen=True)
 class Arrivals:
     transactions: Transactions
-    records: list[Message]  # one for each transaction
-    sent_at: Ints  # by Kafka's clock, so that reading a record again gives the same answer
+    records: list[Received]  # one for each transaction
+    sent_at: Ints
     live: Bools  # false for backfill
     keys: NDArray[np.object_]
     partitions: Ints

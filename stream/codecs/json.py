@@ -14,11 +14,10 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from confluent_kafka import Message
 
 from ... import clock
 from ...arrays import Texts
-from ...infra.kafka.reading import headers_of, is_marked
+from ...infra.records import Received
 from ...models.data.features import Features, Schema, category
 from ..batches import Transactions
 from ..dead_letters.letter import DeadLetter, Refusal
@@ -67,13 +66,13 @@ class Decoder:
         self._no_features = features()
         self._most_features = max(MOST_FEATURES, len(schema.names))
 
-    def decode(self, records: Iterable[Message]) -> Arrivals:
+    def decode(self, records: Iterable[Received]) -> Arrivals:
         messages, accepted, dead_letters = [], [], []
         features, waiting = [], []
         roomy = self._most_features * SHORTEST_FEATURE
         for record in records:
             try:
-                message: Any = parse(self._decode, record.key(), value := record.value())
+                message: Any = parse(self._decode, record.key, value := record.value)
                 if value and len(value) > roomy:
                     require_few_features(value, self._most_features)
                 if int in (type(message.transaction_id), type(message.card_id), type(message.merchant_id)):
@@ -83,7 +82,7 @@ class Decoder:
                 if type(message.timestamp) is datetime:
                     message.timestamp = milliseconds(message.timestamp)
             except Refusal as refusal:
-                is_backfill = is_marked(headers_of(record), BACKFILL_HEADER)
+                is_backfill = record.is_marked(BACKFILL_HEADER)
                 dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail, is_backfill))
             else:
                 messages.append(message)
@@ -96,20 +95,18 @@ class Decoder:
         features.append(self._features(waiting))
         cards = _optional_ids([message.card_id for message in messages])
         transactions = self._columns(messages, cards, Features.join(features))
-        keys = np.fromiter([record.key() for record in accepted], object, len(accepted))
+        keys = np.fromiter([record.key for record in accepted], object, len(accepted))
         for row in np.flatnonzero(transactions.cards != cards).tolist():
             if keys[row] == cards[row].encode():
                 keys[row] = transactions.cards[row].encode()
         return Arrivals(
             transactions=transactions,
             records=accepted,
-            sent_at=np.array([record.timestamp()[1] for record in accepted], np.int64),
-            live=np.array(
-                [not (h and is_marked(h, BACKFILL_HEADER)) for h in map(headers_of, accepted)], bool
-            ),
+            sent_at=np.array([record.sent_at for record in accepted], np.int64),
+            live=np.array([not (r.headers and r.is_marked(BACKFILL_HEADER)) for r in accepted], bool),
             keys=keys,
-            partitions=np.array([record.partition() for record in accepted], np.int64),
-            offsets=np.array([record.offset() for record in accepted], np.int64),
+            partitions=np.array([record.partition for record in accepted], np.int64),
+            offsets=np.array([record.offset for record in accepted], np.int64),
             dead_letters=dead_letters,
             redaction=self.redaction,
         )

@@ -33,6 +33,8 @@ Stamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Route = Literal["approved", "declined", "review"]
 LabelSource = Literal["chargeback", "customer", "investigator"]
 Action = Literal["approve", "decline"]
+Settler = Literal["investigator", "deadline"]
+"""Who ends a review."""
 
 
 class Transaction(Struct, omit_defaults=True, gc=False):

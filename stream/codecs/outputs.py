@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from ... import clock
 from ...infra.kafka.topics import Topic
+from ...infra.records import Fields, Record
 from ..batches import TIME
 from ..decider import Scored
-from ..kafka.positions import Position
 from .arrivals import Arrivals
 from .messages import Decision
-from .records import Fields, Record
 from .scored import chunks, scored_table
 
 ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
@@ -24,13 +23,20 @@ _encode = msgspec.json.Encoder().encode
 
 
 def outputs(
-    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], review_window: int, reached: Position
+    arrivals: Arrivals,
+    scored: Scored,
+    derived_names: tuple[str, ...],
+    review_window: int,
+    position: dict[str, str],
 ) -> Iterator[Fields]:
-    """A decision for each live transaction, a dead letter for each other message, and `scored` chunks."""
+    """A decision for each live transaction, a dead letter for each other message, and `scored` chunks.
+
+    The chunks carry `position` as their headers, which say how far the scorer had read.
+    """
     decisions = scored.decisions.table(np.full(len(scored.decisions), clock.now()), review_window)
     return chain(
         # The bulkiest first, so that the broker takes them in while the rest are encoded.
-        _scored_records(arrivals, scored, derived_names, decisions, reached),
+        _scored_records(arrivals, scored, derived_names, decisions, position),
         _decision_records(arrivals, scored, decisions),
         # Now, for redacting a large one takes long, and must not hold a transaction open.
         [letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters],
@@ -38,13 +44,17 @@ def outputs(
 
 
 def _scored_records(
-    arrivals: Arrivals, scored: Scored, derived_names: tuple[str, ...], decisions: pa.Table, reached: Position
+    arrivals: Arrivals,
+    scored: Scored,
+    derived_names: tuple[str, ...],
+    decisions: pa.Table,
+    position: dict[str, str],
 ) -> Iterator[Fields]:
     if len(arrivals.transactions) or arrivals.dead_letters:  # even without rows, for the sake of its position
         table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
         partitions = pa.array(arrivals.partitions, pa.int32())
         for chunk in chunks(table.append_column("partition", partitions)):
-            yield Record(Topic.SCORED, None, chunk, reached.headers)
+            yield Record(Topic.SCORED, None, chunk, position)
 
 
 def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> Iterator[Fields]:
@@ -58,7 +68,7 @@ def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> It
     decisions = list(map(Decision, *columns.values()))
     origins = np.flatnonzero(arrivals.live)
     for row in np.flatnonzero(scored.decisions.reviewed).tolist():
-        sent = arrivals.records[origins[row]].value() or b""
+        sent = arrivals.records[origins[row]].value or b""
         decisions[row].transaction = msgspec.Raw(arrivals.redaction.value(sent))
     for row, resemblance in scored.decisions.resemblances.items():
         decisions[row].resembled_type, decisions[row].resembles = resemblance

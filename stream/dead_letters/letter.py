@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import msgspec
-from confluent_kafka import Message
 from prometheus_client import Counter
 
 from ...infra.kafka.topics import Topic
+from ...infra.records import Received, Record
 from ..codecs.messages import BACKFILL_HEADER, LONGEST_ID, Id
-from ..codecs.records import Record
 from ..redaction.records import Redaction
 
 Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "conflicting-duplicate"]
@@ -35,21 +34,21 @@ class _Identified(msgspec.Struct):
 
 @dataclass(frozen=True)
 class DeadLetter:
-    record: Message
+    record: Received
     cause: Cause
     detail: str
     is_backfill: bool = False
 
     def outgoing(self, redaction: Redaction) -> Record:
         """`size` is that of the value before it is cut, so that a reader can tell whether it is whole."""
-        key, value, name = self.record.key(), self.record.value(), self._transaction_id()
+        key, value, name = self.record.key, self.record.value, self._transaction_id()
         value = value and redaction.value(value)
         headers = {
             "cause": self.cause,
             "detail": redaction.tokens.text(self.detail)[:KEPT_OF_DETAIL],
-            "topic": str(self.record.topic()),
-            "partition": str(self.record.partition()),
-            "offset": str(self.record.offset()),
+            "topic": self.record.topic,
+            "partition": str(self.record.partition),
+            "offset": str(self.record.offset),
             "size": str(len(value or b"")),
         }
         headers |= {BACKFILL_HEADER: "1"} if self.is_backfill else {}
@@ -59,7 +58,7 @@ class DeadLetter:
 
     def _transaction_id(self) -> str | None:
         try:
-            return str(msgspec.json.decode(self.record.value() or b"", type=_Identified).transaction_id)
+            return str(msgspec.json.decode(self.record.value or b"", type=_Identified).transaction_id)
         except (ValueError, msgspec.DecodeError, RecursionError):
             return None
 

@@ -57,4 +57,4 @@ class DeadLetterProducer:
 
 
 def _place(letter: DeadLetter) -> tuple[int, int]:
-    return letter.record.partition() or 0, letter.record.offset() or 0
+    return letter.record.partition, letter.record.offset

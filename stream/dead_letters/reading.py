@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from confluent_kafka import Message
-
 from ... import clock
-from ...infra.kafka.reading import headers_of, read_to_end
+from ...infra.kafka.reading import read_to_end, received
 from ...infra.kafka.topics import Topic, require_topics
+from ...infra.records import Received
 from ...infra.settings import Settings
 from ..codecs.messages import LONGEST_ID
 from ..redaction.escaping import displayed, printable
@@ -19,11 +18,10 @@ from ..redaction.escaping import displayed, printable
 class Letter:
     """Anyone may have written to the topic, so a header that is absent reads as empty."""
 
-    record: Message
-    headers: dict[str, str]
+    record: Received
 
     def __getitem__(self, header: str) -> str:
-        return self.headers.get(header, "")
+        return self.record.headers.get(header, "")
 
     @property
     def place(self) -> str:
@@ -32,13 +30,13 @@ class Letter:
 
     @property
     def order(self) -> tuple[int, int, int]:
-        return self.record.timestamp()[1], self.record.partition() or 0, self.record.offset() or 0
+        return self.record.sent_at, self.record.partition, self.record.offset
 
     def described(self) -> dict[str, str | None]:
         """Fit to be shown."""
         names = ("topic", "partition", "offset", "cause", "detail", "transaction_id", "size")
-        texts = {name: self.headers.get(name) for name in names}
-        fields = texts | {"key": self.record.key(), "value": self.record.value()}
+        texts = {name: self.record.headers.get(name) for name in names}
+        fields = texts | {"key": self.record.key, "value": self.record.value}
         shown = {name: None if field is None else displayed(field) for name, field in fields.items()}
         if name := self["transaction_id"]:
             shown["transaction_id"] = printable(name[:LONGEST_ID])
@@ -62,7 +60,7 @@ class Selection:
 def read_letters(settings: Settings) -> Iterator[list[Letter]]:
     require_topics(settings, Topic.DEAD_LETTERS)
     for records in read_to_end(settings, Topic.DEAD_LETTERS.named(settings)):
-        yield [Letter(record, headers_of(record)) for record in records]
+        yield [Letter(received(record)) for record in records]
 
 
 def survey(

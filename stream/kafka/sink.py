@@ -22,8 +22,8 @@ from ...errors import OutageError, ServiceError
 from ...infra.detached import detached
 from ...infra.kafka import clients
 from ...infra.kafka.topics import Topic
+from ...infra.records import Fields
 from ...infra.settings import Settings
-from ..codecs.records import Fields
 
 TRANSACTION_TIMEOUT = 6
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""

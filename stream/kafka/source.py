@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
-from confluent_kafka import Consumer, Message, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from ...errors import OutageError
 from ...infra.kafka import clients
-from ...infra.kafka.reading import BOUNDED, is_record
+from ...infra.kafka.reading import BOUNDED, is_record, received
 from ...infra.kafka.topic_watch import TopicWatch
 from ...infra.kafka.topics import Topic
+from ...infra.records import Received
 from ...infra.settings import Settings
 from . import positions
 from .batch_size import Pace
@@ -34,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Batch:
-    records: list[Message]
+    records: list[Received]
     before: Offsets  # where each partition of this scorer is committed
     after: Offsets  # where each partition that moves will be
     membership: Any  # the group's generation when the records were read; the broker refuses a stale one
@@ -75,7 +76,9 @@ class Source:
             after = {partition or 0: (record.offset() or 0) + 1 for partition, record in last.items()}
             # Committing even the start makes it show if retention passes it.
             starts = {partition: self._committed[partition] for partition in self._unrecorded}
-            batch = Batch(records, dict(self._committed), starts | after, membership, confirm)
+            batch = Batch(
+                list(map(received, records)), dict(self._committed), starts | after, membership, confirm
+            )
             if self._rebalanced:
                 self.rewind(batch)
             else:

@@ -16,7 +16,7 @@ from ... import clock
 from ...errors import OutageError
 from ...infra import health
 from ...infra.kafka import clients
-from ...infra.kafka.reading import BOUNDED, headers_of, is_record, read_to_end
+from ...infra.kafka.reading import BOUNDED, headers_of, is_record, read_to_end, received
 from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
 from ...models.data.features import Schema
@@ -64,7 +64,8 @@ class Recovery:
         feed = None
         for arrivals, reached in self._replay(partition, end):
             state, checkpoints = store.read(batch := arrivals.transactions, [partition], self._topic_id)
-            _, cards, _, feed = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
+            profiled = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
+            cards, feed = profiled.cards, profiled.feed
             if checkpoints != {partition: start}:
                 return
             if not store.write(cards, checkpoints, {partition: reached}, state.cards, self._topic_id):
@@ -98,7 +99,7 @@ class Recovery:
         window = self._windows[partition]
         for records, reached in self._reread(partition, window.reached, end) if window.reached < end else ():
             health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
-            arrivals, sightings = deduplicate(self.decoder.decode(records), self._windows)
+            arrivals, sightings = deduplicate(self.decoder.decode(map(received, records)), self._windows)
             window.remember(sightings.get(partition), reached)
             if reached > end - self._size:
                 self._unchecked_since = int(arrivals.sent_at.min(initial=self._unchecked_since))

@@ -8,6 +8,7 @@ import pytest
 
 from dubio.cli.app import main
 from dubio.infra.kafka import clients
+from dubio.infra.kafka.reading import received
 from dubio.infra.kafka.topics import Topic
 from dubio.models.storage import save_bundle
 from dubio.stream.dead_letters.letter import DeadLetter
@@ -28,7 +29,8 @@ def payment(name, card_age=30, **fields):
 def refuse(settings, records, cause="invalid", **options):
     """As a service would have that ran another model."""
     letters = [
-        DeadLetter(record, cause, "Refused.", **options).outgoing(Redaction(Tokens())) for record in records
+        DeadLetter(received(record), cause, "Refused.", **options).outgoing(Redaction(Tokens()))
+        for record in records
     ]
     topic = Topic.DEAD_LETTERS.named(settings)
     clients.deliver(clients.producer(settings), topic, [(one.key, one.value, one.headers) for one in letters])

@@ -66,7 +66,7 @@ def test_when_everything_is_wrong_each_is_named(doctor, tmp_path, monkeypatch):
     assert first in found["broker", "failed"]
     assert second in found["redis", "failed"]
     assert "dubio train" in found["model", "failed"]
-    assert "--device cpu" in found["device", "failed"]
+    assert "device cpu" in found["device", "failed"]
     assert ("topics", "skipped") in found
     assert "s3cret" not in str(found)
 

@@ -7,10 +7,10 @@ import pytest
 from dubio.clock import DAY
 from dubio.errors import ServiceError
 from dubio.infra.kafka.topics import Topic
+from dubio.infra.records import Record
 from dubio.offline import publishing
 from dubio.offline.publishing import Event, label_events, paced, publish, transaction_events
 from dubio.stream.codecs.json import Decoder
-from dubio.stream.codecs.records import Record
 from tests.stream.batches import record
 
 

@@ -1,9 +1,8 @@
 """Small batches and records, written by hand."""
 
-from types import SimpleNamespace
-
 import numpy as np
 
+from dubio.infra.records import Received
 from dubio.models.data.features import Features, Schema
 from dubio.stream.batches import Transactions
 
@@ -27,7 +26,4 @@ def payments(rows):
 
 
 def record(value, key=b"key", headers=None, sent_at=1_800_000_000_000, offset=7):
-    """What the decoder reads of a consumed Kafka record."""
-    fields = {"value": value, "key": key, "headers": headers, "timestamp": (2, sent_at)}
-    fields |= {"topic": "transactions", "partition": 1, "offset": offset}
-    return SimpleNamespace(**{name: lambda field=field: field for name, field in fields.items()})
+    return Received(key, value, headers or {}, sent_at, "transactions", 1, offset)

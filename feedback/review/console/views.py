@@ -9,11 +9,11 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from ....clock import as_datetime
-from ....stream.codecs.messages import Action, Route
+from ....stream.codecs.messages import Action, Route, Settler
 from ....stream.redaction.card_numbers import mask
 from ...labels.estimates import Estimates, Latency
 from ...retraining.registry import Kind as ModelEventKind
-from ..messages import Outcome, Settler
+from ..messages import Outcome
 from ..verdicts import Kind
 
 

@@ -6,18 +6,10 @@ import re
 from ....clock import DAY, HOUR, MINUTE, SECOND
 from ....models.explanation import Push
 from ....models.metrics.formats import percent
+from ....models.policy.reasons import Reason
 from ..evidence.explanation import Findings
 
-REASONS = {
-    "uncertain": "Uncertain",
-    "resembles-fraud": "Resembles fraud",
-    "unfamiliar": "Unfamiliar",
-    "incomplete": "Incomplete",
-    "future-dated": "Future-dated",
-    "degraded": "Broken feed",
-    "capped": "Decline capped",
-    "audit": "Spot check",
-}
+REASONS = {reason.value: reason.caption for reason in Reason if "review" in reason.routes}
 WIDE_SPREAD = 0.25
 """Between the members' probabilities."""
 
@@ -48,23 +40,26 @@ _FEATURES = {
 
 def why(reason: str, probability: float, policy: str, currency: str | None, findings: Findings | None) -> str:
     score = f"The model puts the chance of fraud at {percent(probability)}"
-    if reason == "uncertain":
+    if reason == Reason.UNCERTAIN:
         return f"{score}. {_doubt(policy, findings)}"
-    if reason == "incomplete":
+    if reason == Reason.INCOMPLETE:
         lacking = listed(findings.missing) if findings and findings.missing else "much of its usual data"
         return f"The payment came without {lacking}. {score}, but had to guess at what is missing."
-    if reason == "unfamiliar":
+    if reason == Reason.UNFAMILIAR:
         return f"{_strangeness(currency, findings)} {score}, but has nothing like it to go by."
-    if reason == "degraded":
+    if reason == Reason.DEGRADED:
         broken = listed(findings.degraded) if findings and findings.degraded else "some of its data"
         return f"The feed was broken, so {broken} could not be trusted. {score}, but had less to go by."
-    return {
-        "capped": f"{score} and would have declined, but the cap on declines was reached.",
-        "future-dated": f"The payment is dated more than a day after it arrived. {score}.",
-        "resembles-fraud": f"{score} and would have approved, but this is like some recent frauds.",
-        "audit": f"{score}, and is sure enough to decide. The payment was drawn at random to check on that.",
-        "certain": f"{score}, and was sure enough to decide alone.",
-    }.get(reason, f'{score}. The scorer gives "{reason}" as its reason.')
+    sentences: dict[str, str] = {
+        Reason.CAPPED: f"{score} and would have declined, but the cap on declines was reached.",
+        Reason.FUTURE_DATED: f"The payment is dated more than a day after it arrived. {score}.",
+        Reason.RESEMBLES_FRAUD: f"{score} and would have approved, but this is like some recent frauds.",
+        Reason.AUDIT: (
+            f"{score}, and is sure enough to decide. The payment was drawn at random to check on that."
+        ),
+        Reason.CERTAIN: f"{score}, and was sure enough to decide alone.",
+    }
+    return sentences.get(reason, f'{score}. The scorer gives "{reason}" as its reason.')
 
 
 def feature(name: str) -> str:

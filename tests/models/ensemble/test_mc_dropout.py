@@ -132,5 +132,5 @@ def unfit_gpu(monkeypatch):
 def test_a_gpu_that_cannot_compute_is_passed_over_unless_it_was_asked_for(unfit_gpu, caplog):
     assert Hardware.choose("auto") == Hardware.choose("cpu")
     assert "no kernel image is available for execution on the device). Using the CPU." in caplog.text
-    with pytest.raises(InputError, match=r"no kernel image.*--device cpu"):
+    with pytest.raises(InputError, match=r"no kernel image.*device cpu"):
         Hardware.choose("cuda")

@@ -114,8 +114,8 @@ def test_the_paper_recipe_is_its_table_ii():
     [
         ({"method": "mcd", "members": 5}, "MCD is one network"),
         ({"method": "ensemble", "passes": 10}, "runs each member once"),
-        ({"members": 0}, "--members goes from 1"),
-        ({"passes": 10**9}, "--passes goes from 1"),
+        ({"members": 0}, "number of members goes from 1"),
+        ({"passes": 10**9}, "number of passes goes from 1"),
     ],
 )
 def test_contradictory_sizes_are_refused(options, message):

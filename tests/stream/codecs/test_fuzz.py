@@ -16,7 +16,6 @@ from dubio.stream.codecs.json import Decoder
 from dubio.stream.codecs.outputs import outputs
 from dubio.stream.codecs.scored import read_chunk
 from dubio.stream.decider import REVIEW_WINDOW, Decider
-from dubio.stream.kafka.positions import Position
 from dubio.stream.profiles.derivation import State
 from dubio.stream.redaction.records import Redaction
 from dubio.stream.redaction.tokens import Tokens
@@ -122,9 +121,7 @@ def check_transactions(decider, sent):
     # What the first batch leaves of its cards must not spoil the next.
     scored = decider.decide(rows, arrivals.sent_at, arrivals.live, State(scored.cards))
     kept, settled = [], []
-    for topic, key, value, _ in outputs(
-        arrivals, scored, contract.derived, REVIEW_WINDOW, Position("", 1, {})
-    ):
+    for topic, key, value, _ in outputs(arrivals, scored, contract.derived, REVIEW_WINDOW, {}):
         assert len(key or b"") + len(value or b"") < LARGEST_RECORD
         if topic is Topic.SCORED:
             kept += read_chunk(value)["transaction_id"].to_pylist()

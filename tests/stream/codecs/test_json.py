@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dubio.feedback.labels.decoding import decode_labels
+from dubio.infra.kafka.reading import received
 from dubio.models.data.features import Schema
 from dubio.stream.codecs.json import Decoder
 from tests.stream.batches import record
@@ -39,10 +40,15 @@ def test_a_transaction_becomes_columns():
     np.testing.assert_array_equal(batch.features.numeric, [[np.nan, 2]])
 
 
+def consumed(value, headers):
+    """What the Kafka client hands over."""
+    fields = {"key": b"key", "value": value, "timestamp": (2, 0), "topic": "t", "partition": 0, "offset": 0}
+    return Mock(headers=headers, **{f"{name}.return_value": field for name, field in fields.items()})
+
+
 def test_a_header_that_the_client_cannot_read_costs_no_decision():
-    unreadable = record(message())
-    unreadable.headers = Mock(side_effect=SystemError)
-    assert decode([unreadable]).live.tolist() == [True]
+    unreadable = consumed(message(), Mock(side_effect=SystemError))
+    assert decode([received(unreadable)]).live.tolist() == [True]
     unreadable.headers.assert_called_once()
 
 
@@ -52,7 +58,8 @@ def test_a_header_that_the_client_cannot_read_costs_no_decision():
     + [(v, False) for v in (b"false", b"False", b"0", b'"no"', b"\0")],
 )
 def test_a_header_that_says_no_marks_nothing(value, holds):
-    headers = [(name, value) for name in ("dubio-backfill", "dubio-assumed-time", "dubio-presumed")]
+    sent = [(name, value) for name in ("dubio-backfill", "dubio-assumed-time", "dubio-presumed")]
+    headers = received(consumed(b"", lambda: sent)).headers
     arrivals = decode([record(message(), headers=headers), record(b"", headers=headers)])
     assert arrivals.live.tolist() == [not holds]
     assert ("dubio-backfill" in only_letter(arrivals).headers) == holds

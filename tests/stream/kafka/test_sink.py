@@ -7,7 +7,7 @@ import pytest
 
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
-from dubio.stream.codecs.records import Record
+from dubio.infra.records import Record
 from dubio.stream.kafka import sink as sinks
 from dubio.stream.kafka.sink import Sink
 from tests.conftest import wait_until

@@ -14,7 +14,7 @@ from tests.stream.batches import record
 DECODER = Decoder(Schema(("distance",), ("channel",)))
 PAYMENT = {"transaction_id": "t", "timestamp": 1_772_366_400, "amount": 5, "card_id": "c"}
 PAYMENT |= {"features": {"distance": 1.5, "channel": "shop"}}
-BACKFILL = [(BACKFILL_HEADER, b"1")]
+BACKFILL = {BACKFILL_HEADER: "1"}
 
 
 def sent(offset, headers=None, **changes):
@@ -27,9 +27,9 @@ def causes(*batches, size=100):
     for batch in batches:
         deduplicate(DECODER.decode(batch), {1: window})  # an attempt that was aborted
         arrivals, sightings = deduplicate(DECODER.decode(batch), {1: window})
-        window.remember(sightings.get(1), batch[-1].offset() + 1)
-        found |= {letter.record.offset(): letter.cause for letter in arrivals.dead_letters}
-        assert [one.offset() for one in arrivals.records] == arrivals.offsets.tolist()
+        window.remember(sightings.get(1), batch[-1].offset + 1)
+        found |= {letter.record.offset: letter.cause for letter in arrivals.dead_letters}
+        assert [one.offset for one in arrivals.records] == arrivals.offsets.tolist()
         assert len(arrivals.transactions) + len(arrivals.dead_letters) == len(batch)
     return found
 

@@ -1,0 +1,20 @@
+"""Deciding batch after batch without Kafka, as `predict`, `evaluate`, `replay` and the demo do."""
+
+from ..arrays import Bools, Ints
+from .batches import Transactions
+from .decider import NOTHING_YET, Decider, Recent, Scored
+from .state.stores import Store
+
+
+class OfflineScorer:
+    """Carries from one batch to the next what the live scorer does: the profiles and the recent traffic."""
+
+    def __init__(self, decider: Decider, store: Store, recent: Recent = NOTHING_YET) -> None:
+        self.decider, self.recent, self._store = decider, recent, store
+
+    def decide(self, batch: Transactions, sent_at: Ints, live: Bools) -> Scored:
+        state, _ = self._store.read(batch, [])
+        scored = self.decider.decide(batch, sent_at, live, state, self.recent)
+        self._store.write(scored.cards, {}, {}, state.cards)
+        self.recent = scored.recent
+        return scored

@@ -1,0 +1,148 @@
+"""The stages of a decision. Each is one function on columns, and `Decider` calls them in this order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints, Texts
+from ..models.bundle import Bundle, Contract
+from ..models.cascade.cascade import Answers, Cascade
+from ..models.data.features import Features
+from ..models.fewshot.support import Resemblance, Support
+from ..models.policy.policy import Policy
+from ..models.policy.reasons import Reason
+from ..models.policy.routing import Debts, Evidence, Router, Routing
+from .batches import Transactions
+from .feed.findings import Findings
+from .feed.imputation import transactions_without
+from .feed.monitor import FeedState, Monitor
+from .profiles.derivation import State, derive, feed, model_inputs
+
+Resemblances = dict[int, Resemblance]
+"""By row."""
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """A batch's derived features and the feed monitor's findings, with the state that follows the batch."""
+
+    derived: Floats
+    findings: Findings
+    cards: dict[str, bytes]
+    feed: FeedState
+
+
+@dataclass(frozen=True)
+class Validated:
+    """Transactions as the model may read them, and the doubts about each row's data."""
+
+    batch: Transactions
+    """With typical values in place of the inputs that are broken."""
+    inputs: Features
+    findings: Findings
+    doubts: Mapping[Reason, Bools]
+    odd: Bools
+    """The row has a doubt of its own."""
+    degraded: Bools
+    """The row is touched by an incident of the whole feed."""
+
+
+def profile(
+    batch: Transactions,
+    sent_at: Ints,
+    live: Bools,
+    state: State,
+    feed_state: FeedState | None,
+    monitor: Monitor,
+    contract: Contract,
+) -> Profiled:
+    """Derive features from the profiles, and check the feed as a whole, which depends on those features."""
+    derived, cards = derive(batch, sent_at, state, contract)
+    findings, feed_state = monitor.watch(batch, derived, sent_at, live, feed_state)
+    if cards and findings.unpriced.any():
+        derived, cards = derive(batch, sent_at, state, contract, findings.unpriced)
+    return Profiled(derived, findings, cards, feed_state)
+
+
+def validate(sent: Transactions, derived: Floats, findings: Findings, bundle: Bundle) -> Validated:
+    """Find the rows that are incomplete or out of distribution, and withhold the inputs that are broken."""
+    doubts = findings.doubts(feed(sent, bundle.contract), bundle.novelty)
+    batch = transactions_without(findings.withheld, sent, bundle)
+    return Validated(
+        batch=batch,
+        inputs=model_inputs(batch, derived, bundle.contract),
+        findings=findings,
+        doubts=doubts,
+        odd=np.any(list(doubts.values()), axis=0),
+        degraded=findings.degraded.astype(bool),
+    )
+
+
+def match_known_frauds(rows: Validated, bundle: Bundle, support: Support | None) -> Resemblances:
+    """Ask the few-shot learner which of the sound rows resemble a recently verified fraud."""
+    if not support or not bundle.learner:
+        return {}
+    sound = np.flatnonzero(~(rows.odd | rows.degraded))
+    found = support.resemblances(bundle.learner, rows.inputs[sound])
+    return {int(sound[place]): resemblance for place, resemblance in found.items()}
+
+
+def predict(
+    rows: Validated, resemblances: Resemblances, audit_draws: Floats, cascade: Cascade, policy: Policy
+) -> Answers:
+    """Give each row its probability of fraud and its uncertainty."""
+    # What may be reviewed in any case must reach an investigator with the ensemble's own score.
+    doubted = rows.odd | rows.degraded | _mask(resemblances, rows) | (audit_draws < policy.audit.approvals)
+    return cascade.answer(
+        rows.inputs, rows.batch.amounts, policy, doubted=doubted, sample_hashes=_hashes(rows.batch.ids)
+    )
+
+
+def route(
+    rows: Validated,
+    answers: Answers,
+    resemblances: Resemblances,
+    audit_draws: Floats,
+    router: Router,
+    debts: Debts,
+) -> Routing:
+    """Choose each row's action by cost, and the reviews and audits that the budget allows."""
+    evidence = Evidence(
+        prediction=answers.prediction,
+        amounts=rows.batch.amounts,
+        cleared=answers.passes == 0,
+        odd=rows.odd,
+        degraded=rows.degraded,
+        excessive=rows.findings.excessive,
+        resembling=_mask(resemblances, rows),
+        draws=audit_draws,
+        weekly=rows.findings.weekly,
+    )
+    return router.route(evidence, debts)
+
+
+def give_reasons(rows: Validated, routing: Routing) -> Texts:
+    """For each row, the first `Reason` that holds."""
+    holding = {
+        **rows.doubts,
+        Reason.DEGRADED: rows.degraded,
+        Reason.CAPPED: routing.capped,
+        Reason.UNCERTAIN: routing.uncertain,
+        Reason.RESEMBLES_FRAUD: routing.resembling,
+        Reason.AUDIT: routing.audited,
+        Reason.CERTAIN: np.ones(len(rows.batch), bool),
+    }
+    first = np.argmax([holding[reason] for reason in Reason], axis=0)
+    reasons: Texts = np.array([reason.value for reason in Reason], dtype=object)[first]
+    return reasons
+
+
+def _mask(resemblances: Resemblances, rows: Validated) -> Bools:
+    return np.isin(np.arange(len(rows.batch)), list(resemblances))
+
+
+def _hashes(ids: Texts) -> Floats:
+    """Evenly from 0 to 1, and the same for a transaction wherever and whenever it is decided."""
+    return np.fromiter(map(crc32, map(str.encode, ids.tolist())), np.float64, len(ids)) / 2**32
