@@ -14,7 +14,7 @@ from tests import deployment
 GO_LIVE, END = "2025-02-01", "2025-02-08"
 
 
-class StageCalibration:
+class LiveWeek:
     """A deployment that is sent January as backfill and one week to decide, and what it should make of it."""
 
     def __init__(self, settings, history_file, history, bundle):
@@ -55,7 +55,7 @@ class StageCalibration:
 
 
 @pytest.fixture
-def stage_calibration(settings, history_file, history, bundle, monkeypatch):
+def live_week(settings, history_file, history, bundle, monkeypatch):
     monkeypatch.setenv("DUBIO_PRECISION", "fp32")  # so that routes are equal, and not only nearly
     monkeypatch.setenv("DUBIO_POLICY", "entropy")  # a budget's threshold depends on the order of arrival
-    return StageCalibration(settings, history_file, history, bundle)
+    return LiveWeek(settings, history_file, history, bundle)

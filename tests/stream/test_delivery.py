@@ -52,18 +52,18 @@ STALLS_IN_A_TRANSACTION = ("-c", DIES.format("kafka.send = send_and_stall"))
 
 
 @pytest.fixture
-def warm(stage_calibration, settings, model):
+def warm(live_week, settings, model):
     """The rehearsal with its backfill taken in."""
-    stage_calibration.backfill()
+    live_week.backfill()
     with scorer(settings, model) as process:
         wait_until_decided(settings, process)
-    return stage_calibration
+    return live_week
 
 
-def finish(stage_calibration, model):
-    with scorer(stage_calibration.settings, model) as process:
-        wait_until_decided(stage_calibration.settings, process)
-    stage_calibration.check()
+def finish(live_week, model):
+    with scorer(live_week.settings, model) as process:
+        wait_until_decided(live_week.settings, process)
+    live_week.check()
 
 
 def keys(settings, pattern):
@@ -116,24 +116,24 @@ def test_scorer_goes_on_after_kafka_gave_up_on_its_transaction(warm, settings, m
 
 
 @pytest.mark.parametrize("redis_returns", ["empty", "old"])
-def test_cards_are_rebuilt_when_redis_loses_them(stage_calibration, settings, model, redis_returns):
+def test_cards_are_rebuilt_when_redis_loses_them(live_week, settings, model, redis_returns):
     redis = Redis.from_url(settings.redis)
-    stage_calibration.backfill()
+    live_week.backfill()
     with scorer(settings, model) as process:
         wait_until_decided(settings, process)
         with redis.pipeline() as snapshot:
             names = keys(settings, "card*")
             old = dict(zip(names, snapshot.mget(names).execute()[0], strict=True))
-        stage_calibration.produce(until="2025-02-04")
+        live_week.produce(until="2025-02-04")
         wait_until_decided(settings, process)
         with redis.pipeline() as restore:
             restore.delete(*keys(settings, "card*"))
             if redis_returns == "old":
                 restore.mset(old)
             restore.execute()
-        stage_calibration.produce(since="2025-02-04")
+        live_week.produce(since="2025-02-04")
         wait_until_decided(settings, process)
-    stage_calibration.check()
+    live_week.check()
 
 
 def test_a_redis_that_is_ahead_of_kafka_stops_the_scorer(settings, model):

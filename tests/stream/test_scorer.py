@@ -24,9 +24,9 @@ def messages(history, count):
     return [json.loads(event.record.value) for event in transaction_events(history.transactions[:count])]
 
 
-def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(stage_calibration, settings, model):
-    stage_calibration.backfill()
-    stage_calibration.produce()
+def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(live_week, settings, model):
+    live_week.backfill()
+    live_week.produce()
     (port,) = free_ports(1)
     with scorer(settings, model, "--json", "--metrics-port", port, fresh=True) as process:
         wait_until_decided(settings, process)
@@ -40,7 +40,7 @@ def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(stage_calib
         process.terminate()
         written = json.loads(process.communicate(timeout=60)[0])
     assert process.returncode == 0
-    stage_calibration.check()
+    live_week.check()
     assert sum(written.get(topic, 0) for topic in DECISIONS) == len(decisions(settings))
 
     for topic, route in zip(DECISIONS, ("approved", "declined", "review"), strict=True):
