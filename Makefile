@@ -19,7 +19,7 @@ demo: .venv/installed
 test: lint server-programs
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-# DATA is the folder of the data sets that docs/benchmarks.md describes.
+# DATA is the folder of the data sets that docs/reference/benchmarks.md describes.
 DATA ?= $(or $(REFERENCE_DATA),../shared/data)
 bench: .venv/installed-dev server-programs build/quix/installed
 	$(BIN)/python -m benchmarks.performance "$(DATA)" $(if $(PARTS),--parts $(PARTS))

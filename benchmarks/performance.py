@@ -1,4 +1,4 @@
-"""Runs the speed benchmarks, and writes their tables and their plot for docs/performance.md."""
+"""Runs the speed benchmarks, and writes their tables and their plot for docs/reference/performance.md."""
 
 import json
 import re
@@ -19,14 +19,20 @@ PARTS = {
     "endurance": endurance.measure,
     "garbage": garbage.measure,
 }
-PAGE, PLOT, RESULTS = Path("docs/performance.md"), Path("docs/latency.png"), Path("build/performance")
+PAGE, PLOT = Path("docs/reference/performance.md"), Path("docs/reference/latency.png")
+RESULTS = Path("build/performance")
+
+
+def compact(table):
+    """Without padding, like the other tables of the manual."""
+    return re.sub(r" *\| *", "|", table).replace("---", "-")
 
 
 def fill(tables):
     """Each table replaces the one under the comment with its name."""
 
     def replaced(found):
-        return f"{found[1]}{markdown(tables[found[2]])}\n" if found[2] in tables else found[0]
+        return f"{found[1]}{compact(markdown(tables[found[2]]))}\n" if found[2] in tables else found[0]
 
     PAGE.write_text(re.sub(r"(<!-- (.+) -->\n)(?:\|.*\n)*", replaced, PAGE.read_text("utf-8")), "utf-8")
 

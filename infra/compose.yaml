@@ -1,4 +1,4 @@
-# The whole system on one machine. docs/deployment.md says how to make the passwords and the first model.
+# The whole system on one machine. docs/how-to/deploy.md says how to make the passwords and the first model.
 name: dubio
 
 x-dubio: &dubio

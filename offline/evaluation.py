@@ -76,7 +76,7 @@ class Evaluation:
     trade_off: Mapping[float, Routing]  # by entropy alone
 
     def summary(self) -> dict[str, Any]:
-        """All figures as strict JSON; docs/evaluation.md lists the keys."""
+        """All figures as strict JSON; docs/reference/evaluation.md lists the keys."""
         return {
             "rows": self.rows,
             "frauds": self.frauds,

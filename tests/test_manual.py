@@ -17,7 +17,7 @@ from dubio.infra.local.ports import LOOPBACK, free_ports
 pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -63,7 +63,8 @@ def test_the_tutorial_ends_with_a_live_scorer_that_the_sample_programs_can_use(t
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     stop = re.search(r"`(kill .*?)`", (ROOT / "docs/tutorial.md").read_text("utf-8"))[1]
     script = "\n".join([*blocks("docs/tutorial.md", "sh"), "echo LIVE", "read", stop, "wait"])
-    producer, consumer = ([sys.executable, "-c", code] for code in blocks("docs/messages.md", "python"))
+    programs = blocks("docs/how-to/send-payments.md", "python")
+    producer, consumer = ([sys.executable, "-c", code] for code in programs)
 
     with started(["bash", "-e", "-c", script], cwd=tmp_path, env=env) as shell:
         printed = printed_until(shell, "LIVE")
@@ -82,7 +83,7 @@ def test_the_python_page_runs(history_file, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(history_file, "history.parquet")
     names = {}
-    exec("\n".join(blocks("docs/python.md", "python")), names)
+    exec("\n".join(blocks("docs/reference/python.md", "python")), names)
     stopped = (names["decisions"].route != "approved").groupby(names["payments"].is_fraud).mean()
     assert stopped[1] > 0.5 > 0.1 > stopped[0]
     assert "would go to review" in capsys.readouterr().out

@@ -1,4 +1,4 @@
-# Kafka, Redis and PostgreSQL are your own. docs/deployment.md lists what to set, and the secrets to make.
+# Kafka, Redis and PostgreSQL are your own. docs/how-to/deploy.md lists what to set, and the secrets to make.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: dubio

@@ -1,4 +1,4 @@
-# docs/operations.md says what to do about each. Every rule names its job, which leaves out shadow scorers.
+# docs/reference/monitoring.md says what to do about each. Every rule names its job, which leaves out shadow scorers.
 groups:
   - name: dubio-services
     rules:

@@ -40,7 +40,7 @@ from tests.proxy import LOG_IN, Proxy
 
 PASSWORD = "s3cret = with spaces #@/"
 DECISIONS = "decisions.approved decisions.declined decisions.review"
-ACLS = {  # the table of docs/connections.md
+ACLS = {  # the table of docs/how-to/secure-connections.md
     "scorer": [
         ("TOPIC", "READ", "transactions dead-letters scored models"),
         ("TOPIC", "WRITE", f"{DECISIONS} dead-letters scored models"),

@@ -8,7 +8,7 @@ from dubio.stream.batches import Transactions
 
 VISA = "4111111111111111"
 VISA_TOKEN = "card-qlqvkwolnnrzulpzlnnysyzz"
-"""Under the tests' key, by the shell commands in docs/card-numbers.md."""
+"""Under the tests' key, by the shell commands in docs/how-to/card-data.md."""
 
 
 def payments(rows):
