@@ -1,4 +1,4 @@
-"""The demo's console, with a link that needs no password."""
+"""The demo's review console, with a sign-in link that needs no password."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,6 +11,7 @@ from ..infra.settings import Settings
 
 @contextmanager
 def open_console(settings: Settings) -> Iterator[str]:
+    """Serve the console, and yield the link that signs a guest admin in."""
     with closing(Database(settings)) as database, serving(settings, database, Site()) as (url, _):
         with database.writing() as turn:
             guest = accounts.create(turn, accounts.OPERATOR, "guest", "admin")

@@ -12,7 +12,7 @@ FEATURES = ("merchant_category", "channel", "country", "distance_from_home", "de
 
 
 def write_export(path: Path, cards: int) -> int:
-    """Sixty days, newest first. The file must be new. Returns its number of rows."""
+    """Write sixty days of payments to a new CSV file, newest first, and return the number of rows."""
     payments = simulate(cards=cards)[::-1]
     local = payments.timestamp.dt.tz_convert(TIME_ZONE)
     export = pd.DataFrame(

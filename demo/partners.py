@@ -1,4 +1,4 @@
-"""The demo's last act: its bank joins two others, one of which knows a fraud that has just reached it."""
+"""The demo's federated round: its bank joins two others, one of which knows a fraud that is new to it."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -23,24 +23,24 @@ MOST_ROUNDS = 3
 
 
 def join(settings: Settings, bundle: Bundle) -> Iterator[str]:
-    """Play rounds until the caller has had enough, telling what is going on. The bank's gate judges each."""
+    """Play federated rounds, yielding progress messages, until the caller stops. The gate judges each."""
     yield "Two other banks are founding a federation…"
     partners = {
         "north": _partner(bundle.contract, seed=1, cards=2500, attacked=True),
         "south": _partner(bundle.contract, seed=2, cards=500, attacked=False),
     }
     charter = charter_of(partners, Conventions.of(bundle.contract), bundle.model.members, seed=0)
-    studies = {name: LocalTraining(charter, examples, seed=0) for name, examples in partners.items()}
-    *_, weights = islice(rounds(studies, charter.weights, Rules()), EARLIER_ROUNDS)
+    trainings = {name: LocalTraining(charter, examples, seed=0) for name, examples in partners.items()}
+    *_, weights = islice(rounds(trainings, charter.weights, Rules()), EARLIER_ROUNDS)
 
-    others = {name: SimulatedBank(local_training) for name, local_training in studies.items()}
-    banks, minutes = (
+    others = {name: SimulatedBank(local_training) for name, local_training in trainings.items()}
+    banks, round_log = (
         LocalBanks({**others, "this": Bank(settings, charter, least_labels=0)}),
         RoundLog(weights),
     )
     for _ in range(MOST_ROUNDS):
         yield "This bank joins their round. Only weights are exchanged…"
-        play_round(banks, minutes, Rules())
+        play_round(banks, round_log, Rules())
 
 
 def _partner(contract: Contract, *, seed: int, cards: int, attacked: bool) -> Examples:

@@ -26,7 +26,7 @@ USUAL_MERCHANTS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Population:
-    """Cards and merchants, each known by its index. Times are in days since the start."""
+    """The simulated cards and merchants, each known by its index. Times are in days since the start."""
 
     days: int
     # By merchant.
@@ -90,7 +90,7 @@ class Population:
     def pay(
         self, rng: np.random.Generator, cards: Ints, times: Floats, merchants: Ints | None = None
     ) -> pd.DataFrame:
-        """Payments true to each card's habits, which the callers then bend."""
+        """Payments that follow each card's habits, for the callers to modify."""
         count = len(cards)
         if merchants is None:
             usual = self.haunts[cards, (rng.geometric(0.25, count) - 1) % USUAL_MERCHANTS]

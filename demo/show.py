@@ -1,4 +1,4 @@
-"""The scorer and the feedback service on the built-in broker, between a payment system's two ends."""
+"""The demo's run: the scorer and the feedback service on the built-in broker, fed with a history."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -43,6 +43,8 @@ PATIENCE = 60
 
 
 class Show:
+    """The demo's payment system: it sends transactions and labels, and counts the decisions that return."""
+
     def __init__(
         self,
         settings: Settings,
@@ -75,7 +77,7 @@ class Show:
         self._play((event for event in events if pause <= event.time <= times[-1]), ids)
 
     def federate(self, stage: Stage) -> None:
-        """Join the partners, and then stream the encore."""
+        """Join the partners' federation, and then stream the payments that follow the round."""
         before, totals, registry = self._decider(), self._totals, self._feedback.registry
         for totals.news in join(self.settings, before.bundle):
             if registry.read().champion != before.bundle.version:
@@ -91,6 +93,7 @@ class Show:
         self._play(transaction_events(batch), iter(batch.ids))
 
     def linger(self, rest: History) -> NoReturn:
+        """Stream the remaining payments slowly, and then keep listening until interrupted."""
         self._play(transaction_events(rest.transactions), iter(rest.transactions.ids), TRICKLE)
         while True:
             self.listen(0.1)
@@ -133,6 +136,7 @@ class Show:
 
 @contextmanager
 def running(stage: Stage, totals: Totals, home: Path) -> Iterator[Show]:
+    """Start the broker, the scorer and the feedback service, and yield once the scorer is ready."""
     stop, plan = Event(), stage.plan
     with (
         builtin_broker(home) as settings,

@@ -1,4 +1,4 @@
-"""The demo: learn from the past of a history, then stream its future through the real scorer and feedback."""
+"""The demo's set-up: train on the first half of a history, and keep the rest to be streamed."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -70,7 +70,7 @@ class Stage:
 
 
 def simulated_history() -> tuple[History, int]:
-    """And how many of its last rows are the encore, which follows the federated round."""
+    """The demo's history, and how many of its last rows follow the federated round (the encore)."""
     payments = simulate(cards=950, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
     day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
     first_day = payments.fraud_type.map(
@@ -80,6 +80,7 @@ def simulated_history() -> tuple[History, int]:
 
 
 def set_stage(history: History, encore: int, folder: Path, progress: Progress) -> Stage:
+    """Train the first model, warm its state and backfill the ledger. The last `encore` rows are held back."""
     now = int((len(history) - encore) * LEARNED_SHARE)
     end = min(now + MOST_STREAMED, len(history) - encore)
     past, future = Period(history[:now], 0), history[now:end]
@@ -109,7 +110,7 @@ def _backfill(past: Period, scorer: OfflineScorer, ledger: Ledger) -> None:
         scored = scorer.decide(batch, sent_at, live := np.zeros(len(batch), dtype=bool))
         decisions = scored.decisions.table(batch.times[live], REVIEW_WINDOW)
         ledger.scored.append(scored_table(batch, live, scored, contract.derived, decisions), {}, end)
-    fates = PaymentOutcomes(
+    outcomes = PaymentOutcomes(
         past.rows, FixedDelay(contract.label_delay), Investigators(), REVIEW_WINDOW, seed=0
     )
-    ledger.labels.append(fates.new_labels(len(past.rows), LATEST), {}, end)
+    ledger.labels.append(outcomes.new_labels(len(past.rows), LATEST), {}, end)

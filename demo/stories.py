@@ -1,4 +1,7 @@
-"""Why payments are made. Each kind of fraud has an innocent twin, so that no model can be sure of all."""
+"""The simulator's scenarios: patterns of genuine spending, and kinds of fraud.
+
+Each kind of fraud has a genuine look-alike, so that no model can be sure of all payments.
+"""
 
 from collections.abc import Callable
 

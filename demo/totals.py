@@ -1,4 +1,4 @@
-"""What the demo's payment system has sent, and what has come back."""
+"""The demo's running totals of transactions sent and decisions received."""
 
 import time
 from collections import Counter, defaultdict, deque
@@ -12,8 +12,10 @@ from ..stream.codecs.outputs import ROUTES
 
 
 class Totals:
+    """Counts of the demo's decisions by route and by model, with their latencies."""
+
     def __init__(self, fraud_types: Mapping[str, str | None]) -> None:
-        """`fraud_types`: by the id of each fraud."""
+        """`fraud_types` maps the id of each fraudulent transaction to its type."""
         self._fraud_types = fraud_types
         self._sent_at: dict[str, float] = {}
         self._latencies: list[float] = []
@@ -23,7 +25,7 @@ class Totals:
         """Of each route, the transactions that the history labels as fraud."""
         self.latest: deque[Decision] = deque(maxlen=3)
         """The latest decisions that were not approvals."""
-        self.reigns: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.by_model: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """For each model in its turn: what it `decided`, the `frauds` among that, and those `stopped`."""
         self.resemblances = Counter[bool]()
         """Reviews for resembling a verified fraud, by whether they were one."""
@@ -44,7 +46,7 @@ class Totals:
         self.routes[decision.route] += 1
         self.frauds[decision.route] += (is_fraud := decision.transaction_id in self._fraud_types)
         stopped = is_fraud and decision.route != "approved"
-        self.reigns[decision.model_version].update(decided=1, frauds=is_fraud, stopped=stopped)
+        self.by_model[decision.model_version].update(decided=1, frauds=is_fraud, stopped=stopped)
         self.resemblances.update({is_fraud: decision.reason == Reason.RESEMBLES_FRAUD})
         if is_fraud and self._fraud_types[decision.transaction_id] == self.watched:
             self.of_watched.update(frauds=1, stopped=stopped)
@@ -68,7 +70,7 @@ class Totals:
             "frauds_resembled": self.resemblances[True],
             **{f"partners_{name}": count for name, count in self.of_watched.items()},
             "labels": self.labels,
-            "models": len(self.reigns),
+            "models": len(self.by_model),
             "per_second": len(self._latencies) / (self._busy or 1),
             "latency_p50_ms": median,
             "latency_p99_ms": tail,

@@ -1,4 +1,4 @@
-"""The demo's live view in the terminal, and its closing words."""
+"""The demo's live view in the terminal, and its final summary."""
 
 from rich.console import Group, RenderableType
 from rich.panel import Panel
@@ -39,7 +39,7 @@ def closing_words(totals: Totals) -> str:
         "Of {frauds:,} frauds, {frauds_declined:,} were declined and {frauds_reviewed:,} went to an "
         "investigator, {frauds_resembled:,} of those only for resembling a verified fraud.",
         "{labels:,} labels came back. "
-        + swaps.get(len(totals.reigns), f"{len(totals.reigns) - 1} new models took over."),
+        + swaps.get(len(totals.by_model), f"{len(totals.by_model) - 1} new models took over."),
     ]
     if totals.watched:
         lines.append(
@@ -53,9 +53,9 @@ def closing_words(totals: Totals) -> str:
 def _models(totals: Totals) -> Table:
     counts = (Column(name, justify="right") for name in ("decided", "frauds", "declined or reviewed"))
     table = Table("model", *counts, box=None, pad_edge=False, header_style="dim")
-    for version, reign in list(totals.reigns.items())[-3:]:
-        share = f"{reign['stopped'] / reign['frauds']:.0%}" if reign["frauds"] else ""
-        table.add_row(version, f"{reign['decided']:,}", f"{reign['frauds']:,}", share)
+    for version, served in list(totals.by_model.items())[-3:]:
+        share = f"{served['stopped'] / served['frauds']:.0%}" if served["frauds"] else ""
+        table.add_row(version, f"{served['decided']:,}", f"{served['frauds']:,}", share)
     return table
 
 

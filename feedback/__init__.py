@@ -1,1 +1,1 @@
-"""What comes back: labels and the ledger, verification latency, retraining and federation."""
+"""The feedback side: labels and the ledger, verification latency, reviews, retraining and federation."""

@@ -1,4 +1,4 @@
-"""Sending dead letters back to their topics, where that can lead to no second decision and to no loop.
+"""Retrying dead letters: sending them back to their topics, never causing a second decision or a loop.
 
 A resent record names the refused one in a header. So the topic itself tells what has been retried, and no
 crash can come between sending a record and noting it.
@@ -52,6 +52,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Outcome:
+    """The result of a retry: how many dead letters were sent, and why the others were left."""
+
     sent: Counter[str] = field(default_factory=Counter)  # by topic
     left: Counter[str] = field(default_factory=Counter)  # by the keys of `WHY_LEFT`
     model_version: str | None = None  # that judged the transactions
@@ -72,6 +74,7 @@ _identify = msgspec.json.Decoder(_Identified).decode
 
 
 def serving_model(settings: Settings) -> Bundle:
+    """Load the model that is announced on the `models` topic, or else the one that a scorer has offered."""
     require_topics(settings, Topic.MODELS)
     listener = Listener(settings)
     listener.close()
@@ -86,7 +89,10 @@ def serving_model(settings: Settings) -> Bundle:
 
 
 class Retry:
-    """One run. It holds only the place and id of each letter, and reads the values again to send them."""
+    """One retry of the selected dead letters.
+
+    It holds only the place and id of each letter, and reads the values again to send them.
+    """
 
     def __init__(self, settings: Settings, selection: Selection, model: Path | None = None) -> None:
         self._settings, self._selection, self._model = settings, selection, model
@@ -159,7 +165,7 @@ class Retry:
     def _safe(
         self, candidates: list[_Candidate], topic: Topic, since: int, undecided: set[str], again: bool
     ) -> Iterator[_Candidate]:
-        """Those that their topic has no objection to. Of several for one transaction, the latest."""
+        """The candidates that are not retried or superseded; of several for a transaction, the latest."""
         _log.info("Looking through %s for earlier retries and other versions.", topic.named(self._settings))
         ids = {one.transaction_id for one in candidates if one.transaction_id}
         retried, retries, taken = set[str](), set[str](), set[str | None]()
@@ -184,7 +190,7 @@ class Retry:
                 taken.add(one.transaction_id)
 
     def _send(self, sink: Sink, chosen: set[tuple[int, int, int]]) -> None:
-        """In short transactions, for an open one holds the scorers up."""
+        """Send in short Kafka transactions, because an open one blocks the scorers."""
         for letters in read_letters(self._settings):
             if not (letters := [letter for letter in letters if letter.order in chosen]):
                 continue
@@ -222,7 +228,10 @@ def _explained() -> Iterator[None]:
 
 
 def _partition(letter: Letter, resent: Record) -> int:
-    """A token would hash to another than its card's number does. With -1, the key decides."""
+    """The original partition if the key is a card token, which hashes differently from its number.
+
+    Otherwise -1, with which the key decides.
+    """
     has_token = TOKEN.search((resent.key or b"").decode(errors="replace"))
     return int(letter["partition"]) if has_token and letter["partition"].isdecimal() else -1
 

@@ -1,4 +1,7 @@
-"""What follows from the ledger as time passes. The service and a replay each drive this by their clock."""
+"""The feedback loop: retention, rollback, merchant outcomes, retraining and the support set.
+
+The service and a replay each drive it by their own clock.
+"""
 
 import logging
 from collections.abc import Callable
@@ -25,6 +28,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """The feedback loop's configuration."""
+
     policy: Policy = DEFAULT_POLICY
     triggers: Triggers = field(default_factory=Triggers)
     automatic_promotion: bool = True
@@ -35,7 +40,7 @@ class Plan:
 
 
 class Loop:
-    """After each `tick`, `champion`, `policy` and `support` are what the scorers should run."""
+    """The feedback loop. After each `tick`, scorers should run its `champion`, `policy` and `support`."""
 
     def __init__(
         self,
@@ -48,7 +53,7 @@ class Loop:
         self._plan, self._ledger, self._registry, self._retrain = plan, ledger, registry, retrain
         self._merchant_days = cache(lambda: MerchantOutcomes(ledger, store()))
         self._retraining: tuple[Job, Future[Event]] | None = None
-        self._probation: AutoRollback | None = None
+        self._auto_rollback: AutoRollback | None = None
         self._unreadable: str | None = None
         self._support_updater: SupportSetUpdater | None = None
         self.champion: Bundle | None = None
@@ -94,11 +99,11 @@ class Loop:
 
     def _unless_surging(self, champion: Bundle, now: int) -> Bundle:
         """The champion, or the model before it if the champion is new and has just been rolled back."""
-        if not self._probation:
+        if not self._auto_rollback:
             self._registry.keep_policy(self._plan.policy)
-        if not self._probation or self._probation.version != champion.version:
-            self._probation = AutoRollback(champion.version, self._ledger, self._registry)
-        if surge := self._probation.surge(now):
+        if not self._auto_rollback or self._auto_rollback.version != champion.version:
+            self._auto_rollback = AutoRollback(champion.version, self._ledger, self._registry)
+        if surge := self._auto_rollback.surge(now):
             why = f"Model {champion.version} was rolled back: {surge}."
             _log.error("%s No retrained model takes over until `dubio models lift`.", why)
             self._registry.withdraw(champion.version, why, self._ledger.snapshot(now))

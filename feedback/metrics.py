@@ -1,4 +1,4 @@
-"""What the feedback service tells Prometheus."""
+"""The feedback service's Prometheus metrics."""
 
 import time
 from math import inf, nan
@@ -30,7 +30,7 @@ _QUANTILES = (0.5, 0.9)
 
 
 class LedgerGauges:
-    """Keeps current the figures that take a query."""
+    """Refreshes the gauges that need a query of the ledger: label delay and drift."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._due = ledger, -inf

@@ -38,6 +38,8 @@ _log = logging.getLogger(__name__)
 
 
 class Feedback:
+    """The feedback service: it writes the ledger, ticks the loop, announces models and runs the cases."""
+
     def __init__(
         self,
         settings: Settings,
@@ -49,10 +51,10 @@ class Feedback:
         self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self._worker = Worker(self.ledger, self.registry, device)
         self.loop = Loop(plan, self.ledger, self.registry, partial(_first_contact, store), self._worker)
-        self._surveyor = metrics.LedgerGauges(self.ledger)
+        self._gauges = metrics.LedgerGauges(self.ledger)
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
-        """Until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
+        """Run until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
         Tokens(self._settings).verify()
         start_counting_dead_letters(Topic.LABELS, Topic.SCORED, Topic.REVIEW)
         with (
@@ -79,7 +81,7 @@ class Feedback:
             health.persevere("ledger", keep_ledger, stop)
 
     def _act(self, listener: Listener, announcer: Announcer) -> None:
-        """On a ledger that has just caught up."""
+        """Tick the loop and announce its results. The ledger must just have caught up."""
         metrics.CAUGHT_UP.set_to_current_time()
         self._adopt_first_model(listener)
         loop = self.loop
@@ -89,7 +91,7 @@ class Feedback:
             announcer.bundle(self.registry.folder / loop.champion.version, loop.champion.version)
         announcer.support(self.registry.folder / "support", loop.support)
         if loop.champion:
-            self._surveyor.survey(loop.champion)
+            self._gauges.survey(loop.champion)
         health.working("ledger")
 
     @contextmanager

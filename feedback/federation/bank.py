@@ -1,4 +1,4 @@
-"""One bank in a federation: its ledger and its registry, as a round sees them."""
+"""A bank as a participant in federated learning, backed by its ledger and its model registry."""
 
 import logging
 from dataclasses import replace
@@ -29,7 +29,7 @@ _log = logging.getLogger("dubio.federation")
 
 
 class Standing(Document, frozen=True, kw_only=True):
-    """What a bank remembers of one federation."""
+    """A bank's stored progress in one federation: the labels used, and the rounds sent and judged."""
 
     spent: Snapshot = NOTHING
     """The labels up to here have been in a round."""
@@ -44,7 +44,10 @@ class Standing(Document, frozen=True, kw_only=True):
 
 
 class Bank:
-    """It works beside the feedback service, which announces whatever this promotes."""
+    """The `Participant` that trains on a bank's ledger, and puts each round's result through its gate.
+
+    It runs beside the feedback service, which announces whatever this promotes.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A federation's folder and a bank's kit: what lies where."""
+"""The layout on disk of a federation's folder and of a bank's kit."""
 
 import re
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from .messages import Terms
 
 
 class Address(msgspec.Struct, frozen=True):
+    """The coordinator's host and port, validated."""
+
     host: str
     port: int
 
@@ -29,12 +31,16 @@ class Address(msgspec.Struct, frozen=True):
 
 
 class Enrolment(msgspec.Struct, frozen=True):
+    """The identity and expiry of a certificate that the federation has issued."""
+
     identity: str
     """The name in the certificate. Each certificate has its own, so that an earlier one admits nobody."""
     expires: int
 
 
 class Roster(Document, frozen=True):
+    """A federation's membership list, with its address and terms: `federation.json`."""
+
     address: Address
     terms: Terms
     coordinator: Enrolment
@@ -46,6 +52,8 @@ class Roster(Document, frozen=True):
 
 
 class Invitation(Document, frozen=True):
+    """A kit's `kit.json`: the bank's name, the coordinator's address, and whether updates are encrypted."""
+
     bank: str
     address: Address
     encrypted: bool
@@ -62,6 +70,8 @@ class Credentials:
 
 @dataclass(frozen=True)
 class Federation:
+    """The paths in a federation's folder, which the founder and the coordinator use."""
+
     folder: Path
 
     @property
@@ -82,12 +92,12 @@ class Federation:
 
     @property
     def adding_key(self) -> Path:
-        """What adds ciphertexts, and opens none."""
+        """The CKKS context that can add ciphertexts but not decrypt them."""
         return self.folder / "adding.tenseal"
 
     @property
     def secrets(self) -> Path:
-        """Only enrolling needs these. A coordinator is better off without them."""
+        """The folder of private keys that only enrolment needs. Keep it off the coordinator's machine."""
         return self.folder / "secrets"
 
     @property
@@ -106,7 +116,10 @@ class Federation:
 
 @dataclass(frozen=True)
 class Kit:
-    """Certificates, keys and the charter. Nothing in it is run, and nothing in it sets a bank's policy."""
+    """The paths in a bank's start-up kit: certificates, keys and the charter.
+
+    Nothing in it is run, and nothing in it sets a bank's policy.
+    """
 
     folder: Path
 

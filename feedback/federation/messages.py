@@ -1,4 +1,4 @@
-"""All that a coordinator can ask of a bank, and all that a bank answers. No field names a file or code."""
+"""The wire protocol between the coordinator and a bank. No field names a file or code."""
 
 from typing import Annotated, Literal
 
@@ -10,7 +10,7 @@ Kind = Literal["hello", "ready", "contribute", "wants", "receive"]
 
 
 class Terms(msgspec.Struct, frozen=True):
-    """What both ends must agree on."""
+    """What both ends must agree on: the charter, the encryption key and the protocol version."""
 
     charter: str
     """Its fingerprint."""
@@ -30,6 +30,8 @@ class Terms(msgspec.Struct, frozen=True):
 
 
 class Question(msgspec.Struct, frozen=True):
+    """A request from the coordinator to a bank. `number` is the round's."""
+
     kind: Kind
     terms: Terms
     number: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 1
@@ -37,6 +39,8 @@ class Question(msgspec.Struct, frozen=True):
 
 
 class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A bank's reply to a `Question`."""
+
     yes: bool = False
     labels: int = 0
     weights: bytes = b""

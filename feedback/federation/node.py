@@ -1,4 +1,4 @@
-"""A bank's answers to its coordinator. Whatever leaves a bank while it runs is returned from here."""
+"""A bank's side of the federation protocol. Whatever leaves a running bank is returned from here."""
 
 import logging
 from threading import Lock
@@ -22,6 +22,8 @@ class _RefusalError(Exception):
 
 
 class Node:
+    """A bank's request handler: it validates the coordinator's questions and puts them to a `Participant`."""
+
     def __init__(self, participant: Participant, terms: Terms, like: Weights, packing: Packing) -> None:
         """`like` has the names and shapes of the federation's weights."""
         self._participant, self._terms, self._like, self._packing = participant, terms, like, packing
@@ -29,7 +31,7 @@ class Node:
         self._last_refusal: str | None = None
 
     def __call__(self, message: bytes) -> bytes:
-        """Any thread may call this, and it never raises."""
+        """Answer one encoded question. Any thread may call this, and it never raises."""
         try:
             answer = self._answer(message)
         except _RefusalError as refusal:

@@ -1,4 +1,4 @@
-"""Weights as they travel and as the coordinator keeps them: bytes, plain or encrypted."""
+"""Serialising weights to bytes, plain or encrypted, for transport and for the coordinator's storage."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -13,7 +13,7 @@ UNREADABLE = "its weights cannot be read"
 
 
 class Packing(Protocol):
-    """A bank's side."""
+    """How a bank serialises and deserialises weights."""
 
     def pack(self, weights: Weights) -> bytes: ...
 
@@ -22,13 +22,13 @@ class Packing(Protocol):
 
 
 class Adding(Protocol):
-    """The coordinator's side."""
+    """How the coordinator validates and averages serialised updates."""
 
     def collect_updates(self, updates: Mapping[str, Answer], start: bytes) -> CollectedUpdates[bytes]: ...
 
 
 class Plain:
-    """Both sides, where the coordinator may read the updates."""
+    """Unencrypted `Packing` and `Adding`, as safetensors: the coordinator can read the updates."""
 
     def pack(self, weights: Weights) -> bytes:
         # safetensors writes an array's memory as it lies, which for a transposed one is out of order.

@@ -1,4 +1,4 @@
-"""Banks at the far end of a connection, as `play_round` wants to see them."""
+"""The coordinator's proxy for banks that it reaches over a network."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ PATIENCE = 60.0
 
 
 class Line(Protocol):
+    """The transport from the coordinator to its banks."""
+
     def connected(self) -> list[str]:
         """The enrolled banks that can be asked now."""
 
@@ -26,6 +28,8 @@ class Line(Protocol):
 
 @dataclass(frozen=True)
 class RemoteBanks:
+    """The `Banks` of `play_round`, reached over a `Line`."""
+
     line: Line
     terms: Terms
     adding: Adding

@@ -1,4 +1,4 @@
-"""The coordinator's minutes on disk, from which it resumes however it ended."""
+"""The coordinator's round log on disk, from which it resumes after a stop or a crash."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,19 +34,21 @@ def begin_round_log(folder: Path, weights: bytes) -> None:
 
 @contextmanager
 def open_round_log(folder: Path) -> Iterator["StoredRoundLog"]:
-    """For one writer at a time. A round that the last one left open is closed as interrupted."""
+    """Lock and open the round log. A round that the last writer left open is closed as interrupted."""
     try:
         held = FileLock(folder / "minutes.lock").acquire(blocking=False)
     except Timeout:
         raise ServiceError(f"A coordinator is running on {folder.parent}. Stop it first.") from None
     with held:
-        minutes = StoredRoundLog(folder)
-        if minutes.rounds and minutes.rounds[-1].outcome == "open":
-            minutes.enter(msgspec.structs.replace(minutes.rounds[-1], outcome="interrupted"))
-        yield minutes
+        round_log = StoredRoundLog(folder)
+        if round_log.rounds and round_log.rounds[-1].outcome == "open":
+            round_log.enter(msgspec.structs.replace(round_log.rounds[-1], outcome="interrupted"))
+        yield round_log
 
 
 class StoredRoundLog(RoundLog[bytes]):
+    """A `RoundLog` that is saved at each change, with the weights of its latest results for rollback."""
+
     def __init__(self, folder: Path) -> None:
         record = read_document(folder / "minutes.json", _Record)
         super().__init__(b"", record.rounds)
@@ -60,7 +62,7 @@ class StoredRoundLog(RoundLog[bytes]):
         self._write()
 
     def withdraw(self) -> int:
-        """Go on from the result before the latest, or from the start if that is gone. Returns its round."""
+        """Roll back to the result before the latest, or to the start if that is gone. Returns its round."""
         if not (latest := self.latest):
             raise InputError("No round has a result, so there is none to withdraw.")
         earlier = max(number for number in self._hashes if number < latest)

@@ -1,4 +1,4 @@
-"""A federated round. The coordinator, the simulation and the demo all play it through `play_round`."""
+"""A round of federated averaging. The coordinator, the simulation and the demo all use `play_round`."""
 
 import logging
 import math
@@ -24,7 +24,7 @@ _log = logging.getLogger("dubio.federation")
 
 
 class Participant(Protocol):
-    """One bank, as its node sees it."""
+    """The interface of one bank in a round: it trains on request, and receives the result."""
 
     def is_ready(self) -> bool:
         """Whether it has gathered enough new verified labels."""
@@ -41,6 +41,8 @@ class Participant(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
+    """Client sampling and quorum: which banks are asked in a round, and how many must answer."""
+
     fraction: float = 1.0
     """Of the ready banks, this share is asked, but never fewer than `least_banks`."""
     least_banks: int = 2
@@ -61,6 +63,8 @@ class Rules:
 
 
 class Round(msgspec.Struct, frozen=True, kw_only=True):
+    """The record of one round: its outcome, and the banks that were sampled, averaged and dropped."""
+
     number: int
     outcome: Literal["open", "averaged", "too-few", "interrupted", "withdrawn"] = "open"
     time: int = msgspec.field(default_factory=clock.now)
@@ -87,7 +91,7 @@ class Round(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass
 class RoundLog(Generic[W]):
-    """What a federation remembers: its rounds, and the latest result or else the starting weights."""
+    """A federation's history of rounds, with the latest result or else the starting weights."""
 
     weights: W
     rounds: list[Round] = field(default_factory=list)
@@ -98,6 +102,7 @@ class RoundLog(Generic[W]):
         return max((played.number for played in self.rounds if played.outcome == "averaged"), default=0)
 
     def enter(self, played: Round, weights: W | None = None) -> None:
+        """Add or overwrite a round's record, with the weights that it gave, if any."""
         self.rounds = [*self.rounds[: played.number - 1], played]
         if weights is not None:
             self.weights = weights
@@ -105,7 +110,7 @@ class RoundLog(Generic[W]):
 
 @dataclass(frozen=True)
 class CollectedUpdates(Generic[W]):
-    """What came of asking some banks for their updates."""
+    """The banks' updates in one round after validation: which count, which were dropped, and the average."""
 
     labels: dict[str, int]
     """The counts of the banks whose updates are sound."""
@@ -117,7 +122,7 @@ class CollectedUpdates(Generic[W]):
 def collect_updates(
     updates: Mapping[str, Update], start: Weights, dropped: Mapping[str, str]
 ) -> CollectedUpdates[Weights]:
-    """For updates that can be read."""
+    """Validate unencrypted updates against the starting weights, and drop the faulty ones."""
     dropped = {**dropped, **faults(updates, start)}
     sound = {bank: update for bank, update in sorted(updates.items()) if bank not in dropped}
     labels = {bank: update.labels for bank, update in sound.items()}
@@ -125,35 +130,35 @@ def collect_updates(
 
 
 class Banks(Protocol[W]):
-    """The banks, as the coordinator sees them. What goes wrong at a bank is never raised here."""
+    """The coordinator's interface to all banks. A failure at a bank is never raised here."""
 
     def ready(self) -> Collection[str]: ...
 
     def gather(self, banks: Sequence[str], number: int, weights: W) -> CollectedUpdates[W]:
-        """A bank that is late is not in the tally."""
+        """Ask these banks for their updates. One that is late is in neither `labels` nor `dropped`."""
 
     def offer(self, number: int, weights: W) -> None:
         """Hand this round's result to every bank that wants it."""
 
 
-def play_round(banks: Banks[W], minutes: RoundLog[W], rules: Rules) -> Round | None:
+def play_round(banks: Banks[W], round_log: RoundLog[W], rules: Rules) -> Round | None:
     """Play the next round, or none if too few banks are ready. Either way, offer the latest result."""
     played = None
     if len(ready := sorted(banks.ready())) >= rules.least_banks:
-        number = len(minutes.rounds) + 1
+        number = len(round_log.rounds) + 1
         played = Round(number=number, ready=ready, sampled=rules.sample(ready, number))
-        minutes.enter(played)  # before any bank hears the number, so that no crash lets it be used again
+        round_log.enter(played)  # before any bank hears the number, so that no crash lets it be used again
 
-        answers = banks.gather(played.sampled, number, minutes.weights)
+        answers = banks.gather(played.sampled, number, round_log.weights)
         dropped = {b: answers.dropped.get(b, LATE) for b in played.sampled if b not in answers.labels}
         if len(answers.labels) < rules.least_banks:
-            minutes.enter(played := msgspec.structs.replace(played, outcome="too-few", dropped=dropped))
+            round_log.enter(played := msgspec.structs.replace(played, outcome="too-few", dropped=dropped))
         else:
             parts = dict(zip(answers.labels, shares(list(answers.labels.values())), strict=True))
             played = msgspec.structs.replace(played, outcome="averaged", shares=parts, dropped=dropped)
-            minutes.enter(played, answers.average())
-    if minutes.latest:
-        banks.offer(minutes.latest, minutes.weights)
+            round_log.enter(played, answers.average())
+    if round_log.latest:
+        banks.offer(round_log.latest, round_log.weights)
     return played
 
 

@@ -1,4 +1,4 @@
-"""Who is there and what has happened, read from the federation's folder while the coordinator runs or not."""
+"""A federation's status: its banks and rounds, read from its folder whether or not the coordinator runs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ STALE = 6 * ROLL_CALL * clock.SECOND
 
 
 class Attendance(Document, frozen=True):
-    """The coordinator's latest roll call."""
+    """The banks that answered the coordinator's latest heartbeat, and when each was last seen."""
 
     time: int | None = None
     """None once it has stopped."""
@@ -29,6 +29,8 @@ class Attendance(Document, frozen=True):
 
 
 class BankStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """One enrolled bank's connection state, participation and certificate expiry."""
+
     name: str
     state: Literal["connected", "refused", "absent"]
     problem: str | None
@@ -39,6 +41,8 @@ class BankStatus(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
+    """The report of `dubio federation status`."""
+
     address: str
     charter: str
     encrypted: bool

@@ -1,4 +1,4 @@
-"""How long labels take to come, from those that have come.
+"""Verification latency: the distribution of label delays, estimated from right-truncated observations.
 
 A payment of last week can only show a delay of less than a week, so the delays seen are too short. The
 Lynden-Bell estimator undoes that: each delay is weighed only against payments old enough to have shown it.
@@ -24,7 +24,7 @@ _FITTED_LABELS = 5000
 
 @dataclass(frozen=True)
 class Delays:
-    """A distribution of delays in milliseconds, as steps."""
+    """The cumulative distribution of label delays in milliseconds, as a step function."""
 
     steps: Floats
     shares: Floats
@@ -32,7 +32,7 @@ class Delays:
 
     @classmethod
     def fit(cls, delays: Ints, ages: Ints) -> Self:
-        """From each label's delay and the present age of its payment. Too few labels give no steps."""
+        """Fit to each label's delay and the present age of its payment. Too few labels give no steps."""
         if len(delays) < FEWEST_LABELS:
             return cls(np.empty(0), np.empty(0))
         horizon = max(float(np.quantile(ages, _OLD_ENOUGH)), SECOND)

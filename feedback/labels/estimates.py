@@ -1,4 +1,4 @@
-"""How the live decisions are doing, long before all their labels are in."""
+"""Estimates of the live fraud rate, precision and recall, corrected for labels that have not come yet."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,7 +17,7 @@ WINDOW = 30 * DAY
 
 @dataclass(frozen=True)
 class Estimates:
-    """Of the payments that were decided. Precision and recall are those of the model's `action`."""
+    """Weighted estimates for decided payments. Precision and recall are those of the model's `action`."""
 
     payments: int
     reported_frauds: int
@@ -54,7 +54,7 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Latency:
-    """Of one source, in days."""
+    """The verification latency of one label source, in days."""
 
     labels: int
     median_seen: float
@@ -70,6 +70,8 @@ class Latency:
 
 @dataclass(frozen=True)
 class Status:
+    """The live estimates, with the verification latency of each label source."""
+
     estimates: Estimates
     latency: dict[str, Latency]
 

@@ -1,8 +1,8 @@
-"""Labels for the payments that were declined, which never get one by themselves.
+"""Reject inference: imputed labels for declined payments, which never get one by themselves.
 
 A declined fraud is not charged back. Were it left at that, a challenger would forget what the champion
 catches, and a breached merchant would look clean. So the probability at which a payment was declined stands
-in for its label, and gives way to verdicts on like declines. Credit scoring calls this reject inference.
+in for its label, and gives way to verdicts on like declines. The term comes from credit scoring.
 """
 
 from collections.abc import Collection

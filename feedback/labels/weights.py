@@ -1,4 +1,4 @@
-"""What each payment in the ledger is worth as evidence, given how its label came or failed to come."""
+"""Inverse-propensity weights for the ledger's payments, which correct for selective and delayed labels."""
 
 from collections.abc import Collection
 
@@ -21,7 +21,7 @@ MOST_CELLS = 60_000_000
 def evidence(
     ledger: Ledger, snapshot: Snapshot, since: int = 0, most: int = MOST_ROWS
 ) -> tuple[pd.DataFrame, Delays]:
-    """The ledger's facts, weighed, and the delays of complaints that they were weighed by."""
+    """The ledger's facts with their weights, and the distribution of complaint delays behind those."""
     complaints = complaint_delays(ledger.delays(snapshot))
     return weigh(ledger.facts(snapshot, since, most), complaints, snapshot.at), complaints
 

@@ -19,7 +19,10 @@ _log = logging.getLogger(__name__)
 
 
 def tokenised(rows: pa.Table, tokens: Tokens) -> pa.Table:
-    """The same table if it holds no card number, no plain hash of one and no security code."""
+    """The rows with card numbers and their plain hashes tokenised, and security codes removed.
+
+    Returns the same table if it holds none of these.
+    """
     for place, field in enumerate(rows.schema):
         if changes := _changes(field, rows[place], tokens):
             old, new = pa.array(changes, field.type), pa.array(changes.values(), field.type)
@@ -40,11 +43,14 @@ def _changes(field: pa.Field, column: pa.ChunkedArray, tokens: Tokens) -> dict[o
 
 
 def replace_card_numbers(ledger: Ledger, tokens: Tokens) -> None:
-    """Once, by the ledger's writer. A file keeps its name, its mark and its rows' numbers."""
+    """Tokenise the ledger's files, once. Only the ledger's writer may call this.
+
+    A file keeps its name, its mark and its rows' numbers.
+    """
     if (done := ledger.folder / "has-tokens").exists():
         return
     changed = 0
-    for path in [part.path for journal in (ledger.scored, ledger.labels) for part in journal.parts()]:
+    for path in [part.path for table in (ledger.scored, ledger.labels) for part in table.parts()]:
         rows = pq.read_table(path)
         if (replaced := tokenised(rows, tokens)) is not rows:
             with replacing(path) as file:

@@ -16,15 +16,18 @@ Hashes = NDArray[np.uint32]
 
 
 class IdIndex:
-    """A file never changes, so the hashes of one of its columns are kept in memory: 4 bytes a row."""
+    """An in-memory hash index over one id column of a `SegmentedTable`.
 
-    def __init__(self, journal: SegmentedTable, column: str) -> None:
-        self._journal, self._column = journal, column
+    A segment never changes, so its hashes are computed once and kept: 4 bytes a row.
+    """
+
+    def __init__(self, table: SegmentedTable, column: str) -> None:
+        self._table, self._column = table, column
         self._hashes: dict[Path, Hashes] = {}
 
     def prepare(self) -> None:
-        """Do ahead what the next search would have to, and forget the files that are gone."""
-        parts = self._journal.parts()
+        """Index new segments ahead of the next search, and forget those that are gone."""
+        parts = self._table.parts()
         for path in set(self._hashes) - {part.path for part in parts}:
             del self._hashes[path]
         for part in reversed(parts):
@@ -32,12 +35,12 @@ class IdIndex:
 
     @despite_merges
     def find(self, ids: list[str], columns: pa.Schema, since: int = 0, until: int = clock.LATEST) -> pa.Table:
-        """In the ledger's order, from the files that reach into these times.
+        """The rows with these ids, in the ledger's order, from the segments that overlap these times.
 
         A column is null in rows that were written without it.
         """
         tables, wanted = [columns.empty_table()], _hashed(ids)
-        for part in self._journal.parts(since, until):
+        for part in self._table.parts(since, until):
             if len(rows := np.flatnonzero(np.isin(self._hashes_of(part), wanted, kind="sort"))):
                 tables.append(_read(part, rows, columns))
         table = pa.concat_tables(tables, promote_options="default")

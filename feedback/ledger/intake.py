@@ -1,4 +1,4 @@
-"""From the topics `scored` and `labels` into the ledger."""
+"""Ingesting the topics `scored` and `labels` into the ledger."""
 
 import time
 from collections import Counter
@@ -35,12 +35,15 @@ _NO_ROWS = pa.schema({"timestamp": TIME}).empty_table()
 
 
 class Intake:
-    """The ledger's files say where to go on, so after any error a new intake takes up from there."""
+    """The Kafka consumer that writes the ledger.
+
+    The offsets are stored in the ledger's files, so after any error a new intake resumes from there.
+    """
 
     def __init__(self, settings: Settings, ledger: Ledger, skip_lost: bool = False) -> None:
         self._ledger = ledger
         self._scored, self._labels = Topic.SCORED.named(settings), Topic.LABELS.named(settings)
-        self._clock = Watermark(ledger.now)
+        self._watermark = Watermark(ledger.now)
         self._pending: list[Message] = []
         self._pending_bytes = 0
         self._tokens = Tokens(settings)
@@ -74,11 +77,11 @@ class Intake:
 
     def _flush(self, caught_up: bool) -> None:
         records, self._pending, self._pending_bytes = self._pending, [], 0
-        journal, reached = self._ledger.labels, self._cursor.positions[self._labels]
-        if _is_news(reached, journal):
+        table, reached = self._ledger.labels, self._cursor.positions[self._labels]
+        if _is_news(reached, table):
             rows, dead_letters = decode_labels(received(r) for r in records if r.topic() == self._labels)
             self._dead_letters.send(Topic.LABELS, reached.topic_id, dead_letters)
-            journal.append(tokenised(rows, self._tokens), reached.offsets, self._ledger.now, reached.topic_id)
+            table.append(tokenised(rows, self._tokens), reached.offsets, self._ledger.now, reached.topic_id)
             for source, labels in Counter(rows["source"].to_pylist()).items():
                 metrics.LABELS.labels(source).inc(labels)
         self._write_scored([record for record in records if record.topic() == self._scored], caught_up)
@@ -89,24 +92,24 @@ class Intake:
         for record in records:
             try:
                 chunks.append((record, rows := read_chunk(record.value())))
-                self._clock.observe(rows, record.timestamp()[1])
+                self._watermark.observe(rows, record.timestamp()[1])
             except Refusal as refusal:
                 dead_letters.append(DeadLetter(received(record), refusal.cause, refusal.detail))
-        journal, reached = self._ledger.scored, self._cursor.positions[self._scored]
+        table, reached = self._ledger.scored, self._cursor.positions[self._scored]
         self._dead_letters.send(Topic.SCORED, reached.topic_id, dead_letters)
-        now = self._clock.advance() if caught_up else self._ledger.now
+        now = self._watermark.advance() if caught_up else self._ledger.now
         # Models may differ in their columns, and a file has one schema.
         runs = [list(run) for _, run in groupby(chunks, key=lambda chunk: chunk[1].schema)]
         for run in runs:
             written, tables = zip(*run, strict=True)
             offsets = reached.offsets if run is runs[-1] else _offsets_after(written)
-            journal.append(tokenised(pa.concat_tables(tables), self._tokens), offsets, now, reached.topic_id)
-        if _is_news(reached, journal) or now > self._ledger.now:
-            journal.append(_NO_ROWS, reached.offsets, now, reached.topic_id)
+            table.append(tokenised(pa.concat_tables(tables), self._tokens), offsets, now, reached.topic_id)
+        if _is_news(reached, table) or now > self._ledger.now:
+            table.append(_NO_ROWS, reached.offsets, now, reached.topic_id)
 
 
-def _is_news(reached: Position, journal: SegmentedTable) -> bool:
-    topic_id, offsets = journal.mark.position
+def _is_news(reached: Position, table: SegmentedTable) -> bool:
+    topic_id, offsets = table.mark.position
     if offsets and topic_id != reached.topic_id:
         return True
     return any(offset != offsets.get(partition, 0) for partition, offset in reached.offsets.items())

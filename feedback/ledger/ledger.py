@@ -1,4 +1,4 @@
-"""Every scored row and every label, kept as they came, and what they amounted to at any time."""
+"""The ledger: an append-only store of scored payments and labels, with point-in-time queries."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -51,6 +51,8 @@ NOTHING = Snapshot(0, 0, 0)
 
 
 class Ledger:
+    """The two tables `scored` and `labels` in one folder, and the queries that join them."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.scored, self.labels = SegmentedTable(folder / "scored"), SegmentedTable(folder / "labels")
@@ -65,7 +67,7 @@ class Ledger:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """For a reader in another process than the writer: keeps files from being tidied away meanwhile."""
+        """A lock for readers outside the writer's process: no file is merged or deleted while it is held."""
         if not self.folder.is_dir():
             raise InputError(f"There is no ledger in {self.folder}. Run `dubio feedback`, or check --home.")
         with self._reading:
@@ -93,6 +95,7 @@ class Ledger:
         return 0
 
     def tidy(self, keep_from: int) -> None:
+        """Compact the segments and delete those before `keep_from`, unless a reader holds the ledger."""
         with suppress(Timeout), self._reading.acquire(blocking=False):
             self.scored.tidy(keep_from)
             # A fraud that outlived its label would be taken for genuine, and a label may be dated too early.
@@ -122,15 +125,15 @@ class Ledger:
         return self._query(query, snapshot, since, snapshot.at)
 
     def new_labels(self, before: Snapshot, since: int) -> pa.Table:
-        """The id and `is_fraud` of those that came after `before`, less some dated before `since`."""
+        """The id and `is_fraud` of labels that came after `before`, omitting some dated before `since`."""
         return _newer(self.labels.parts(since), before.labels, _LABELS, ["transaction_id", "is_fraud"])
 
     def new_rows(self, before: Snapshot, since: int) -> pa.Table:
-        """Likewise the ids of scored rows."""
+        """The ids of rows that were scored after `before`, omitting some dated before `since`."""
         return _newer(self.scored.parts(since), before.rows, _DECIDED, ["transaction_id"])
 
     def labels_between(self, before: Snapshot, now: int, *, verified: bool = False) -> int:
-        """How many are known by `now` and were not `before`. One that is repeated counts once.
+        """The number of labels that are known by `now` and were not `before`. A repeat counts once.
 
         `verified` leaves out withdrawals, and payments that a history merely presumes genuine.
         """
@@ -189,7 +192,7 @@ class Ledger:
         return decisions
 
     def latest_entries(self, count: int) -> Ints:
-        """Of the rows that are dated last, in time order. After a backlog, others have arrived last."""
+        """The entries of the latest rows by date, in time order. After a backlog, others arrived last."""
         plausible = pyarrow.dataset.field("timestamp") <= pa.scalar(clock.now() + clock.DAY, TIME)
         latest = _DECIDED.empty_table().select(["timestamp", "entry"])
         for part in sorted(self.scored.parts(), key=lambda part: -part.mark.newest):
@@ -203,7 +206,7 @@ class Ledger:
 
     @despite_merges
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
-        """Those of these entries that are still there, in this order, each with its `entry`.
+        """The scored rows of these entries that are still there, in this order, each with its `entry`.
 
         A column is null in rows that were scored without it.
         """

@@ -1,4 +1,4 @@
--- What `scored` and `labels` say together. The variables are set by `create_views` in sql.py.
+-- The views that join `scored` and `labels`. The variables are set by `create_views` in sql.py.
 
 -- Each transaction once, as it was first scored.
 CREATE VIEW payments AS

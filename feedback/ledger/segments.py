@@ -43,7 +43,7 @@ _log = logging.getLogger(__name__)
 
 
 class Mark(msgspec.Struct, frozen=True):
-    """What a file says of itself, and of the journal up to its end."""
+    """A segment's metadata: its time span, and the table's row count, offsets and watermark at its end."""
 
     format: int = FORMAT
     entries: int = 0
@@ -51,7 +51,7 @@ class Mark(msgspec.Struct, frozen=True):
     topic_id: str = ""
     """Of the topic that the offsets are in. Format 1 has none."""
     now: int = 0
-    """The event clock."""
+    """The watermark."""
     oldest: int = 0
     newest: int = 0
     days: dict[int, int] | None = None
@@ -64,7 +64,7 @@ class Mark(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Segment:
-    """The file that holds the appends from number `first` to `last`."""
+    """One Parquet file of a `SegmentedTable`, which holds the appends from number `first` to `last`."""
 
     path: Path
     first: int
@@ -82,7 +82,7 @@ def numbered(rows: pa.Table, first: int) -> pa.Table:
 
 
 def despite_merges(read: Callable[_P, _T]) -> Callable[_P, _T]:
-    """For a reader that may not hold the writer up: it starts again if one of its files is merged away."""
+    """Decorate a lock-free reader, so that it starts again if compaction removes one of its files."""
 
     @wraps(read)
     def reading(*arguments: _P.args, **options: _P.kwargs) -> _T:
@@ -95,7 +95,10 @@ def despite_merges(read: Callable[_P, _T]) -> Callable[_P, _T]:
 
 
 class SegmentedTable:
-    """Rows with a `timestamp`, numbered in their order of arrival as `entry`. One process may write."""
+    """An append-only table of Parquet segments, with compaction and retention. One process may write.
+
+    Its rows have a `timestamp`, and are numbered in their order of arrival as `entry`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -103,7 +106,7 @@ class SegmentedTable:
 
     @despite_merges
     def parts(self, since: int = 0, until: int = clock.LATEST) -> list[Segment]:
-        """The files, in order, that may have rows of these times."""
+        """The segments, in order, that may have rows of these times."""
         found = self._folder.glob("*-*.parquet")
         self._parts = {path: self._parts.get(path) or _open(path) for path in found}
         parts: list[Segment] = []
@@ -122,7 +125,7 @@ class SegmentedTable:
         return min((p.mark.oldest for p in self.parts() if p.mark.entries > entries), default=clock.LATEST)
 
     def append(self, rows: pa.Table, offsets: Mapping[int, int], now: int, topic_id: str = "") -> None:
-        """`offsets` are added to the earlier ones, unless those were in another topic."""
+        """Write a segment. `offsets` are added to the earlier ones, unless those were in another topic."""
         parts = self.parts()
         number, before = (parts[-1].last + 1, parts[-1].mark) if parts else (0, Mark())
         rows = numbered(rows, before.entries)

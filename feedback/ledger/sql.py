@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 
 
 class Resources(NamedTuple):
+    """The bytes of memory and the threads that DuckDB may use for a query."""
+
     memory: int
     threads: int
 
@@ -53,7 +55,7 @@ def run(work: Callable[[duckdb.DuckDBPyConnection], _T], folder: Path | None = N
 
 
 def attempts(machine: Resources) -> list[Resources]:
-    """What a query is given in turn: at last one thread and half of the memory, for the rest is in use.
+    """The resources to try a query with, in turn. The last is one thread and half of the machine's memory.
 
     >>> for one in attempts(Resources(memory=64 * 10**9, threads=96)): print(one)
     Resources(memory=1000000000, threads=4)
@@ -99,7 +101,7 @@ def create_views(
     until: int = LATEST,
     closing: int = LATEST,
 ) -> None:
-    """Over the tables `scored` and `labels`. By default, all that is in them counts.
+    """Create the views of ledger.sql over the tables `scored` and `labels`. By default, all rows count.
 
     `at`, `rows` and `labels` are a snapshot's; `since` and `until` bound the payments' times; and a label
     counts only if it came within `closing` of the end of its payment's day.

@@ -1,4 +1,4 @@
-"""What time it is in the stream of transactions, which may be years from the wall's."""
+"""The event-time watermark of the transaction stream, which may be years from wall-clock time."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +8,7 @@ from ...clock import DAY, SECOND
 from ...stream.profiles.derivation import FARTHEST_AHEAD
 
 IDLE = 30 * SECOND
-"""A partition that the others have been scored without for this long holds the clock back no more."""
+"""A partition that is silent for this long, while others are scored, stops holding the watermark back."""
 
 
 WITNESSES = 50
@@ -16,7 +16,10 @@ WITNESSES = 50
 
 
 class Watermark:
-    """The least of the active partitions' newest timestamps. It never goes back, nor ahead of the wall."""
+    """The event-time watermark: the least of the active partitions' newest timestamps.
+
+    It never goes back, nor ahead of the wall clock.
+    """
 
     def __init__(self, start: int) -> None:
         self._now = start
@@ -33,7 +36,7 @@ class Watermark:
             self._heard[partition] = max(scored_at, self._heard.get(partition, 0))
 
     def advance(self) -> int:
-        """Move on. Call this only when all of `scored` has been read, or a partition may be overlooked."""
+        """The new watermark. Call this only once all of `scored` is read, or a partition may be missed."""
         active_since = max(self._heard.values(), default=0) - IDLE
         active = (
             self._latest[partition] for partition, heard in self._heard.items() if heard >= active_since

@@ -1,4 +1,4 @@
-"""A new champion's first week: its live declines, against those of the model before it on the same rows."""
+"""Automatic rollback of a new champion whose live declines surge in its first week."""
 
 import logging
 from dataclasses import replace
@@ -27,7 +27,10 @@ _log = logging.getLogger(__name__)
 
 
 class AutoRollback:
-    """An attack or a broken feed makes both models decline more, and so is no surge."""
+    """Watches a new champion's declines, against those of the previous model on the same rows.
+
+    An attack or a broken feed makes both models decline more, and so does not count as a surge.
+    """
 
     def __init__(self, version: str, ledger: Ledger, registry: Registry) -> None:
         self.version, self._ledger, self._registry = version, ledger, registry
@@ -35,7 +38,7 @@ class AutoRollback:
         self._next_look = 0
 
     def surge(self, now: int) -> str | None:
-        """In words, if the champion should be rolled back."""
+        """The reason to roll the champion back, in words; None if there is none."""
         entries = self._ledger.scored.mark.entries
         if entries < self._next_look or (self._ends is not None and now > self._ends) or not self._previous:
             return None

@@ -1,4 +1,4 @@
-"""Two models on the same labelled rows: whether one ranks better beyond chance, and what each costs."""
+"""Champion/challenger comparison: average precision with a paired bootstrap, and the cost of each model."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,6 +20,8 @@ RESAMPLES = 500
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
+    """The weighted, labelled rows on which a champion and a challenger are scored."""
+
     is_fraud: Bools
     weights: Floats
     amounts: Floats
@@ -43,7 +45,7 @@ class Comparison:
     def scores(
         self, champion: Prediction, challenger: Prediction, ranked: Prediction | None = None
     ) -> Scores:
-        """The bootstrap is paired: both models meet the same resamples, so the luck of the rows cancels.
+        """Score both models. The bootstrap is paired: both get the same resamples, so sampling noise cancels.
 
         `ranked` are the challenger's scores for the ranking, if they differ from those that it acts on.
         """
@@ -68,7 +70,7 @@ class Comparison:
         )
 
     def _cost(self, declined: Bools) -> float:
-        """By the action alone, for a card payment cannot wait for a review."""
+        """The weighted cost of the actions. Reviews are ignored, as a card payment cannot wait for one."""
         of_approving, of_declining = self.policy.costs.expected(self.is_fraud.astype(float), self.amounts)
         return float(self.weights @ np.where(declined, of_declining, of_approving))
 

@@ -1,4 +1,4 @@
-"""The gate: a challenger serves only if it beats the champion on later labels that neither has seen."""
+"""The promotion gate: a challenger serves only if it beats the champion on later labels, new to both."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -47,6 +47,8 @@ MOST_PASSES = 16
 
 @dataclass(frozen=True)
 class Ruling:
+    """The gate's result: its kind, the reason in words, the scores, and the bundle of a winner."""
+
     kind: Kind
     finding: str
     scores: Scores | None = None
@@ -55,6 +57,8 @@ class Ruling:
 
 @dataclass(frozen=True, kw_only=True)
 class Gate:
+    """A champion/challenger test on a ledger snapshot, split by time into training and held-out rows."""
+
     champion: Bundle
     policy: Policy
     snapshot: Snapshot
@@ -73,7 +77,10 @@ class Gate:
     def of(
         cls, ledger: Ledger, registry: Registry, snapshot: Snapshot, champion: Bundle, shared_until: int = -1
     ) -> Self:
-        """`shared_until`: the time up to which the challenger's start has learned from this ledger."""
+        """Read the gate's rows from the ledger.
+
+        `shared_until` is the time up to which the challenger's starting weights have learned from it.
+        """
         contract, withdrawn = champion.contract, registry.read().withdrawn
         with ledger.held():
             rows, inputs, complaints = training_set(
@@ -99,6 +106,7 @@ class Gate:
         )
 
     def lack(self, part: Bools, use: str) -> str | None:
+        """In words, if these rows have too few frauds or genuine payments for this `use`."""
         is_fraud, part = self.examples.is_fraud, part & (self.rows.source != IMPUTED).to_numpy()
         frauds, genuine = int((part & is_fraud).sum()), int((part & ~is_fraud).sum())
         if min(frauds, genuine) >= FEWEST_FRAUDS:
@@ -108,14 +116,20 @@ class Gate:
 
     def rule(
         self,
-        lessons: Bools,
+        training_rows: Bools,
         recipe: Recipe,
         begin: Callable[[], Model],
         finish: Callable[[Model], Model],
         hardware: Hardware,
     ) -> Ruling:
-        """`begin` makes the challenger without the `later` rows, and `finish` a winner with them."""
-        if lack := self.lack(lessons & ~self.later, "to learn from") or self.lack(self.judged, "to judge by"):
+        """Train a challenger and judge it against the champion.
+
+        `begin` makes the challenger without the `later` rows, and `finish` a winner with them.
+        `training_rows` must hold enough labels to learn from.
+        """
+        if lack := self.lack(training_rows & ~self.later, "to learn from") or self.lack(
+            self.judged, "to judge by"
+        ):
             return Ruling("postponed", lack)
         if not len(self.latest):
             return Ruling("postponed", "all the latest payments came from a broken feed")

@@ -26,6 +26,8 @@ from .registry import Event, Kind, Registry, Scores
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """The inputs of one retraining: the champion's version, the ledger's snapshot, a seed and the reason."""
+
     champion: str
     snapshot: Snapshot
     seed: int
@@ -41,7 +43,7 @@ class Job:
 
 
 def retrain(job: Job, ledger: Ledger, registry: Registry, hardware: Hardware) -> Event:
-    """What came of it. A winner is added to the registry, as `waiting`."""
+    """Fine-tune the champion and gate the result. A winner is added to the registry, as `waiting`."""
     champion = registry.load(job.champion)
     gate = Gate.of(ledger, registry, job.snapshot, champion)
     examples, later, recipe = gate.examples, gate.later, RECIPES[champion.origin.recipe]
@@ -66,6 +68,8 @@ def _settled(champion: Origin, complaints: Delays) -> float:
 
 @dataclass(frozen=True)
 class Order:
+    """A job with its folders and device, as it is passed to the retraining process."""
+
     job: Job
     ledger: str
     registry: str
@@ -73,6 +77,8 @@ class Order:
 
 
 class Worker:
+    """Runs each retraining job in a subprocess."""
+
     def __init__(self, ledger: Ledger, registry: Registry, device: Device) -> None:
         self._places, self._device = (str(ledger.folder), str(registry.folder)), device
         self._waiter = ThreadPoolExecutor(1)
@@ -88,7 +94,7 @@ class Worker:
         return self._waiter.submit(_result, self._process, job)
 
     def close(self) -> None:
-        """Give up a retraining in hand. Nothing records it, so it is due again at the next start."""
+        """Kill a retraining in progress. Nothing records it, so it is due again at the next start."""
         if self._process:
             self._process.kill()
         self._waiter.shutdown()

@@ -1,4 +1,4 @@
-"""Every model that has served or may, and the record of who chose which and why."""
+"""The model registry: every model that has served or may, and the record of who chose which and why."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled
 
 
 class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
-    """On the gate's rows: average precision, and the cost of the two models' actions."""
+    """The gate's scores of champion and challenger: average precision, and the cost of their actions."""
 
     champion: float
     challenger: float
@@ -33,6 +33,8 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One entry in the registry's history: a promotion, a rollback, or the result of a retraining."""
+
     kind: Kind
     version: str | None = None
     """For a rollback, the version that serves again."""
@@ -52,6 +54,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Record(Document, frozen=True):
+    """The registry's event log, `registry.json`, from which the current champion is derived."""
+
     FORMAT: ClassVar[int] = 2
     """Format 1 lacks logins, `forced`, and the scores beyond average precision."""
 
@@ -95,7 +99,10 @@ class _Policy(Document, frozen=True):
 
 
 class Registry:
-    """A folder with a bundle for each version. The service and the commands may use it at the same time."""
+    """The model registry: a folder with a bundle for each version, and their event log.
+
+    The service and the commands may use it at the same time.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
@@ -105,7 +112,7 @@ class Registry:
         return read_document(self._file, Record) if self._file.exists() else Record()
 
     def policy(self) -> Policy:
-        """The feedback service's, without its audits: what models are compared under."""
+        """The policy under which models are compared: the feedback service's, without its audits."""
         file = self.folder / "policy.json"
         return read_document(file, _Policy).policy if file.exists() else DEFAULT_POLICY
 
@@ -122,7 +129,7 @@ class Registry:
         return load_bundle(self.folder / version)
 
     def find(self, start: str) -> str:
-        """The one version that starts so."""
+        """The one version with this prefix."""
         versions = {event.version for event in self.read().events if event.version}
         found = [version for version in versions if version.startswith(start)]
         if len(found) != 1:
@@ -164,6 +171,7 @@ class Registry:
                 )
 
     def lift(self, by: str, why: str, login: str | None = None) -> None:
+        """Lift the hold that a rollback has put on automatic promotion."""
         with self._lock:
             if not self.read().is_held:
                 raise InputError("No rollback holds, so there is none to lift.")

@@ -1,4 +1,4 @@
-"""A candidate beside the champion on the ledger's recent traffic. No labels are needed."""
+"""A backtest of a candidate model against the champion on the ledger's recent traffic, without labels."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -31,7 +31,7 @@ DEVIATIONS = 3
 
 @dataclass(frozen=True)
 class Routes:
-    """What a model makes of some rows of the ledger."""
+    """A model's routes and actions for some rows of the ledger."""
 
     routes: Ints
     declined: Bools
@@ -54,6 +54,8 @@ class Routes:
 
 @dataclass(frozen=True)
 class Trial:
+    """The result of a backtest: how the routes would change, and any objections to promotion."""
+
     payments: int
     moves: dict[str, dict[str, int]]
     """The payments for each route of the champion's, by the candidate's route."""

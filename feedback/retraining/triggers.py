@@ -1,4 +1,4 @@
-"""When to retrain."""
+"""Retraining triggers: a schedule, a count of new labels, and drift."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ FEWEST_FOR_DRIFT = 2000
 
 @dataclass(frozen=True, kw_only=True)
 class Triggers:
+    """The thresholds at which a retraining is due. None turns a trigger off."""
+
     every: int | None = 14 * DAY
     labels: int | None = None
     drift: float | None = None
@@ -46,7 +48,7 @@ class Triggers:
 
 
 def drift_of(champion: Bundle, ledger: Ledger) -> float | None:
-    """Of its latest scores, against those from its training."""
+    """The population stability index of the champion's latest scores against those from its training."""
     latest = ledger.latest_decisions(SAMPLE_ROWS)
     own = latest[(latest.model_version == champion.version) & (latest.reason != Reason.DEGRADED)]
     return (

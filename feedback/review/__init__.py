@@ -1,1 +1,1 @@
-"""What becomes of a review: its case, the people who work it, and its final decision."""
+"""Manual review: cases, the investigators who work them, and their final decisions."""

@@ -1,4 +1,4 @@
-"""The feedback service's part in reviews: it opens cases, keeps their deadlines, and runs the relay."""
+"""The feedback service's part in reviews: it opens cases, enforces deadlines, and runs the outbox relay."""
 
 import logging
 import time
@@ -46,7 +46,10 @@ _log = logging.getLogger(__name__)
 def consuming_cases(
     settings: Settings, costs: Costs, *, has_run_before: bool = False, skip_lost: bool = False
 ) -> Iterator[Future[None]]:
-    """In a thread of its own, so that no deadline waits for the ledger. It ends early only to fail."""
+    """Run a `CaseConsumer` in its own thread, so that no deadline waits for the ledger.
+
+    The future ends early only if the consumer fails.
+    """
     stop = Event()
 
     def serve(database: Database) -> None:
@@ -68,7 +71,10 @@ def consuming_cases(
 
 
 class CaseConsumer:
-    """Its place in `decisions.review` is stored with the cases, in one transaction."""
+    """The consumer of `decisions.review`, which opens a case for each review and expires overdue ones.
+
+    Its offsets are stored with the cases, in one database transaction.
+    """
 
     def __init__(
         self, settings: Settings, database: Database, costs: Costs, stop: Event, skip_lost: bool = False
@@ -94,7 +100,7 @@ class CaseConsumer:
             replace_card_numbers(self._database, self._redaction)
 
     def work(self) -> None:
-        """A little of each duty."""
+        """One step: open new cases, expire overdue ones, relay the outbox, and checkpoint if due."""
         self._reconciliation.check()
         self._open(self._cursor.read(cases.AT_ONCE, 0 if self._is_busy else IDLE))
         with self._progress.reading() as turn:
@@ -134,6 +140,6 @@ class CaseConsumer:
 
 
 def _gets_a_case(review: Mapping[str, Any], cases_from: int, finals_from: int | None) -> bool:
-    """Unless it ended before this database was made, and Kafka cannot show whether it was settled."""
+    """True unless the review ended before this database was made and Kafka cannot show if it was settled."""
     is_on_record = finals_from is not None and review["opened_at"] >= finals_from
     return bool(review["review_by"] >= cases_from or is_on_record)

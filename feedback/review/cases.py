@@ -1,4 +1,4 @@
-"""A case from its opening to its one final decision."""
+"""Review cases in the database, from their opening to their one final decision."""
 
 import logging
 import math
@@ -32,6 +32,8 @@ _log = logging.getLogger(__name__)
 
 
 class Settlement(NamedTuple):
+    """When, by whom and how a case was settled; all None while it is open."""
+
     settled_at: int | None
     settled_by: Settler | None
     outcome: Outcome | None
@@ -39,6 +41,8 @@ class Settlement(NamedTuple):
 
 @dataclass(frozen=True)
 class Case:
+    """A payment that was sent to review, with its deadline, its claim and its settlement."""
+
     id: int
     transaction_id: str
     card_id: str | None
@@ -66,6 +70,7 @@ class Case:
 
 
 def lot_of(card_id: str | None, transaction_id: str) -> str:
+    """The key under which cases are claimed together: the card, or the payment if it has none."""
     return f"card {card_id}" if card_id else f"payment {transaction_id}"
 
 
@@ -74,13 +79,13 @@ def as_searched(name: str) -> str:
 
 
 def searchable(transaction_id: str, card_id: str | None, merchant_id: str | None) -> str:
-    """The ids as they are shown, or hidden digits could be found one by one."""
+    """A case's search text. The ids are masked as they are shown, or a search could reveal hidden digits."""
     shown = transaction_id, *(mask(one) for one in (card_id, merchant_id) if one)
     return "\n".join(["", *map(as_searched, shown), ""])
 
 
 def case_row(key: bytes | None, message: bytes | None, costs: Costs) -> dict[str, Any]:
-    """For `open_cases`; or a `Refusal`."""
+    """The row that `open_cases` inserts for a review message. Raises `Refusal` for an invalid one."""
     review = read_review(key, message)
     payment, (paid_at, opened_at, review_by) = review.transaction, review.times
     merchant = None if payment.merchant_id in (None, "") else str(payment.merchant_id)
@@ -109,7 +114,7 @@ def case_row(key: bytes | None, message: bytes | None, costs: Costs) -> dict[str
 
 
 def open_cases(turn: Turn, rows: Sequence[Mapping[str, Any]]) -> None:
-    """One for each transaction: of several reviews, the first counts."""
+    """Insert one case for each transaction: of several reviews, the first counts."""
     ids = [row["transaction_id"] for row in rows]
     known = set(turn.sql.scalars(select(cases.c.transaction_id).where(cases.c.transaction_id.in_(ids))))
     new = []
@@ -139,7 +144,10 @@ def expire(turn: Turn, ids: Sequence[int]) -> None:
 
 
 def settle(turn: Turn, which: ColumnElement[bool], action: Action, by: Settler) -> list[int]:
-    """The only way to a final decision. It returns the cases that were open, and now have one."""
+    """Close these cases and put their final decisions in the outbox; nothing else makes a final decision.
+
+    Returns the ids of those that were still open.
+    """
     closing = update(cases).where(which, IS_OPEN)
     closing = closing.values(settled_at=turn.now, settled_by=by, outcome=OUTCOMES[action])
     rows = turn.sql.execute(closing.returning(cases.c.id, cases.c.key, cases.c.message)).all()
@@ -168,7 +176,7 @@ def _leave_queue(turn: Turn, ids: Sequence[int]) -> None:
 
 
 def selection(turn: Turn) -> Select[*tuple[Any, ...]]:
-    """To be narrowed, and given to `fetch`."""
+    """The base query for cases with their claims, to be narrowed and given to `fetch`."""
     own = [cases.c[field.name] for field in fields(Case) if field.name in cases.c]
     is_held = (claims.c.lot == cases.c.lot) & (claims.c.until > turn.now) & IS_OPEN
     return select(*own, accounts.c.name, claims.c.until).select_from(

@@ -1,4 +1,4 @@
-"""Who works which card. A person holds one at a time, with all its open cases, until the lease ends."""
+"""Claims: leases on cards. A person holds one at a time, with all its open cases, until the lease ends."""
 
 from sqlalchemy import Exists, delete, exists, insert, literal, select, update
 
@@ -17,7 +17,7 @@ LEASE = 10 * MINUTE
 
 
 def claim_next(turn: Turn, account: Account, filters: Filters) -> Case | None:
-    """Of the card in hand while it has any; else the first in the queue that is free, and was not skipped."""
+    """Claim the next case of the card in hand, or else the queue's first that is free and not skipped."""
     live = select(claims.c.lot).where(claims.c.until > turn.now)
     first = select(table.c.id).where(~_skipped_by(account)).order_by(*IN_ORDER).limit(1)
     in_hand = turn.sql.scalar(live.where(claims.c.account_id == account.id))
@@ -40,7 +40,7 @@ def claim(turn: Turn, account: Account, case_id: int) -> Case:
 
 
 def renew(turn: Turn, account: Account, case_id: int) -> None:
-    """Also after the lease has ended, unless either the card or the person has another claim by now."""
+    """Extend a lease, even one that has ended, unless the card or the person has another claim by now."""
     own = (claims.c.lot == cases.get(turn, case_id).lot) & (claims.c.account_id == account.id)
     if not turn.sql.execute(update(claims).where(own).values(until=turn.now + LEASE)).rowcount:
         raise ConflictError("You no longer hold this card.")

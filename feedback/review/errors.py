@@ -1,18 +1,18 @@
-"""Why something that a person asked for is not done."""
+"""The errors with which a console request is refused, and their HTTP statuses."""
 
 from ...errors import InputError
 
 
 class MissingError(InputError):
-    """There is no such thing."""
+    """The case, account or transaction that was asked for does not exist."""
 
 
 class ConflictError(InputError):
-    """Somebody else was first."""
+    """The request conflicts with the current state, as when somebody else was first."""
 
 
 class ForbiddenError(InputError):
-    """Whoever asks may not."""
+    """The request is not allowed for whoever makes it."""
 
 
 class ThrottledError(InputError):
@@ -23,5 +23,5 @@ _STATUSES = {ForbiddenError: 403, MissingError: 404, ConflictError: 409, Throttl
 
 
 def status_of(error: InputError) -> int:
-    """In HTTP."""
+    """The HTTP status for an error."""
     return _STATUSES.get(type(error), 422)

@@ -28,7 +28,7 @@ class _Payment(Struct):
 
 
 class Review(Struct):
-    """What a case is made of."""
+    """The fields of a `decisions.review` message from which a case is opened."""
 
     transaction_id: _Short
     card_id: _Short | None
@@ -47,7 +47,10 @@ class Review(Struct):
 
 
 class Passed(Decision):
-    """The scorer passes on unread what its model does not use, so the transaction may hold any JSON."""
+    """A decision whose transaction is left as raw JSON.
+
+    The scorer passes on unread what its model does not use, so the transaction may hold any JSON.
+    """
 
     transaction: Raw = msgspec.field(default_factory=Raw)
 
@@ -60,7 +63,7 @@ class _Features(Struct):
 
 
 def read_review(key: bytes | None, value: bytes | None) -> Review:
-    """Or a `Refusal`, also where no final decision could be made of it."""
+    """Decode a review. Raises `Refusal` if it is invalid, or if no final decision could be made of it."""
     parse(decision_in, key, value, enclosing=True)
     return parse(msgspec.json.Decoder(Review).decode, key, value, enclosing=True)
 
@@ -68,7 +71,10 @@ def read_review(key: bytes | None, value: bytes | None) -> Review:
 def redacted(
     key: bytes | None, message: bytes | None, redaction: Redaction
 ) -> tuple[bytes | None, bytes | None]:
-    """A decision as today's scorers write it; those of Dubio 0.1 passed card numbers on. Or a `Refusal`."""
+    """A decision's key and message with card numbers tokenised, as the scorers of Dubio 0.1 passed them on.
+
+    Raises `Refusal` if the message is invalid.
+    """
     decision = parse(decision_in, key, message, enclosing=True)
     sent, card = bytes(decision.transaction), redaction.tokens.card(decision.card_id)
     if (transaction := redaction.value(sent)) != sent or card != decision.card_id:
@@ -81,7 +87,7 @@ def redacted(
 
 
 def features_in(message: bytes) -> dict[str, str | None]:
-    """As they were sent; one that is no plain value stays JSON."""
+    """The features in a review message as they were sent; one that is no plain value stays JSON."""
     spelled: dict[str, str | None] = {}
     with suppress(ValueError, RecursionError):
         sent = msgspec.json.decode(decision_in(message).transaction, type=_Features).features or {}
@@ -93,7 +99,7 @@ def features_in(message: bytes) -> dict[str, str | None]:
 
 
 def final_decision(key: bytes | None, message: bytes, action: Action, by: Settler, now: int) -> Record:
-    """With the review's key, reason and scores."""
+    """The record of a review's final decision, with the review's key, reason and scores."""
     fields: dict[str, Any] = msgspec.structs.asdict(decision_in(message)) | {
         "route": OUTCOMES[action],
         "action": action,

@@ -1,4 +1,4 @@
-"""Records that wait for Kafka, written in the same transaction as what they tell of."""
+"""The transactional outbox: records for Kafka, written in the same transaction as the change they report."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ def post(turn: Turn, records: Iterable[Record]) -> None:
 
 
 def waiting(turn: Turn, *topics: Topic, most: int | None = None) -> Sequence[Row[Any]]:
-    """The oldest first."""
+    """The unsent records for these topics, the oldest first."""
     query = select(outbox).where(outbox.c.topic.in_([topic.value for topic in topics]))
     return turn.sql.execute(query.order_by(outbox.c.id).limit(most)).all()
 

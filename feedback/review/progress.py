@@ -1,4 +1,4 @@
-"""How far the database has followed Kafka, and noticing when it has been set back."""
+"""The Kafka offsets that are stored in the database, and detecting that the database has been set back."""
 
 import secrets
 from collections.abc import Iterator, Mapping
@@ -15,9 +15,10 @@ from .db.tables import desk, positions
 
 
 class Progress:
-    """The clerk's way into the database. Each write leaves a new `revision`, which the next turn expects.
+    """The case consumer's database transactions, with its stored offsets and a check for lost writes.
 
-    A restore or a failover to a replica that was behind shows in no other way: the pool simply reconnects.
+    Each write leaves a new `revision`, which the next transaction expects. A restore or a failover to a
+    replica that was behind shows in no other way: the pool simply reconnects.
     """
 
     def __init__(self, settings: Settings, database: Database) -> None:

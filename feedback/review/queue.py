@@ -1,4 +1,4 @@
-"""The cases as lists: in the order to work them, as they were settled, and in figures."""
+"""Queries of the review queue: open cases by priority, settled cases, and the backlog's figures."""
 
 from dataclasses import dataclass
 
@@ -20,13 +20,15 @@ STALLED_AFTER = MINUTE
 
 @dataclass(frozen=True, kw_only=True)
 class Filters:
+    """The criteria by which an investigator narrows the queue."""
+
     search: str = ""
     reason: str | None = None
     action: Action | None = None
     least_amount: float | None = None
 
     def conditions(self, turn: Turn) -> list[ColumnElement[bool]]:
-        """A whole id finds just that."""
+        """The SQL conditions for matching open cases. A search for a whole id finds only that id."""
         conditions: list[ColumnElement[bool]] = [IS_OPEN]
         if self.search:
             conditions.append(_matching(turn, self.search))
@@ -49,6 +51,8 @@ def _matching(turn: Turn, search: str) -> ColumnElement[bool]:
 
 @dataclass(frozen=True)
 class Pulse:
+    """The queue's health at a glance: its size, its next deadline, and whether it has stalled."""
+
     open_cases: int
     next_deadline: int | None
     is_stalled: bool
@@ -57,6 +61,8 @@ class Pulse:
 
 @dataclass(frozen=True)
 class Backlog:
+    """Counts of the open cases by age, and of those settled in the last 24 hours."""
+
     by_age: list[int]
     """Younger than each of `AGES` in turn, and then the rest."""
     oldest: int | None
@@ -66,14 +72,14 @@ class Backlog:
 
 
 def waiting(turn: Turn, filters: Filters, page: int = 1) -> list[Case]:
-    """One more than a page, if there is another."""
+    """A page of open cases by priority, with one case more if another page follows."""
     ids = select(cases.c.id).where(*filters.conditions(turn)).order_by(*IN_ORDER)
     found = turn.sql.scalars(ids.offset((page - 1) * PAGE).limit(PAGE + 1)).all()
     return fetch(turn, selection(turn).where(cases.c.id.in_(found)).order_by(*IN_ORDER))
 
 
 def settled(turn: Turn, search: str = "", page: int = 1) -> list[Case]:
-    """The latest first. There are too many to search by anything but a whole id."""
+    """A page of settled cases, the latest first. There are too many to search by anything but a whole id."""
     query = selection(turn).where(~IS_OPEN, *([_is_named(search)] if search else []))
     query = query.order_by(cases.c.settled_at.desc(), cases.c.id.desc())
     return fetch(turn, query.offset((page - 1) * PAGE).limit(PAGE + 1))

@@ -44,7 +44,7 @@ _log = logging.getLogger(__name__)
 
 
 class Final(msgspec.Struct):
-    """What a case needs of its final decision."""
+    """The fields of a final decision on Kafka that are needed to settle its case."""
 
     transaction_id: str
     route: Outcome
@@ -56,7 +56,10 @@ _decode_final = msgspec.json.Decoder(Final).decode
 
 
 class Reconciliation:
-    """Make it after the relay, which fences earlier ones: only then does Kafka hold all that they sent."""
+    """Reads back the topics that the relay writes, and updates the cases and the outbox to match.
+
+    Create it after the relay, which fences earlier relays: only then does Kafka hold all that they sent.
+    """
 
     def __init__(self, settings: Settings, progress: Progress, stop: Event, skip_lost: bool) -> None:
         self._settings, self._progress, self._stop, self._skip_lost = settings, progress, stop, skip_lost
@@ -84,7 +87,7 @@ class Reconciliation:
                 self._progress.store(turn, starts)
 
     def catch_up(self) -> None:
-        """Call this once every review has its case."""
+        """Adopt what Kafka holds beyond the stored offsets. Call this once every review has its case."""
         for name, (is_wanted, adopt) in self._duties.items():
             start = self._progress.position(name) or BEGINNING
             for records, reached in self._read(name, start, is_wanted):
@@ -94,10 +97,14 @@ class Reconciliation:
                     self._progress.store(turn, {name: reached})
 
     def check(self) -> None:
+        """Raise if one of the topics has changed, as when it is deleted or made again."""
         self._bounds.watch.check()
 
     def advance(self) -> None:
-        """After catching up, and between two sendings, the database accounts for all that Kafka holds."""
+        """Checkpoint the topics' end offsets.
+
+        Call this only after catching up and between two sends, when the database accounts for all of them.
+        """
         ends = self._bounds.ends()
         with self._progress.writing() as turn:
             self._progress.store(turn, ends)

@@ -1,4 +1,4 @@
-"""From the outbox to Kafka. A crash before the rows are deleted is mended by reconciliation.py."""
+"""The outbox relay. A crash between sending rows and deleting them is repaired by reconciliation.py."""
 
 from ...errors import OutageError
 from ...infra.kafka.topics import Topic
@@ -14,13 +14,16 @@ AT_ONCE = 500
 
 
 class Relay:
-    """It fences any earlier one. After an error, only a reconciliation can tell what has been sent."""
+    """The transactional producer that moves records from the outbox to Kafka.
+
+    It fences any earlier relay. After an error, only a reconciliation can tell what has been sent.
+    """
 
     def __init__(self, settings: Settings, progress: Progress) -> None:
         self._progress, self._sink = progress, Sink(settings, "relay")
 
     def send(self) -> None:
-        """Send some of what waits."""
+        """Send one batch from the outbox, and delete its rows."""
         # As a write, so that a database which is set back to before these rows is noticed.
         with self._progress.writing() as turn:
             rows = outbox.waiting(turn, *Topic, most=AT_ONCE)

@@ -1,4 +1,4 @@
-"""What investigators say of a case. Each verdict is a label; only one in time is also the final decision."""
+"""Investigators' verdicts. Each is a label; only one before the deadline is also the final decision."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,6 +27,8 @@ Kind = Literal["final", "late", "correction"]
 
 @dataclass(frozen=True)
 class Verdict:
+    """An investigator's finding on a case: fraud or genuine."""
+
     id: int
     case_id: int
     by: str
@@ -42,7 +44,7 @@ class Verdict:
 
 
 class Said(NamedTuple):
-    """What a label tells of a verdict."""
+    """The part of a verdict that can be recovered from its label on Kafka."""
 
     transaction_id: str
     is_fraud: bool
@@ -60,7 +62,10 @@ def give(
     note: str = "",
     corrects: int | None = None,
 ) -> Verdict:
-    """`corrects` names the case's latest verdict, so that nobody overrules one unseen."""
+    """Record a verdict, publish it as a label, and settle the case if it is still open.
+
+    To overrule a verdict, `corrects` must name the case's latest, so that nobody overrules one unseen.
+    """
     case, standing = cases.get(turn, case_id), latest(turn, [case_id]).get(case_id)
     fraud_type = (mask(fraud_type or "").strip() or None) if is_fraud else None
     said = {"is_fraud": is_fraud, "fraud_type": fraud_type, "note": mask(note.strip())}
@@ -96,13 +101,16 @@ def latest(turn: Turn, case_ids: Sequence[int]) -> dict[int, Verdict]:
 
 
 def make_late(turn: Turn, case_ids: Sequence[int]) -> None:
-    """These cases turn out to have been settled before."""
+    """Mark these cases' final verdicts as late, because the cases turn out to have been settled before."""
     settling = verdicts.c.case_id.in_(case_ids) & (verdicts.c.kind == "final")
     turn.sql.execute(update(verdicts).where(settling).values(kind="late"))
 
 
 def recover(turn: Turn, labels: Sequence[Said]) -> int:
-    """Add those that settled cases lack, and return how many. A label names nobody, and has no note."""
+    """Restore from labels the verdicts that settled cases lack, and return how many.
+
+    A label names no investigator, and has no note.
+    """
     found = cases.of_transactions(turn, [label.transaction_id for label in labels])
     settled = {name: case for name, case in found.items() if case.settled_at is not None}
     known, rows = defaultdict[int, list[tuple[int, bool]]](list), []
@@ -146,7 +154,10 @@ def _settles(turn: Turn, case: Case, is_fraud: bool) -> bool:
 
 
 def _playback_lag(case: Case) -> int:
-    """The ledger follows event time. On a history that is played back, today would never come."""
+    """How far a replayed payment lies behind the wall clock; 0 for a live one.
+
+    The ledger follows event time, so in a replay a label dated today would never count.
+    """
     age = case.opened_at - case.paid_at
     return age if age > clock.DAY else 0
 

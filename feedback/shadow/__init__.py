@@ -1,1 +1,1 @@
-"""Setting a shadow's decisions beside the live ones."""
+"""Shadow mode: comparing a shadow scorer's decisions with the live ones."""

@@ -11,7 +11,7 @@ ROUTES = ("approved", "review", "declined")
 
 
 class Stance(NamedTuple):
-    """What one side made of a transaction."""
+    """One side's decision on a transaction: the live scorer's, or the shadow's."""
 
     route: str
     action: str
@@ -29,7 +29,7 @@ class Stance(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """Transactions that fared alike. A side that did not decide them is None."""
+    """A group of transactions with the same decisions and label. A side that did not decide them is None."""
 
     live: Stance | None
     shadow: Stance | None
@@ -40,6 +40,8 @@ class Cell(NamedTuple):
 
 @dataclass
 class Volume:
+    """A count of transactions, and their total amount."""
+
     transactions: int = 0
     amount: float = 0
 
@@ -65,7 +67,7 @@ class Side:
 
     @classmethod
     def of(cls, decided: Iterable[tuple[Stance, Stance, Cell]]) -> Self:
-        """From its own stance and the other's on each cell."""
+        """Sum over the cells, each with this side's decision and the other's."""
         models, policies, reasons = Counter[str](), Counter[str](), Counter[str]()
         reviews, declines, alone, stopped, missed, reviewed, wronged = (Volume() for _ in range(7))
         for own, other, cell in decided:
@@ -89,6 +91,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Agreement:
+    """The shadow report: a confusion matrix of routes, rates of agreement, and each side's outcomes."""
+
     both: int
     only_live: int
     only_shadow: int
@@ -125,7 +129,7 @@ class Agreement:
 
 
 def why_routes_differ(live: Stance, shadow: Stance) -> str:
-    """`model` only where the scores and the policies alone would have led apart."""
+    """The cause of a disagreement. It is `model` only where scores and policies alone would differ."""
     reasons = {live.reason, shadow.reason}
     if live.unaudited_route == shadow.unaudited_route:
         return Reason.AUDIT

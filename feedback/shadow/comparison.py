@@ -1,4 +1,4 @@
-"""A shadow's decisions beside the live ones, from the two `scored` topics and the live labels."""
+"""Joining a shadow's decisions to the live ones, from the two `scored` topics and the live labels."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -45,18 +45,20 @@ _CELLS = """
 
 @dataclass(frozen=True)
 class ShadowComparison:
+    """The joined decisions, grouped into cells, and the currency of their amounts."""
+
     cells: list[Cell]
     currency: str | None
     """The most usual. Amounts leave out the others, and refunds."""
 
 
 def compare_shadow(shadow: Shadow, since: int) -> ShadowComparison:
-    """Of the first decisions that reached Kafka from `since` on."""
+    """Compare each transaction's first decisions, of those that reached Kafka from `since` on."""
     require_topics(shadow.live, Topic.SCORED, Topic.LABELS)
-    return sql.run(partial(_tally, shadow, since))
+    return sql.run(partial(_compare, shadow, since))
 
 
-def _tally(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) -> ShadowComparison:
+def _compare(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) -> ShadowComparison:
     live = shadow.live
     # A label may overtake its payment.
     labels = read_to_end(live, Topic.LABELS.named(live), since - clock.DAY, at_once=2000)

@@ -1,1 +1,1 @@
-"""What follows the ledger between retrainings: the support set and merchants' outcomes."""
+"""Online updates from the ledger between retrainings: the support set and merchants' outcomes."""

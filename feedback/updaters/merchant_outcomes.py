@@ -1,4 +1,4 @@
-"""Keeping the merchants' days in the store as the ledger has them."""
+"""Updating the merchants' daily counts of payments and frauds in the state store, from the ledger."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,10 @@ from ..ledger.ledger import Ledger, Snapshot, texts
 
 
 class MerchantOutcomes:
-    """Days are counted afresh and overwritten, never added to, so that no restart counts a payment twice."""
+    """The updater of the daily counts behind the merchant features.
+
+    Days are counted afresh and overwritten, never added to, so that no restart counts a payment twice.
+    """
 
     def __init__(self, ledger: Ledger, store: Store) -> None:
         self._ledger, self._store = ledger, store

@@ -37,7 +37,7 @@ MOST_ACCUSED = 20_000
 
 @dataclass(frozen=True)
 class Embedded:
-    """Rows of the ledger."""
+    """Rows of the ledger with their few-shot embeddings."""
 
     entries: Ints
     embeddings: Tensor
@@ -70,7 +70,10 @@ class Embedded:
 
 
 class SupportSetUpdater:
-    """For one champion. `share` is of all traffic: the reviews that resemblance may add."""
+    """Builds one champion's few-shot support set from the latest verified frauds.
+
+    `share` is the part of all traffic that may be sent to review for resembling one.
+    """
 
     def __init__(self, ledger: Ledger, champion: Bundle, share: float) -> None:
         self.version = champion.version
@@ -111,7 +114,7 @@ class SupportSetUpdater:
         return (self._support.cases.ids.tolist(), self._support.cases.fraud_types.tolist()) == (ids, types)
 
     def _embed(self, learner: Learner, entries: Ints) -> Embedded:
-        """As far as the ledger still has them. Those of the last call are not computed again."""
+        """Embed the entries that the ledger still has, reusing the embeddings of the last call."""
         known = self._embedded
         new = Embedded.read(
             self._ledger, np.setdiff1d(entries, known.entries if known else []), learner, self._contract
@@ -121,7 +124,7 @@ class SupportSetUpdater:
 
 
 class VerifiedFrauds:
-    """Only the payments that something new was heard of are looked up."""
+    """An incrementally updated list of recent frauds: only payments with a new label or row are queried."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._read = ledger, NOTHING
@@ -130,7 +133,7 @@ class VerifiedFrauds:
         self._frauds = ledger.frauds_among([], LATEST)
 
     def latest(self, snapshot: Snapshot) -> pd.DataFrame:
-        """As `Ledger.frauds_among` gives them, the latest first."""
+        """The recent frauds, in the columns of `Ledger.frauds_among`, the latest first."""
         since, frauds = snapshot.at - OLDEST, self._frauds
         if news := self._news(since):
             changed = self._ledger.frauds_among(news, since)

@@ -34,7 +34,10 @@ _log = logging.getLogger("dubio.federation")
 
 
 class CoordinatorCell:
-    """It asks, and answers nothing. It passes nothing on from one bank to another."""
+    """The coordinator's end of the connections to the banks.
+
+    It sends requests and answers none, and it forwards nothing from one bank to another.
+    """
 
     def __init__(self, address: Address, credentials: Credentials, enrolled: Mapping[str, str]) -> None:
         identify(credentials)
@@ -90,7 +93,10 @@ class CoordinatorCell:
 
 
 class BankCell:
-    """It connects out and listens on no port. All that it does for the coordinator is call `answer`."""
+    """A bank's end of the connection to the coordinator.
+
+    It connects out and listens on no port. All that it does for the coordinator is call `answer`.
+    """
 
     def __init__(
         self, identity: str, address: Address, credentials: Credentials, answer: Callable[[bytes], bytes]

@@ -37,6 +37,7 @@ _log = logging.getLogger("dubio.federation")
 
 
 def found_authority(authority: Credentials) -> None:
+    """Write the key and the self-signed root certificate of a new certificate authority."""
     key, public = generate_keys()
     start = datetime.now(UTC) - CLOCK_SKEW
     root = generate_cert(
@@ -73,14 +74,14 @@ def new_identity(bank: str) -> str:
 
 
 def identify_bank(credentials: Credentials) -> str:
-    """The name in its certificate. It decides what a cell does: one called "server" would listen."""
+    """The name in a bank's certificate. Any other is refused, because a cell called "server" would listen."""
     if not re.fullmatch(r"[\w-]+-[0-9a-f]{8}", name := identify(credentials), re.ASCII):
         raise InputError(f"{credentials.certificate} is not a bank's. Ask the founder for a new kit.")
     return name
 
 
 def identify(credentials: Credentials) -> str:
-    """The name in a certificate that is fit for use. With an unfit one, FLARE would retry in silence."""
+    """Validate a certificate and return its common name. With an invalid one, FLARE would retry silently."""
     certificate = _read(credentials)
     if certificate.not_valid_before_utc > datetime.now(UTC):
         raise InputError(f"{credentials.certificate} is not valid yet. Is this machine's clock right?")
@@ -95,7 +96,7 @@ def identify(credentials: Credentials) -> str:
 
 
 def tls_context(credentials: Credentials) -> ssl.SSLContext:
-    """A client's. As in FLARE, the name in the certificate tells who the server is, and not its host."""
+    """A client's TLS context. As in FLARE, the server is identified by its certificate, not by its host."""
     for file in (credentials.root, credentials.certificate, credentials.key):
         file.open().close()  # ssl would not say which one is missing
     try:
@@ -111,7 +112,7 @@ def tls_context(credentials: Credentials) -> ssl.SSLContext:
 
 
 def write_secret(file: Path, content: bytes) -> None:
-    """No other user can read it, not even for a moment."""
+    """Write a file that no other user can read, not even for a moment."""
     file.unlink(missing_ok=True)
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as opened:
         opened.write(content)

@@ -1,4 +1,4 @@
-"""A bank attends its federation: it answers the coordinator, and says why when it hears nothing."""
+"""A bank's federation client: it answers the coordinator, and logs why when it hears nothing."""
 
 import logging
 import socket
@@ -27,7 +27,10 @@ _log = logging.getLogger("dubio.federation")
 
 
 def attend(kit: Kit, participant: Callable[[Charter], Participant], stop: Event) -> None:
-    """Run until `stop` is set. Training in hand goes on in its thread, for the caller to wait for or not."""
+    """Answer the coordinator until `stop` is set.
+
+    Training in progress goes on in its thread; the caller may wait for it or not.
+    """
     invitation, charter = kit.invitation(), load_charter(kit.charter)
     identity = identify_bank(kit.credentials)
     if invitation.encrypted:
@@ -54,7 +57,7 @@ def attend(kit: Kit, participant: Callable[[Charter], Participant], stop: Event)
 
 
 def _why_not(address: Address, credentials: Credentials) -> str:
-    """CellNet keeps trying, and does not tell what stops it. A handshake of our own does."""
+    """Diagnose a failing connection with our own TLS handshake, as CellNet retries without saying why."""
     try:
         with (
             socket.create_connection((address.host, address.port), timeout=2) as plain,

@@ -1,4 +1,4 @@
-"""The coordinator: it plays a round every so often, and calls the roll in between."""
+"""The federation's coordinator: it runs rounds on a schedule, and checks which banks are connected."""
 
 import errno
 import logging
@@ -29,6 +29,8 @@ _log = logging.getLogger("dubio.federation")
 
 @dataclass(frozen=True, kw_only=True)
 class Timetable:
+    """The interval between rounds, and the banks' deadline within one."""
+
     every: float
     """Seconds from the end of one round to the start of the next."""
     deadline: float
@@ -38,16 +40,16 @@ class Timetable:
 def coordinate(
     federation: Federation, rules: Rules, timetable: Timetable, listen: str | None, stop: Event
 ) -> None:
-    """Run until `stop` is set. A round in hand is then given up."""
+    """Run the coordinator until `stop` is set. A round in progress is then abandoned."""
     roster = federation.roster()
     adding = _adding(federation, roster, rules)
     address = Address(listen or roster.address.host, roster.address.port)
-    with open_round_log(federation.rounds) as minutes, ThreadPoolExecutor(1) as player:
+    with open_round_log(federation.rounds) as round_log, ThreadPoolExecutor(1) as player:
         _require_free(address)
         with closing(CoordinatorCell(address, federation.credentials, roster.identities)) as cell:
-            _log.info("Listening on %s. The next round is number %d.", address, len(minutes.rounds) + 1)
+            _log.info("Listening on %s. The next round is number %d.", address, len(round_log.rounds) + 1)
             banks = RemoteBanks(cell, roster.terms, adding, timetable.deadline)
-            playing = player.submit(_play, banks, minutes, rules, timetable.every, stop)
+            playing = player.submit(_play, banks, round_log, rules, timetable.every, stop)
             playing.add_done_callback(lambda _: stop.set())
             try:
                 _call_the_roll(federation, cell, banks, min(timetable.every, ROLL_CALL), stop)
@@ -58,12 +60,12 @@ def coordinate(
                 note_attendance(federation, None)
 
 
-def _play(banks: RemoteBanks, minutes: RoundLog[bytes], rules: Rules, every: float, stop: Event) -> None:
+def _play(banks: RemoteBanks, round_log: RoundLog[bytes], rules: Rules, every: float, stop: Event) -> None:
     # Counted from the last round, or else a coordinator that is restarted often would never play.
-    waited = (clock.now() - minutes.rounds[-1].time) / clock.SECOND if minutes.rounds else every
+    waited = (clock.now() - round_log.rounds[-1].time) / clock.SECOND if round_log.rounds else every
     pause = min(max(every - waited, RECONNECTING), every)
     while not stop.wait(pause):
-        if played := play_round(banks, minutes, rules):
+        if played := play_round(banks, round_log, rules):
             _log.info("%s", played)
         pause = every
 
@@ -99,7 +101,7 @@ def _adding(federation: Federation, roster: Roster, rules: Rules) -> Adding:
 
 
 def _require_free(address: Address) -> None:
-    """CellNet would retry for ever."""
+    """Fail if the address cannot be listened on, where CellNet would retry for ever."""
     try:
         socket.create_server((address.host, address.port)).close()
     except OSError as error:

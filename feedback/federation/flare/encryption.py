@@ -1,4 +1,4 @@
-"""Updates that the coordinator adds without reading them: CKKS, with FLARE's parameters, through TenSEAL."""
+"""Secure aggregation by homomorphic encryption: CKKS with FLARE's parameters, through TenSEAL."""
 
 from collections.abc import Mapping
 from hashlib import sha256
@@ -31,7 +31,7 @@ def make_keys() -> tuple[bytes, bytes]:
 
 
 class SecretKey:
-    """A bank's side."""
+    """The banks' shared CKKS key, which encrypts updates and decrypts their average."""
 
     def __init__(self, file: Path, like: Weights) -> None:
         self._context = _load(file, secret=True)
@@ -57,7 +57,10 @@ class SecretKey:
 
 
 class AddingKey:
-    """The coordinator's side. It can see that an update adds up with the others, and no more."""
+    """The coordinator's CKKS context, which averages encrypted updates and cannot decrypt them.
+
+    The only check that it can make of an update is that it can be added to the others.
+    """
 
     def __init__(self, file: Path) -> None:
         self._context = _load(file, secret=False)

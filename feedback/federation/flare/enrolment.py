@@ -1,4 +1,4 @@
-"""Founding a federation, and saying which banks belong to it."""
+"""Creating a federation, and enrolling, renewing and removing its banks."""
 
 import re
 import shutil
@@ -20,6 +20,7 @@ from .certificates import COORDINATOR, found_authority, issue, new_identity, wri
 
 
 def found(federation: Federation, charter: Charter, address: Address, encrypt: bool) -> Roster:
+    """Create a federation's folder, with its certificate authority, keys, charter and round log."""
     if address.host == "0.0.0.0":
         raise InputError(
             f"No bank can connect to {address.host}. Give --host the name or address by which they reach the "
@@ -45,6 +46,7 @@ def found(federation: Federation, charter: Charter, address: Address, encrypt: b
 
 
 def enrol(federation: Federation, bank: str, kit: Kit) -> Enrolment:
+    """Add a bank to the roster, and write its kit."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}", bank):
         raise InputError(
             f'"{bank}" cannot name a bank. Use up to 50 letters, digits, dashes and underscores.'
@@ -56,7 +58,7 @@ def enrol(federation: Federation, bank: str, kit: Kit) -> Enrolment:
 
 
 def renew_bank(federation: Federation, bank: str, kit: Kit) -> Enrolment:
-    """From then on, only the new kit admits the bank."""
+    """Write a new kit for a bank. From then on, its earlier kit is refused."""
     with _amending(federation, issuing=True) as roster:
         _require_enrolled(roster, bank)
         return _equip(federation, roster, bank, kit)

@@ -21,6 +21,8 @@ OPERATOR = "(command line)"
 
 @dataclass(frozen=True)
 class Account:
+    """A user of the console."""
+
     id: int
     name: str
     role: Role
@@ -29,7 +31,7 @@ class Account:
 
 
 def canonical(name: str) -> str:
-    """Names ignore case, and how an accent was typed."""
+    """A name in the form that is stored and compared: case-folded and Unicode-normalised."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
@@ -50,7 +52,7 @@ def named(turn: Turn, name: str) -> Account | None:
 
 
 def create(turn: Turn, by: str, name: str, role: Role) -> Account:
-    """It has no password until an invitation is accepted."""
+    """Create an account. It has no password until an invitation is accepted."""
     if not re.fullmatch(r"\w[\w.@+ -]{0,99}", name := canonical(name)):
         raise InputError(
             "A name has up to 100 letters, digits, spaces and . @ + -, and starts with a letter."
@@ -63,7 +65,7 @@ def create(turn: Turn, by: str, name: str, role: Role) -> Account:
 
 
 def invite(turn: Turn, by: str, account: Account) -> str:
-    """The secret of a link to choose a password. Whatever opened the account before no longer does."""
+    """Reset the account's password and credentials, and return the secret of a link to choose a password."""
     credentials.revoke_all(turn, account.id)
     turn.sql.execute(
         update(accounts).where(accounts.c.id == account.id).values(password_hash=None, disabled=False)
@@ -73,12 +75,13 @@ def invite(turn: Turn, by: str, account: Account) -> str:
 
 
 def invite_first_admin(turn: Turn) -> str | None:
-    """While there is no admin. Any earlier such link ends."""
+    """The secret of a link to become the first admin; None if there is one. Earlier such links end."""
     credentials.revoke_all(turn, None)
     return None if everyone(turn, accounts.c.role == "admin") else credentials.issue(turn, "invitation", None)
 
 
 def amend(turn: Turn, by: Account, account: Account, role: Role, disabled: bool) -> None:
+    """Change another account's role, or disable it, which revokes its credentials and its claim."""
     require_another(by, account)
     turn.sql.execute(update(accounts).where(accounts.c.id == account.id).values(role=role, disabled=disabled))
     if disabled:

@@ -1,4 +1,4 @@
-"""The trail of who did what."""
+"""The append-only audit trail of who did what."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from ..db.tables import audit
 
 @dataclass(frozen=True)
 class Entry:
+    """One row of the audit trail."""
+
     id: int
     at: int
     actor: str
@@ -25,7 +27,7 @@ def record(turn: Turn, actor: str, action: str, detail: str = "", case_id: int |
 
 
 def record_lookup(turn: Turn, actor: str, transaction_id: str) -> None:
-    """Of a transaction that was found, so its id is no card number, however it looks."""
+    """Record the lookup of a transaction that was found. Its id is no card number, so it is not masked."""
     turn.sql.execute(
         insert(audit).values(at=turn.now, actor=actor, action="looked up", detail=transaction_id)
     )

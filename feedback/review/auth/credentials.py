@@ -1,4 +1,4 @@
-"""The secrets that stand for an account for a while. Only their hashes are stored."""
+"""Expiring credentials: sessions, API tokens and links. Only the hashes of their secrets are stored."""
 
 import secrets
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ LONGEST_IDLE = HOUR
 
 @dataclass(frozen=True)
 class Credential:
+    """A stored session, token or link, without its secret."""
+
     id: int
     account_id: int | None
     label: str
@@ -34,6 +36,7 @@ class Credential:
 
 
 def issue(turn: Turn, kind: Kind, account_id: int | None, label: str = "") -> str:
+    """Create a credential and return its secret."""
     # Sessions alone pile up. A clock that is ahead for a moment must not cost anyone a token.
     ended = (credentials.c.kind == "session") & (credentials.c.expires_at <= turn.now)
     turn.sql.execute(delete(credentials).where(ended))
@@ -44,6 +47,7 @@ def issue(turn: Turn, kind: Kind, account_id: int | None, label: str = "") -> st
 
 
 def check(turn: Turn, kind: Kind, secret: str) -> Credential | None:
+    """The credential of this secret, unless it is unknown, has expired or is an idle session."""
     found = _valid(turn, kind, credentials.c.digest == _digest(secret))
     if not found or (kind == "session" and turn.now - found[0].used_at >= LONGEST_IDLE):
         return None

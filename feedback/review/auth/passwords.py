@@ -45,14 +45,14 @@ def sign_in(database: Database, name: str, password: str, address: str) -> str:
 
 
 def invited(turn: Turn, secret: str) -> Account | None:
-    """Whose invitation this is; None for the first admin's."""
+    """The account that this invitation is for; None for the first admin's."""
     if not (invitation := credentials.check(turn, "invitation", secret)):
         raise ForbiddenError("This link has been used, or has expired. Ask an admin for a new one.")
     return None if invitation.account_id is None else accounts.get(turn, invitation.account_id)
 
 
 def accept(database: Database, secret: str, name: str, password: str) -> str:
-    """`name` is used only for the first admin."""
+    """Accept an invitation by choosing a password. `name` is used only for the first admin."""
     with database.reading() as turn:
         invited(turn, secret)
     hashed = _hashed(password)
@@ -64,7 +64,7 @@ def accept(database: Database, secret: str, name: str, password: str) -> str:
 
 
 def change(database: Database, account: Account, old: str, new: str, address: str) -> str:
-    """It ends the account's other sessions."""
+    """Change a password, and end the account's other sessions."""
     hashed, session = _hashed(new), sign_in(database, account.name, old, address)
     with database.writing() as turn:
         if not credentials.check(turn, "session", session):

@@ -1,4 +1,4 @@
-"""A bound on guessing passwords, which holds across restarts and for any number of consoles."""
+"""Rate limiting of sign-in attempts, which holds across restarts and for any number of consoles."""
 
 import secrets
 from hashlib import sha256
@@ -37,6 +37,7 @@ def admit(turn: Turn, name: str, address: str) -> str:
 
 
 def forgive(turn: Turn, attempt: str) -> None:
+    """Stop counting an attempt that has succeeded."""
     turn.sql.execute(delete(attempts).where(attempts.c.attempt == attempt))
 
 

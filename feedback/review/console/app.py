@@ -1,4 +1,4 @@
-"""The console's routes put together, and how each kind of failure is answered."""
+"""The console's FastAPI application: its routers, and how each kind of failure is answered."""
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 def console(database: Database, explainer: CaseExplainer, url: str) -> FastAPI:
-    """`url` is where people reach it."""
+    """Build the application. `url` is where people reach it."""
     app = FastAPI(
         title="Dubio",
         version=version("dubio"),

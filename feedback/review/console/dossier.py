@@ -1,4 +1,4 @@
-"""Gathering what the database and the ledger know of a transaction."""
+"""Assembling a transaction's dossier: all that the database and the ledger know of it."""
 
 import logging
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def of_case(turn: Turn, explainer: CaseExplainer, case_id: int) -> views.Dossier
 
 
 def locate(turn: Turn, explainer: CaseExplainer, typed: str) -> tuple[Case | None, Payment | None]:
-    """At least one of the two. Space that was pasted with an id does no harm."""
+    """The case and the ledger's row for a transaction id: at least one. Space around the id is tolerated."""
     for name in dict.fromkeys([typed, typed.strip()]):
         found = cases.of_transactions(turn, [name]).get(name), explainer.archive.payments([name]).get(name)
         if any(found):
@@ -109,7 +109,7 @@ def _why(case: Case | None, payment: Payment | None, findings: Findings | None) 
 
 
 def _features(turn: Turn, case: Case | None, findings: Findings | None) -> list[tuple[str, str]]:
-    """As they were sent, where a case has kept that; and the others as the model read them."""
+    """The features as they were sent, where a case has kept that; and the others as the model read them."""
     read = (
         {push.feature: wording.value(push.feature, push.value) for push in findings.pushes}
         if findings

@@ -1,4 +1,4 @@
-"""CSV downloads, sent as they are read."""
+"""Streamed CSV exports of cases, payments and the audit trail."""
 
 import codecs
 import io
@@ -31,7 +31,7 @@ _CASE_COLUMNS = [*_CASE, *(f"verdict_{name}" for name in _VERDICT)]
 def of_cases(
     database: Database, account: Account, first: date | None, last: date | None
 ) -> StreamingResponse:
-    """Those opened on these UTC days, both included."""
+    """Export the cases that were opened on these UTC days, both included."""
     since, until = ((day - date(1970, 1, 1)).days * DAY for day in (first or date.min, last or date.max))
     in_time = table.c.opened_at.between(since, until + DAY - 1)
 

@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may. Pages take a session's cookie; the API takes only a token."""
+"""Authentication, authorisation and CSRF checks. Pages take a session cookie; the API takes only a token."""
 
 import hmac
 from dataclasses import dataclass
@@ -21,18 +21,20 @@ POLLING = "X-Polling"
 
 
 class SignedOutError(Exception):
-    """Answered with the way to the login page."""
+    """The request has no valid session. It is answered with a redirect to the login page."""
 
 
 @dataclass(frozen=True)
 class Visitor:
+    """A signed-in account, with its session and CSRF token."""
+
     account: Account
     session: Credential
     csrf: str
 
 
 def same_site(request: Request) -> None:
-    """Also for the forms that come before a session, and so have no token."""
+    """Refuse a cross-site form. This also guards the forms before sign-in, which have no CSRF token."""
     site = request.headers.get("Sec-Fetch-Site", "same-origin")
     if request.method != "GET" and site not in ("same-origin", "none"):
         raise ForbiddenError("This form was sent from another site.")
@@ -48,6 +50,7 @@ def _visitor(request: Request, database: Db) -> Visitor:
 
 
 async def signed_in(request: Request, visitor: Annotated[Visitor, Depends(_visitor)]) -> Account:
+    """The account of the request's session. Anything but a GET must also carry the CSRF token."""
     if request.method != "GET":
         same_site(request)
         if not hmac.compare_digest(str((await request.form()).get("csrf")).encode(), visitor.csrf.encode()):
@@ -60,6 +63,7 @@ async def signed_in(request: Request, visitor: Annotated[Visitor, Depends(_visit
 def with_token(
     database: Db, given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 ) -> Account:
+    """The account of the request's bearer token."""
     if not given or not (found := _holder(database, "token", given.credentials)):
         detail = "Send a valid token from the console's account page, as `Authorization: Bearer TOKEN`."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})

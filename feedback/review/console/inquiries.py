@@ -1,4 +1,4 @@
-"""The pages that only tell: the overview, one transaction, and exports."""
+"""The read-only pages: the overview, one transaction, and exports."""
 
 from fastapi import APIRouter, Depends, Request, Response
 

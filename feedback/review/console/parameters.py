@@ -1,4 +1,4 @@
-"""What routes take, with its limits."""
+"""The routes' parameters and dependencies, with their limits."""
 
 from datetime import date
 from typing import Annotated
@@ -29,11 +29,15 @@ Typed = Annotated[str, Form(max_length=1000)]
 
 
 class Remark(BaseModel):
+    """An investigator's note on a case."""
+
     # A browser counts a line break as one character, and sends two.
     note: str = Field("", max_length=LONGEST_NOTE + 200)
 
 
 class Finding(Remark):
+    """An investigator's verdict as it is submitted."""
+
     is_fraud: bool
     fraud_type: str | None = Field(None, max_length=LONGEST_TYPE)
     corrects: int | None = Field(None, description="To overrule the case's latest verdict, its id.")

@@ -1,4 +1,4 @@
-"""From templates to pages. Style and script are inline, and the only ones that the browser may run."""
+"""Rendering the Jinja templates. The content security policy allows only their inline style and script."""
 
 import math
 from base64 import b64encode

@@ -21,6 +21,8 @@ from .app import console
 
 @dataclass(frozen=True, kw_only=True)
 class Site:
+    """Where the console listens, its public URL, and its TLS certificate."""
+
     host: str = LOOPBACK
     port: int = 0
     """0 takes any that is free."""
@@ -36,7 +38,7 @@ class Site:
 
 @contextmanager
 def serving(settings: Settings, database: Database, site: Site) -> Iterator[tuple[str, Future[None]]]:
-    """Its URL, and what ends only if it fails."""
+    """Serve the console in the background. Yields its URL, and a future that ends early only on failure."""
     stop, explainer = Event(), CaseExplainer(settings)
     with _listen(site) as listener, ThreadPoolExecutor(2, "console") as threads:
         url = site.url(listener.getsockname()[1])

@@ -1,4 +1,4 @@
-"""The ways into a session. Only these and the health check answer without one."""
+"""The sign-in and invitation pages. Only these and the health check answer without a session."""
 
 import re
 
@@ -63,6 +63,7 @@ def confirmed(password: str, again: str) -> str:
 
 
 def with_session(request: Request, secret: str, then: str = "") -> Response:
+    """A redirect to the local path `then` that sets the session cookie."""
     # A path of plain words cannot lead to another site.
     response = go_to(then if re.fullmatch(r"(/[\w-]+)+", then, re.ASCII) else "/")
     is_secure = "https" in (request.url.scheme, request.app.state.url.partition(":")[0])

@@ -1,4 +1,4 @@
-"""What the console tells, alike in pages, the API and exports.
+"""The console's response models, shared by the pages, the API and the exports.
 
 Card numbers are masked on the way in here. A transaction's id is given whole, for rows are joined by it.
 """
@@ -26,10 +26,14 @@ Moment = Annotated[datetime, BeforeValidator(moment)]
 
 
 class View(BaseModel):
+    """The base of the response models, which are filled from objects' attributes."""
+
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
 
 class Verdict(View):
+    """An investigator's finding on a case: fraud or genuine."""
+
     id: int
     case_id: int
     by: str
@@ -42,6 +46,8 @@ class Verdict(View):
 
 
 class Case(View):
+    """A payment that was sent to review, with its deadline, its claim and its settlement."""
+
     id: int
     transaction_id: str
     card_id: Masked | None
@@ -67,11 +73,15 @@ class Case(View):
 
 
 class Listing(View):
+    """One page of cases."""
+
     cases: list[Case]
     has_more: bool
 
 
 class AuditEntry(View):
+    """One row of the audit trail."""
+
     id: int
     at: Moment
     actor: str
@@ -81,6 +91,8 @@ class AuditEntry(View):
 
 
 class Label(View):
+    """What one source said of a payment. A null `is_fraud` withdraws its earlier label."""
+
     is_fraud: bool | None
     source: str
     fraud_type: Masked | None
@@ -115,12 +127,16 @@ class Payment(View):
 
 
 class Member(View):
+    """The score of one member of the ensemble."""
+
     fraud_probability: float
     passes: list[float]
     """The first of its dropout passes."""
 
 
 class Push(View):
+    """A feature attribution: how far one feature's value moved the score."""
+
     feature: Masked
     value: Masked
     usual: Masked
@@ -129,6 +145,8 @@ class Push(View):
 
 
 class Precedent(View):
+    """A similar payment whose label is known."""
+
     payment: Payment
     is_fraud: bool
     fraud_type: Masked | None
@@ -136,6 +154,8 @@ class Precedent(View):
 
 
 class Recomputation(View):
+    """The score as computed again from the ledger, and whether it agrees with the recorded one."""
+
     fraud_probability: float
     agrees: bool
 
@@ -160,6 +180,8 @@ class Dossier(View):
 
 
 class Backlog(View):
+    """The open cases by age, and those settled in the last 24 hours."""
+
     open_cases: int
     by_age: dict[str, int]
     oldest: Moment | None
@@ -168,6 +190,8 @@ class Backlog(View):
 
 
 class Traffic(View):
+    """The decisions of one hour or day, by route."""
+
     start: Moment
     approved: int
     review: int
@@ -175,6 +199,8 @@ class Traffic(View):
 
 
 class ModelEvent(View):
+    """An entry in the model registry's history, such as a promotion or a rollback."""
+
     time: Moment
     kind: ModelEventKind
     version: str | None
@@ -183,6 +209,8 @@ class ModelEvent(View):
 
 
 class Overview(View):
+    """The state of the system: backlog, traffic, estimated performance and models."""
+
     backlog: Backlog
     as_of: Moment | None = None
     """The ledger's event time. It and the figures from the ledger are null until that has been surveyed."""

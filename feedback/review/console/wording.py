@@ -39,6 +39,7 @@ _FEATURES = {
 
 
 def why(reason: str, probability: float, policy: str, currency: str | None, findings: Findings | None) -> str:
+    """The reason for a decision, in sentences for an investigator."""
     score = f"The model puts the chance of fraud at {percent(probability)}"
     if reason == Reason.UNCERTAIN:
         return f"{score}. {_doubt(policy, findings)}"
@@ -93,6 +94,7 @@ def value(name: str, number: float | str | None) -> str:
 
 
 def usual(push: Push) -> str:
+    """A feature's usual value, with its usual range where that means something."""
     ends = [value(push.feature, end) for end in push.usual_range or ()]
     middle = value(push.feature, push.usual)
     is_a_scale = len(set(ends)) == 2 and push.feature not in ("day_of_week", "card_merchant_is_new")

@@ -17,7 +17,10 @@ _log = logging.getLogger(__name__)
 
 
 def replace_card_numbers(database: Database, redaction: Redaction) -> None:
-    """Once, and in short transactions. The relay must have forgotten the rows that it has sent."""
+    """Tokenise the cases and the outbox, once, in short transactions.
+
+    The rows that the relay has already sent must be out of the outbox by then.
+    """
     with database.reading() as turn:
         if turn.sql.scalar(select(desk.c.has_tokens)):
             return

@@ -46,14 +46,17 @@ _VACUUM = {
 
 @dataclass(frozen=True)
 class Turn:
-    """A transaction, and the time at which it began."""
+    """A database transaction, and the time at which it began."""
 
     sql: Connection
     now: int
 
 
 class Database:
-    """Made, or migrated, on opening. Any number of threads and processes may use it."""
+    """The case database, on SQLite or PostgreSQL. It is created or migrated on opening.
+
+    Any number of threads and processes may use it.
+    """
 
     def __init__(self, settings: Settings, now: Callable[[], int] = clock.now) -> None:
         self._now, url = now, _url(settings)
@@ -79,7 +82,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Turn]:
-        """Writers take turns, so what one reads stays true until it is done, and ids rise in commit order."""
+        """A write transaction. Writers are serialised, so reads stay true and ids rise in commit order."""
         with self._engine.begin() as sql:
             sql.execute(update(desk).values(open_cases=desk.c.open_cases))
             yield Turn(sql, self._now())
@@ -118,7 +121,7 @@ class Database:
 
 
 def cause(error: DBAPIError) -> str:
-    """Without the later lines, where PostgreSQL may quote a row."""
+    """The first line of a database error. In later lines, PostgreSQL may quote a row."""
     return str(error.orig).partition("\n")[0]
 
 

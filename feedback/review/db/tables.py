@@ -1,4 +1,4 @@
-"""The database as it is today. Times are milliseconds since 1970. A change here needs a migration."""
+"""The database's current schema. Times are milliseconds since 1970. A change here needs a migration."""
 
 import re
 
@@ -22,7 +22,7 @@ from sqlalchemy import (
 
 
 class Words(TypeDecorator[str]):
-    """Any text that a message can hold. PostgreSQL refuses NUL, so that is escaped with a noncharacter."""
+    """A text column for any string. PostgreSQL refuses NUL, so that is escaped with a noncharacter."""
 
     impl = Text
     cache_ok = True
@@ -53,7 +53,7 @@ desk = Table(
     Column("cases_from", BigInteger),  # a review that was overdue before this gets no case
     Column("has_tokens", Boolean),  # once no case of format 1 holds a card number
     Column("finals_from", BigInteger),  # unless it was opened since this: Kafka shows if that was settled
-    Column("revision", BigInteger),  # drawn anew at each write of the clerk's, by which a restore shows
+    Column("revision", BigInteger),  # random at each write of the case consumer, to detect a restore
 )
 
 # How far the database accounts for `decisions.review`, and for the topics that the relay writes.

@@ -1,4 +1,4 @@
-"""Running a payment's own model on its row of the ledger again, when somebody opens it."""
+"""Explaining a decision on demand, by running the model that made it on the payment's row of the ledger."""
 
 import logging
 import time
@@ -33,6 +33,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Findings:
+    """The explanation of one score: the ensemble's votes, feature attributions, and faults of the input."""
+
     score: float
     """Recomputed by what gave it: the student, or as many passes as ran."""
     votes: Floats  # (members, passes): those that ran; all, where the student answered
@@ -46,6 +48,8 @@ class Findings:
 
 
 class CaseExplainer:
+    """The console's access to the ledger and the models: explanations, similar payments and the survey."""
+
     def __init__(self, settings: Settings) -> None:
         self._ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self.archive, self.tokens = Archive(self._ledger), Tokens(settings)
@@ -53,7 +57,7 @@ class CaseExplainer:
         self._bundle, self._explainer = lru_cache(4)(self.registry.load), lru_cache(4)(self._new_explainer)
 
     def examine(self, payment: Payment) -> Findings | None:
-        """None for backfill, and where the model cannot be had."""
+        """Explain a payment's score. None for backfill, and where the model cannot be loaded."""
         if not (version := payment.model_version) or not version.isalnum():
             return None
         try:
@@ -78,6 +82,7 @@ class CaseExplainer:
         )
 
     def precedents(self, payment: Payment) -> list[tuple[Confirmed, float]]:
+        """The most similar labelled payments, each with its cosine similarity."""
         if not self.survey or not (known := self.survey.precedents):
             return []
         contract = known.champion.contract
@@ -86,6 +91,7 @@ class CaseExplainer:
         )
 
     def keep_surveying(self, stop: Event) -> None:
+        """Refresh `survey` until `stop` is set, resting longer the longer that takes."""
         while not stop.is_set():
             begun = time.monotonic()
             try:

@@ -1,4 +1,4 @@
-"""What the ledger holds of one payment, and of its card."""
+"""Looking up a payment, its labels and its card's other payments in the ledger."""
 
 from functools import lru_cache
 from typing import Any
@@ -65,6 +65,8 @@ _PAYMENT = pa.schema(
 
 
 class Archive:
+    """Indexed lookups in the ledger, by transaction id and by card."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._payments = IdIndex(ledger.scored, "transaction_id")
@@ -73,16 +75,16 @@ class Archive:
         self._recent_inputs = lru_cache(64)(self._inputs)
 
     def prepare(self) -> None:
-        for finder in (self._payments, self._cards, self._labels):
-            finder.prepare()
+        for index in (self._payments, self._cards, self._labels):
+            index.prepare()
 
     def payments(self, ids: list[str]) -> dict[str, Payment]:
-        """Each as it was first scored."""
+        """The payments with these ids, each as it was first scored."""
         found = _as_payments(self._payments.find(ids, _PAYMENT.append(ENTRY)))
         return {payment.transaction_id: payment for payment in reversed(found)}
 
     def scoring(self, transaction_id: str, decided_at: int) -> Payment | None:
-        """A transaction that was sent twice has two rows."""
+        """A transaction's row. If it was sent twice and has two, the one decided at `decided_at`."""
         found = _as_payments(self._payments.find([transaction_id], _PAYMENT.append(ENTRY)))
         return min(found, key=lambda payment: payment.decided_at != decided_at, default=None)
 
@@ -110,7 +112,7 @@ class Archive:
         )
 
     def labels(self, ids: list[str]) -> list[Statement]:
-        """In time order, without those that a history merely presumed."""
+        """These payments' labels in time order, without those that a history merely presumed."""
         table = self._labels.find(ids, LABELS).filter(~pc.field("presumed")).sort_by("timestamp")
         return msgspec.convert(_plain(table), list[Statement])
 

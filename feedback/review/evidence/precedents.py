@@ -1,4 +1,4 @@
-"""What takes the whole ledger to know, and so is worked out in the background."""
+"""Similar labelled payments and the overview's figures, computed from the whole ledger in the background."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -30,13 +30,15 @@ _AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Confirmed:
+    """A payment with a real label, not a presumed one."""
+
     payment: Payment
     is_fraud: bool
     fraud_type: str | None
 
 
 class Precedents:
-    """The latest payments whose truth is known, as the champion sees them."""
+    """A nearest-neighbour index of the latest labelled payments, in the champion's representation."""
 
     def __init__(self, ledger: Ledger, snapshot: Snapshot, champion: Bundle) -> None:
         self.champion = champion
@@ -63,6 +65,8 @@ class Precedents:
 
 @dataclass(frozen=True)
 class Survey:
+    """The console's cached figures for one snapshot: estimates, traffic, drift, precedents, broken inputs."""
+
     snapshot: Snapshot
     status: Status
     hourly_routes: pd.DataFrame

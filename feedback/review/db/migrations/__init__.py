@@ -1,1 +1,1 @@
-"""The steps by which any released database becomes the current one. A released step never changes."""
+"""The Alembic migrations from any released database to the current one. A released step never changes."""
