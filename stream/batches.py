@@ -16,7 +16,7 @@ from .profiles.packing import Keys
 
 TIME = pa.timestamp("ms", "UTC")
 NAMES = pa.list_(pa.field("element", pa.string()))
-"""As Parquet gives a list of texts back."""
+"""The Arrow type of a list of texts, as Parquet gives it back."""
 ROUTE_NAMES = ("review", "declined", "approved")
 
 
@@ -69,7 +69,7 @@ class Decisions:
 
     @property
     def routes(self) -> Ints:
-        """Places in `ROUTE_NAMES`."""
+        """Each row's route, as an index into `ROUTE_NAMES`."""
         return np.where(self.reviewed, 0, 2 - self.declined)
 
     def table(self, decided_at: Ints, review_window: int) -> pa.Table:

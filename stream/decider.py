@@ -1,4 +1,4 @@
-"""The one way from transactions to decisions: the Kafka scorer, `predict` and `evaluate` all take it."""
+"""The decision pipeline, shared by the Kafka scorer, `predict` and `evaluate`."""
 
 import logging
 from copy import copy
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Recent:
-    """What a decider has learned of the traffic so far. It is held in memory only."""
+    """The state carried between batches in memory only: the feed monitor's, and the review quotas'."""
 
     feed: FeedState | None = None
     debts: Debts = field(default_factory=dict)
@@ -67,7 +67,10 @@ class Decider:
         return self._router.policy
 
     def replaced(self, bundle: Bundle, policy: Policy, support: Support | None = None) -> "Decider":
-        """A decider with these. This one is not changed, for it may be at work."""
+        """A decider with this model, policy and support set.
+
+        The present one is not changed, for it may be in use.
+        """
         is_same = bundle.version == self.bundle.version
         successor = copy(self) if is_same else Decider(bundle, policy, self._hardware, exact=self._exact)
         successor._router = Router(policy, bundle.usual)

@@ -1,4 +1,4 @@
-"""All that a scorer needs, checked side by side."""
+"""`dubio doctor`: concurrent health checks of everything that a scorer needs."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def examine(
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> list[Finding]:
-    """It joins no group and opens no transaction, so running scorers do not notice."""
+    """Run all checks. It joins no group and opens no transaction, so running scorers do not notice."""
     reaching = Check("broker", lambda: clients.cluster(settings))
     redis = Check("redis", lambda: check_redis(settings))
 

@@ -27,7 +27,7 @@ _SHARE = "Mount the feedback service's home here at the same path, or run `dubio
 
 @dataclass(frozen=True)
 class Readable:
-    """A model that a scorer could run."""
+    """A model that loaded and that a scorer could run, with the findings of its check."""
 
     bundle: Bundle
     findings: list[Finding]
@@ -72,13 +72,19 @@ def check_device(device: Device, precision: Precision) -> list[Finding]:
 
 
 def check_producer(settings: Settings) -> list[Finding]:
-    """Some settings are refused only for transactions. The producer is made, and never given an epoch."""
+    """Check the producer's settings, some of which are refused only for transactions.
+
+    The producer is made, but never given an epoch.
+    """
     transactional_producer(settings, ProducerLog(f"{settings.prefix}dubio-doctor"))
     return [Finding("producer", "ok", f"The settings allow transactions of {TRANSACTION_TIMEOUT} seconds.")]
 
 
 def check_offsets(settings: Settings) -> list[Finding]:
-    """It does not subscribe, and so neither joins the group nor causes a rebalance."""
+    """Check that the scorers' next records still exist.
+
+    It does not subscribe, and so neither joins the group nor causes a rebalance.
+    """
     topic, group = Topic.TRANSACTIONS.named(settings), settings.prefix + GROUP
     layout, found = TopicWatch(settings, topic).layouts[topic], []
     # Else it would wait for a dead scorer's transaction to end.

@@ -1,4 +1,4 @@
-"""What a scorer tells Prometheus. Only committed batches count."""
+"""The scorer's Prometheus metrics. Only committed batches count."""
 
 import collections
 from collections.abc import Iterator
@@ -22,19 +22,22 @@ from .kafka.positions import Offsets
 
 
 class Latencies(Collector):
-    """A histogram that takes a batch in one step, which the library's cannot."""
+    """The histogram of decision latency. It takes a batch in one step, which the library's cannot."""
 
     BOUNDS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, np.inf])
 
     def __init__(self) -> None:
-        self._tally = np.zeros(len(self.BOUNDS), np.int64), 0.0
+        self._counts_and_sum = np.zeros(len(self.BOUNDS), np.int64), 0.0
 
     def observe(self, seconds: Floats) -> None:
         counts = np.bincount(np.searchsorted(self.BOUNDS, seconds), minlength=len(self.BOUNDS))
-        self._tally = self._tally[0] + counts, self._tally[1] + float(seconds.sum())
+        self._counts_and_sum = (
+            self._counts_and_sum[0] + counts,
+            self._counts_and_sum[1] + float(seconds.sum()),
+        )
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
-        counts, total = self._tally
+        counts, total = self._counts_and_sum
         buckets = list(zip(map(floatToGoString, self.BOUNDS), counts.cumsum().tolist(), strict=True))
         about = "From Kafka's receipt of a transaction to the commit of its decision."
         yield HistogramMetricFamily("dubio_decision_latency_seconds", about, buckets, total)
@@ -56,7 +59,7 @@ _lagging: set[int] = set()
 
 
 def start_counting() -> None:
-    """At 0, for Prometheus sees no increase in a series that begins at 1."""
+    """Create the counters at 0, for Prometheus sees no increase in a series that begins at 1."""
     for reason in Reason:
         for route in reason.routes:
             DECISIONS.labels(route, reason.value)

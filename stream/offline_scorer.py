@@ -7,7 +7,10 @@ from .state.stores import Store
 
 
 class OfflineScorer:
-    """Carries from one batch to the next what the live scorer does: the profiles and the recent traffic."""
+    """A scorer without Kafka.
+
+    Like the live one, it carries the profiles and the recent traffic from batch to batch.
+    """
 
     def __init__(self, decider: Decider, store: Store, recent: Recent = NOTHING_YET) -> None:
         self.decider, self.recent, self._store = decider, recent, store

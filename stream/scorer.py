@@ -78,7 +78,7 @@ class Scorer:
         if state is None or (windows := recovery.windows_at(batch.before)) is None or not batch.after:
             return False
 
-        arrivals, sightings = deduplicate(arrivals, windows)
+        arrivals, batch_ids = deduplicate(arrivals, windows)
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state, self._recent)
         records = outputs(
             arrivals, scored, contract.derived, self._pace.review_window, source.position(batch).headers
@@ -95,7 +95,7 @@ class Scorer:
         cards = store if contract.roles.card else None
         if not cards or cards.write(scored.cards, batch.before, batch.after, state.cards, source.layout.id):
             for partition, reached in batch.after.items():
-                windows[partition].remember(sightings.get(partition), reached)
+                windows[partition].remember(batch_ids.get(partition), reached)
         return True
 
     def _report(self, batch: Batch, source: Source, sink: Sink) -> None:

@@ -21,7 +21,7 @@ from .feed.monitor import FeedState, Monitor
 from .profiles.derivation import State, derive, feed, model_inputs
 
 Resemblances = dict[int, Resemblance]
-"""By row."""
+"""The few-shot learner's matches with verified frauds, by row."""
 
 
 @dataclass(frozen=True)
@@ -144,5 +144,5 @@ def _mask(resemblances: Resemblances, rows: Validated) -> Bools:
 
 
 def _hashes(ids: Texts) -> Floats:
-    """Evenly from 0 to 1, and the same for a transaction wherever and whenever it is decided."""
+    """Sampling hashes, uniform from 0 to 1, and the same for a transaction wherever it is decided."""
     return np.fromiter(map(crc32, map(str.encode, ids.tolist())), np.float64, len(ids)) / 2**32

@@ -16,6 +16,8 @@ from ..redaction.records import Redaction
 
 @dataclass(frozen=True)
 class Arrivals:
+    """A decoded batch: its valid transactions with their Kafka metadata, and the dead letters."""
+
     transactions: Transactions
     records: list[Received]  # one for each transaction
     sent_at: Ints
@@ -37,14 +39,14 @@ class Arrivals:
         return np.asarray(self.keys != self.proper_keys)
 
     def decision_keys(self) -> NDArray[np.object_]:
-        """Each record's own, or else the one that it should have had."""
+        """The Kafka key of each decision: its record's own, or else the one that it should have had."""
         keys = self.proper_keys.copy()
         for row in np.flatnonzero(self.miskeyed & self.keys.astype(bool)).tolist():
             keys[row] = self.redaction.key(self.keys[row], self.transactions.ids[row])
         return keys
 
     def only(self, rows: Bools, others: list[DeadLetter]) -> "Arrivals":
-        """`others` are the dead letters of the rows that are left out."""
+        """Just these rows. `others` are the dead letters of the rows that are left out."""
         return Arrivals(
             transactions=self.transactions[rows],
             records=list(compress(self.records, rows.tolist())),

@@ -35,7 +35,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 DEEPEST = 32
-"""Objects and arrays inside each other, the message itself included."""
+"""The most levels of nested objects and arrays, the message itself included."""
 MOST_FEATURES = 2000
 
 SHORTEST_FEATURE = len('"":0,')
@@ -169,20 +169,11 @@ def milliseconds(moment: datetime) -> int:
     return time
 
 
-def _optional_ids(values: list[str | int | None]) -> Texts:
-    return _texts([None if value is None else str(value) or None for value in values])
-
-
-def _texts(values: Iterable[str | None]) -> Texts:
-    return np.fromiter(values, dtype=object)
-
-
-class _Featured(msgspec.Struct):
-    features: dict[str, msgspec.Raw]
-
-
 def require_shallow(value: bytes) -> None:
-    """Or else the limit would be Python's stack, which differs from one reader to the next."""
+    """Refuse nesting beyond `DEEPEST`.
+
+    Otherwise the limit would be Python's stack, which differs from one reader to the next.
+    """
     # Searching is several times quicker than counting, and most messages have two braces.
     if _BRACKET not in value and (
         value.rfind(_BRACE) <= value.find(_BRACE, 1) or value.count(_BRACE) <= DEEPEST
@@ -195,7 +186,7 @@ def require_shallow(value: bytes) -> None:
 
 
 def require_short_ids(*ids: str | int | None) -> None:
-    """For those that are integers, which the message's type cannot bound."""
+    """Refuse an overlong integer id, which the message's type cannot bound."""
     if max(len(str(one)) for one in ids) > LONGEST_ID:
         raise Refusal("invalid", f"Expected an id of at most {LONGEST_ID} characters.")
 
@@ -210,3 +201,15 @@ def require_few_features(value: bytes, most: int) -> None:
         with suppress(msgspec.ValidationError):
             if (count := len(msgspec.json.decode(value, type=_Featured).features)) > most:
                 raise Refusal("oversize", f"It has {count} features; a transaction may have {most}.")
+
+
+class _Featured(msgspec.Struct):
+    features: dict[str, msgspec.Raw]
+
+
+def _optional_ids(values: list[str | int | None]) -> Texts:
+    return _texts([None if value is None else str(value) or None for value in values])
+
+
+def _texts(values: Iterable[str | None]) -> Texts:
+    return np.fromiter(values, dtype=object)

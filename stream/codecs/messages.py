@@ -10,7 +10,7 @@ from ...arrays import FLOAT32_MAX
 from ...clock import EARLIEST, LATEST
 
 LARGEST_MESSAGE = 64 * 1024
-"""Bytes of key and value together."""
+"""The size limit of a message, in bytes of key and value together."""
 LONGEST_ID = 256
 
 BACKFILL_HEADER = "dubio-backfill"

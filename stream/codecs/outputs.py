@@ -1,4 +1,4 @@
-"""The records that one batch leaves on Kafka."""
+"""Encoding the Kafka records that one batch produces: decisions, dead letters and `scored` chunks."""
 
 from collections.abc import Iterator
 from itertools import chain, repeat

@@ -1,4 +1,4 @@
-"""The `scored` topic: what the model saw and said, as Arrow streams, for the ledger and for auditors."""
+"""The `scored` topic: the model's inputs and outputs as Arrow streams, for the ledger and for auditors."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ from ..redaction.security_codes import without_secrets
 FORMAT = 1
 LARGEST_CHUNK = 512 * 1024
 _FULL_CHUNK = LARGEST_CHUNK * 7 // 8
-"""Of data, which leaves room for the schema."""
+"""The most bytes of data in a chunk, which leaves room for the schema."""
 
 
 def scored_table(
@@ -117,7 +117,7 @@ def read_inputs(table: pa.Table, contract: Contract) -> tuple[Transactions, Floa
 
 
 def scored_inputs(table: pa.Table, contract: Contract) -> Features:
-    """As the model read them."""
+    """The features of `scored` rows, as the model read them."""
     return model_inputs(*read_inputs(table, contract), contract)
 
 

@@ -1,4 +1,4 @@
-"""Records that are not what their topic holds, kept with their cause."""
+"""Dead letters: records that cannot be processed, kept with the cause."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ _SENT = Counter("dubio_dead_letters", "Dead letters, by the topic that they came
 
 
 class Refusal(Exception):  # noqa: N818
+    """Raised for a record that must become a dead letter."""
+
     def __init__(self, cause: Cause, detail: str) -> None:
         self.cause, self.detail = cause, detail
 
@@ -34,13 +36,19 @@ class _Identified(msgspec.Struct):
 
 @dataclass(frozen=True)
 class DeadLetter:
+    """A refused record and the reason, ready to be sent to the dead-letter topic."""
+
     record: Received
     cause: Cause
     detail: str
     is_backfill: bool = False
 
     def outgoing(self, redaction: Redaction) -> Record:
-        """`size` is that of the value before it is cut, so that a reader can tell whether it is whole."""
+        """The redacted record to send.
+
+        Its `size` header is that of the value before it is cut, so that a reader can tell whether it is
+        whole.
+        """
         key, value, name = self.record.key, self.record.value, self._transaction_id()
         value = value and redaction.value(value)
         headers = {
@@ -69,7 +77,7 @@ def count_dead_letters(origin: Topic, letters: Iterable[DeadLetter]) -> None:
 
 
 def start_counting_dead_letters(*origins: Topic) -> None:
-    """At 0, for Prometheus sees no increase in a series that begins at 1."""
+    """Create the counters at 0, for Prometheus sees no increase in a series that begins at 1."""
     for origin in origins:
         for cause in get_args(Cause):
             _SENT.labels(origin.value, cause)

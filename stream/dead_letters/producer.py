@@ -1,4 +1,4 @@
-"""The dead letters of the ledger's topics, each sent once.
+"""Exactly-once delivery of the dead letters of the ledger's topics.
 
 They go out before the ledger moves past their records, so a crash has those read again. The Kafka
 transaction that sends them therefore records how far it got, as the offsets of a group of its own,
@@ -26,7 +26,10 @@ _log = logging.getLogger(__name__)
 
 
 class DeadLetterProducer:
-    """After any error, only a new one knows what has been sent."""
+    """Sends each dead letter exactly once.
+
+    After any error, make a new one: only that knows what has been sent.
+    """
 
     def __init__(self, settings: Settings, tokens: Tokens) -> None:
         self._settings, self._redaction = settings, Redaction(tokens)

@@ -1,4 +1,4 @@
-"""Dead letters as an operator reads them back."""
+"""Reading and filtering the dead-letter topic, for an operator."""
 
 import heapq
 from collections import Counter
@@ -16,7 +16,10 @@ from ..redaction.escaping import displayed, printable
 
 @dataclass(frozen=True)
 class Letter:
-    """Anyone may have written to the topic, so a header that is absent reads as empty."""
+    """A record read from the dead-letter topic.
+
+    Anyone may have written it, so an absent header reads as empty.
+    """
 
     record: Received
 
@@ -33,7 +36,7 @@ class Letter:
         return self.record.sent_at, self.record.partition, self.record.offset
 
     def described(self) -> dict[str, str | None]:
-        """Fit to be shown."""
+        """Its fields, masked and escaped for display."""
         names = ("topic", "partition", "offset", "cause", "detail", "transaction_id", "size")
         texts = {name: self.record.headers.get(name) for name in names}
         fields = texts | {"key": self.record.key, "value": self.record.value}
@@ -45,6 +48,8 @@ class Letter:
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
+    """A filter on dead letters. A field that is None matches all."""
+
     cause: str | None = None
     topic: str | None = None
     transaction_id: str | None = None

@@ -1,4 +1,4 @@
-"""What recent traffic was like, day by day. Its median is what counts as usual.
+"""The feed monitor's rolling baseline: daily symptom rates, whose median counts as usual.
 
 So a change that lasts for over half of `DAYS` becomes the new normal. Only days with traffic count, so
 neither a gap nor a jump of the clock ages it.
@@ -26,6 +26,8 @@ OTHER_UNIT = 0.9
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline:
+    """How common each symptom was on each of the last `DAYS` days, and today's counts so far."""
+
     shares: Floats  # (DAYS, symptoms); what training suggests, until there have been so many days
     growth: Floats  # (numeric,): by how much each number's typical size has changed since training
     dates: tuple[int, ...] = ()
@@ -75,7 +77,7 @@ class Baseline:
         return counted
 
     def on(self, date: int, symptoms: Symptoms) -> Self:
-        """With today among the past days."""
+        """The baseline for a new date, with today moved among the past days."""
         high, low = symptoms.of_kind(Kind.HIGH), symptoms.of_kind(Kind.LOW)
         day = self.today / self.rows_today
         # Cents for euros never become normal: the model would take them at face value, and decline all.

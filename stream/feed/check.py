@@ -1,4 +1,4 @@
-"""`dubio doctor`'s look at the feed, through what the scorers have lately written."""
+"""`dubio doctor`'s check for feed incidents, read from the scorers' latest decisions."""
 
 from contextlib import suppress
 

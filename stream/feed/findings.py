@@ -1,4 +1,4 @@
-"""What the monitor found in a batch, and what follows from it for each transaction."""
+"""The feed monitor's result for a batch, and what follows from it for each transaction."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ from .symptoms import AMOUNT, CURRENCY, TIME, Kind, Symptom, Symptoms
 
 @dataclass(frozen=True)
 class Findings:
+    """For each row of a batch, its unusual symptoms and the feed incidents that affect it."""
+
     symptoms: Symptoms
     unusual: Bools  # (rows, symptoms): those that a row shows, unless they have become normal
     broken: Bools  # (rows, symptoms): those that it shows during their incident
@@ -40,7 +42,7 @@ class Findings:
 
     @cached_property
     def incidents(self) -> list[Symptom]:
-        """Those that touch any of these rows."""
+        """The incidents that affect any of these rows."""
         return [self.symptoms.all[place] for place in np.flatnonzero(self.broken.any(0))]
 
     @cached_property
@@ -72,7 +74,7 @@ class Findings:
         return self.withheld.get(AMOUNT, np.zeros(len(self.broken), bool))
 
     def doubts(self, received: Features, novelty: Novelty) -> dict[Reason, Bools]:
-        """What is odd about the inputs that the model reads."""
+        """By reason, the rows whose inputs are incomplete, out of distribution or dated in the future."""
         symptoms, odd = self.symptoms, self.unusual.copy() if self.withheld else self.unusual
         for name, without in self.withheld.items():
             odd &= ~np.outer(without, [symptom.input == name for symptom in symptoms.all])

@@ -1,4 +1,4 @@
-"""Deciding without an input: the model reads its typical value, and that of all that is derived from it."""
+"""Imputation: a broken input, and every feature derived from it, is replaced by its typical value."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -34,7 +34,10 @@ def derived_without(withheld: Mapping[str, Bools], derived: Floats, bundle: Bund
 
 
 def transactions_without(withheld: Mapping[str, Bools], batch: Transactions, bundle: Bundle) -> Transactions:
-    """Categories stay as they are, for the model already ignores one that is unknown or missing."""
+    """The batch with withheld numbers imputed.
+
+    Categories stay as they are, for the model already ignores one that is unknown or missing.
+    """
     if not withheld:
         return batch
     numeric, typical = batch.features.numeric.copy(), bundle.model.encoder.typical

@@ -1,4 +1,4 @@
-"""When a symptom has become too common to be a matter of single payments, and when that is over."""
+"""Incident detection: sliding-window counts of each symptom, with thresholds to open and to close."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -10,7 +10,7 @@ from .symptoms import AMOUNT, Kind, Symptom, Symptoms
 
 WINDOW = 160
 SHORT_WINDOW = 24
-"""For amounts that are too large, since each payment until the incident opens is declined."""
+"""The window for too large amounts: short, since each payment is declined until the incident opens."""
 NEARLY_ALL = 0.95
 MOST_USUAL = 0.6
 """A symptom that is usually commoner than this says nothing, unless it is a gap that every row has."""
@@ -19,12 +19,15 @@ SPARSEST = 0.85
 
 
 class Limits(NamedTuple):
-    """An incident opens when so many of the latest `lengths` rows show its symptom: (symptoms,) each."""
+    """The thresholds of incidents, each of shape (symptoms,).
+
+    One opens when `opening` of the latest `lengths` rows show its symptom.
+    """
 
     lengths: Ints
     opening: Floats
     closing: Floats
-    """It stays open while at least so many do."""
+    """An incident stays open while at least this many rows show its symptom."""
 
     @classmethod
     def of(cls, symptoms: Symptoms, usual: Floats) -> Self:
@@ -46,7 +49,7 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """The latest rows of some traffic, and the incidents that are open on it."""
+    """A sliding window of the latest rows' symptoms, and the incidents that are open on it."""
 
     latest: Bools  # (WINDOW, symptoms)
     open: Bools  # (symptoms,)
@@ -72,7 +75,10 @@ class Window:
 
 
 def _most_in_a_window(line: Bools, block: int = 16) -> Ints:
-    """At most, for each symptom. Few come near their limit, and this spares the others the exact count."""
+    """An upper bound on each symptom's count.
+
+    Few come near their limit, and this spares the others the exact count.
+    """
     padded = np.concatenate([line, np.zeros((-len(line) % block + block, line.shape[1]), bool)])
     totals = padded.view(np.uint8).reshape(-1, block, line.shape[1]).sum(1, np.uint8).cumsum(0, np.int32)
     reach = WINDOW // block + 1

@@ -1,4 +1,4 @@
-"""Following the feed from batch to batch. Nothing depends on where a batch ends."""
+"""The feed monitor, which detects broken inputs across batches. No result depends on where a batch ends."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -18,18 +18,23 @@ from .incidents import NEARLY_ALL, SHORT_WINDOW, Limits, Window
 from .symptoms import AMOUNT, CARD, SINCE_LAST, TIME, Kind, Symptom, Symptoms, derived_column
 
 CROWDING = 8
-"""Times the mean rate of payments, over the latest `CROWD` of them."""
+"""Traffic is crowded at this many times the mean rate of payments, over the latest `CROWD` of them."""
 CROWD = 6
 BEYOND_USUAL = 10
 """An amount is excessive at this many times what one payment in a thousand reaches, and above any seen."""
 LARGEST_UNIT_ERROR = 1000
 
 _MARKS_OF_A_FLOOD = Symptom(CARD, Kind.UNKNOWN), Symptom(CARD, Kind.REPEATED), Symptom(TIME, Kind.CROWDED)
-"""Any fraudster can send a flood from new cards, or from a few. Only the other payments are witnesses."""
+"""Any fraudster can send a flood from new cards, or from a few.
+
+So only the payments without these symptoms, the witnesses, count towards most incidents.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeedState:
+    """What the feed monitor carries from one batch to the next: its baseline and its sliding windows."""
+
     model_version: str
     symptoms: tuple[Symptom, ...]
     sizes: Floats  # the model's typical ones, which the baseline's growth refers to
@@ -58,6 +63,8 @@ def _rare_amount(bundle: Bundle) -> float:
 
 
 class Monitor:
+    """Checks each batch's inputs against the training data and recent traffic, and tracks incidents."""
+
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._symptoms = bundle, Symptoms(bundle)
         self._split = self._symptoms.place[Symptom(TIME, Kind.EARLY)]
@@ -75,7 +82,7 @@ class Monitor:
     def watch(
         self, batch: Transactions, derived: Floats, sent_at: Ints, live: Bools, state: FeedState | None
     ) -> tuple[Findings, FeedState]:
-        """Backfill tells what is usual, but opens no incident."""
+        """A batch's findings and the next state. Backfill feeds the baseline, but opens no incident."""
         state, received = self._resumed(state), feed(batch, self._bundle.contract)
         parts, start = list[Findings](), 0
         while start < len(batch) or not parts:

@@ -1,4 +1,4 @@
-"""Telling people of an incident: in the log as it opens and ends, and from the decisions that name it."""
+"""Reporting feed incidents: in the log as they open and end, and from the decisions that name them."""
 
 import logging
 from collections import Counter
@@ -31,7 +31,7 @@ def log_incidents(before: FeedState | None, found: Findings, after: FeedState) -
 
 
 def broken_inputs(degraded: pa.ChunkedArray) -> list[str]:
-    """From that column of the latest decisions. The commonest comes first."""
+    """The inputs that the latest decisions name as `degraded`, the commonest first."""
     named = Counter(pc.list_flatten(degraded[-LATEST_ROWS:]).to_pylist())
     return [name for name, _ in named.most_common()]
 

@@ -1,4 +1,4 @@
-"""What can be wrong with each input of a transaction."""
+"""Symptoms: the data-quality checks on each input of a transaction."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from ..profiles.derivation import feed_schema, foreign, future_dated
 
 AMOUNT, CURRENCY, CARD, MERCHANT, TIME = "amount", "currency", "card_id", "merchant_id", "timestamp"
 FEATURES = "features"
-"""Stands for the features as a whole."""
+"""The input name that stands for the features as a whole."""
 SINCE_LAST = "card_seconds_since_last"
 
 BEFORE_TRAINING = 180 * DAY
@@ -25,12 +25,14 @@ SOON_AGAIN = 10 * MINUTE
 MARGIN = np.log(2)
 """A number is far outside its range at about twice its end. Nearer than that, it has merely drifted."""
 FEATURE_FACTOR, AMOUNT_FACTOR = 5, 2
-"""Far larger or smaller than typical. A feature may follow the hour, and be some times its size all night."""
+"""Ratios to the typical size that count as high or low. A feature's is wide, as it may follow the hour."""
 TINY = 1 / 20
-"""Of the typical amount."""
+"""An amount is tiny below this share of the typical amount."""
 
 
 class Kind(Enum):
+    """A way in which an input can be wrong. The value is its wording in a message."""
+
     MISSING = "is missing"
     FAR = "lies far outside its usual range"
     HIGH = "is far larger than usual"
@@ -50,6 +52,8 @@ _NORMAL_FROM = {Kind.MISSING: 0.05, Kind.FAR: 0.05, Kind.EARLY: 0.05, Kind.UNKNO
 
 
 class Symptom(NamedTuple):
+    """One kind of fault in one input, such as "amount is missing"."""
+
     input: str
     kind: Kind
 
@@ -90,7 +94,7 @@ def _tiny(amounts: Floats, typical: float) -> Bools:
 
 
 class Symptoms:
-    """Those that the transactions of one model can show."""
+    """All symptoms that one model's transactions can show, with their expected rates and their detection."""
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, contract, schema = bundle, bundle.contract, feed_schema(bundle.contract)

@@ -1,4 +1,4 @@
-"""The check of single rows, for the code that prepares a bundle and so has no feed monitor yet."""
+"""Row-level input validation, for the code that prepares a bundle and so has no feed monitor yet."""
 
 from ...arrays import Bools
 from ...models.bundle import Contract

@@ -1,4 +1,4 @@
-"""How large a batch is: all that has arrived, as far as that can be decided soon.
+"""Adaptive batch size: a batch is all that has arrived, as far as that can be decided soon.
 
 In light traffic a batch is the few records that came during the last commit. On a backlog it is large, and
 the cost of a commit is spread thin.
@@ -11,13 +11,15 @@ from ..state.deduplication import DUPLICATE_WINDOW
 
 FIRST_LIMIT = 256
 LONGEST_BATCH = 1.0
-"""Seconds. Whatever arrives during a batch waits for its end, and so does a rebalance."""
+"""Seconds that a batch should take at most: new records wait for its end, and so does a rebalance."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pace:
+    """A scorer's batching limits, with its review and deduplication windows."""
+
     batch_size: int = 20_000
-    """The most."""
+    """The most records in a batch."""
     batch_wait: float = 0.001
     """Seconds that a batch waits to fill, from its first record."""
     review_window: int = REVIEW_WINDOW
@@ -28,7 +30,7 @@ class Pace:
         return min(FIRST_LIMIT, self.batch_size)
 
     def next_limit(self, limit: int, records: int, seconds: float) -> int:
-        """On the records of the next batch, after one of `records` that took `seconds`.
+        """The size limit of the next batch, after one of `records` that took `seconds`.
 
         >>> [Pace().next_limit(1000, *last) for last in [(1000, 0.1), (1000, 0.8), (1000, 40), (5, 0.1)]]
         [4000, 1250, 256, 1000]

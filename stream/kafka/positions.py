@@ -1,4 +1,4 @@
-"""Where the scorers stand in `transactions`, also after Kafka has forgotten their group's offsets.
+"""The scorers' offsets in `transactions`, and their recovery after Kafka has expired the group's.
 
 Each record of `scored` tells in a header where its batch left its scorer's partitions. It is written in the
 same transaction as the group's offsets, and is kept as long as the transactions that it speaks of.
@@ -31,6 +31,8 @@ _log = logging.getLogger(__name__)
 
 
 class Position(msgspec.Struct, frozen=True):
+    """A scorer's offsets after a batch, as stored in a header of the `scored` topic."""
+
     topic_id: str
     partitions: int
     offsets: Offsets
@@ -48,12 +50,12 @@ class Position(msgspec.Struct, frozen=True):
 
 
 def to_commit(topic: str, topic_id: str, offsets: Offsets) -> list[TopicPartition]:
-    """With the id, for a commit that is under way while its topic is made again lands on the new one."""
+    """Offsets with the topic's id: a commit in flight while a topic is recreated lands on the new one."""
     return [TopicPartition(topic, partition, offset, topic_id) for partition, offset in offsets.items()]
 
 
 def committed(group: Consumer, topic: str, topic_id: str, partitions: Iterable[int]) -> Offsets:
-    """Those that the group has, in the topic of this id."""
+    """The group's committed offsets in the topic of this id."""
     wanted = [TopicPartition(topic, partition) for partition in partitions]
     found = clients.committed(group, wanted) if wanted else []
     return {

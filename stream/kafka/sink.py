@@ -1,4 +1,4 @@
-"""The Kafka transaction: a batch's records and its offsets are all written, or none.
+"""Exactly-once output: one Kafka transaction writes a batch's records and its offsets, or nothing.
 
 librdkafka sends a request again after a timeout or a lost connection, and the first copy may still be on its
 way. A commit does not name its transaction, so that copy would commit part of the next one (KAFKA-17754).
@@ -29,7 +29,7 @@ TRANSACTION_TIMEOUT = 6
 """Seconds. Short, for an open transaction holds up every `read_committed` reader."""
 ATTEMPTS = 2
 MOST_ABORTS = 10
-"""Prompt ones in a row, which a topic that refuses our records would cause for ever."""
+"""The limit on consecutive prompt aborts, which a topic that refuses our records would cause for ever."""
 GRACE = 2
 """Seconds by which a call may overrun its own timeout."""
 SLOW = 2
@@ -58,7 +58,7 @@ class ProducerLog:
 
 
 def transactional_producer(settings: Settings, log: ProducerLog) -> Producer:
-    """It fences nobody until it is initialised."""
+    """A producer with the log's transactional id. It fences no other until it is initialised."""
     config = {
         "transactional.id": log.transactional_id,
         "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
@@ -69,6 +69,8 @@ def transactional_producer(settings: Settings, log: ProducerLog) -> Producer:
 
 
 class Sink:
+    """A transactional Kafka producer that commits records and consumer offsets atomically."""
+
     def __init__(self, settings: Settings, name: str, written: Counter[str] | None = None) -> None:
         """`written` counts the committed records by topic."""
         self._settings, self._id, self._aborts = settings, f"{settings.prefix}dubio-{name}", 0
@@ -99,7 +101,7 @@ class Sink:
             is_committed = False
         else:
             self._aborts, self.trouble = 0, None
-        self._hear_log()
+        self._poll_log()
         if self._producer_log.has_lost or time.monotonic() - begun > SLOW:
             _log.info("Going on with a new producer, after a slow transaction or a lost connection.")
             self._connect()
@@ -112,7 +114,7 @@ class Sink:
             # Fences this name's earlier producer, and aborts what that left open.
             _persist(self._producer.init_transactions)
         finally:
-            self._hear_log()
+            self._poll_log()
         # A topic first met inside a transaction would wait up to a second for its metadata.
         for topic in self._topics.values():
             self._producer.list_topics(topic, clients.PATIENCE)
@@ -132,7 +134,7 @@ class Sink:
 
     def _abort(self, failure: KafkaException, is_prompt: bool) -> None:
         error = failure.args[0]
-        self._hear_log()
+        self._poll_log()
         # Kafka also fences an overdue transaction, and on a late copy of our own request for an epoch.
         is_calm = time.monotonic() > _last_losses.get(self._id, -math.inf) + LONGEST_DELAY
         if error.code() in _FENCED and is_prompt and is_calm:
@@ -148,7 +150,7 @@ class Sink:
         if self._aborts >= MOST_ABORTS:
             raise ServiceError(f"Kafka refuses every batch: {error.str()}") from failure
 
-    def _hear_log(self) -> None:
+    def _poll_log(self) -> None:
         with suppress(KafkaException):  # a fatal error, which the next transactional call raises too
             self._producer.poll(0)
 

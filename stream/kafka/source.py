@@ -35,6 +35,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Batch:
+    """The raw records of one micro-batch, with the offsets needed to commit them."""
+
     records: list[Received]
     before: Offsets  # where each partition of this scorer is committed
     after: Offsets  # where each partition that moves will be
@@ -43,7 +45,10 @@ class Batch:
 
 
 class Source:
-    """It raises `TopicChangedError` when its topic grows or is made again. A new one then takes that up."""
+    """The scorer's Kafka consumer.
+
+    It raises `TopicChangedError` when its topic grows or is recreated; a new `Source` then takes over.
+    """
 
     def __init__(self, settings: Settings, pace: Pace) -> None:
         self.topic = Topic.TRANSACTIONS.named(settings)
@@ -87,15 +92,15 @@ class Source:
                 limit = self._pace.next_limit(limit, len(records), time.monotonic() - begun)
 
     def offsets(self, batch: Batch) -> list[TopicPartition]:
-        """To commit with the batch."""
+        """The offsets to commit with the batch."""
         return positions.to_commit(self.topic, self.layout.id, batch.after)
 
     def position(self, batch: Batch) -> Position:
-        """Once the batch is committed."""
+        """Where this scorer will stand once the batch is committed."""
         return Position(*self.layout, batch.before | batch.after)
 
     def advance(self, batch: Batch) -> None:
-        """The batch is committed."""
+        """Move past a batch that has been committed."""
         self._committed |= batch.after
         self._unrecorded.clear()
 
@@ -110,7 +115,7 @@ class Source:
         return not self._offsets_of(batch.before).items() <= batch.before.items()
 
     def lags(self) -> Offsets:
-        """As of the last fetch."""
+        """Each partition's consumer lag, as of the last fetch."""
         ends = {
             p: self._consumer.get_watermark_offsets(self._position(p), cached=True) for p in self._committed
         }
@@ -127,7 +132,7 @@ class Source:
         return positions.committed(self._consumer, self.topic, self.layout.id, partitions)
 
     def _starts(self, partitions: set[int]) -> Offsets:
-        """Of partitions that are new to the group: their oldest records."""
+        """The oldest offsets of partitions that are new to the group."""
         starts: Offsets = {}
         for partition in partitions:
             place = TopicPartition(self.topic, partition)

@@ -1,4 +1,4 @@
-"""What a card's earlier payments say about its next one.
+"""Card velocity features: counts and mean amounts of a card's earlier payments, over sliding windows.
 
 A transaction sees the payments of its card that arrived before it and are dated within the 30 days up to
 its own time. Nothing depends on where a batch ends, so training, a replay and the live scorer agree.
@@ -27,9 +27,9 @@ PAYMENT = np.dtype([("time", "<i8"), ("amount", "<f4"), ("merchant", "<u4")])
 """A card's state is its payments in this layout, in the order they arrived. An unknown amount is NaN."""
 
 MOST_PAYMENTS = 1000
-"""A card remembers no more, which bounds the cost of one that is used without end."""
+"""The most payments kept for a card, which bounds the cost of one that is used without end."""
 MEMORY = 35 * DAY
-"""The longest window, and five days by which a transaction may be late and still see all of it."""
+"""How long a payment is kept: the longest window, and five days by which a transaction may be late."""
 
 _PAIRS_AT_ONCE = 2**15
 

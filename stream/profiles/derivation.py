@@ -1,4 +1,4 @@
-"""The features that Dubio computes for itself. Training and every kind of scoring get them here."""
+"""Derived features: time, card velocity and merchant risk. Training and all scoring compute them here."""
 
 from dataclasses import dataclass, field
 
@@ -21,7 +21,7 @@ FARTHEST_AHEAD = DAY
 
 @dataclass(frozen=True)
 class State:
-    """What is remembered of cards and merchants, packed: all of them, or those of one batch."""
+    """The packed profiles of cards and merchants: all of them, or those of one batch."""
 
     cards: dict[str, bytes] = field(default_factory=dict)
     merchants: dict[str, bytes] = field(default_factory=dict)

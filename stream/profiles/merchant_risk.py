@@ -1,4 +1,4 @@
-"""How much a merchant sells, and how much of that was fraud, as far as labels have told.
+"""Merchant risk features: a merchant's volume and its share of fraud, from delayed labels.
 
 Payments are counted by merchant and UTC day. A day closes one label delay after its end, with the labels
 known by then, and a transaction sees only the days that were closed at its own time.
@@ -30,7 +30,7 @@ EVERYONE = ""
 LONGEST_LABEL_DELAY = 180 * DAY
 
 REMEMBERED_DAYS = 65
-"""Before the day being closed: the longest window, and the longest backlog that Kafka can hold."""
+"""Days kept before the one being closed: the longest window, and the longest backlog that Kafka can hold."""
 
 _DAYS = 2**23  # more than the calendar has, so that owner × _DAYS + day sorts by owner and then by day
 

@@ -14,12 +14,12 @@ Records = NDArray[np.void]
 
 
 class Keys(NamedTuple):
-    """A column of cards or merchants."""
+    """A dictionary-encoded column of card or merchant ids."""
 
     names: list[str]
-    """The distinct ones."""
+    """The distinct ids."""
     places: Ints
-    """Of each row's among them; -1 where it has none."""
+    """Each row's index into `names`; -1 where it has no id."""
 
     @classmethod
     def of(cls, column: Texts) -> "Keys":

@@ -1,4 +1,4 @@
-"""Card numbers, which must reach neither a topic, a model nor a message."""
+"""Detecting and masking card numbers (PANs), which must reach neither a topic, a model nor a message."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -42,7 +42,9 @@ def among(values: Iterable[str]) -> set[str]:
 
 
 def is_card_number(digits: str) -> bool:
-    """Judged alone, so that every file and message agrees: by its issuer, its length and the Luhn check.
+    """Whether the digits are a card number, by issuer, length and Luhn check.
+
+    They are judged alone, so that every file and message agrees.
 
     >>> is_card_number("378282246310005"), is_card_number("20260301120000"), is_card_number("1772366400256")
     (True, False, False)

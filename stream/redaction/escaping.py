@@ -11,6 +11,7 @@ from ...clock import spelled
 from .card_numbers import mask
 
 LONGEST = 300
+"""The most characters of a text that are displayed."""
 
 
 def displayed(sent: str | bytes) -> str:
@@ -31,6 +32,7 @@ def printable(text: str) -> str:
 
 
 def write_csv(table: pa.Table, destination: Path | BinaryIO, *, header: bool = True) -> None:
+    """Write CSV that is safe from formula injection when a spreadsheet opens it."""
     harmless = pa.table(list(map(_harmless, table.columns)), names=table.column_names)
     pyarrow.csv.write_csv(harmless, destination, pyarrow.csv.WriteOptions(include_header=header))
 

@@ -1,4 +1,4 @@
-"""A record as it may be passed on: without card numbers and security codes, and otherwise byte for byte.
+"""Redacting raw records: card numbers and security codes go, and all else stays byte for byte.
 
 It works on the text, since a dead letter need not be JSON. JSON stays JSON, so a letter can be retried.
 """
@@ -18,28 +18,34 @@ from .card_numbers import is_card_number
 from .tokens import SUSPECT, Tokens
 
 _STRING = r'"(?:[^"\\]|\\.?)*+"?'
-"""It may be left open."""
+"""A JSON string, which may lack its closing quote."""
 _FIELD = re.compile(
     rf'(?:(?P<name>{_STRING})(?P<colon>\s*+:\s*+))?(?P<value>{_STRING}|[^"{{}}\[\],]++)?', re.DOTALL
 )
 _NUMBER = re.compile(r"\s*-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?0*[0-9]{1,2})?\s*")
 _SUSPECT = re.compile(rf"{SUSPECT}|{security_codes.HINT}|\\|\0|e\+?1[0-9]")
-"""In lower case. An escape, UTF-16 or an exponent can hide a card number from a plain search."""
+"""Matches lower-case text that may need redacting.
+
+An escape, UTF-16 or an exponent can hide a card number from a plain search.
+"""
 _WRAPPED = re.compile(r'(?P<start>"(?P<name>[\w -]{3,40})"\s*+:\s*+[{\[])(?P<inner>[^{}\[\]]{0,200}+)')
 """The start of a field whose value is an object or a list."""
 _DIGITS = re.compile(r'(?<![^:,\s])("?)[0-9]{3,4}\1(?=\s*+(?:,|$))')
 _DEEPEST = 4
-"""Of JSON within a string."""
+"""The most levels of JSON within a string that are followed."""
 
 
 class Redaction:
-    """`numeric` are the features that a model reads as numbers, where it would refuse a token."""
+    """Redacts the key and value of a Kafka record.
+
+    `numeric` are the features that a model reads as numbers, where it would refuse a token.
+    """
 
     def __init__(self, tokens: Tokens, numeric: Collection[str] = ()) -> None:
         self.tokens, self._numeric = tokens, frozenset(numeric)
 
     def key(self, key: bytes, transaction_id: str | None) -> bytes:
-        """It is the transaction's id, or else is taken for a card's."""
+        """The redacted key. Unless it is the transaction's id, it is taken for a card's."""
         if (text := _as_text(key)) == transaction_id:
             return key
         if text.isprintable():

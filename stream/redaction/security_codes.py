@@ -1,4 +1,4 @@
-"""Security codes, PINs and track data, which nobody may store. They are known by their fields' names."""
+"""Removing security codes, PINs and track data, which nobody may store. Their fields' names identify them."""
 
 import re
 from dataclasses import replace
@@ -16,14 +16,14 @@ _STRIPE = r"track.?(?:[12]|data)|mag(?:netic)?.?stripe|pin.?block"
 _LONGEST_NAME = 100
 
 HINT = r"cv[vcnd2]|ccv|cav2|csc|cid|security|card.?code|verif|pin|track|stripe"
-"""In every text, put in lower case, that holds such a name."""
+"""A quick filter: it matches every lower-case text that holds the name of such a field."""
 _IN_TEXT = re.compile(rf"(?<![a-z])((?:{_CODE})\W{{1,4}})[0-9]{{3,4}}(?![0-9])", re.IGNORECASE)
 _REST_OF_A_TRACK = re.compile(r"(card-[k-z]{24}(?:=|\^[^^]{0,26}\^))[0-9]{7,}")
-"""After the token that stands for its card number."""
+"""The track data that follows the token of its card number."""
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Not the result of checking a code, nor a flag or a count.
+    """Whether a field holds a code itself, and not the result of checking one, a flag or a count.
 
     >>> is_secret("cardCVV", "123"), is_secret("cvv_result", "M"), is_secret("has_cvv", "1")
     (True, False, False)
@@ -51,7 +51,10 @@ def hide(text: str) -> str:
 
 
 def without_secrets(features: Features) -> Features:
-    """An earlier Dubio trained on security codes. Such a model still reads them, and nothing keeps them."""
+    """The features with security codes blanked.
+
+    A model that an earlier Dubio trained on them still reads them, but nothing stores them.
+    """
     if not any(map(secret_values, features.schema.names)):
         return features
     numeric, categorical = features.numeric.copy(), features.categorical.copy()

@@ -1,4 +1,4 @@
-"""The keyed tokens that stand for card numbers, alike in files and messages."""
+"""Tokenisation: keyed hashes that stand for card numbers, alike in files and messages."""
 
 import hmac
 import logging
@@ -22,7 +22,7 @@ from . import card_numbers
 PREFIX = "card-"
 TOKEN = re.compile(rf"{PREFIX}[k-z]{{24}}")
 SUSPECT = rf"{card_numbers.ENOUGH_DIGITS.pattern}|{PREFIX}[0-9a-f]{{24}}"
-"""Found in every text that has something to replace."""
+"""A quick filter: it matches every text that has something to replace."""
 
 _UNKEYED = re.compile(rf"{PREFIX}[0-9a-f]{{24}}\b")
 """The plain hash that Dubio 0.1 gave the card numbers in a file. A token is that hash, keyed."""
@@ -35,7 +35,10 @@ _log = logging.getLogger(__name__)
 
 
 class Tokens:
-    """Given the `Settings` of a deployment, it makes a card's token only with that deployment's key."""
+    """Replaces card numbers by HMAC tokens.
+
+    Given the `Settings` of a deployment, it makes a card's token only with that deployment's key.
+    """
 
     def __init__(self, settings: CardSettings = CardSettings()) -> None:  # noqa: B008
         self.settings = settings
@@ -61,14 +64,17 @@ class Tokens:
         return np.array([changed.get(name, name) for name in column.tolist()], object) if changed else column
 
     def cards(self, column: Texts) -> Texts:
-        """Most are distinct, so Arrow first picks out those that are worth a step of Python."""
+        """Tokenise a column of card ids.
+
+        Most are distinct, so Arrow first picks out those that are worth a step of Python.
+        """
         suspect = pc.match_substring_regex(pa.array(column, pa.string()), SUSPECT).fill_null(False)
         rows, replaced = np.flatnonzero(suspect), column.copy()
         replaced[rows] = list(map(self.card, column[rows].tolist()))
         return replaced
 
     def verify(self) -> None:
-        """For a service that starts: fail now, and not at the first card number."""
+        """Check the key against the deployment's: a service then fails at its start, not at a card number."""
         assert isinstance(self.settings, Settings)
         standing = card_key.claims(self.settings.live)
         for subject in self._own():
@@ -139,7 +145,10 @@ class Tokens:
 
 
 def check_key(settings: Settings) -> list[Finding]:
-    """For `dubio doctor`, which makes no key. A deployment that has met no card number needs none."""
+    """`dubio doctor`'s check of the card key.
+
+    It makes none, and a deployment that has met no card number needs none.
+    """
     if not any(card_key.claims(settings).values()):
         return []
     if not card_key.is_at_hand(settings):

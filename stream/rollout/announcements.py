@@ -23,13 +23,15 @@ from ...models.storage import load_bundle, manifest_hash
 
 FORMAT = 1
 KEPT_SUPPORTS = 10
-"""For a scorer that is a few announcements behind."""
+"""How many support-set files are kept, for a scorer that is a few announcements behind."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ModelLocation:
+    """An announced model: its version, its folder and the hash of its manifest."""
+
     version: str
     place: str
     hash: str
@@ -48,12 +50,14 @@ class ModelLocation:
 
 @dataclass(frozen=True)
 class SupportFile:
+    """An announced support set of the few-shot learner."""
+
     place: str
-    """Its name is its hash."""
+    """The path of the file, which is named by its hash."""
 
 
 class Announcer:
-    """Says each thing once, and returns when Kafka has it."""
+    """Publishes to the `models` topic. It skips what is unchanged, and returns when Kafka has the record."""
 
     def __init__(self, settings: Settings) -> None:
         self._producer, self._topic = clients.producer(settings), Topic.MODELS.named(settings)
@@ -63,19 +67,21 @@ class Announcer:
 
     def bundle(self, folder: Path, version: str) -> None:
         if version != self._version:
-            self._say("bundle", ModelLocation.of(folder, version))
+            self._publish("bundle", ModelLocation.of(folder, version))
             self._version = version
 
     def policy(self, policy: Policy) -> None:
         if policy != self._policy:
-            self._say("policy", policy)
+            self._publish("policy", policy)
             self._policy = policy
 
     def support(self, folder: Path, support: Support | None) -> None:
-        """By way of a file: it changes often, and each scorer that starts reads the whole topic."""
+        """Announce a support set as a file: it changes often, and a starting scorer reads the whole topic."""
         if support is self._support:
             return
-        self._say("support", SupportFile(str(save_support(support, folder.absolute()))) if support else None)
+        self._publish(
+            "support", SupportFile(str(save_support(support, folder.absolute()))) if support else None
+        )
         self._support = support
         files = sorted(folder.glob("*.safetensors"), key=lambda file: file.stat().st_mtime_ns)
         for file in files[:-KEPT_SUPPORTS] if support else files:
@@ -83,15 +89,15 @@ class Announcer:
 
     def offer(self, folder: Path, version: str) -> None:
         """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
-        self._say("offered", ModelLocation.of(folder, version))
+        self._publish("offered", ModelLocation.of(folder, version))
 
-    def _say(self, key: str, value: ModelLocation | Policy | SupportFile | None) -> None:
+    def _publish(self, key: str, value: ModelLocation | Policy | SupportFile | None) -> None:
         message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value)) if value else None
         clients.deliver(self._producer, self._topic, [(key.encode(), message, None)])
 
 
 class Listener:
-    """Holds the latest announcements: from the start, all that were made before.
+    """Consumes the `models` topic and holds the latest announcements, including all made before its start.
 
     When the topic grows or is made again, it is read anew. What was heard stands until it is replaced.
     """

@@ -1,4 +1,4 @@
-"""Getting each announced model ready beside the scorer, so that a swap costs it no time."""
+"""Hot swap of models: each announced one is loaded in the background, so that scoring does not pause."""
 
 import logging
 import time
@@ -33,7 +33,10 @@ _log = logging.getLogger(__name__)
 
 
 class ModelSwapper:
-    """What is announced outranks the `bundle` and `policy` that the scorer was started with."""
+    """Keeps a decider for the announced model, policy and support set.
+
+    What is announced overrides the `bundle` and `policy` that the scorer was started with.
+    """
 
     def __init__(
         self, listener: Listener, bundle: Bundle | None, policy: Policy, first: NewDecider, tokens: Tokens

@@ -1,4 +1,4 @@
-"""Finding the shadows of a deployment, and removing one."""
+"""Finding and removing shadow deployments, which score live traffic without affecting it."""
 
 import re
 from itertools import islice

@@ -26,8 +26,9 @@ _log = logging.getLogger(__name__)
 
 
 def move_to_tokens(redis: Redis, tokens: Tokens, cards: str, merchants: str, checked: bytes) -> None:
-    """`cards` and `merchants` are what their keys start with. Any number of scorers may do this at once.
+    """Re-key cards and merchants by their tokens.
 
+    `cards` and `merchants` are the key prefixes. Any number of scorers may do this at once.
     Each start looks again until one finds nothing, for an earlier scorer may still have been at work.
     """
     if redis.exists(checked):

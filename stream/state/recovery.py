@@ -1,7 +1,7 @@
-"""Bringing a scorer's memory of its partitions up to what Kafka has committed.
+"""Crash recovery: rebuilding card state and deduplication windows up to what Kafka has committed.
 
 Redis is outside Kafka's transaction and is written after it. So it may trail: by a batch after a crash, by
-more when it comes back old or empty. The ids that tell a repeat are not stored at all. The missing records
+more when it comes back old or empty. The ids for deduplication are not stored at all. The missing records
 are read again here, and produce nothing.
 """
 
@@ -36,7 +36,10 @@ _log = logging.getLogger(__name__)
 
 
 class Recovery:
-    """For one topic, and for one schema, which has a say in what is a valid transaction."""
+    """Replays committed records to rebuild a scorer's state.
+
+    It serves one topic and one schema, since the schema decides what is a valid transaction.
+    """
 
     def __init__(
         self, settings: Settings, window: int, stop: Event, tokens: Tokens, topic_id: str, schema: Schema
@@ -99,8 +102,8 @@ class Recovery:
         window = self._windows[partition]
         for records, reached in self._reread(partition, window.reached, end) if window.reached < end else ():
             health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
-            arrivals, sightings = deduplicate(self.decoder.decode(map(received, records)), self._windows)
-            window.remember(sightings.get(partition), reached)
+            arrivals, batch_ids = deduplicate(self.decoder.decode(map(received, records)), self._windows)
+            window.remember(batch_ids.get(partition), reached)
             if reached > end - self._size:
                 self._unchecked_since = int(arrivals.sent_at.min(initial=self._unchecked_since))
             yield arrivals, reached

@@ -1,4 +1,4 @@
-"""Where card and merchant state is kept, with the offsets of `transactions` that the cards reflect."""
+"""State stores for card and merchant profiles, with checkpoints: the offsets that the cards reflect."""
 
 from collections.abc import Collection, Mapping
 from importlib.resources import files
@@ -29,6 +29,8 @@ _NONE: Cards = MappingProxyType({})
 
 
 class Store(Protocol):
+    """The interface of a state store, in memory or in Redis."""
+
     def read(
         self, batch: Transactions, partitions: Collection[int], topic_id: str = ""
     ) -> tuple[State, Offsets]:
@@ -53,7 +55,10 @@ class Store(Protocol):
 
 
 class MemoryStore:
-    """For replay and the demo: lost with the process, and then rebuilt from Kafka like an empty Redis."""
+    """An in-memory store, for replay and the demo.
+
+    It is lost with the process, and then rebuilt from Kafka like an empty Redis.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -82,7 +87,7 @@ class MemoryStore:
 
 
 class RedisStore:
-    """One packed value for each card and merchant: a batch takes one MGET and one script."""
+    """The Redis store: one packed value for each card and merchant. A batch takes one MGET and one script."""
 
     def __init__(self, settings: Settings) -> None:
         self._redis = connect(settings)
