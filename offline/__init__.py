@@ -1,1 +1,1 @@
-"""Work on history files, through the code that runs live."""
+"""Offline training, evaluation and replay on history files, through the same code that runs live."""

@@ -1,4 +1,4 @@
-"""The measures that need only labels and one set of probabilities."""
+"""Detection, uncertainty and calibration metrics that need only labels and one set of probabilities."""
 
 from dataclasses import asdict
 
@@ -14,7 +14,7 @@ FALSE_POSITIVE_RATES = (0.001, 0.01, 0.05)
 
 
 class Assessment:
-    """One method's predictions against the labels; those above `threshold` bits count as uncertain."""
+    """The metrics of one method's predictions. Those above `threshold` bits of entropy count as uncertain."""
 
     def __init__(self, is_fraud: Bools, probability: Floats, entropy: Floats, threshold: float) -> None:
         self.is_fraud, self.threshold = is_fraud, threshold

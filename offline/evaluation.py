@@ -1,4 +1,4 @@
-"""Everything that `dubio evaluate` measures, from what a model said and what was true."""
+"""Model evaluation: all the metrics of `dubio evaluate`, from a model's decisions and the true labels."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -48,7 +48,7 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class ReasonCounts:
-    """The decisions that gave one reason."""
+    """The counts of the decisions that gave one reason."""
 
     rows: int
     share: float

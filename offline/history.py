@@ -17,7 +17,10 @@ IGNORED = "it is named in --ignore"
 
 @dataclass(frozen=True, kw_only=True)
 class History:
-    """Transactions in time order; those of the same time keep the order of their files."""
+    """Historical transactions with their labels, in time order.
+
+    Those of the same time keep the order of their files.
+    """
 
     transactions: Transactions
     labels: Floats  # 1 for fraud, 0 for genuine, NaN where not known

@@ -1,4 +1,4 @@
-"""What Dubio understands of a history, and what its owner should know before training on it."""
+"""Data profiling for `dubio inspect`: how a history was read, and what to know before training on it."""
 
 import logging
 from collections import defaultdict
@@ -18,6 +18,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Feature:
+    """The summary of one feature column."""
+
     name: str
     type: Literal["numeric", "categorical"]
     missing: float
@@ -27,6 +29,8 @@ class Feature:
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection:
+    """The summary of a history: its counts, column roles, features and suspected label leaks."""
+
     rows: int
     first_time: str
     last_time: str
@@ -74,7 +78,7 @@ def leaks_of(history: History) -> list[Leak]:
 
 
 def warn_of_columns(history: History) -> None:
-    """Of those that a model will not read, and of those that it should not."""
+    """Warn of the columns that are left out, and of those that leak the label."""
     warn_of_left_out(history)
     warn_of_leaks(leaks_of(history), int((history.labels == 1).sum()))
 

@@ -84,7 +84,7 @@ def _variants(model: Model, hardware: Hardware) -> dict[str, Predictor]:
 
 
 def require_labels(rows: History) -> Bools:
-    """Which rows have one."""
+    """Which rows have a label. It raises if none has."""
     labelled = ~np.isnan(rows.labels)
     if not labelled.any():
         raise InputError("Measuring needs labels, and these rows have none. Name their column with --label.")
@@ -94,6 +94,7 @@ def require_labels(rows: History) -> Bools:
 
 
 def warn_of_hindsight(first_time: int, bundle: Bundle) -> None:
+    """Warn if test rows from `first_time` on overlap what the model was trained on."""
     trained_until = bundle.origin.last_time
     last = clock.stamp(trained_until)
     if first_time <= trained_until:

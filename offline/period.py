@@ -29,6 +29,8 @@ BATCH = 8192
 
 @dataclass(frozen=True)
 class Period:
+    """A time range of a history, with the earlier rows that warm up its features."""
+
     history: History  # ends with the period
     start: int  # the period's first row
     until: int | None = None  # the time at which the history was cut, if it was
@@ -53,7 +55,10 @@ class Period:
         progress: Progress = silently,
         tokens: Tokens | None = None,
     ) -> Self:
-        """As a model expects them, if its contract is given. `tokens` are a deployment's."""
+        """Read files or DataFrames; as a model expects them, if its contract is given.
+
+        `tokens` are a deployment's.
+        """
         tokens = tokens or (Tokens(reading) if isinstance(reading, Reading) else Tokens())
         if contract:
             tokens.admit(contract)

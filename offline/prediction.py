@@ -1,4 +1,4 @@
-"""Deciding a history as the scorer would have."""
+"""Batch prediction: deciding a history as the live scorer would have."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A history onto Kafka, as the messages that a payment system and its chargebacks would have sent."""
+"""Publishing a history to Kafka, as the messages that a payment system and its chargebacks would send."""
 
 import time
 from collections import Counter
@@ -30,6 +30,8 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Event(NamedTuple):
+    """A Kafka record with the event time at which it is due."""
+
     time: int
     record: Record
 

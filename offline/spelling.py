@@ -1,4 +1,4 @@
-"""What a file cannot say of itself, and its owner can."""
+"""Format options that a file cannot state itself: encoding, decimal mark, date order, zone, label words."""
 
 import codecs
 import re

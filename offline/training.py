@@ -1,4 +1,4 @@
-"""From a labelled history to a bundle."""
+"""The training pipeline: from a labelled history to a model bundle."""
 
 import logging
 import re
@@ -31,7 +31,7 @@ from .period import Period
 LABEL_DELAY = 7 * DAY
 FEWEST_OF_A_CLASS = 20
 MOST_FRAUD = 0.6
-"""Of the labelled rows. It leaves room for a balanced sample, as the paper trains on."""
+"""The highest share of fraud among labelled rows. It leaves room for the paper's balanced sample."""
 
 _log = logging.getLogger(__name__)
 

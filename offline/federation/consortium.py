@@ -1,4 +1,4 @@
-"""Banks in one process, which play the live system's rounds on rows from a file."""
+"""Simulated banks in one process, which run the live system's federated rounds on rows from a file."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,7 +18,7 @@ from ...models.training.recipes import DEFAULT
 
 
 def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members: int, seed: int) -> Charter:
-    """From what each bank would tell of a model that it had trained on these rows."""
+    """The federation's spec, from the profile that each bank would publish of a model of these rows."""
     rng, descriptions = np.random.default_rng(seed), {}
     for name, examples in banks.items():
         numeric = examples.features.numeric
@@ -30,17 +30,20 @@ def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members:
     return found_charter(descriptions, members=members, seed=seed)
 
 
-def rounds(studies: Mapping[str, LocalTraining], weights: Weights, rules: Rules) -> Iterator[Weights]:
-    """The result of one round after another."""
-    banks = LocalBanks({name: SimulatedBank(local_training) for name, local_training in studies.items()})
-    minutes = RoundLog(weights)
-    while (played := play_round(banks, minutes, rules)) and played.outcome == "averaged":
-        yield minutes.weights
+def rounds(trainings: Mapping[str, LocalTraining], weights: Weights, rules: Rules) -> Iterator[Weights]:
+    """The averaged weights after each round."""
+    banks = LocalBanks({name: SimulatedBank(local_training) for name, local_training in trainings.items()})
+    round_log = RoundLog(weights)
+    while (played := play_round(banks, round_log, rules)) and played.outcome == "averaged":
+        yield round_log.weights
     raise DubioError(f"The federation cannot go on. {played}")
 
 
 class SimulatedBank:
-    """Always ready; and the caller decides which round's result to adapt."""
+    """A bank in the same process.
+
+    It is always ready, and the caller decides which round's result to adapt.
+    """
 
     def __init__(self, local_training: LocalTraining) -> None:
         self._local_training = local_training

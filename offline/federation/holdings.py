@@ -1,4 +1,4 @@
-"""What each simulated bank has: rows to learn from, to validate on and to be tested on."""
+"""Each simulated bank's training, validation and test sets."""
 
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ FEWEST_FRAUDS = 10
 
 @dataclass(frozen=True)
 class Holdings:
-    """One bank's rows."""
+    """One bank's training, validation and test rows."""
 
     past: Examples
     start_of_validation: int
@@ -32,7 +32,10 @@ class Holdings:
 
 
 def deal(past: Period, test: Period, contract: Contract, split: Split) -> dict[str, Holdings]:
-    """All banks validate from one time on, or one would learn what another is about to meet."""
+    """Split a history among banks.
+
+    All validate from the same time on, or one would learn what another is about to meet.
+    """
     rows = past.rows
     if (rows.labels == 1).sum() < FEWEST_FRAUDS:
         raise InputError(f"The history has fewer than {FEWEST_FRAUDS} frauds. Give more, or check --label.")

@@ -1,4 +1,4 @@
-"""What a simulated federation came to. Each test row is scored by the bank that owns it."""
+"""The results of a simulated federation. Each test row is scored by the bank that owns it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ Precisions = tuple[float | None, float | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
+    """The test scores of each bank alone, federated and pooled, and the precision after each round."""
+
     trained_on: dict[str, Bools]
     """By bank, which of its training rows are frauds."""
     is_fraud: dict[str, Bools]

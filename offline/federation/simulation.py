@@ -1,4 +1,4 @@
-"""What a federation is worth: each bank alone, federated, and as if all rows could be pooled."""
+"""Simulated federated learning, compared with each bank training alone and with all rows pooled."""
 
 import math
 from collections.abc import Mapping
@@ -27,13 +27,18 @@ from .results import Precisions, Results, average_precision
 from .split import Split
 
 PATIENCE = 8
-"""Rounds without a better one on the validation rows."""
+"""Early stopping: the most rounds without an improvement on the validation rows."""
 CLOSING = 0.25
-"""The validation rows then join, for this share of the chosen rounds: the freshest are the most valuable."""
+"""Extra rounds that also train on the validation rows, as a share of the chosen rounds.
+
+The freshest rows are the most valuable.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
+    """The settings of a simulated federation."""
+
     recipe: Recipe = DEFAULT
     most_rounds: int = 60
     rules: Rules = field(default_factory=Rules)
@@ -49,7 +54,7 @@ def simulate(
     pooled: Bundle | None = None,
     progress: Progress = silently,
 ) -> Results:
-    """`pooled`, if given, is what `train` made of all of `past`."""
+    """Train and test in all three ways. `pooled`, if given, is what `train` made of all of `past`."""
     require_labels(test.rows)
     banks, seed, hardware = deal(past, test, contract, split), setup.rules.seed, setup.hardware
     tests = {name: bank.test for name, bank in banks.items()}
@@ -90,35 +95,37 @@ def _federate(
     progress("Rounds", 0, setup.most_rounds)
     early = {name: bank.early for name, bank in banks.items()}
     charter = charter_of(early, conventions, setup.recipe.members, setup.rules.seed)
-    studies = _studies(charter, early, setup)
-    by_round, chosen, weights = _choose_round(studies, charter.weights, banks, setup, progress)
+    trainings = _local_trainings(charter, early, setup)
+    by_round, chosen, weights = _choose_round(trainings, charter.weights, banks, setup, progress)
     calibrations = {
         name: calibrated(
             local_training.adapted_model(weights), banks[name].validation, setup.hardware
         ).calibration
-        for name, local_training in studies.items()
+        for name, local_training in trainings.items()
     }
 
-    del studies  # two sets of them would double the memory
-    studies = _studies(charter, {name: bank.past for name, bank in banks.items()}, setup)
-    results, closing = rounds(studies, weights, setup.rules), math.ceil(CLOSING * chosen)
+    del trainings  # two sets of them would double the memory
+    trainings = _local_trainings(charter, {name: bank.past for name, bank in banks.items()}, setup)
+    results, closing = rounds(trainings, weights, setup.rules), math.ceil(CLOSING * chosen)
     for number in range(1, closing + 1):
         weights = next(results)
         progress("Rounds on all rows", number, closing)
     models = {
         name: replace(local_training.adapted_model(weights), calibration=calibrations[name])
-        for name, local_training in studies.items()
+        for name, local_training in trainings.items()
     }
     return models, by_round, chosen
 
 
-def _studies(charter: Charter, rows: Mapping[str, Examples], setup: Setup) -> dict[str, LocalTraining]:
+def _local_trainings(
+    charter: Charter, rows: Mapping[str, Examples], setup: Setup
+) -> dict[str, LocalTraining]:
     seeded = enumerate(rows, setup.rules.seed)
     return {name: LocalTraining(charter, rows[name], seed, setup.hardware) for seed, name in seeded}
 
 
 def _choose_round(
-    studies: Mapping[str, LocalTraining],
+    trainings: Mapping[str, LocalTraining],
     start: Weights,
     banks: Mapping[str, Holdings],
     setup: Setup,
@@ -127,10 +134,10 @@ def _choose_round(
     validation = {name: bank.validation for name, bank in banks.items()}
     test = {name: bank.test for name, bank in banks.items()}
     by_round, best, chosen, result = [], -1.0, 0, start
-    for number, weights in enumerate(islice(rounds(studies, start, setup.rules), setup.most_rounds), 1):
+    for number, weights in enumerate(islice(rounds(trainings, start, setup.rules), setup.most_rounds), 1):
         models = {
             name: replace(local_training.shared_model(weights), passes=0)
-            for name, local_training in studies.items()
+            for name, local_training in trainings.items()
         }
         validated, tested = (_precision(models, rows, setup.hardware) for rows in (validation, test))
         by_round.append((validated, tested))

@@ -1,4 +1,4 @@
-"""Dealing the rows of one history to several banks."""
+"""Splitting the rows of one history among several banks."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,7 +15,7 @@ from ..period import Period
 
 @dataclass(frozen=True)
 class Split:
-    """A bank for each value of a column, if there are so few; else by a hash of the value."""
+    """Assigns rows to banks by a column: one bank for each value if there are few enough, else by hash."""
 
     column: str
     names: tuple[str, ...]
@@ -43,7 +43,7 @@ class Split:
 
 
 def part_of(period: Period, owned: Bools) -> Period:
-    """A bank sees its own rows only, in the features too."""
+    """The period with only one bank's rows, so that its derived features see no others either."""
     return replace(period, history=period.history[owned], start=int(owned[: period.start].sum()))
 
 

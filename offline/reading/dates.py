@@ -1,4 +1,4 @@
-"""Dates and times written as text."""
+"""Parsing dates and times that are written as text."""
 
 import logging
 import re
@@ -56,7 +56,7 @@ def dates(column: Column) -> Floats:
 
 
 def localised(column: Column, on_the_clock: Floats) -> Floats:
-    """From what a clock in the stated zone showed to UTC."""
+    """Convert local times in the stated time zone to UTC."""
     if not (zone := column.sheet.spelling.time_zone):
         return on_the_clock
     in_reach = on_the_clock < _SENTINELS

@@ -1,4 +1,7 @@
-"""CSV and its kin. Arrow reads the rows; the slower `csv` module finds the header and line numbers."""
+"""Reading CSV and other delimited files.
+
+Arrow reads the rows; the slower `csv` module finds the header and line numbers.
+"""
 
 import csv
 import logging

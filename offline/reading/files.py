@@ -1,4 +1,4 @@
-"""From a path to a sheet, whatever the file's format."""
+"""Loading a file as a `Sheet`, whatever its format."""
 
 import zlib
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""JSON Lines, flat or shaped like the `transactions` message."""
+"""Reading JSON Lines, flat or shaped like the `transactions` message."""
 
 import json
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Which features are numbers and which are categories, judged by their cells."""
+"""Schema inference: which features are numeric and which categorical, judged by their cells."""
 
 from collections.abc import Sequence
 from enum import Enum

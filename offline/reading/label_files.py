@@ -1,4 +1,4 @@
-"""From a file of chargebacks or other labels to messages."""
+"""Reading a file of chargebacks or other labels as `Label` messages."""
 
 from itertools import starmap
 from pathlib import Path

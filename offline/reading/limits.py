@@ -1,4 +1,4 @@
-"""How large a file and its parts may be. Each reader checks before it takes the memory or the time."""
+"""Size limits on input files. Each reader checks them before it takes the memory or the time."""
 
 import os
 import resource
@@ -16,7 +16,7 @@ LONGEST_LINE = 2**20
 LARGEST_CELL = 2**17
 """In bytes. It is also as many characters as the `csv` module takes."""
 MOST_EXPANSION = 250
-"""Of a compressed file. Payments shrink some 10 times, and one repeated byte 1,000 times."""
+"""The highest compression ratio. Payments shrink some 10 times, and one repeated byte 1,000 times."""
 
 _HARMLESS = 2**24
 """Bytes that any file may unpack to."""

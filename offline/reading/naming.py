@@ -1,4 +1,4 @@
-"""Which column has which role: as the user says, or else as its name does."""
+"""Resolving column roles (time, amount, card and so on): as the user says, or else by well-known names."""
 
 import re
 from collections.abc import Callable, Sequence

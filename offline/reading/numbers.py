@@ -1,4 +1,4 @@
-"""Numbers, as machines and as people write them."""
+"""Parsing numbers, with decimal commas, thousands separators and currency signs."""
 
 import numpy as np
 import pyarrow as pa

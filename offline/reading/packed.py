@@ -1,4 +1,4 @@
-"""Dates and times of day without their marks, such as 20260304 and 120000, which could pass for seconds."""
+"""Dates and times without separators, such as 20260304 and 120000, which could pass for Unix seconds."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,7 @@ _FEWEST = 3
 
 
 def are_packed_dates(column: Column) -> bool:
-    """By most of its values, so that one odd cell cannot turn the others into seconds."""
+    """Whether most values are such dates, so that one odd cell cannot turn the others into seconds."""
     values, order = pc.unique(column.sample(10_000).text()).drop_null(), column.sheet.spelling.date_order
     if order:
         pattern = f"{_LONG[order]}|{_SHORT[order]}"
@@ -37,7 +37,7 @@ def are_packed_clocks(column: Column) -> bool:
 
 
 def unpacked(text: pa.Array, order: str | None) -> pa.Array:
-    """With their marks. The numbers of a date get them only if their order is known."""
+    """The text with separators inserted. A date gets them only if the order of its numbers is known."""
     marks = {r"^(\d\d)(\d\d)(\d\d)( |$)": r"\1-\2-\3\4"} if order else {}
     if order == "ymd":
         marks[r"^(\d{4})(\d\d)(\d\d)T?(\d\d)(\d\d)$"] = r"\1-\2-\3 \4:\5"

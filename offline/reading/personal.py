@@ -1,4 +1,4 @@
-"""Columns that say who the cardholder is, and those that hold a security code."""
+"""Detecting columns of personal data (PII) about the cardholder, and those that hold a security code."""
 
 import re
 
@@ -30,7 +30,7 @@ _SAMPLE = 10_000
 
 
 def is_personal(column: Column) -> bool:
-    """By its name and its values: `same_address` is a flag, `days_since_email` a number."""
+    """Judged by name and values: `same_address` is only a flag, and `days_since_email` a number."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", column.name).lower().strip()
     if _WHATEVER_IT_HOLDS.search(words):
         return True
@@ -45,7 +45,10 @@ def is_personal(column: Column) -> bool:
 
 
 def holds_secrets(column: Column) -> bool:
-    """By the rule for messages, or the ledger would lack values that the model has learned from."""
+    """Whether a column holds security codes.
+
+    It uses the rule for messages, or the ledger would lack values that the model has learned from.
+    """
     if not (pattern := secret_values(column.name)):
         return False
     values = pc.utf8_trim_whitespace(pc.unique(column.text()).drop_null())

@@ -1,4 +1,4 @@
-"""From files to a `History`."""
+"""Reading files and DataFrames into a `History`."""
 
 import logging
 from collections.abc import Callable, Sequence

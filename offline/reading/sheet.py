@@ -1,4 +1,4 @@
-"""A file's cells before they mean anything, and the way back from a cell to its line."""
+"""A file as a raw table, whose cells can be traced back to their lines for error messages."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -44,7 +44,7 @@ def listed(names: Iterable[str], most: int = 40) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Sheet:
-    """One file as a table."""
+    """One file as a raw table, before its columns are parsed."""
 
     source: str  # what messages call it
     format: Literal["csv", "jsonl", "typed"]

@@ -1,4 +1,4 @@
-"""Text from a file that may be gzipped, in pieces of bounded size."""
+"""Reading text from a file that may be gzipped, in blocks of bounded size."""
 
 import gzip
 import os

@@ -1,4 +1,4 @@
-"""Columns whose values are names: categories, ids, cards and labels."""
+"""Parsing text columns: categories, ids, cards and labels."""
 
 from collections.abc import Callable
 

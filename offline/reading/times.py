@@ -1,4 +1,4 @@
-"""Event time, from a file's columns and from the command line."""
+"""Parsing event times and durations, from a file's columns and from the command line."""
 
 import re
 from dataclasses import replace

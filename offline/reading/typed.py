@@ -1,4 +1,4 @@
-"""Tables whose columns have types of their own: Parquet files and DataFrames."""
+"""Reading tables with typed columns: Parquet files and DataFrames."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +23,7 @@ def read_parquet(path: Path, spelling: Spelling) -> Sheet:
 
 
 def read_frame(frame: pd.DataFrame, spelling: Spelling) -> Sheet:
-    """Its index is not read."""
+    """A DataFrame as a sheet. Its index is not read."""
     table = pa.table([_cells(column) for _, column in frame.items()], names=list(map(str, frame.columns)))
     return _sheet(table, "The DataFrame", lambda row: f"position {row}", spelling)
 

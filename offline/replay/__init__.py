@@ -1,1 +1,1 @@
-"""The whole loop on a history, in event time and with no broker."""
+"""Backtesting: scoring, labels and retraining simulated on a history, in event time and with no broker."""

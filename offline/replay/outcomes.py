@@ -12,7 +12,10 @@ from .simulated_world import Investigators, LabelDelay, Queue
 
 
 class PaymentOutcomes:
-    """Columns over a whole history. Chance is drawn by row at the start, so scenarios share their luck."""
+    """The simulated reviews, verdicts and chargebacks of a whole history, as columns.
+
+    Random numbers are drawn by row at the start, so that all scenarios share them.
+    """
 
     def __init__(
         self, history: History, delay: LabelDelay, investigators: Investigators, review_window: int, seed: int
@@ -21,10 +24,10 @@ class PaymentOutcomes:
         for_delays, for_errors = np.random.default_rng(seed).spawn(2)
         self.verdicts = (history.labels == 1) ^ (for_errors.random(len(history)) < investigators.error_rate)
         self.label_times = delay.times(history, for_delays).clip(max=clock.LATEST)
-        """Of the label from outside; NaN if none comes."""
+        """When the label from outside comes; NaN if none comes."""
         self.verdict_times: Floats = np.full(len(history), np.nan)
         self.settled_at: Floats = np.full(len(history), np.nan)
-        """For a review, by verdict or deadline."""
+        """When a review ends, by verdict or deadline."""
         self.stopped = np.zeros(len(history), dtype=bool)
         self._assumed = history.gaps_in_label_times & delay.as_stated
         self._told = np.zeros((2, len(history)), dtype=bool)
@@ -43,7 +46,7 @@ class PaymentOutcomes:
             self.label_times[rows[self.stopped[rows]]] = np.nan
 
     def new_labels(self, rows: int, now: int) -> pa.Table:
-        """Those of the first `rows` payments that have come by `now`, and were not given before."""
+        """The labels of the first `rows` payments that have come by `now`, and were not returned before."""
         history, tables = self._history, []
         sources = {
             "chargeback": (self.label_times, history.labels == 1),

@@ -1,4 +1,4 @@
-"""What a replay came to: money, the queue, and detection day by day."""
+"""The results of a replay: costs, the review queue, and detection day by day."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -20,13 +20,15 @@ from .run import Replay
 
 @dataclass(frozen=True)
 class Results:
+    """The metrics of one replay, in total and over time."""
+
     replay: Replay
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """Each payment with its fate."""
+        """Each payment with its decision and its outcome."""
         replay, history = self.replay, self.replay.period.rows
-        fates, period = replay.fates, slice(replay.period.start, None)
+        outcomes, period = replay.outcomes, slice(replay.period.start, None)
         rows: pd.DataFrame = replay.decisions.select(
             ["route", "action", "fraud_probability", "model_version"]
         ).to_pandas()
@@ -36,10 +38,10 @@ class Results:
             label=history.labels,
             reviewed=rows.route == "review",
             declined=rows.action == "decline",
-            declined_if_held=fates.stopped[period],
-            settled_at=fates.settled_at[period],
-            verdict_time=fates.verdict_times[period],
-            label_time=fates.label_times[period],
+            declined_if_held=outcomes.stopped[period],
+            settled_at=outcomes.settled_at[period],
+            verdict_time=outcomes.verdict_times[period],
+            label_time=outcomes.label_times[period],
         )
 
     @cached_property
@@ -58,7 +60,7 @@ class Results:
         ending = {
             "scenario": pa.repeat(replay.scenario.name, len(rows)),
             "final_action": pa.array(
-                np.where(replay.fates.stopped[replay.period.start :], "decline", "approve")
+                np.where(replay.outcomes.stopped[replay.period.start :], "decline", "approve")
             ),
             "final_decided_by": pa.array(by),
             "final_decided_at": pa.array(rows.settled_at.fillna(rows.time).to_numpy(np.int64), TIME),

@@ -1,4 +1,4 @@
-"""One scenario, through the scorer's `Decider` and the feedback service's `Loop`."""
+"""Replaying one scenario through the scorer's `Decider` and the feedback service's `Loop`."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -35,6 +35,8 @@ ROWS_IN_A_FILE = 2**17
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
+    """The conditions of one replay: its policy and retraining plan, label delays and investigators."""
+
     name: str
     plan: Plan
     label_delay: LabelDelay
@@ -45,10 +47,12 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Replay:
+    """The record of a finished replay: its decisions, their outcomes and the retrainings."""
+
     scenario: Scenario
     period: Period
     decisions: pa.Table  # the first decision on each of the period's rows, in time order
-    fates: PaymentOutcomes
+    outcomes: PaymentOutcomes
     retrainings: list[Event]
     bundles: dict[str, Bundle]  # those that served, by version
     status: Status  # what the feedback service believed at the end
@@ -61,7 +65,7 @@ def replay(
     hardware: Hardware = CPU,
     progress: Progress = silently,
 ) -> Replay:
-    """Rows before the period are backfill. A retraining takes no event time."""
+    """Run one scenario. Rows before the period are backfill. A retraining takes no event time."""
     with TemporaryDirectory(prefix="dubio-replay-") as home:
         return _Run(period, bundle, scenario, hardware, Path(home)).play(progress)
 
@@ -72,7 +76,7 @@ class _Run:
     ) -> None:
         self._period, self._scenario, self._hardware = period, scenario, hardware
         history, plan = period.history, scenario.plan
-        self._fates = PaymentOutcomes(
+        self._outcomes = PaymentOutcomes(
             history, scenario.label_delay, scenario.investigators, scenario.review_window, plan.seed
         )
         store = MemoryStore(self._backfilled_merchants(bundle))
@@ -88,7 +92,7 @@ class _Run:
         for now in self._ticks():
             end = int(times.searchsorted(now))
             self._score(done, end, now)
-            self._ledger.labels.append(self._fates.new_labels(end, now), {}, now)
+            self._ledger.labels.append(self._outcomes.new_labels(end, now), {}, now)
             progress(self._scenario.name, done := end, len(times))
             if done == len(times):
                 break
@@ -105,7 +109,7 @@ class _Run:
         retrainings = [event for event in self._registry.read().events if event.snapshot]
         decisions = pa.concat_tables(self._decisions)
         return Replay(
-            self._scenario, self._period, decisions, self._fates, retrainings, self._bundles, status
+            self._scenario, self._period, decisions, self._outcomes, retrainings, self._bundles, status
         )
 
     def _ticks(self) -> Iterator[int]:
@@ -130,7 +134,7 @@ class _Run:
             batch = transactions[first : min(first + BATCH, end)]
             live = np.full(len(batch), first >= self._period.start)
             scored = self._scorer.decide(batch, np.full(len(batch), clock.now()), live)
-            self._fates.follow(first, scored.decisions)
+            self._outcomes.follow(first, scored.decisions)
             self._decisions.append(
                 decisions := scored.decisions.table(batch.times[live], self._scenario.review_window)
             )
@@ -142,7 +146,7 @@ class _Run:
     def _backfilled_merchants(self, bundle: Bundle) -> State:
         """As `dubio backfill` leaves them, from the earlier rows and their labels in this scenario."""
         start = self._period.start
-        earlier, told = self._period.history[:start], self._fates.label_times[:start]
+        earlier, told = self._period.history[:start], self._outcomes.label_times[:start]
         known = replace(earlier, labels=np.where(np.isnan(told), np.nan, earlier.labels), label_times=told)
         return Period(known, 0).starting_state(bundle.contract)
 

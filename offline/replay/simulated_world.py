@@ -1,4 +1,4 @@
-"""What a replay has to make up: the investigators, and the labels that come from outside."""
+"""The simulated parts of a replay: the investigators, and the delays of labels from outside."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,6 +11,8 @@ from ..history import History
 
 
 class LabelDelay(Protocol):
+    """A model of when labels from outside, such as chargebacks, arrive."""
+
     @property
     def needs_payment(self) -> bool:
         """Whether only a payment that went through can bring a label."""
@@ -25,7 +27,7 @@ class LabelDelay(Protocol):
 
 @dataclass(frozen=True)
 class FixedDelay:
-    """Every label is known after a fixed time or, if `as_stated`, when the history says."""
+    """A constant label delay or, if `as_stated`, the label times that the history gives."""
 
     delay: int
     as_stated: bool = False
@@ -39,7 +41,7 @@ class FixedDelay:
 
 @dataclass(frozen=True)
 class RealisticDelay:
-    """A fraud that went through is charged back after a log-normal delay. Nothing else ever tells."""
+    """Log-normal chargeback delays. Only a fraud that went through ever gets a label from outside."""
 
     median: int = 20 * DAY
     spread: float = 0.7
@@ -54,6 +56,8 @@ class RealisticDelay:
 
 @dataclass(frozen=True)
 class Investigators:
+    """The capacity, speed and error rate of the simulated review team."""
+
     capacity: float | None = None
     """Cases a day, at an even pace around the clock; `None` for no limit."""
     delay: int = 10 * MINUTE
@@ -62,7 +66,10 @@ class Investigators:
 
 
 class Queue:
-    """First come, first served. A case that cannot be settled by its deadline is left to it."""
+    """The simulated review queue: first come, first served.
+
+    A case that cannot be settled in time is left to its deadline.
+    """
 
     def __init__(self, investigators: Investigators, review_window: int) -> None:
         self._delay, self._window = investigators.delay, review_window

@@ -1,4 +1,4 @@
-"""Charts of what is caught, and at what price."""
+"""Charts of detection: precision and recall, ROC, and errors against the review rate."""
 
 import numpy as np
 from matplotlib.figure import Figure

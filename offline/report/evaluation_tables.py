@@ -1,4 +1,4 @@
-"""An evaluation's figures, named and spelled for a reader."""
+"""The tables of an evaluation report."""
 
 from collections.abc import Callable
 from functools import partial
@@ -41,6 +41,8 @@ _COMPARED = {
 
 
 class Reading(NamedTuple):
+    """One metric, formatted for display with its confidence interval."""
+
     name: str
     value: str
     interval: str

@@ -97,6 +97,6 @@ def percent_ticks() -> FuncFormatter:
 
 
 def say(axes: Axes, sentence: str) -> None:
-    """In place of a plot that the data cannot give."""
+    """Show a sentence in place of a plot that the data cannot give."""
     axes.text(0.5, 0.5, sentence, ha="center", va="center", color=GREY, transform=axes.transAxes)
     axes.set_axis_off()

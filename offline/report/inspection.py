@@ -1,4 +1,4 @@
-"""What Dubio understands of a history, spelled for a reader."""
+"""The tables of `dubio inspect`."""
 
 from ...models.metrics.formats import percent, whole
 from ...stream.redaction.escaping import displayed

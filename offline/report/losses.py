@@ -1,4 +1,4 @@
-"""Losses, named and spelled for a reader."""
+"""Losses, named and formatted for a report."""
 
 from ...models.metrics.formats import percent, whole
 from ..costing import Losses

@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing else, so that it can be mailed or archived."""
+"""Rendering a report as one self-contained HTML file, which can be mailed or archived."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the ledger's labels say, spelled for a reader."""
+"""Tables of the fraud rate, precision, recall and label delays that are estimated from the ledger."""
 
 from ...feedback.labels.estimates import Status
 from ...models.metrics.formats import decimal, percent, whole

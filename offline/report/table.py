@@ -10,7 +10,7 @@ from rich.text import Text
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell names its row; the others are figures."""
+    """A table of formatted text. A row's first cell names it; the others are figures."""
 
     title: str
     header: Sequence[str]

@@ -101,7 +101,7 @@ def test_the_gate_judges_on_rows_that_only_the_winner_then_learns_from(learned, 
 def test_the_same_seed_gives_the_same_and_labels_yet_to_come_change_nothing(learned, attack, bundle):
     history = attack[:-500]
     # Only one that was reviewed can be known within a day.
-    at, reviewed = learned.retrainings[0].snapshot.at, ~np.isnan(learned.fates.verdict_times)
+    at, reviewed = learned.retrainings[0].snapshot.at, ~np.isnan(learned.outcomes.verdict_times)
     unknown = history.transactions.times > np.where(reviewed, at, at - DAY)
     again = run(replace(history, labels=np.where(unknown, 1 - history.labels, history.labels)), bundle)
     assert again.decisions.equals(learned.decisions)
