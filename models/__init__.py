@@ -1,1 +1,4 @@
-"""What is learned, as functions of arrays. Needs only torch, NumPy, scikit-learn and safetensors."""
+"""The models and their training, as functions of arrays.
+
+They need only torch, NumPy, scikit-learn and safetensors.
+"""

@@ -1,4 +1,4 @@
-"""All that scoring needs, as one value."""
+"""The model bundle: all that scoring needs, as one value."""
 
 import math
 from dataclasses import astuple, dataclass
@@ -15,7 +15,7 @@ from .policy.traffic import Traffic
 
 @dataclass(frozen=True, kw_only=True)
 class Contract:
-    """What a model expects of the transactions that it is given."""
+    """A model's input contract: the features, currency and label delay that it expects."""
 
     roles: Roles
     schema: Schema
@@ -32,7 +32,7 @@ class Contract:
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """What a model was made from."""
+    """A model's provenance: the recipe, rows and period that it was trained on."""
 
     recipe: str
     rows: int
@@ -52,6 +52,8 @@ class Origin:
 
 @dataclass(frozen=True, kw_only=True)
 class Bundle:
+    """A deployable model: the ensemble, its input contract and checks, few-shot learner and student."""
+
     model: Model
     contract: Contract
     completeness: Completeness
@@ -62,7 +64,7 @@ class Bundle:
     frequencies: Frequencies | None = None
     learner: Learner | None = None
     distilled: DistilledModel | None = None
-    """Of this very model: whoever replaces that must distil anew."""
+    """Distilled from this very `model`: whoever replaces that must distil anew."""
     version: str = ""
     """A hash of the content, given when the bundle is saved."""
 

@@ -1,4 +1,4 @@
-"""Why a model gave one payment its score."""
+"""Explaining one payment's score: feature attributions, the passes' votes, and embeddings for similarity."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -19,6 +19,8 @@ USUAL_RANGE = 0.1, 0.9
 
 @dataclass(frozen=True)
 class Push:
+    """One feature's attribution: how far its value moves the score."""
+
     feature: str
     value: float | str | None
     usual: float | str | None
@@ -40,7 +42,10 @@ def guess(model: Model, student: Student, payment: Features) -> float:
 
 
 def likeness(model: Model, features: Features) -> Tensor:
-    """The first member's first layer, in which payments are near if they are alike in what tells of fraud."""
+    """Embeddings for finding similar payments: the first member's first layer.
+
+    Payments are near there if they are alike in what tells of fraud.
+    """
     batcher = model.batcher(CPU)
     chunks = batcher.each(
         features, lambda inputs, codes, _: model.ensemble.first_layer(inputs, codes)[0].clone()
@@ -49,7 +54,7 @@ def likeness(model: Model, features: Features) -> Tensor:
 
 
 class Explainer:
-    """`ordinary` is a sample of the traffic."""
+    """Attributes a score to features, against the usual values in `ordinary`, a sample of the traffic."""
 
     def __init__(self, model: Model, ordinary: Features) -> None:
         self._predictor = Predictor(replace(model, passes=0))
@@ -63,7 +68,7 @@ class Explainer:
         ] + [None] * len(commonest)
 
     def pushes(self, payment: Features) -> list[Push]:
-        """The strongest first.
+        """Each feature's attribution, the strongest first.
 
         Each is the mean of two changes: this payment with the feature made usual, and the usual payment
         given its value. The first alone misses features that stand in for each other.

@@ -18,6 +18,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Hardware:
+    """The device that the networks run on, and their precision in inference."""
+
     device: torch.device
     dtype: torch.dtype
     """Of the hidden layers in inference. Inputs, logits and all training stay in float32."""
@@ -58,7 +60,7 @@ class Hardware:
 
     @property
     def rows(self) -> int:
-        """Of a chunk."""
+        """The number of rows in a chunk."""
         return 2**16 if self.device.type == "cuda" else 2**10
 
     @property

@@ -1,4 +1,4 @@
-"""How long work tells its caller where it stands."""
+"""Progress callbacks for long-running work."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar

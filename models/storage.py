@@ -47,64 +47,9 @@ def save_by_version(bundle: Bundle, parent: Path) -> str:
     return _store(manifest, tensors, parent / _version(manifest))
 
 
-def _store(manifest: dict[str, Any], tensors: bytes, folder: Path) -> str:
-    version = _version(manifest)
-    kept = folder / _tensor_file(manifest)
-    folder.mkdir(parents=True, exist_ok=True)
-    _write(kept, tensors)
-    _write(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
-    for replaced in set(folder.glob("tensors-*.safetensors")) - {kept}:
-        replaced.unlink()
-    return version
-
-
 def versioned(bundle: Bundle) -> Bundle:
     """With the version that saving it would give."""
     return replace(bundle, version=_version(_serialised(bundle)[0]))
-
-
-def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
-    manifest, tensors = _in_this_format(bundle)
-    if bundle.version and (categories := bundle.model.vocabulary.categories) is not None:
-        # The copy of an earlier Dubio's model keeps its format, for decisions name it by its version.
-        earlier = {name: value for name, value in manifest.items() if name != "salt"} | {
-            "format": 3 if bundle.distilled else 2 if bundle.learner else 1,
-            "contract": {name: value for name, value in manifest["contract"].items() if name != "card_key"},
-            "categories": categories,
-        }
-        if _version(earlier) == bundle.version:
-            return earlier, tensors
-    return manifest, tensors
-
-
-def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
-    model, learner, distilled = bundle.model, bundle.learner, bundle.distilled
-    frequencies = vars(bundle.frequencies) if bundle.frequencies else {}
-    tensors = safetensors.torch.save(
-        {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
-        | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
-        | {f"completeness.{name}": _tensor(value) for name, value in vars(bundle.completeness).items()}
-        | {f"novelty.{name}": _tensor(value) for name, value in vars(bundle.novelty).items()}
-        | {f"usual.{name}": _tensor(value) for name, value in vars(bundle.usual).items()}
-        | {f"frequencies.{name}": _tensor(value) for name, value in frequencies.items()}
-        | ({f"learner.{name}": t for name, t in learner.state_dict().items()} if learner else {})
-        | ({f"learner_encoding.{name}": t for name, t in vars(learner.encoding).items()} if learner else {})
-        | (_of_distilled(distilled) if distilled else {})
-    )
-    manifest = {
-        "format": FORMAT,
-        "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
-        "origin": asdict(bundle.origin),
-        "contract": asdict(bundle.contract),
-        "architecture": asdict(model.ensemble.architecture),
-        "encoder": next(name for name, kind in ENCODERS.items() if isinstance(model.encoder, kind)),
-        "passes": model.passes,
-        "seed": model.seed,
-        "calibration": asdict(model.calibration),
-        "categories": model.vocabulary.digests,
-        "salt": model.vocabulary.salt,
-    } | ({"learner": learner.name} if learner else {})
-    return manifest, tensors
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -212,3 +157,58 @@ def _write(path: Path, content: bytes) -> None:
 
 def _damaged(folder: Path, fault: str) -> InputError:
     return InputError(f"The model in {folder} is damaged: {fault}. Restore it from a copy, or train again.")
+
+
+def _store(manifest: dict[str, Any], tensors: bytes, folder: Path) -> str:
+    version = _version(manifest)
+    kept = folder / _tensor_file(manifest)
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(kept, tensors)
+    _write(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
+    for replaced in set(folder.glob("tensors-*.safetensors")) - {kept}:
+        replaced.unlink()
+    return version
+
+
+def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
+    manifest, tensors = _in_this_format(bundle)
+    if bundle.version and (categories := bundle.model.vocabulary.categories) is not None:
+        # The copy of an earlier Dubio's model keeps its format, for decisions name it by its version.
+        earlier = {name: value for name, value in manifest.items() if name != "salt"} | {
+            "format": 3 if bundle.distilled else 2 if bundle.learner else 1,
+            "contract": {name: value for name, value in manifest["contract"].items() if name != "card_key"},
+            "categories": categories,
+        }
+        if _version(earlier) == bundle.version:
+            return earlier, tensors
+    return manifest, tensors
+
+
+def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
+    model, learner, distilled = bundle.model, bundle.learner, bundle.distilled
+    frequencies = vars(bundle.frequencies) if bundle.frequencies else {}
+    tensors = safetensors.torch.save(
+        {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
+        | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
+        | {f"completeness.{name}": _tensor(value) for name, value in vars(bundle.completeness).items()}
+        | {f"novelty.{name}": _tensor(value) for name, value in vars(bundle.novelty).items()}
+        | {f"usual.{name}": _tensor(value) for name, value in vars(bundle.usual).items()}
+        | {f"frequencies.{name}": _tensor(value) for name, value in frequencies.items()}
+        | ({f"learner.{name}": t for name, t in learner.state_dict().items()} if learner else {})
+        | ({f"learner_encoding.{name}": t for name, t in vars(learner.encoding).items()} if learner else {})
+        | (_of_distilled(distilled) if distilled else {})
+    )
+    manifest = {
+        "format": FORMAT,
+        "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
+        "origin": asdict(bundle.origin),
+        "contract": asdict(bundle.contract),
+        "architecture": asdict(model.ensemble.architecture),
+        "encoder": next(name for name, kind in ENCODERS.items() if isinstance(model.encoder, kind)),
+        "passes": model.passes,
+        "seed": model.seed,
+        "calibration": asdict(model.calibration),
+        "categories": model.vocabulary.digests,
+        "salt": model.vocabulary.salt,
+    } | ({"learner": learner.name} if learner else {})
+    return manifest, tensors

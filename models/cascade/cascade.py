@@ -1,4 +1,4 @@
-"""The same routes as all passes would give, for a fraction of the work.
+"""Cascade inference: the same routes as all passes would give, for a fraction of the work.
 
 Most payments are nowhere near a threshold. The student answers those that would be approved even if it were
 wrong by its margin. The rest go to the ensemble, which adds passes while the route is in doubt.
@@ -22,12 +22,12 @@ from .student import DistilledModel
 
 LARGEST_SAMPLE = 0.002
 SAMPLE_PASSES = 2
-"""For each row of all traffic, at most: the larger the ensemble, the smaller the exact sample."""
+"""The exact sample's budget, in passes per row of all traffic: a larger ensemble gets a smaller sample."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows that also ran exactly, to keep watch on the cascade. They get the exact prediction."""
+    """Counts of the rows that also ran all passes, to monitor the cascade. They get the exact prediction."""
 
     rows: int = 0
     overruled: int = 0
@@ -39,14 +39,19 @@ class Sample:
 
 @dataclass(frozen=True)
 class Answers:
+    """The cascade's predictions for a batch, and the passes that each took."""
+
     prediction: Prediction
     passes: Ints
-    """Behind each row's prediction; 0 where the student gave it."""
+    """The passes behind each row's prediction; 0 where the student gave it."""
     sample: Sample = Sample()
 
 
 class Cascade:
-    """Without a graduate, all rows go to the ensemble. With `exact`, all get every pass."""
+    """Two-stage inference: the distilled student first, then the ensemble with early exit.
+
+    Without a distilled model, all rows go to the ensemble. With `exact`, all get every pass.
+    """
 
     def __init__(
         self, model: Model, distilled: DistilledModel | None, hardware: Hardware = CPU, *, exact: bool = False
@@ -91,5 +96,5 @@ class Cascade:
     def _settle(self, features: Features, amounts: Floats, policy: Policy) -> tuple[Prediction, Ints]:
         rule = self._stage_rule(policy)
         return self._ensemble.settle(
-            features, lambda said, passes, rows: rule.in_doubt(said, passes, amounts[rows])
+            features, lambda estimate, passes, rows: rule.in_doubt(estimate, passes, amounts[rows])
         )

@@ -1,4 +1,4 @@
-"""Teaching a small network what the ensemble would say, and how wrong its own guess usually is."""
+"""Knowledge distillation: training a small student to predict the ensemble's output and its own error."""
 
 import math
 from itertools import chain
@@ -20,13 +20,13 @@ from .student import DistilledModel, Student, StudentCalibration
 
 FEWEST_ROWS, MOST_ROWS = 1000, 120_000
 """Fewer could not show that a student can be trusted. Of more, the latest are taken."""
-MOST_EXAM_ROWS = 20_000
-LESSON_PASSES, EXAM_PASSES = 128, 1024
-"""Of all members together, at most."""
-EXAM_ERRORS = 2
-"""Where an exam's answers lack passes, they are raised by so many standard errors."""
+MOST_CALIBRATION_ROWS = 20_000
+TARGET_PASSES, REFERENCE_PASSES = 128, 1024
+"""The most passes, of all members together, for a training target and for a row of the calibration set."""
+REFERENCE_ERRORS = 2
+"""Where the calibration set's answers lack passes, they are raised by this many standard errors."""
 SUSPECT_SHARE = 0.3
-"""Of the blended rows, which are drawn by their probability: at its own rate, fraud is too rare to learn."""
+"""The share of augmented rows drawn by fraud probability: at its own rate, fraud is too rare to learn."""
 DIRECTIONS, DIRECTION_ROWS = 64, 4096
 EPOCHS, BATCH_SIZE, LEARNING_RATE = 8, 512, 1e-2
 ERROR_WEIGHT = 0.3
@@ -42,28 +42,35 @@ def distil(
     hardware: Hardware = CPU,
     progress: Progress = silently,
 ) -> DistilledModel | None:
-    """From ordinary traffic in time order, whose latest rows are kept for the exam. It needs no labels."""
+    """Distil the model on ordinary traffic in time order.
+
+    The latest rows are held out as the calibration set. It needs no labels.
+    """
     if len(features) < FEWEST_ROWS:
         return None
     progress("Distilling", 0, 3)
     features, rng = features[-MOST_ROWS:], np.random.default_rng(seed)
-    held_out = min(len(features) // 3, MOST_EXAM_ROWS)
+    held_out = min(len(features) // 3, MOST_CALIBRATION_ROWS)
     real, unseen = features[:-held_out], features[-held_out:]
     teacher, batcher = Predictor(model, hardware), model.batcher(hardware)
 
     with seeded(seed, hardware.device):
-        student = _untaught(model, real[rng.permutation(len(real))[:DIRECTION_ROWS]]).to(hardware.device)
-        said = teacher.estimate(real, LESSON_PASSES)
+        student = _untrained_student(model, real[rng.permutation(len(real))[:DIRECTION_ROWS]]).to(
+            hardware.device
+        )
+        teacher_estimate = teacher.estimate(real, TARGET_PASSES)
         progress("Distilling", 1, 3)
-        blends = _blends(real, said.probability, rng)
-        targets = _targets(Estimate.join([said, teacher.estimate(blends, LESSON_PASSES)])).to(hardware.device)
+        blends = _blends(real, teacher_estimate.probability, rng)
+        targets = _targets(Estimate.join([teacher_estimate, teacher.estimate(blends, TARGET_PASSES)])).to(
+            hardware.device
+        )
         progress("Distilling", 2, 3)
         sketches = (
             batcher.each(rows, lambda x, codes, _: student.sketch(x, codes)) for rows in (real, blends)
         )
-        _teach(student, torch.cat([*chain(*sketches)]), targets)
+        _train(student, torch.cat([*chain(*sketches)]), targets)
 
-    answers = teacher.estimate(unseen, EXAM_PASSES).shifted(EXAM_ERRORS)
+    answers = teacher.estimate(unseen, REFERENCE_PASSES).shifted(REFERENCE_ERRORS)
     student_calibration = StudentCalibration(
         student.estimate(batcher, unseen).stacked,
         np.stack([answers.probability, answers.mutual_information]),
@@ -75,8 +82,8 @@ def distil(
 
 
 @torch.no_grad()
-def _untaught(model: Model, sample: Features) -> Student:
-    """Its sketch keeps the directions in which the members' first layers vary most.
+def _untrained_student(model: Model, sample: Features) -> Student:
+    """A student whose sketch keeps the directions in which the members' first layers vary most.
 
     They hold most of what the ensemble knows of each feature and category, even of those that are too
     rare for the student to meet.
@@ -93,21 +100,21 @@ def _untaught(model: Model, sample: Features) -> Student:
 
 
 def _blends(real: Features, probability: Floats, rng: np.random.Generator) -> Features:
-    """Later payments will fall between the real ones, and the ensemble can be asked about any row."""
+    """Augmented rows: later payments will fall between the real ones, and the ensemble can label any row."""
     suspicion = probability + LEAST_PROBABILITY
     chances = (1 - SUSPECT_SHARE) / len(real) + SUSPECT_SHARE * suspicion / suspicion.sum()
     real, donors = (real[rows] for rows in rng.choice(len(real), (2, len(real)), p=chances))
     return real.blended(donors, swaps((len(real), len(real.schema.names)), rng))
 
 
-def _targets(said: Estimate) -> Tensor:
-    odds = torch.from_numpy(said.probability).logit(LEAST_PROBABILITY)
-    information = torch.from_numpy(said.mutual_information).clamp(min=LEAST_INFORMATION).log()
+def _targets(teacher_estimate: Estimate) -> Tensor:
+    odds = torch.from_numpy(teacher_estimate.probability).logit(LEAST_PROBABILITY)
+    information = torch.from_numpy(teacher_estimate.mutual_information).clamp(min=LEAST_INFORMATION).log()
     return torch.stack([odds, information], dim=1).float()
 
 
-def _teach(student: Student, sketches: Tensor, targets: Tensor) -> None:
-    """The guesses by their absolute error, and their usual errors by the likelihood of a Laplace law."""
+def _train(student: Student, sketches: Tensor, targets: Tensor) -> None:
+    """Fit the guesses by their absolute error, and their usual errors by a Laplace likelihood."""
     with torch.no_grad():
         *_, last_bias = student.head.parameters()
         last_bias[:2] = targets.mean(0)

@@ -1,4 +1,4 @@
-"""When the passes that have run settle a row's route, so that the rest can be spared."""
+"""Early exit: a row stops once the passes that have run settle its route."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,27 +14,29 @@ from ..ensemble.uncertainty import Estimate
 from ..policy.policy import Policy
 
 STANDARD_ERRORS = 2.5
-"""That must lie between an estimate and the nearest threshold, while more passes are cheap."""
+"""The distance required between an estimate and the nearest threshold, while more passes are cheap."""
 WORTH = 30_000
-"""The passes that it is worth to avoid one other route than all passes would give."""
+"""How many passes are worth running to avoid one route that differs from that of all passes."""
 FEW_PASSES = 30
-"""This many need one more: their spread is itself a guess, and their mean is not yet normal."""
+"""This many passes need one more standard error: their spread is a guess, and their mean not yet normal."""
 WIDENINGS = 1.15 ** np.arange(40)
 MISSES = 0.0001
-"""Of a rehearsal's rows, the share that one stage may settle wrongly."""
+"""The share of the calibration rows that one stage may settle wrongly."""
 COVERED = 0.999
-"""Of a rehearsal's shortfalls in mutual information, at least."""
+"""The least share of the calibration rows' shortfalls in mutual information that a reach must cover."""
 LEAST_INFORMATION = 1e-5
 """Bits. Less is mostly rounding."""
 CALIBRATION_PASSES = 6_000_000
-"""Of all its rows together, at most."""
+"""The most passes for all calibration rows together."""
 
 
 @dataclass(frozen=True)
 class StageExitRule:
+    """The ensemble's early-exit rule: a row stops once its confidence interval holds one route and action."""
+
     policy: Policy
     reaches: Mapping[int, float]
-    """In standard errors, for a stage of so many passes. A stage that is not here takes the least."""
+    """The interval's half-width in standard errors, by a stage's passes. An absent stage takes the least."""
 
     def in_doubt(self, estimate: Estimate, passes: int, amounts: Floats) -> Bools:
         reach = self.reaches.get(passes) or _least_reach(passes, self.policy)
@@ -43,7 +45,7 @@ class StageExitRule:
 
 @dataclass(frozen=True)
 class StageCalibration:
-    """Rows that went through every stage.
+    """The calibration set for early exit: held-out rows with their estimate at every stage.
 
     All rows share the masks, so a stage whose masks happen to be untypical errs on many rows at once, and
     by more than its spread suggests. A few rows are enough to show that.
@@ -60,7 +62,7 @@ class StageCalibration:
         return cls(np.array(ensemble.stages), np.stack(estimates), amounts[rows])
 
     def rule(self, policy: Policy) -> StageExitRule:
-        """With each stage's reach as wide as these rows need under this policy."""
+        """The exit rule for a policy, with each stage's reach as wide as these rows need."""
         *early, last = (Estimate(*stage) for stage in self.estimates)
         reaches = {}
         for passes, estimate in zip(self.passes.tolist(), early, strict=False):
@@ -81,7 +83,7 @@ class StageCalibration:
 def _information_reach(early: Estimate, last: Estimate) -> float:
     """One stray pass can multiply the mutual information, and the passes before it give no sign of that.
 
-    Few rehearsed rows lie near a threshold, so all are asked by how many standard errors they fell short.
+    Few calibration rows lie near a threshold, so the shortfall of all is measured, in standard errors.
     """
     told = (early.mutual_information > LEAST_INFORMATION) & (early.information_error > 0)
     growth = last.mutual_information[told].clip(min=LEAST_INFORMATION) / early.mutual_information[told]

@@ -1,4 +1,4 @@
-"""The small network that stands in for the ensemble on clear approvals."""
+"""The distilled student network, which stands in for the ensemble on clear approvals, and its exit rule."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,19 +17,22 @@ from ..policy.policy import Policy
 from .early_exit import StageCalibration
 
 MISSES = 0.001
-"""Of an exam's rows that the ensemble does not approve, the share that the student may clear."""
+"""The share that the student may clear of the calibration rows that the ensemble does not approve."""
 MARGINS = np.append(np.arange(3, 30, 0.25), np.inf)
-"""In usual errors. A student that would need more clears nothing."""
+"""The candidate margins, in usual errors. A student that would need more clears nothing."""
 COVERED = 0.99
-"""Of an exam's errors, at least. That holds the margin where few of its rows lie near the threshold."""
+"""The least share of calibration errors that a margin covers, in case few rows are near a threshold."""
 ALWAYS_PASSED_ON = 0.03
-"""The most suspect share of traffic. It holds most of the fraud, which the ensemble should rank."""
+"""The most suspect share of traffic, which always goes to the ensemble: it holds most of the fraud."""
 LEAST_SUSPECT = 0.01
-"""A probability. Where fraud is very rare, even that share is mostly safer than this."""
+"""The lowest ceiling on the probability.
+
+Where fraud is very rare, even that share is mostly safer than this.
+"""
 
 
 class Student(nn.Module):
-    """A sketch of the ensemble's first layer, and a small network that guesses the prediction from it."""
+    """The distilled network: a small MLP on a low-rank projection (sketch) of the ensemble's first layer."""
 
     offsets: Tensor
     on_inputs: Tensor
@@ -75,13 +78,13 @@ _SKETCH = ("offsets", "on_inputs", "on_codes", "centre")
 
 @dataclass(frozen=True)
 class StudentExitRule:
-    """What a student may approve under one policy."""
+    """The student's early-exit rule: which rows it may approve without the ensemble, under one policy."""
 
     policy: Policy
     margin: float
     """By how many usual errors a guess may be too low, and must still be approved."""
     ceiling: float
-    """On the probability, even then."""
+    """The highest probability that is cleared, with the margin added."""
 
     def clears(self, guesses: Estimate, amounts: Floats) -> Bools:
         worst = guesses.shifted(self.margin)
@@ -90,7 +93,7 @@ class StudentExitRule:
 
 @dataclass(frozen=True)
 class StudentCalibration:
-    """Rows that the student did not learn from, as it and the ensemble scored them.
+    """The student's calibration set: held-out rows, as it and the ensemble scored them.
 
     A bundle holds this and no margin, so a margin is always fitted to the policy that it serves.
     """
@@ -123,7 +126,10 @@ class StudentCalibration:
 
 @dataclass(frozen=True)
 class DistilledModel:
-    """What the cascade knows of one model. It says nothing of any other."""
+    """The distilled student, with the calibration sets from which the exit rules are fitted.
+
+    It is valid only for the model that it was distilled from.
+    """
 
     student: Student
     student_calibration: StudentCalibration

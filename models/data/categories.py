@@ -13,7 +13,7 @@ from ...arrays import Floats, Ints, Texts
 MISSING, UNKNOWN, FIRST_KNOWN = 0, 1, 2
 
 MOST_CATEGORIES = 20_000
-"""Of one feature. The rarest beyond these are unknown, which bounds the size of a model."""
+"""The most categories of one feature. Rarer ones count as unknown, which bounds the size of a model."""
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 2 * MOST_CATEGORIES, 256
 
 
@@ -73,8 +73,21 @@ class Vocabulary:
         return codes
 
 
+def signatures(names: Sequence[str | None], size: int) -> Floats:
+    """Feature hashing: (names, size) of ±1. Two different names agree in about half their places.
+
+    >>> signatures(["web", "shop", "web"], 4).tolist()
+    [[-1.0, 1.0, 1.0, 1.0], [-1.0, -1.0, -1.0, 1.0], [-1.0, 1.0, 1.0, 1.0]]
+    """
+    length, places = -(-size // 8), {name: place for place, name in enumerate(set(names))}
+    rows = np.fromiter(map(places.__getitem__, names), np.int64, len(names))
+    hashes = b"".join(shake_128((name or "").encode()).digest(length) for name in places)
+    bits = np.unpackbits(np.frombuffer(hashes, np.uint8).reshape(-1, length), axis=1, count=size)
+    return (bits.astype(np.float32) * 2 - 1).take(rows, axis=0)
+
+
 class _Codes(dict[str | None, int]):
-    """Of one feature. It remembers the values that it has met, so that few are hashed."""
+    """One feature's codes by category. It caches the values that it has met, so that few are hashed."""
 
     def __init__(self, digests: Sequence[str], salt: str) -> None:
         self.by_digest = {digest: code for code, digest in enumerate(digests, start=FIRST_KNOWN)}
@@ -96,16 +109,3 @@ def _common(categorical: Texts, least_count: int) -> list[list[str]]:
 
 def _digest(salt: str, name: str) -> str:
     return sha256(f"{salt}{name}".encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-def signatures(names: Sequence[str | None], size: int) -> Floats:
-    """(names, size) of ±1. Two different names agree in about half their places.
-
-    >>> signatures(["web", "shop", "web"], 4).tolist()
-    [[-1.0, 1.0, 1.0, 1.0], [-1.0, -1.0, -1.0, 1.0], [-1.0, 1.0, 1.0, 1.0]]
-    """
-    length, places = -(-size // 8), {name: place for place, name in enumerate(set(names))}
-    rows = np.fromiter(map(places.__getitem__, names), np.int64, len(names))
-    hashes = b"".join(shake_128((name or "").encode()).digest(length) for name in places)
-    bits = np.unpackbits(np.frombuffer(hashes, np.uint8).reshape(-1, length), axis=1, count=size)
-    return (bits.astype(np.float32) * 2 - 1).take(rows, axis=0)

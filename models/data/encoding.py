@@ -1,4 +1,4 @@
-"""From numbers and category codes to a network's inputs.
+"""Feature encoding: from numbers and category codes to a network's inputs.
 
 An encoder is fitted once, holds only tensors, and runs on the network's device one batch at a time: the
 encoded matrix is many times the size of the raw one, and is never held whole.
@@ -28,7 +28,7 @@ class _Tensors:
 
 @dataclass(frozen=True)
 class StandardEncoder(_Tensors):
-    """The paper's: one channel per feature, imputed and standardised, with categories as ordinal codes.
+    """The paper's encoder: one channel per feature, imputed and standardised, with ordinal categories.
 
     A gap takes the mean, or the commonest category. The codes are standardised too: unscaled, one with
     thousands of categories would drown every other input.
@@ -66,7 +66,7 @@ class StandardEncoder(_Tensors):
 
 @dataclass(frozen=True)
 class PiecewiseEncoder(_Tensors):
-    """Ours: each number as ramps over its bins, an asinh for its tails, and a flag where it is missing.
+    """Piecewise-linear encoding: ramps over a number's bins, an asinh for its tails, and a missing flag.
 
     A ramp rises by 1 across its bin, which lets a network place a sharp threshold as a tree does
     (Gorishniy et al., *On Embeddings for Numerical Features in Tabular Deep Learning*). The bins are
@@ -142,7 +142,7 @@ class PiecewiseEncoder(_Tensors):
             yield np.unique(edges.astype(np.float32))
 
     def edges(self, feature: int) -> Floats:
-        """Of its bins; none if it never varied."""
+        """The edges of a feature's bins; none if it never varied."""
         starts, widths = (column[self.owners == feature].numpy() for column in (self.starts, self.widths))
         return np.append(starts, starts[-1:] + widths[-1:])
 
@@ -178,15 +178,6 @@ Encoder = StandardEncoder | PiecewiseEncoder
 ENCODERS: dict[str, type[Encoder]] = {"standard": StandardEncoder, "piecewise": PiecewiseEncoder}
 
 
-def _asinh(values: Tensor) -> Tensor:
-    """On a CPU, torch's own takes one value at a time."""
-    return values.square().add_(1).sqrt_().add_(values.abs()).log_().copysign_(values)
-
-
-def _floats(values: object) -> Tensor:
-    return torch.from_numpy(np.array(values, dtype=np.float32))
-
-
 def present(numeric: Floats) -> Iterator[Floats]:
     """Each column's values without its gaps, as float64. A column with no value counts as one zero."""
     for column in numeric.T:
@@ -195,7 +186,7 @@ def present(numeric: Floats) -> Iterator[Floats]:
 
 
 def quantiles(numeric: Floats, shares: Sequence[float] | Floats) -> Floats:
-    """Values that really occur: (shares, columns)."""
+    """Each column's quantiles, as values that really occur: (shares, columns)."""
     columns = [np.quantile(values, shares, method="nearest") for values in present(numeric)]
     return np.array(columns).reshape(-1, len(shares)).T
 
@@ -203,3 +194,12 @@ def quantiles(numeric: Floats, shares: Sequence[float] | Floats) -> Floats:
 def typical_size(numeric: Floats) -> Floats:
     """The median magnitude of each column's non-zero values, or 1 if it has none: (columns,)."""
     return np.array([np.median(np.abs(v[v != 0])) if v.any() else 1.0 for v in present(numeric)])
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """On a CPU, torch's own takes one value at a time."""
+    return values.square().add_(1).sqrt_().add_(values.abs()).log_().copysign_(values)
+
+
+def _floats(values: object) -> Tensor:
+    return torch.from_numpy(np.array(values, dtype=np.float32))

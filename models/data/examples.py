@@ -12,6 +12,8 @@ from .features import Features, Rows
 
 @dataclass(frozen=True)
 class Examples:
+    """Labelled and weighted rows, for training or evaluation."""
+
     features: Features
     is_fraud: Bools
     weights: Floats
@@ -26,6 +28,8 @@ class Examples:
 
 @dataclass(frozen=True)
 class TrainingBatch:
+    """Training rows with their categories as integer codes, and hard or soft targets."""
+
     numeric: Floats  # (rows, numeric), float32
     codes: Ints  # (rows, categorical)
     targets: Floats  # (rows,): 1 for fraud, 0 for genuine, or a teacher's probability

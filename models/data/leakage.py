@@ -1,4 +1,4 @@
-"""Finding the features that give the label away.
+"""Label-leakage detection: finding the features that give the label away.
 
 An export often holds what was written after the fraud was known: a chargeback's reason, a card's status.
 A model would learn that alone, look perfect on history, and catch nothing live.
@@ -22,6 +22,8 @@ FEWEST_ROWS = 5
 
 @dataclass(frozen=True)
 class Leak:
+    """A column that leaks the label, with the counts of frauds and genuine rows that it alone picks out."""
+
     column: str
     frauds: int
     genuine: int

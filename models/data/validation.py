@@ -1,4 +1,4 @@
-"""Whether a transaction looks like those the model learned from.
+"""Input validation and out-of-distribution detection: does a transaction look like the training data?
 
 A ReLU network grows more confident far from its data, and imputation hides what a feed has lost. So a
 broken feed cannot be left to the model's own uncertainty.
@@ -22,7 +22,10 @@ LEAST_EXCESS = 1.0
 
 @dataclass(frozen=True)
 class Completeness:
-    """Finds rows that lack a feature which training always had, or far more features than usual."""
+    """The missing-value check.
+
+    It finds rows that lack a feature which training always had, or far more features than usual.
+    """
 
     always_present: Bools  # (features,)
     most_missing: float
@@ -42,7 +45,10 @@ class Completeness:
 
 @dataclass(frozen=True)
 class Frequencies:
-    """How common, in training's latest rows, the things were that a broken feed makes commoner."""
+    """The rates of gaps, zeros, and new and repeated cards in training's latest rows.
+
+    A broken feed raises them.
+    """
 
     missing: Floats  # (features,)
     zero: Floats  # (numeric,)
@@ -52,7 +58,10 @@ class Frequencies:
 
 @dataclass(frozen=True)
 class Novelty:
-    """Finds rows whose numbers lie far outside their usual ranges, on a scale like the logarithm's."""
+    """The out-of-distribution check.
+
+    It finds rows whose numbers lie far outside their usual ranges, on a scale like the logarithm's.
+    """
 
     sizes: Floats  # (numeric,): the typical size of each feature
     lows: Floats  # (numeric,): the usual range, on that scale

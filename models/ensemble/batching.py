@@ -1,4 +1,4 @@
-"""Getting features to a network: encoded, on its device, and no more at a time than fits there."""
+"""Batching for inference: features are encoded on the device, no more at a time than fits there."""
 
 import logging
 from collections.abc import Callable
@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 
 class Batcher:
+    """Encodes features in chunks that fit the device, and runs a function on each."""
+
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, hardware: Hardware) -> None:
         self._vocabulary, self._encoder = vocabulary, encoder.to(hardware.device)
         self._hardware, self._rows = hardware, hardware.rows

@@ -1,4 +1,4 @@
-"""Making probabilities mean what they say."""
+"""Probability calibration of the ensemble's logits."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 PRIOR = 1.0
-"""Nats against a squared step away from no change: with few frauds, little is changed."""
+"""The L2 penalty on a departure from no change, in nats: with few frauds, little is changed."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Calibration:
 
 
 def log_loss(logits: Tensor, is_fraud: Tensor, weights: Tensor | float = 1) -> Tensor:
-    """Of the mean probability over passes, in nats, summed over rows."""
+    """The log loss of the mean probability over passes, in nats, summed over rows."""
     right = functional.logsigmoid(logits * (is_fraud * 2.0 - 1))
     return (weights * (math.log(len(logits)) - right.logsumexp(0))).sum()
 

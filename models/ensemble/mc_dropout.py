@@ -36,7 +36,7 @@ def draw_masks(architecture: Architecture, passes: int, seed: int) -> list[Tenso
 
 
 class Sampler:
-    """Runs passes of the first `members` members. With no passes, each runs once without dropout."""
+    """Runs dropout passes of the first `members` members. With no passes, each runs once without dropout."""
 
     def __init__(self, ensemble: Ensemble, members: int, passes: int, seed: int, hardware: Hardware) -> None:
         architecture, device, dtype = ensemble.architecture, hardware.device, hardware.dtype

@@ -34,6 +34,8 @@ Doubts = Callable[[Estimate, int, Ints], Bools]
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
+    """A trained deep ensemble with its feature encoding, dropout settings and calibration."""
+
     vocabulary: Vocabulary
     encoder: Encoder
     ensemble: Ensemble
@@ -56,7 +58,10 @@ class Model:
 
 
 class Predictor:
-    """A model made ready on its hardware. `members` and `passes` run a variant of it, for comparison."""
+    """Runs a model on its hardware, with all passes or with early exit.
+
+    `members` and `passes` run a variant of it, for comparison.
+    """
 
     def __init__(
         self, model: Model, hardware: Hardware = CPU, *, members: int | None = None, passes: int | None = None
@@ -73,11 +78,11 @@ class Predictor:
         self._sampler = Sampler(ensemble, members, passes, model.seed, hardware)
 
     def predict(self, features: Features) -> Prediction:
-        """By every pass of every member."""
+        """The exact prediction, by every pass of every member."""
         return self.estimate(features, self.passes).prediction
 
     def estimate(self, features: Features, passes: int) -> Estimate:
-        """By about this many passes, of all members together."""
+        """An estimate from about this many passes, of all members together."""
         each = min(math.ceil(passes / self._members), self._each)
 
         def of_chunk(inputs: Tensor, codes: Tensor, _: slice) -> Estimate:
@@ -88,7 +93,10 @@ class Predictor:
         return Estimate.join(self._batcher.each(features, of_chunk))
 
     def settle(self, features: Features, in_doubt: Doubts) -> tuple[Prediction, Ints]:
-        """By more and more passes for each row, until it is no longer in doubt; and how many each took."""
+        """Predict with early exit: a row gets passes until it is not in doubt.
+
+        Also returns how many each took.
+        """
         prediction, taken = Prediction(*np.empty((3, len(features)))), np.empty(len(features), np.int64)
 
         def by_stages(inputs: Tensor, codes: Tensor, chunk: slice) -> None:

@@ -11,6 +11,8 @@ from torch.nn import functional
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
+    """The shape of an ensemble: its inputs, embeddings, layer widths and dropout rate."""
+
     inputs: int
     """Channels of the encoded features."""
     categories: tuple[int, ...]

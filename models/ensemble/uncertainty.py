@@ -14,7 +14,7 @@ from ..data.features import Rows
 
 _FIELDS = ("probability", "entropy", "mutual_information")
 _FARTHEST_SHIFT = 50
-"""Of a logarithm: as good as endless, and no overflow."""
+"""The limit on a shift of a logarithm: as good as infinite, without overflow."""
 
 
 _TINY = 1e-30
@@ -31,7 +31,7 @@ def entropy(probability: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Prediction:
-    """What all members and passes say together. Each array is (rows,)."""
+    """The fraud probability and its uncertainty, over all members and passes. Each array is (rows,)."""
 
     probability: Floats
     """The mean of the passes' fraud probabilities."""
@@ -60,7 +60,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A guess at what all passes would say, made with less work, and its usual error. Each is (rows,)."""
+    """An approximate prediction, from the student or a few passes, with its usual error. Each is (rows,)."""
 
     probability: Floats
     mutual_information: Floats
@@ -99,7 +99,10 @@ class Estimate:
 
 @dataclass(frozen=True)
 class RunningMoments:
-    """Every member has run as many passes as every other."""
+    """Running sums over dropout passes, from which a prediction and its standard error are estimated.
+
+    Every member has run as many passes as every other.
+    """
 
     sums: Tensor
     """Over each member's passes, of probability p and entropy h: (members, rows) for p, h, p², ph and h²."""

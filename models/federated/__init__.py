@@ -1,1 +1,1 @@
-"""What the banks of a federation agree on, learn and average."""
+"""Federated learning: the spec that banks share, their local training, and the averaging."""

@@ -29,6 +29,8 @@ HARMLESS_CHANGE = 0.2
 
 @dataclass(frozen=True)
 class Update:
+    """One bank's contribution to a round: its weights and its count of labels."""
+
     weights: Weights
     """After the bank's local training."""
     labels: int
@@ -51,7 +53,7 @@ def count_fault(labels: object) -> str | None:
 
 
 def weights_fault(weights: Weights, like: Weights) -> str | None:
-    """Whether these are finite numbers with the names and shapes of `like`."""
+    """The fault, unless these are finite numbers with the names and shapes of `like`."""
     if missing := like.keys() - weights.keys():
         return f'"{min(missing)}" is missing'
     if len(weights) > len(like):

@@ -1,4 +1,4 @@
-"""What a founding bank tells the others of its features. It holds no row, and no category's name."""
+"""A bank's profile: the feature statistics that a founder shares. It holds no row, and no category's name."""
 
 import json
 import math
@@ -18,7 +18,7 @@ FORMAT = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
-    """What all banks must have in common."""
+    """The features, currency and label delay that all banks must have in common."""
 
     numeric: tuple[str, ...]
     categorical: tuple[str, ...]
@@ -36,7 +36,7 @@ class Conventions:
         )
 
     def differences(self, agreed: Self) -> list[str]:
-        """By name. The order of the columns is none."""
+        """How these differ from the agreed ones, in words. The order of the columns does not count."""
         found = []
         for kind in ("numeric", "categorical", "derived"):
             own, others = set(getattr(self, kind)), set(getattr(agreed, kind))
@@ -70,6 +70,8 @@ class Scale:
 
 @dataclass(frozen=True)
 class Description:
+    """A bank's profile: its conventions, and the scale of each numeric feature."""
+
     conventions: Conventions
     scales: dict[str, Scale]
     categories: int
@@ -79,7 +81,10 @@ class Description:
     def of(
         cls, conventions: Conventions, encoding: PiecewiseEncoder, tails: PiecewiseEncoder, categories: int
     ) -> Self:
-        """Edges are amounts and counts that really occurred, so they are rounded."""
+        """The profile of these encoders.
+
+        Edges are amounts and counts that really occurred, so they are rounded.
+        """
         scales = {}
         for feature, name in enumerate(conventions.numeric + conventions.derived):
             median, spread = _rounded(encoding.medians[feature].item(), 4), encoding.spreads[feature].item()

@@ -1,4 +1,4 @@
-"""A bank's columns may be in another order than the charter's. Only the first layers notice."""
+"""Reordering weights between a bank's column order and the charter's. Only the first layers differ."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -16,6 +16,8 @@ from .spec import Charter
 
 
 class Columns:
+    """Permutes first-layer weights into a bank's column order (`inward`) and back (`outward`)."""
+
     def __init__(self, charter: Charter, contract: Contract) -> None:
         shared, conventions = charter.layout, Conventions.of(contract)
         scales = {name: shared.description.scales[name] for name in conventions.numeric + conventions.derived}

@@ -28,11 +28,16 @@ WIDTHS, EMBEDDING, DROPOUT, PASSES = (256, 128), 16, 0.2, 16
 FEWEST_BUCKETS, MOST_BUCKETS = 512, 16_384
 
 ABSENT = 1e-3
-"""A bank's say in the buckets that it does not use. Above 0, so that they outlast a round without users."""
+"""A bank's weight in the buckets that it does not use.
+
+Above 0, so that they outlast a round without users.
+"""
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The shared model's architecture, which converts between networks and the arrays that are averaged."""
+
     description: Description
     members: int
     buckets: int

@@ -1,4 +1,4 @@
-"""A bank's own learning in a federation: its part of a round, and adapting the result to its data."""
+"""Local training in a federation: a bank's part of a round, and adapting the result to its data."""
 
 import math
 from dataclasses import replace
@@ -26,7 +26,10 @@ MOMENTUM = 0.7
 FEWEST_DRAWS, MOST_DRAWS = 12_500, 1_000_000
 """Real rows in a round, which is otherwise one epoch: each fraud once."""
 ADAPTED_SHARE = 0.4
-"""Of the members. They forget much of what only other banks have seen, and so the rest stay as shared."""
+"""The share of members that are fine-tuned.
+
+They forget much of what only other banks have seen, and so the rest stay as shared.
+"""
 ADAPTING_EPOCHS = 2
 SURE = 0.5
 """Episodes take no weights, so a fraud that weighs less, being merely suspected, is left out of them."""
@@ -34,7 +37,10 @@ PRACTICE = Practice(episodes=15)
 
 
 class LocalTraining:
-    """One bank's rows, made ready once for any number of rounds. Columns are in the charter's order."""
+    """Trains the shared model on one bank's rows, which are prepared once for any number of rounds.
+
+    Columns are in the charter's order.
+    """
 
     def __init__(self, charter: Charter, examples: Examples, seed: int, hardware: Hardware = CPU) -> None:
         self._layout, self._untrained = charter.layout, charter.layout.learner(charter.weights)
@@ -47,7 +53,7 @@ class LocalTraining:
 
         self._vocabulary = Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count)
         self._real = TrainingBatch.of(examples.features, is_fraud, self._vocabulary)
-        self._made_up = blends(self._real, self._row_weights, self._rng)
+        self._augmented = blends(self._real, self._row_weights, self._rng)
         self._episodes = Episodes(examples[~is_fraud | (weights >= SURE)], self._rng)
 
     def contribution(self, weights: Weights) -> Update:
@@ -59,7 +65,7 @@ class LocalTraining:
         return self._layout.model(weights, self._vocabulary)
 
     def adapted_model(self, weights: Weights) -> Model:
-        """Not yet calibrated."""
+        """The shared model with some members fine-tuned on this bank's rows. It is not yet calibrated."""
         model = self.shared_model(weights)
         members = math.ceil(ADAPTED_SHARE * model.members)
         own = replace(model, ensemble=model.ensemble.first_members(members))
@@ -74,6 +80,6 @@ class LocalTraining:
     def _trained(self, start: Model, recipe: Recipe, draws: int) -> Model:
         rng, device = self._rng, self._hardware.device
         with seeded(int(rng.integers(2**63)), device):
-            optimiser = Optimiser(start, self._real, self._made_up, self._enrichment, recipe, rng, device)
+            optimiser = Optimiser(start, self._real, self._augmented, self._enrichment, recipe, rng, device)
             optimiser.run(draw_evenly(self._row_weights, draws, rng))
         return optimiser.model()

@@ -29,6 +29,8 @@ MANIFEST, WEIGHTS = "charter.json", "charter.safetensors"
 
 @dataclass(frozen=True)
 class Charter:
+    """The federation's spec: the shared model's layout and its starting weights."""
+
     layout: Layout
     weights: Weights
     """Those that the first round starts from."""
@@ -86,7 +88,7 @@ def load_charter(folder: Path) -> Charter:
 
 
 def agree(descriptions: Mapping[str, Description]) -> Description:
-    """The first sets the order of the columns."""
+    """Merge the banks' profiles into one. The first sets the order of the columns."""
     (founder, first), *others = descriptions.items()
     for name, other in others:
         if differences := other.conventions.differences(first.conventions):

@@ -1,4 +1,4 @@
-"""Networks that place a payment so that those of one kind lie together: (rows, inputs) -> (rows, 256)."""
+"""Embedding networks, under which payments of one kind lie together: (rows, inputs) -> (rows, 256)."""
 
 from typing import Literal
 
@@ -11,7 +11,10 @@ DIMENSIONS = 256
 
 
 class Perceptron(nn.Module):
-    """A rotation of the weighted inputs, which keeps what no known fraud has used, and one hidden layer."""
+    """The default encoder: one hidden layer beside a rotation of the weighted inputs.
+
+    The rotation keeps what no known fraud has used.
+    """
 
     HIDDEN = 64
     PACE = 10
@@ -32,7 +35,10 @@ class Perceptron(nn.Module):
 
 
 class ResNet34(nn.Sequential):
-    """The paper's, in one dimension and a quarter as wide. Columns have no order, so a layer learns one."""
+    """The paper's ResNet-34, in one dimension and a quarter as wide.
+
+    Columns have no order, so a layer learns one.
+    """
 
     STAGES = ((16, 3), (32, 4), (64, 6), (128, 3))
     """Channels and blocks."""

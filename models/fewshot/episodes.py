@@ -1,4 +1,4 @@
-"""Practice for the few-shot learner: a few kinds of payment, each with a support set and queries.
+"""Episodes for meta-learning: a few kinds of payment, each with a support set and queries.
 
 A bank knows a handful of fraud types at best, and a learner that met only those would take every new one
 for genuine. So most kinds are made up: the rows that are nearest to one row on a few of its rarer traits.
@@ -14,7 +14,7 @@ from ..data.features import Features
 
 WAYS = 16
 MEMBERS = 14
-"""Of each kind in an episode: its support, and the rest as queries."""
+"""The rows of each kind in an episode: its support, and the rest as queries."""
 MOST_SHOTS = 10
 BYSTANDERS = 160
 """Queries that are random genuine rows."""
@@ -31,6 +31,8 @@ RAREST = 0.01
 
 @dataclass(frozen=True)
 class Episode:
+    """One few-shot training task: the rows of several kinds, and genuine bystanders."""
+
     features: Features
     """`MEMBERS` rows for each of `WAYS` kinds, and then the bystanders."""
     belongs: Bools
@@ -40,6 +42,8 @@ class Episode:
 
 
 class Episodes:
+    """Samples episodes from labelled rows, with known fraud types and synthetic kinds as classes."""
+
     def __init__(self, examples: Examples, rng: np.random.Generator) -> None:
         frauds = np.flatnonzero(examples.is_fraud)[-POOL:]
         genuine = rng.permutation(np.flatnonzero(~examples.is_fraud))[:POOL]

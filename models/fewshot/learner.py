@@ -12,10 +12,16 @@ from .prototypes import Prototypes
 from .relation import Relation
 
 SIGNS = 16
-"""For each category. There is no vocabulary, for a new fraud often brings a new device or domain."""
+"""The hashed signs for each category.
+
+There is no vocabulary, for a new fraud often brings a new device or domain.
+"""
 TAILS = np.array([0.001, 0.003, 0.01, 0.02, 0.04, 0.08, 0.16, 0.3])
 IGNORED = ("day_of_week",)
-"""Cases share it because they are recent. Each time their day came round, all traffic would resemble them."""
+"""Features that cases share only by being recent.
+
+Each time their day came round, all traffic would resemble them.
+"""
 
 _ROWS_AT_ONCE = 1024
 
@@ -29,7 +35,10 @@ def tail_encoding(features: Features) -> PiecewiseEncoder:
 
 
 class Learner(nn.Module):
-    """Small enough to stay on the CPU."""
+    """The few-shot model: an embedding network and a relation module.
+
+    It is small enough to stay on the CPU.
+    """
 
     def __init__(self, encoding: PiecewiseEncoder, categorical: int, name: EncoderName = "mlp") -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""What the few-shot learner is trained to lower. Distances are squared, and so lie between 0 and 4."""
+"""The few-shot learner's tuplet and relation losses. Distances are squared, and so lie between 0 and 4."""
 
 import torch
 from torch import Tensor

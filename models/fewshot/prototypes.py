@@ -1,4 +1,4 @@
-"""Each class's pooled support, seen against the bank's ordinary traffic."""
+"""Class prototypes: each class's pooled support, whitened against the bank's ordinary traffic."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 SHRINKAGE = 2
-"""Times the mean variance, added to each: ten cases cannot be trusted in a direction where nothing varies."""
+"""Covariance shrinkage, times the mean variance: ten cases cannot be trusted where nothing varies."""
 
 
 @dataclass(frozen=True)
 class Prototypes:
+    """Each class's mean embedding, and the direction in which it differs from ordinary traffic."""
+
     centre: Tensor  # (dimensions,): of the traffic
     means: Tensor  # (classes, dimensions), from that centre
     directions: Tensor  # (classes, dimensions): in which each differs from the traffic
@@ -21,7 +23,10 @@ class Prototypes:
 
 
 class Background:
-    """How ordinary payments vary. What a few cases share counts only so far as the others lack it."""
+    """The mean and covariance of ordinary payments' embeddings.
+
+    What a few cases share counts only so far as the others lack it.
+    """
 
     def __init__(self, embeddings: Tensor) -> None:
         self._centre, self._covariance = embeddings.mean(0), embeddings.T.cov(correction=0)

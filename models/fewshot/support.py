@@ -1,4 +1,4 @@
-"""A bank's latest verified frauds, as classes that new payments are compared with."""
+"""The support set: a bank's latest verified frauds, as classes that new payments are compared with."""
 
 import math
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ LATEST, LATEST_SLACK = 0.25, 1.25
 
 
 class Resemblance(NamedTuple):
+    """A payment's match with the support set: the fraud type and the ids of the nearest cases."""
+
     fraud_type: str | None
     cases: list[str]
     """The nearest first."""
@@ -45,6 +47,8 @@ class Cases:
 
 @dataclass(frozen=True, kw_only=True)
 class Support:
+    """A support set: verified frauds in classes, their prototypes, and the threshold for a match."""
+
     model_version: str
     """Embeddings mean nothing to another model's learner."""
     cases: Cases
@@ -79,9 +83,9 @@ def worth_keeping(fraud_types: Texts) -> Ints:
 def gather_support(
     learner: Learner, model_version: str, cases: Cases, traffic: Tensor, approved: Bools, share: float
 ) -> Support:
-    """With a threshold that would have sent at most `share` of `traffic` to review, from its `approved` rows.
+    """Build a support set whose threshold would have sent at most `share` of `traffic` to review.
 
-    The traffic is in time order.
+    Only its `approved` rows can be sent. The traffic is in time order.
     """
     background = Background(traffic)
     classes = torch.from_numpy(_classes(cases, traffic.mean(0)))

@@ -1,4 +1,4 @@
-"""Training the encoder and the relation module together, an episode at a time."""
+"""Episodic training of the few-shot encoder and the relation module together."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ BACKGROUND_ROWS, BACKGROUND_EPISODES = 1500, 10
 
 @dataclass(frozen=True, kw_only=True)
 class Practice:
+    """The hyperparameters of episodic training."""
+
     episodes: int = 300
     negatives: int = 8
     """The K of the K-tuplet loss."""
@@ -55,7 +57,7 @@ def fit_learner(
 def practise(
     start: Learner, untrained: Learner, episodes: Episodes, practice: Practice, progress: Progress = silently
 ) -> Learner:
-    """A copy of the learner, after practice. The caller seeds torch's global generator."""
+    """A copy of the learner, after episodic training. The caller seeds torch's global generator."""
     learner = deepcopy(start)
     optimizer = torch.optim.Adam(learner.parameters(), practice.learning_rate, fused=True)
     for done in range(practice.episodes):

@@ -1,4 +1,4 @@
-"""How much a measure would differ on another sample of the same traffic."""
+"""Bootstrap confidence intervals: how much a measure would differ on another sample of the same traffic."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from .counting import Measures
 
 
 class Interval(NamedTuple):
+    """A confidence interval."""
+
     low: float
     high: float
 

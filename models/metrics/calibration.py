@@ -1,4 +1,4 @@
-"""Whether things happen as often as their probabilities say."""
+"""Calibration metrics: reliability diagrams and the expected calibration error (ECE)."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,7 +25,7 @@ class Bin:
 
 
 class Reliability:
-    """Binned probabilities beside whether each came true."""
+    """A reliability diagram: binned probabilities against how often each came true."""
 
     def __init__(self, came_true: Bools, probability: Floats, edges: tuple[float, ...]) -> None:
         self._came_true, self._probability, self._edges = came_true, probability, edges

@@ -1,4 +1,4 @@
-"""How well scores tell fraud from genuine payments."""
+"""Detection metrics: ROC AUC, average precision, recall and the confusion matrix."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,10 @@ from .counting import Measures, cross, ratio
 
 @dataclass(frozen=True)
 class Curve:
-    """What is flagged as the threshold falls, from nothing to everything. Both arrays are (thresholds,)."""
+    """The counts behind ROC and precision-recall curves: frauds and genuine rows flagged at each threshold.
+
+    The threshold falls until everything is flagged, starting from nothing. Both arrays are (thresholds,).
+    """
 
     frauds: Floats
     genuine: Floats
@@ -63,7 +66,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Confusion:
-    """Predictions against labels, fraud being the positive class."""
+    """A confusion matrix, with fraud as the positive class."""
 
     tn: int
     fp: int

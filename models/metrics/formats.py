@@ -1,4 +1,4 @@
-"""How figures are spelled, alike on the page and in the terminal."""
+"""Number formatting, alike on the page and in the terminal."""
 
 UNDEFINED = "n/a"
 

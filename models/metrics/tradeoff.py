@@ -1,4 +1,4 @@
-"""What reviews cost, against the errors that are left to automatic decisions."""
+"""The trade-off between the review rate and the errors that are left to automatic decisions."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""Whether a model is unsure just when it is wrong."""
+"""Uncertainty metrics (UAcc, USen, USpe, UPre): whether a model is unsure just when it is wrong."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -26,7 +26,10 @@ DECLINES_AIMED_AT = 0.92
 
 @dataclass(frozen=True, kw_only=True)
 class Quotas:
-    """Without a budget only `suspects` has one, and it holds only for the payments of an incident."""
+    """The token buckets of one policy.
+
+    Without a budget, reviews have only `suspects`, which then holds only for the payments of an incident.
+    """
 
     suspects: Quota
     reviews: Quota | None = None

@@ -1,4 +1,4 @@
-"""From a prediction to what should happen.
+"""The decision policy: from a prediction to approve, decline or review.
 
 A policy is apart from the model, and has no state. `routing` holds its budget as the traffic passes.
 """
@@ -45,7 +45,10 @@ class Costs:
 
 @dataclass(frozen=True)
 class Audit:
-    """The chances that an automatic decision is reviewed all the same. Nothing else tests a decline."""
+    """Random audits: the chances that an automatic decision is reviewed anyway.
+
+    Nothing else tests a decline.
+    """
 
     approvals: float = 0
     declines: float = 0
@@ -77,7 +80,7 @@ USUAL_AUDIT = Audit(approvals=0.001, declines=0.05)
 
 @dataclass(frozen=True)
 class Policy:
-    """Review what is doubted more than `threshold`, and take the better action on the rest."""
+    """A decision policy: review what is doubted more than `threshold`, and else take the better action."""
 
     threshold: float = USUAL_THRESHOLDS["entropy"]
     """In bits, or for `expected-loss` in money."""
@@ -142,11 +145,11 @@ class Policy:
         return of_approving - of_declining
 
     def approves(self, prediction: Prediction, amounts: Floats) -> Bools:
-        """Outright, with no review."""
+        """Which rows are approved outright, with no review."""
         return ~(self.reviews(prediction, amounts) | self.declines(prediction, amounts))
 
     def differs(self, one: Prediction, other: Prediction, amounts: Floats) -> Bools:
-        """In route or action. If not, neither does any prediction between the two."""
+        """Where two predictions differ in route or action. If they do not, neither does any between them."""
         other_route = np.logical_xor(self.reviews(one, amounts), self.reviews(other, amounts))
         return other_route | np.logical_xor(self.declines(one, amounts), self.declines(other, amounts))
 

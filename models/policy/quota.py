@@ -1,4 +1,4 @@
-"""Admitting a share of traffic, by what is at stake.
+"""Rate limiting: admitting a share of traffic, by what is at stake.
 
 A quota is a token bucket. Each payment earns it a fraction of a token, and each admission costs one. The
 deeper it is in debt, the higher the stake that it asks for. So it holds its rate whatever the traffic does,
@@ -18,6 +18,8 @@ _STEP = 1 / 20
 
 
 class Admission(NamedTuple):
+    """A quota's result for a batch: the rows admitted, the thresholds and the remaining debt."""
+
     admitted: Bools
     thresholds: Floats
     """The one in force at each row."""
@@ -27,6 +29,8 @@ class Admission(NamedTuple):
 
 @dataclass(frozen=True)
 class Quota:
+    """A token bucket that admits `rate` of the traffic, and raises its threshold as its debt grows."""
+
     rate: float
     thresholds: Floats  # (LEVELS,), rising
     slack: float

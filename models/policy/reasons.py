@@ -1,4 +1,4 @@
-"""Why a payment was decided as it was, and what each reason implies for the rest of Dubio."""
+"""Reason codes: why a payment was decided as it was, and what each implies for the rest of Dubio."""
 
 from enum import Flag, StrEnum, auto
 from typing import Self

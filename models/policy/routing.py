@@ -13,19 +13,19 @@ from .quota import Quota
 from .traffic import Traffic
 
 Debts = Mapping[str, float]
-"""Of each of the `Quotas`, by its name."""
+"""The token debt of each of the `Quotas`, by its name."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """All that is known of some payments when they are routed. Each column has one element per payment."""
+    """The router's inputs: the prediction, amount and data-quality flags of each payment."""
 
     prediction: Prediction
     amounts: Floats
     cleared: Bools
-    """By the student, whose guess is good enough to approve on and for nothing else."""
+    """Answered by the student, whose guess is good enough to approve on and for nothing else."""
     odd: Bools
-    """In an input that the model read, so that its doubt means little."""
+    """An input that the model read is unusual, so that the model's doubt means little."""
     degraded: Bools
     excessive: Bools
     """The amount is far beyond any seen."""
@@ -38,6 +38,8 @@ class Evidence:
 
 @dataclass(frozen=True, kw_only=True)
 class Routing:
+    """The router's result: each payment's action and causes for review, and the quotas' new debts."""
+
     declined: Bools
     capped: Bools
     """Approved only because of the cap on declines."""
@@ -56,6 +58,8 @@ class Routing:
 
 
 class Router:
+    """Applies a policy to batches, within its review budget and its cap on declines."""
+
     def __init__(self, wanted: Policy, usual: Traffic) -> None:
         self.policy = within_budget(wanted, usual)
         """With the threshold that holds while the budget is neither overspent nor underspent."""

@@ -17,6 +17,8 @@ _BANDS = [0.1, 0.25, 0.5, 0.75, 0.9, 0.97]
 
 @dataclass(frozen=True)
 class Traffic:
+    """A sample of payments with their predictions and amounts."""
+
     probability: Floats
     entropy: Floats
     mutual_information: Floats

@@ -1,4 +1,4 @@
-"""Boosted trees that teach the networks what to say between the rows.
+"""Data augmentation: blends of real rows, with soft labels from gradient-boosted trees.
 
 On the rows themselves a network fits as well as trees do. It loses where later payments fall between them,
 so it is also shown blends of real rows with the trees' verdict on each. The trees are not kept.
@@ -20,7 +20,7 @@ FRAUD_SHARE = 0.2
 
 
 def blends(real: TrainingBatch, weights: Floats, rng: np.random.Generator) -> TrainingBatch:
-    """Made-up rows, with probabilities at the odds that `weights` give to fraud."""
+    """Augmented rows, with probabilities at the odds that `weights` give to fraud."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and scoring never needs it
 
     frauds = rng.permutation(np.flatnonzero(real.targets == 1))[:MOST_FRAUDS]

@@ -1,4 +1,4 @@
-"""Carrying a trained model on with new labels, at a cost that follows their number and not the history's."""
+"""Fine-tuning a trained model on new labels, at a cost that follows their number and not the history's."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from .optimiser import Optimiser
 from .recipes import Recipe
 
 FRESH_SHARE = 0.5
-"""Of the rows drawn, at least. The others are older ones, so that what they taught is not forgotten."""
+"""The least share of new rows among those drawn. Older ones are replayed so that they are not forgotten."""
 SHOWINGS = 6
 """How often each fresh fraud is drawn, on average, unless the recipe fixes its epochs."""
 FEWEST_DRAWS, MOST_DRAWS = 60_000, 2_000_000
@@ -38,8 +38,8 @@ def update(
     with seeded(seed, hardware.device):
         start = _with_new_categories(model, examples.features, recipe)
         real = TrainingBatch.of(examples.features, is_fraud, start.vocabulary)
-        made_up = blends(real, weights, rng) if recipe.taught else real
-        optimiser = Optimiser(start, real, made_up, enrichment, recipe, rng, hardware.device)
+        augmented = blends(real, weights, rng) if recipe.taught else real
+        optimiser = Optimiser(start, real, augmented, enrichment, recipe, rng, hardware.device)
         optimiser.run(draw_evenly(weights, np.clip(rows, FEWEST_DRAWS, MOST_DRAWS), rng))
     return optimiser.model()
 

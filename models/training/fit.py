@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Validation:
-    """How a model that had seen only the earlier rows did on the latest."""
+    """Held-out results: how a model that had seen only the earlier rows did on the latest."""
 
     epochs: int
     calibration: Calibration
@@ -84,30 +84,6 @@ def calibrated(model: Model, held_out: Examples, hardware: Hardware) -> Model:
     return replace(model, calibration=Calibration.fit(logits, torch.tensor(held_out.is_fraud), weights))
 
 
-def _validate(
-    features: Features, is_fraud: Bools, recipe: Recipe, seed: int, hardware: Hardware, progress: Progress
-) -> Validation:
-    progress("Validating", 0, recipe.epochs)
-    start = validation_start(is_fraud, recipe.validation)
-    trainer = Trainer(features[:start], is_fraud[:start], recipe, seed, hardware.device)
-    truth = torch.tensor(is_fraud[start:])
-    tried: list[Validation] = []
-    for epoch in range(1, recipe.epochs + 1):
-        trainer.run_epoch()
-        logits = raw_logits(trainer.model(), features[start:], hardware)
-        calibration = Calibration.fit(logits, truth)
-        loss = log_loss(calibration(logits), truth).item()
-        prediction = RunningMoments.of(calibration(logits).sigmoid()[None]).estimate().prediction
-        tried.append(Validation(epoch, calibration, loss, prediction, is_fraud[start:]))
-        progress("Validating", epoch, recipe.epochs)
-        # Judged after calibration, for overconfidence sets in well before the ranking stops improving.
-        best = min(tried, key=lambda validation: validation.loss)
-        if epoch - best.epochs >= recipe.patience:
-            break
-    progress("Validating", epoch, epoch)
-    return best
-
-
 def can_validate(is_fraud: Bools, share: float) -> bool:
     return not is_fraud[: _latest_frauds(is_fraud, share)].all()
 
@@ -122,24 +98,11 @@ def validation_start(is_fraud: Bools, share: float) -> int:
     return _latest_frauds(is_fraud, share)
 
 
-def _latest_frauds(is_fraud: Bools, share: float) -> int:
-    frauds = np.flatnonzero(is_fraud)
-    return int(frauds[int(len(frauds) * (1 - share))])
-
-
-def _require_both_classes(is_fraud: Bools) -> None:
-    frauds, genuine = int(is_fraud.sum()), int((~is_fraud).sum())
-    if min(frauds, genuine) < 2:
-        raise InputError(
-            f"Training needs at least 2 frauds and 2 genuine transactions, and has {frauds:,} and "
-            f"{genuine:,}. Give it more history, or check the label column and the period."
-        )
-    if frauds < FEW_FRAUDS:
-        _log.warning("Only %d frauds to learn from: do not trust this model with real decisions.", frauds)
-
-
 class Trainer:
-    """Fits an encoder to the rows, and draws each epoch's. The caller seeds torch's global generator."""
+    """Trains a new model epoch by epoch: it fits the encoder, and samples each epoch's rows.
+
+    The caller seeds torch's global generator.
+    """
 
     def __init__(
         self, features: Features, is_fraud: Bools, recipe: Recipe, seed: int, device: torch.device
@@ -155,8 +118,8 @@ class Trainer:
         real = TrainingBatch.of(features, is_fraud, vocabulary)
         start = self._untrained(real, vocabulary, recipe, seed)
         enrichment = len(self._genuine) / self._genuine_drawn
-        made_up = blends(real, np.where(is_fraud, 1, 1 / enrichment), self._rng) if recipe.taught else real
-        self._optimiser = Optimiser(start, real, made_up, enrichment, recipe, self._rng, device)
+        augmented = blends(real, np.where(is_fraud, 1, 1 / enrichment), self._rng) if recipe.taught else real
+        self._optimiser = Optimiser(start, real, augmented, enrichment, recipe, self._rng, device)
 
     def run_epoch(self) -> None:
         for _ in range(self._draws):
@@ -181,3 +144,43 @@ class Trainer:
         return Model(
             vocabulary=vocabulary, encoder=encoder, ensemble=ensemble, passes=recipe.passes, seed=seed
         )
+
+
+def _validate(
+    features: Features, is_fraud: Bools, recipe: Recipe, seed: int, hardware: Hardware, progress: Progress
+) -> Validation:
+    progress("Validating", 0, recipe.epochs)
+    start = validation_start(is_fraud, recipe.validation)
+    trainer = Trainer(features[:start], is_fraud[:start], recipe, seed, hardware.device)
+    truth = torch.tensor(is_fraud[start:])
+    tried: list[Validation] = []
+    for epoch in range(1, recipe.epochs + 1):
+        trainer.run_epoch()
+        logits = raw_logits(trainer.model(), features[start:], hardware)
+        calibration = Calibration.fit(logits, truth)
+        loss = log_loss(calibration(logits), truth).item()
+        prediction = RunningMoments.of(calibration(logits).sigmoid()[None]).estimate().prediction
+        tried.append(Validation(epoch, calibration, loss, prediction, is_fraud[start:]))
+        progress("Validating", epoch, recipe.epochs)
+        # Judged after calibration, for overconfidence sets in well before the ranking stops improving.
+        best = min(tried, key=lambda validation: validation.loss)
+        if epoch - best.epochs >= recipe.patience:
+            break
+    progress("Validating", epoch, epoch)
+    return best
+
+
+def _latest_frauds(is_fraud: Bools, share: float) -> int:
+    frauds = np.flatnonzero(is_fraud)
+    return int(frauds[int(len(frauds) * (1 - share))])
+
+
+def _require_both_classes(is_fraud: Bools) -> None:
+    frauds, genuine = int(is_fraud.sum()), int((~is_fraud).sum())
+    if min(frauds, genuine) < 2:
+        raise InputError(
+            f"Training needs at least 2 frauds and 2 genuine transactions, and has {frauds:,} and "
+            f"{genuine:,}. Give it more history, or check the label column and the period."
+        )
+    if frauds < FEW_FRAUDS:
+        _log.warning("Only %d frauds to learn from: do not trust this model with real decisions.", frauds)

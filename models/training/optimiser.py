@@ -27,7 +27,7 @@ class Optimiser:
         self,
         start: Model,
         real: TrainingBatch,
-        made_up: TrainingBatch,
+        augmented: TrainingBatch,
         enrichment: float,
         recipe: Recipe,
         rng: np.random.Generator,
@@ -36,9 +36,10 @@ class Optimiser:
         self._start, self._recipe, self._enrichment, self._rng = start, recipe, enrichment, rng
         self._encoder = start.encoder.to(device)
         frauds, self._real = int(real.targets.sum()), len(real)
-        lessons = real.followed_by(made_up) if recipe.taught else real
+        training_rows = real.followed_by(augmented) if recipe.taught else real
         self._numeric, self._codes, self._targets = (
-            torch.from_numpy(np.ascontiguousarray(column)).to(device) for column in vars(lessons).values()
+            torch.from_numpy(np.ascontiguousarray(column)).to(device)
+            for column in vars(training_rows).values()
         )
         self._shrinkage = recipe.learning_rate * recipe.sparsity / frauds
 
@@ -55,11 +56,11 @@ class Optimiser:
         self._steps = 0
 
     def run(self, rows: Ints) -> None:
-        """Learn from these real rows, and the teacher's share of blends, in random order."""
-        made_up = self._rng.choice(
+        """Learn from these real rows, and the recipe's share of augmented ones, in random order."""
+        augmented = self._rng.choice(
             np.arange(self._real, len(self._targets)), int(self._recipe.taught * len(rows))
         )
-        rows = self._rng.permutation(np.concatenate([rows, made_up]))
+        rows = self._rng.permutation(np.concatenate([rows, augmented]))
         batches = -(-len(rows) // self._recipe.batch_size)
         for batch in torch.from_numpy(rows).to(self._targets.device).tensor_split(batches):
             self._step(batch)

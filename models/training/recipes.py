@@ -1,4 +1,4 @@
-"""Everything that decides how a model is made, apart from its data."""
+"""Training recipes: the hyperparameters that decide how a model is made, apart from its data."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
@@ -17,6 +17,8 @@ MOST_PASSES = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """The hyperparameters of a model's architecture and training."""
+
     name: RecipeName
     members: int
     passes: int
@@ -49,7 +51,7 @@ class Recipe:
     genuine_per_fraud: int | None = None
     """Each epoch takes all frauds and this many fresh genuine rows for each; `None` takes all."""
     taught: float = 0
-    """Made-up rows with a teacher's verdict, for each real row."""
+    """Augmented rows, labelled by boosted trees, for each real row."""
     least_steps: int = 0
     """Where frauds are few, an epoch draws again until it has this many batches."""
     validation: float = 0
