@@ -1,4 +1,4 @@
-"""Names for the kinds of array that cross Dubio's boundaries."""
+"""Type aliases for the NumPy arrays that Dubio's modules exchange."""
 
 from typing import Any
 

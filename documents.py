@@ -1,4 +1,4 @@
-"""The JSON files of the registry and of a federation, each with the version of its format."""
+"""Reading and writing the versioned JSON files of the registry and of a federation."""
 
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -10,8 +10,10 @@ from .files import replacing, require_format
 
 
 class Document(msgspec.Struct, frozen=True):
+    """The base class of a JSON file that records the version of its format."""
+
     FORMAT: ClassVar[int] = 1
-    """A kind of document states its own once its layout changes."""
+    """A subclass states its own version once its layout changes."""
 
 
 T = TypeVar("T", bound=Document)

@@ -1,4 +1,4 @@
-"""What all stored files have in common: they are written whole or not at all, and have a format."""
+"""Atomic file writes, and the check of a stored file's format version."""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from .errors import InputError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for writing that replaces `path` whole, or not at all."""
     partial = path.with_suffix(".partial")
     try:
         with partial.open("wb") as file:

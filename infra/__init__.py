@@ -1,1 +1,1 @@
-"""Running things: settings, connections, topics, and a local Kafka and Redis."""
+"""Infrastructure: settings, connections, topics, health checks, and a local Kafka and Redis."""

@@ -1,4 +1,4 @@
-"""The key of the tokens that replace card numbers, and how a deployment keeps to one.
+"""The tokenisation key for card numbers, and how all processes of a deployment agree on one.
 
 The first process that makes a card's token publishes the key's fingerprint on `models`. That topic has one
 partition, so all agree on which claim came first, and a process with another key stops.
@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 def card_key(settings: CardSettings) -> bytes:
-    """The one that is given, or else the home's, which is made if there is none."""
+    """The key that is given, or else the one in the home folder, which is made if there is none."""
     if not is_at_hand(settings):
         _make(_home_key(settings))
     if settings.card_key_file or not (key := os.environ.get(VARIABLE)):
@@ -71,7 +71,7 @@ def claim(settings: Settings, subject: Subject, own: str) -> str:
 
 
 def withdraw(settings: Settings, subject: Subject) -> str | None:
-    """All claims. It returns the one that counted."""
+    """Withdraw all claims on a subject, and return the one that counted."""
     _publish(settings, subject, dict.fromkeys(standing := claims(settings)[subject]))
     return next(iter(standing), None)
 

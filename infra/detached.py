@@ -1,4 +1,4 @@
-"""Work that may never return."""
+"""Running a call that may never return in a daemon thread."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,7 +9,7 @@ _T = TypeVar("_T")
 
 
 def detached(work: Callable[[], _T]) -> Future[_T]:
-    """Started at once, in a thread that can be left behind. An executor's would keep the process alive."""
+    """Start the work in a thread that can be left behind. An executor's would keep the process alive."""
     outcome = Future[_T]()
 
     def run() -> None:

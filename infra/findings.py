@@ -1,4 +1,4 @@
-"""What a check of a deployment finds, and running checks side by side."""
+"""The findings of `dubio doctor`, and running its checks concurrently."""
 
 import time
 from collections.abc import Callable
@@ -18,6 +18,8 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class Finding:
+    """One result of a health check."""
+
     check: str
     status: Literal["ok", "warning", "failed", "skipped"]
     message: str
@@ -25,7 +27,10 @@ class Finding:
 
 
 class Check(Generic[_Result]):
-    """Starts at once, in a thread that cannot keep the process alive: a name lookup has no timeout."""
+    """A health check with a deadline.
+
+    It starts at once, in a thread that cannot keep the process alive: a name lookup has no timeout.
+    """
 
     def __init__(self, name: str, work: Callable[[], _Result]) -> None:
         self._name, self._deadline = name, time.monotonic() + PATIENCE

@@ -1,4 +1,4 @@
-"""What each part of this process is waiting for, and how a service waits out an outage."""
+"""Liveness and readiness of this process's parts, and retrying with backoff through an outage."""
 
 import gc
 import logging
@@ -37,7 +37,7 @@ def waiting(part: Part, why: str) -> None:
 
 
 def alive(part: Part) -> None:
-    """It is as it was, and not stuck."""
+    """A heartbeat: the part's state is unchanged, and it is not stuck."""
     _report(part, obstacles().get(part))
 
 
@@ -48,12 +48,15 @@ def finished(part: Part) -> None:
 
 
 def obstacles() -> dict[Part, str]:
-    """The service is ready if there are none."""
+    """What each waiting part waits for. The service is ready if there is nothing."""
     return {part: why for part, (_, why) in dict(_reports).items() if why}
 
 
 def stuck() -> dict[Part, str]:
-    """The service is live if nothing is. Waiting is not being stuck: a restart would not help."""
+    """The parts that have long been silent.
+
+    The service is live if there are none. Waiting is not being stuck: a restart would not help.
+    """
     silences = {part: time.monotonic() - when for part, (when, _) in dict(_reports).items()}
     return {part: f"Silent for {long:.0f} seconds." for part, long in silences.items() if long > STUCK_AFTER}
 

@@ -1,4 +1,4 @@
-"""A name for this process that outlives it, so that its successor can fence it at once."""
+"""A stable instance name, which outlives this process so that its successor can fence it at once."""
 
 import socket
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The two forms of the log."""
+"""Logging setup, as plain text or as JSON lines."""
 
 import json
 import logging

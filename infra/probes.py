@@ -1,4 +1,4 @@
-"""What a service shows to Prometheus and to its supervisor: /metrics, /livez and /readyz."""
+"""The HTTP endpoints for Prometheus and health probes: /metrics, /livez and /readyz."""
 
 import json
 import time
@@ -37,7 +37,7 @@ class _Unlogged(WSGIRequestHandler):
 
 
 def serve_probes(host: str, port: int, settings: Settings, topic: Topic) -> None:
-    """Until the process ends. `topic` is the one that the service lives on."""
+    """Serve the endpoints until the process ends. `topic` is the one that the service depends on."""
     try:
         server = make_server(host, port, _answer, _Server, _Unlogged)
     except OSError as error:

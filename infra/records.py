@@ -1,4 +1,4 @@
-"""Records as plain values, so that what decodes, decides and encodes them needs no Kafka client."""
+"""Kafka records as plain values, so that what decodes, decides and encodes them needs no Kafka client."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ _DENIALS = {"false", "f", "0", "no", "n", "off", "null", "none", "\0"}
 
 
 class Received(Struct, frozen=True, gc=False):
-    """A record that has come in, with its place in its topic."""
+    """A consumed Kafka record, with its topic, partition and offset."""
 
     key: bytes | None
     value: bytes | None
@@ -32,7 +32,7 @@ class Received(Struct, frozen=True, gc=False):
 
 
 class Record(NamedTuple):
-    """A record on its way out."""
+    """A Kafka record to be produced."""
 
     topic: Topic
     key: bytes | None

@@ -1,4 +1,4 @@
-"""Settings of the process itself."""
+"""Tuning of the process itself: OpenMP's spinning and the garbage collector."""
 
 import gc
 import os
@@ -15,6 +15,9 @@ def spin_briefly() -> None:
 
 
 def collect_seldom() -> None:
-    """A batch makes many objects and no cycles, and each full collection would walk all that torch loaded."""
+    """Run the garbage collector rarely.
+
+    A batch makes many objects and no cycles, and each full collection would walk all that torch loaded.
+    """
     gc.freeze()
     gc.set_threshold(200_000)

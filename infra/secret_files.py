@@ -1,4 +1,4 @@
-"""Files that hold secrets. An error names the file, and never quotes it."""
+"""Reading files that hold secrets. An error names the file, and never quotes it."""
 
 import codecs
 from functools import cache

@@ -1,4 +1,4 @@
-"""Where the servers are, and what Dubio's things on them are called."""
+"""A deployment's settings: the servers' addresses, credentials, name prefix and home folder."""
 
 import re
 import shlex

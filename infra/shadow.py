@@ -1,4 +1,4 @@
-"""A deployment that decides another's transactions, and writes only under a prefix of its own."""
+"""Shadow deployments, which decide another's transactions and write only under a prefix of their own."""
 
 import re
 from dataclasses import dataclass, fields
@@ -10,6 +10,8 @@ from .settings import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class Shadow(Settings):
+    """The settings of a shadow deployment: those of the live one, with another prefix."""
+
     shadowed: Settings
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Where some topics begin and end, and where in them a time lies."""
+"""Looking up the offsets at which topics begin and end, and those of a given time."""
 
 from concurrent.futures import wait
 
@@ -15,17 +15,20 @@ _EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[
 
 
 class Bounds:
-    """Like a `Cursor`, it raises `TopicChangedError` when a topic grows or is made again."""
+    """Offset lookups for some topics.
+
+    Like a `Cursor`, it raises `TopicChangedError` when a topic grows or is recreated.
+    """
 
     def __init__(self, settings: Settings, *topics: str) -> None:
         self.watch, self._admin = TopicWatch(settings, *topics), clients.admin(settings)
 
     def ends(self) -> dict[str, Position]:
-        """Behind all records, also those of transactions that are still open."""
+        """The positions after all records, also those of transactions that are still open."""
         return self._positions(self._list(_LATEST))
 
     def at(self, time: int) -> dict[str, Position]:
-        """Of the first records that Kafka received at this time or later."""
+        """The positions of the first records that Kafka received at this time or later."""
         ends = self._list(_LATEST)
         return self._positions(ends | self._first_from(time))
 

@@ -1,4 +1,4 @@
-"""Whether the brokers and the topics are as Dubio needs them. Nothing is changed."""
+"""`dubio doctor`'s checks of the brokers' and the topics' configuration. Nothing is changed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,7 +34,7 @@ def check_broker(settings: Settings, cluster: ClusterMetadata) -> list[Finding]:
 
 
 def broker_faults(config: Mapping[str, str]) -> Iterator[str]:
-    """A hosted broker may not show a setting."""
+    """The problems in a broker's settings. A hosted broker may not show a setting."""
     needed = RETENTION_DAYS * 24 * 60
     if int(minutes := config.get("offsets.retention.minutes", 0)) < needed:
         yield (
@@ -72,7 +72,7 @@ def check_topics(settings: Settings, cluster: ClusterMetadata) -> list[Finding]:
 def topic_faults(
     topic: Topic, layout: TopicMetadata | None, config: Mapping[str, str]
 ) -> Iterator[tuple[bool, str]]:
-    """Each with whether it keeps Dubio from working."""
+    """The problems of a topic, each with whether it keeps Dubio from working."""
     if layout is None:
         yield True, "missing, or hidden by ACLs. Run `dubio topics`, or check --prefix."
         return

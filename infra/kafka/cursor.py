@@ -1,4 +1,4 @@
-"""Following topics from positions that the reader stores itself, with what it makes of the records."""
+"""Consuming topics from offsets that the reader stores itself, together with its results."""
 
 import logging
 import time
@@ -39,7 +39,10 @@ BEGINNING = Position("", {})
 
 
 class Cursor:
-    """It raises `TopicChangedError` when a topic grows or is made again. A new one then takes that up."""
+    """A consumer that resumes from stored positions.
+
+    It raises `TopicChangedError` when a topic grows or is recreated; a new `Cursor` then takes over.
+    """
 
     def __init__(
         self, settings: Settings, group: str, stored: Mapping[str, Position], *, skip_lost: bool = False

@@ -1,4 +1,4 @@
-"""Why Kafka cannot be reached, from what librdkafka said of its attempts."""
+"""Diagnosing why Kafka cannot be reached, from librdkafka's error reports."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def is_refusal(reports: Sequence[str]) -> bool:
 
 
 def explanation(bootstrap: str, reports: Sequence[str]) -> str:
-    """`reports` are in the order of their coming, and not empty."""
+    """An error message with a remedy. `reports` are in the order of their coming, and not empty."""
     for pattern, (fault, remedy) in _REFUSALS.items():
         if report := _first(pattern, reports):
             return f"Kafka at {bootstrap} {fault} ({_brief(report)}). {remedy}"

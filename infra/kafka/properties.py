@@ -47,7 +47,7 @@ _NO_SETTING = "dubio.no.such.setting"
 
 
 def properties(settings: Settings) -> dict[str, str]:
-    """The file's, then --kafka's, then the password. The later outranks the earlier."""
+    """The merged settings: the file's, then --kafka's, then the password. The later outranks the earlier."""
     found: dict[str, str] = {}
     places: dict[str, str] = {}
     for place, key, value in _entries(settings):

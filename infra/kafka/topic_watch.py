@@ -1,4 +1,4 @@
-"""Which topic a name stands for, how many partitions it has, and noticing when either changes."""
+"""Detecting that a topic was recreated or has gained partitions."""
 
 import time
 from collections.abc import Callable
@@ -19,13 +19,15 @@ _NO_ID = "A" * 22
 
 
 class Layout(NamedTuple):
+    """A topic's id and its number of partitions."""
+
     id: str
     """Kafka's topic id, which differs for a topic that was deleted and made again. Empty if it has none."""
     partitions: int
 
 
 class TopicChangedError(OutageError):
-    """Clients and offsets that were set up for the earlier layout must be set up again."""
+    """A topic was recreated or has grown, so its clients and offsets must be set up again."""
 
 
 def is_other_topic(stored_id: str | None, current_id: str) -> bool:
@@ -34,7 +36,10 @@ def is_other_topic(stored_id: str | None, current_id: str) -> bool:
 
 
 class TopicWatch:
-    """The `layouts` of some topics, as of its making. Make it before the clients that rely on them."""
+    """Watches topics for changes from the `layouts` at its creation.
+
+    Make it before the clients that rely on them.
+    """
 
     def __init__(self, settings: Settings, *topics: str) -> None:
         self._admin, self._topics = clients.admin(settings), list(topics)

@@ -18,6 +18,8 @@ BROKER_DEFAULT = -1
 
 
 class Topic(StrEnum):
+    """Dubio's Kafka topics, by their names without a deployment's prefix."""
+
     TRANSACTIONS = "transactions"
     APPROVED = "decisions.approved"
     DECLINED = "decisions.declined"

@@ -1,4 +1,4 @@
-"""The broker that librdkafka carries for its own tests. It serves the demo, and nothing else.
+"""librdkafka's built-in mock broker. It serves the demo, and nothing else.
 
 It keeps 5 MiB a partition, forgets all when it stops, and does not isolate transactions.
 """

@@ -19,6 +19,8 @@ _TETHER = ["sh", "-c", 'exec 3<&0; (read -r _ <&3; kill 0) & exec "$@" </dev/nul
 
 
 class ServerProcess:
+    """A server's child process, which logs to a file and stops when its parent ends."""
+
     def __init__(self, name: str, command: list[str], folder: Path, lock: int) -> None:
         """Start `command` in `folder`. It inherits the descriptor `lock`, and so holds it until it ends."""
         self.name = name

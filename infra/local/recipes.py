@@ -44,6 +44,8 @@ _BROKER = {
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to start one server, natively or in a container, and how to tell that it answers."""
+
     name: str
     image: str
     folder: Path

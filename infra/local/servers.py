@@ -26,6 +26,8 @@ _log = logging.getLogger("dubio.local")
 
 @dataclass(frozen=True)
 class LocalServers:
+    """A running local Kafka and Redis, with the settings that reach them."""
+
     settings: Settings
     processes: list[ServerProcess]
 
