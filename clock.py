@@ -19,7 +19,7 @@ EARLIEST = 0
 LATEST = 253_402_300_799_999
 """The years 1970 to 9999: what both Unix time and RFC 3339 can express."""
 
-_MILLISECONDS_ABOVE = 1e11
+_UNITS_ABOVE, _MILLISECONDS_EACH = (1e11, 1e14, 1e17), np.array([1e3, 1, 1e-3, 1e-6])
 
 
 def now() -> int:
@@ -28,14 +28,22 @@ def now() -> int:
 
 
 def from_unix(numbers: Floats) -> Floats:
-    """Unix seconds, or milliseconds above 10¹¹, as whole milliseconds; the caller checks their range.
+    """Unix times as whole milliseconds. The caller checks their range.
 
-    >>> from_unix(np.array([1.001, 1772366400.25, 1772366400250])).tolist()
-    [1001.0, 1772366400250.0, 1772366400250.0]
+    They are seconds, or milliseconds above 10¹¹, microseconds above 10¹⁴ and nanoseconds above 10¹⁷.
+
+    >>> from_unix(np.array([1.001, 1772366400.25, 1772366400250, 1772366400250999])).tolist()
+    [1001.0, 1772366400250.0, 1772366400250.0, 1772366400250.0]
     """
-    milliseconds = np.where(numbers > _MILLISECONDS_ABOVE, numbers, numbers.clip(min=-1) * SECOND)
+    milliseconds = numbers.clip(min=-1) * _MILLISECONDS_EACH[np.searchsorted(_UNITS_ABOVE, numbers)]
     # Half a microsecond makes up for decimals that binary floats hold a hair too low.
-    return np.floor(milliseconds + 5e-4)
+    whole: Floats = np.floor(milliseconds + 5e-4)
+    return whole
+
+
+def ages(times: Ints, dates: Floats) -> Floats:
+    """The days from each date to its payment's time, as float32; NaN where there is no date."""
+    return ((times - dates) / DAY).astype(np.float32)
 
 
 def spelled(times: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

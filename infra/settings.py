@@ -10,6 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter, Token
 
 from ..errors import InputError
+from .field_mapping import FieldMapping
 
 KAFKA_PORT = 9092
 REDIS_PORT = 6379
@@ -23,7 +24,9 @@ def _words(_: object, variable: str, *, delimiter: str | None = None) -> list[st
     try:
         return list(words)
     except ValueError:
-        raise InputError("DUBIO_KAFKA opens a quote and does not close it.") from None
+        raise InputError(
+            "DUBIO_KAFKA, DUBIO_FIELD or DUBIO_TOPIC_NAME opens a quote and does not close it."
+        ) from None
 
 
 def _file(_: object, tokens: Sequence[Token]) -> Path | None:
@@ -55,7 +58,36 @@ class CardSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(CardSettings):
+class InputSettings(CardSettings):
+    """How a user's events and amounts are read, alike on Kafka and in files.
+
+    Parameters
+    ----------
+    field
+        Where a field lies in your own events, as NAME=PATH, such as amount=total.value or features=risk.
+        Repeat it for more. A name that starts with `label.` is for labels.
+    minor_units
+        Amounts are whole numbers of their currency's minor unit, such as cents.
+    rates
+        A file of exchange rates, with the columns date, currency and rate: from that date, one unit of the
+        currency is worth `rate` of the model's.
+    """
+
+    field: Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default=False)] = ()
+    minor_units: bool = False
+    rates: _File = None
+
+    @property
+    def transaction_fields(self) -> FieldMapping:
+        return FieldMapping.of(self.field, "transaction")
+
+    @property
+    def label_fields(self) -> FieldMapping:
+        return FieldMapping.of(self.field, "label")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(InputSettings):
     """One deployment of Dubio.
 
     Parameters

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
 
 from ..errors import InputError
 from .cascade.student import DistilledModel
@@ -50,6 +51,14 @@ class Origin:
     """The version that it was retrained from."""
 
 
+class EarlierFormat(NamedTuple):
+    """The manifest of a bundle in an earlier format. Decisions name it by its hash, so a copy keeps it."""
+
+    manifest: dict[str, Any]
+    upgraded: dict[str, Any]
+    """The same in today's format, by which a copy is told from a bundle that has been changed."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Bundle:
     """A deployable model: the ensemble, its input contract and checks, few-shot learner and student."""
@@ -67,6 +76,8 @@ class Bundle:
     """Distilled from this very `model`: whoever replaces that must distil anew."""
     version: str = ""
     """A hash of the content, given when the bundle is saved."""
+    earlier: EarlierFormat | None = None
+    """Set if it was read from an earlier format."""
 
     def require_sound(self) -> None:
         if not all(map(math.isfinite, astuple(self.model.calibration))):

@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from ..arrays import Floats
 from ..errors import InputError
-from .data.features import Features, Schema, category
+from .data.features import Features, Schema
+from .data.normalisation import category
 from .devices import Device
 from .ensemble.model import Predictor
 from .ensemble.uncertainty import Prediction
@@ -101,7 +102,7 @@ class DubioClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.column_stack([1 - fraud, fraud])
 
     def predict_entropy(self, X: ArrayLike) -> Floats:
-        """(rows,), in bits: all doubt about a row. The default policy reviews what lies above 0.4."""
+        """(rows,), in bits: all doubt about a row. The policy `entropy` reviews what lies above 0.4."""
         return self._predict(X).entropy
 
     def predict_mutual_information(self, X: ArrayLike) -> Floats:

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..files import replacing, require_format, with_tuples
-from .bundle import Bundle, Contract, Origin
+from .bundle import Bundle, Contract, EarlierFormat, Origin
 from .cascade.early_exit import StageCalibration
 from .cascade.student import DistilledModel, Student, StudentCalibration
 from .data.categories import Vocabulary
@@ -31,8 +31,11 @@ from .ensemble.network import Architecture, Ensemble
 from .fewshot.learner import Learner
 from .policy.traffic import Traffic
 
-FORMAT = 4
-"""2 adds the few-shot learner, and 3 the student. 4 adds frequencies, and has digests for categories."""
+FORMAT = 5
+"""2 adds the few-shot learner, and 3 the student. 4 adds frequencies, and has digests for categories.
+
+5 has the digests of folded categories, and the roles of billing amounts, dates and the time zone.
+"""
 MANIFEST = "bundle.json"
 
 
@@ -73,7 +76,10 @@ def load_bundle(folder: Path) -> Bundle:
         raise _damaged(folder, f"{_tensor_file(manifest)} cannot be read") from error
     if hashlib.sha256(tensors).hexdigest() != manifest["tensors_sha256"]:
         raise _damaged(folder, f"{_tensor_file(manifest)} does not match its hash")
-    return _assemble(with_tuples(manifest), safetensors.torch.load(tensors), version)
+    bundle = _assemble(with_tuples(manifest), safetensors.torch.load(tensors), version)
+    if written_as < FORMAT:
+        return replace(bundle, earlier=EarlierFormat(manifest, _in_this_format(bundle)[0]))
+    return bundle
 
 
 def manifest_hash(folder: Path) -> str:
@@ -100,6 +106,7 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
         encoding = PiecewiseEncoder(**part("learner_encoding"))
         learner = Learner(encoding, len(known), manifest["learner"])
         learner.load_state_dict(part("learner"))
+        learner.normalisation = manifest.get("normalisation", 0)
     distilled = None
     if student := part("student"):
         distilled = DistilledModel(
@@ -172,16 +179,8 @@ def _store(manifest: dict[str, Any], tensors: bytes, folder: Path) -> str:
 
 def _serialised(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
     manifest, tensors = _in_this_format(bundle)
-    if bundle.version and (categories := bundle.model.vocabulary.categories) is not None:
-        # The copy of an earlier Dubio's model keeps its format, for decisions name it by its version.
-        earlier = {name: value for name, value in manifest.items() if name != "salt"} | {
-            "format": 3 if bundle.distilled else 2 if bundle.learner else 1,
-            "contract": {name: value for name, value in manifest["contract"].items() if name != "card_key"},
-            "categories": categories,
-        }
-        if _version(earlier) == bundle.version:
-            return earlier, tensors
-    return manifest, tensors
+    earlier = bundle.earlier
+    return earlier.manifest if earlier and manifest == earlier.upgraded else manifest, tensors
 
 
 def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
@@ -210,5 +209,5 @@ def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
         "calibration": asdict(model.calibration),
         "categories": model.vocabulary.digests,
         "salt": model.vocabulary.salt,
-    } | ({"learner": learner.name} if learner else {})
+    } | ({"learner": learner.name, "normalisation": learner.normalisation} if learner else {})
     return manifest, tensors

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..infra.settings import CardSettings
+from ..infra.settings import InputSettings
 from ..models.data.roles import Roles
 from .spelling import Names, Spelling, names
 
@@ -63,7 +63,7 @@ class Selection(Spelling):
 
 @Parameter(name="*", group="History")
 @dataclass(frozen=True, kw_only=True)
-class Reading(Selection, CardSettings):
+class Reading(Selection, InputSettings):
     """How to read a history apart from a deployment, whose settings would say how cards become tokens."""
 
 

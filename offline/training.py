@@ -19,9 +19,10 @@ from ..models.policy.traffic import SAMPLE_ROWS, Traffic
 from ..models.progress import Progress, silently
 from ..models.training.fit import Validation, fit, raw_logits
 from ..models.training.recipes import Recipe
+from ..stream.currencies import foreign
 from ..stream.feed.symptoms import frequencies
 from ..stream.feed.validation import forced_reviews
-from ..stream.profiles.derivation import State, derivable, derive, feed, foreign, model_inputs
+from ..stream.profiles.derivation import State, derivable, derive, feed, model_inputs
 from ..stream.profiles.merchant_risk import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
 from ..stream.state.stores import MemoryStore
 from .history import History

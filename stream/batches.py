@@ -31,6 +31,11 @@ class Transactions:
     cards: Texts
     merchants: Texts
     features: Features
+    # These four are None where no row has a value, and else NaN or None in the rows that have none.
+    billing_amounts: Floats | None = None  # what the sender converted the amount to
+    billing_currencies: Texts | None = None  # of those; where not stated, the model's
+    original_amounts: Floats | None = None  # of the payments that `currencies.convert` has converted
+    original_currencies: Texts | None = None
 
     @cached_property
     def card_keys(self) -> Keys:
@@ -44,7 +49,8 @@ class Transactions:
         return len(self.ids)
 
     def __getitem__(self, rows: Rows) -> Self:
-        return type(self)(**{column.name: getattr(self, column.name)[rows] for column in fields(self)})
+        columns = {column.name: getattr(self, column.name) for column in fields(self)}
+        return type(self)(**{name: values[rows] for name, values in columns.items() if values is not None})
 
 
 @dataclass(frozen=True, kw_only=True)

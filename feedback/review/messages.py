@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct
 
 from ... import clock
 from ...infra.records import Record
-from ...models.data.features import category
+from ...models.data.normalisation import category
 from ...stream.codecs.json import milliseconds, parse
 from ...stream.codecs.messages import LONGEST_ID, Action, Category, Decision, Number, OptionalId, Settler
 from ...stream.codecs.outputs import ROUTES

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ...arrays import Floats, Ints, Texts
+from .normalisation import FALSE_WORDS, TRUE_WORDS, fold_category
 
 MISSING, UNKNOWN, FIRST_KNOWN = 0, 1, 2
 
@@ -20,14 +21,15 @@ _MOST_REMEMBERED, _LONGEST_REMEMBERED = 2 * MOST_CATEGORIES, 256
 class Vocabulary:
     """The categories that training saw often enough, for each categorical feature.
 
-    A category may name a person, so a model keeps only its salted digest.
+    A category may name a person, so a model keeps only its salted digest. The digest is that of the
+    folded category, so that all its spellings get one code.
     """
 
     def __init__(self, categories: Sequence[Sequence[str]]) -> None:
         self.categories: tuple[tuple[str, ...], ...] | None = tuple(map(tuple, categories))
         """None once it has been stored."""
         self.salt = sha256(json.dumps(self.categories).encode()).hexdigest()[:32]
-        self._know([[_digest(self.salt, name) for name in known] for known in categories])
+        self._know([[_digest(self.salt, name) for name in _folded(known)] for known in categories])
 
     @classmethod
     def of_digests(cls, digests: Sequence[Sequence[str]], salt: str) -> Self:
@@ -42,7 +44,10 @@ class Vocabulary:
 
     def extended(self, categorical: Texts, least_count: int) -> Self:
         """With the categories that are common in these rows too. No code changes."""
-        common = ([_digest(self.salt, name) for name in names] for names in _common(categorical, least_count))
+        common = (
+            [_digest(self.salt, fold_category(name)) for name in names if codes[name] == UNKNOWN]
+            for codes, names in zip(self._codes, _common(categorical, least_count), strict=True)
+        )
         merged = (dict.fromkeys([*old, *new]) for old, new in zip(self.digests, common, strict=True))
         return self.of_digests([list(digests)[:MOST_CATEGORIES] for digests in merged], self.salt)
 
@@ -64,8 +69,9 @@ class Vocabulary:
     def encode(self, categorical: Texts) -> Ints:
         """(rows, features) of text -> (rows, features) of codes.
 
-        >>> Vocabulary([["atm", "web"]]).encode(np.array([["web"], [None], ["app"]])).ravel().tolist()
-        [3, 0, 1]
+        >>> values = np.array([["web"], ["WEB "], [None], ["app"]])
+        >>> Vocabulary([["atm", "web"]]).encode(values).ravel().tolist()
+        [3, 3, 0, 1]
         """
         codes = np.empty(categorical.shape, dtype=np.int64)
         for feature, known in enumerate(self._codes):
@@ -73,7 +79,7 @@ class Vocabulary:
         return codes
 
 
-def signatures(names: Sequence[str | None], size: int) -> Floats:
+def signatures(names: Sequence[str | None], size: int, spell: Callable[[str], str] = str) -> Floats:
     """Feature hashing: (names, size) of ±1. Two different names agree in about half their places.
 
     >>> signatures(["web", "shop", "web"], 4).tolist()
@@ -81,7 +87,7 @@ def signatures(names: Sequence[str | None], size: int) -> Floats:
     """
     length, places = -(-size // 8), {name: place for place, name in enumerate(set(names))}
     rows = np.fromiter(map(places.__getitem__, names), np.int64, len(names))
-    hashes = b"".join(shake_128((name or "").encode()).digest(length) for name in places)
+    hashes = b"".join(shake_128(spell(name or "").encode()).digest(length) for name in places)
     bits = np.unpackbits(np.frombuffer(hashes, np.uint8).reshape(-1, length), axis=1, count=size)
     return (bits.astype(np.float32) * 2 - 1).take(rows, axis=0)
 
@@ -92,19 +98,44 @@ class _Codes(dict[str | None, int]):
     def __init__(self, digests: Sequence[str], salt: str) -> None:
         self.by_digest = {digest: code for code, digest in enumerate(digests, start=FIRST_KNOWN)}
         self._salt = salt
+        truths = [[_digest(salt, word) for word in words] for words in (TRUE_WORDS, FALSE_WORDS)]
+        known = [[self.by_digest[one] for one in synonyms if one in self.by_digest] for synonyms in truths]
+        if sum(map(len, known)) == len(digests) and max(map(len, known)) == 1:  # a yes-or-no feature
+            for synonyms, codes in zip(truths, known, strict=True):
+                self.by_digest |= {synonym: code for synonym in synonyms for code in codes}
 
     def __missing__(self, name: str | None) -> int:
         if len(self) > _MOST_REMEMBERED:
             self.clear()
-        code = MISSING if name is None else self.by_digest.get(_digest(self._salt, name), UNKNOWN)
+        code = MISSING if name is None else self._look_up(name)
         if len(name or "") <= _LONGEST_REMEMBERED:
             self[name] = code
         return code
 
+    def _look_up(self, name: str) -> int:
+        # As it is written first, for an older model may tell two spellings apart.
+        if code := self.by_digest.get(_digest(self._salt, name)):
+            return code
+        folded = fold_category(name)
+        return self.by_digest.get(_digest(self._salt, folded), UNKNOWN) if folded else MISSING
+
 
 def _common(categorical: Texts, least_count: int) -> list[list[str]]:
-    commonest = (Counter(filter(None, column)).most_common(MOST_CATEGORIES) for column in categorical.T)
-    return [sorted(name for name, count in counts if count >= least_count) for counts in commonest]
+    """For each feature its common categories, each in its commonest spelling."""
+    features = []
+    for column in categorical.T:
+        spellings, counts = dict[str, str](), Counter[str]()
+        for name, count in Counter(filter(None, column)).most_common():
+            if folded := fold_category(name):
+                counts[spellings.setdefault(folded, name)] += count
+        features.append(sorted(name for name, n in counts.most_common(MOST_CATEGORIES) if n >= least_count))
+    return features
+
+
+def _folded(names: Sequence[str]) -> list[str]:
+    """Names that would then be alike or empty, which only an older model has, stay as they are."""
+    counts = Counter(folded := list(map(fold_category, names)))
+    return [new if new and counts[new] == 1 else name for name, new in zip(names, folded, strict=True)]
 
 
 def _digest(salt: str, name: str) -> str:

@@ -54,18 +54,3 @@ class Features:
     def missing(self) -> Bools:
         """Which values are absent: (rows, features), in the order of `schema.names`."""
         return np.hstack([np.isnan(self.numeric), np.equal(self.categorical, np.array(None))])
-
-
-def category(value: str | float | bool | None) -> str | None:
-    """The one spelling of a category, whether a file or a message held it as text or as a number.
-
-    >>> category(150), category(150.0), category("150.0"), category("007"), category(True), category("")
-    ('150', '150', '150', '007', 'true', None)
-    """
-    if value is None or value == "":
-        return None
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    text = str(value)
-    # Exports write whole numbers as 150.0 once their column has a gap.
-    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text

@@ -14,6 +14,8 @@ class Roles:
     time: str | None = None
     amount: str | None = None
     currency: str | None = None
+    billing_amount: str | None = None
+    billing_currency: str | None = None
     card: str | None = None
     merchant: str | None = None
     label: str | None = None
@@ -24,6 +26,12 @@ class Roles:
     ignore: tuple[str, ...] = ()
     time_unit: float | None = None
     """Seconds per unit of a numeric time column. Left out, the numbers are read as in a message."""
+    time_zone: str | None = None
+    """Of the times that have no offset, in files and in messages. Left out, they are in UTC."""
+    dates: tuple[str, ...] = ()
+    """Numeric features that are written as times. The model reads each as its age at the payment, in days."""
+    filled: tuple[str, ...] = ()
+    """Features that Dubio fills in itself, and that no file or message need have."""
 
     @property
     def need_state(self) -> bool:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from ..data.categories import signatures
 from ..data.encoding import PiecewiseEncoder, quantiles
 from ..data.features import Features
+from ..data.normalisation import NORMALISATION, fold_category
 from .encoders import DIMENSIONS, ENCODERS, EncoderName
 from .prototypes import Prototypes
 from .relation import Relation
@@ -45,10 +46,14 @@ class Learner(nn.Module):
         self.encoding, self.name = encoding, name
         self.encoder = ENCODERS[name](encoding.channels + categorical * SIGNS)
         self.relation = Relation()
+        self.normalisation = NORMALISATION
+        """0 in an older learner, which tells the spellings of a category apart."""
 
     def inputs(self, features: Features) -> Tensor:
         numbers = self.encoding(torch.from_numpy(np.array(features.numeric, np.float32)), torch.empty(0))
-        signs = signatures(features.categorical.ravel().tolist(), SIGNS)
+        signs = signatures(
+            features.categorical.ravel().tolist(), SIGNS, fold_category if self.normalisation else str
+        )
         return torch.cat([numbers, torch.from_numpy(signs).view(len(features), -1) / SIGNS**0.5], dim=1)
 
     def forward(self, features: Features) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Bools, Texts
 from ...errors import InputError
-from ...models.data.features import category
+from ...models.data.normalisation import category
 from ..history import History
 from ..period import Period
 

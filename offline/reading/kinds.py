@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...models.data.features import Schema, category
+from ...models.data.features import Schema
+from ...models.data.normalisation import category, fold
 from ...stream.redaction import card_numbers
 from .dates import DATE_OR_TIME, SHORT_YEAR
 from .numbers import try_numbers
 from .packed import are_packed_dates
 from .personal import holds_secrets, is_personal
-from .sheet import Column, Sheet, fold, is_number, matches
+from .sheet import Column, Sheet, is_number, matches
 
 _STRAY_SHARE = 0.1
 """Up to this share of words among numbers is taken for mistakes, not for a column of categories."""

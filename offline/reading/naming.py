@@ -8,9 +8,10 @@ from typing import Any
 
 from ...errors import InputError
 from ...models.data.features import Schema
+from ...models.data.normalisation import fold
 from ...models.data.roles import Roles
 from ..history import IGNORED
-from .sheet import Sheet, date_and_clock, fold, listed
+from .sheet import Sheet, date_and_clock, listed
 
 # For each role the message's own name, then those of IEEE-CIS, the Handbook, Sparkov, PaySim and ULB.
 # The first that a file has wins. Case and punctuation do not count.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ...arrays import Floats, Ints, Texts
 from ...errors import InputError
 from ...models.data.features import Features, Schema
+from ...models.data.normalisation import fold
 from ...models.data.roles import Roles
 from ...models.progress import Progress, silently, tracked
 from ...stream.batches import Transactions
@@ -25,7 +26,7 @@ from . import naming, texts
 from .files import load
 from .kinds import infer_schema
 from .numbers import amounts, numbers
-from .sheet import Column, Sheet, fold, listed, quoted
+from .sheet import Column, Sheet, listed, quoted
 from .times import times
 from .typed import read_frame
 

@@ -12,13 +12,9 @@ import pyarrow.compute as pc
 
 from ...arrays import Bools, Ints
 from ...errors import InputError
+from ...models.data.normalisation import fold
 from ...stream.redaction import card_numbers
 from ..spelling import PLAIN, Spelling
-
-
-def fold(name: str) -> str:
-    """A column's name as it is compared: case and stray spaces do not count."""
-    return " ".join(name.split()).casefold()
 
 
 def date_and_clock(name: str | None) -> list[str]:

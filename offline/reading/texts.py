@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ...arrays import Floats, Texts
 from ...errors import InputError
-from ...models.data.features import category
+from ...models.data.normalisation import category
 from ..spelling import word, words
 from .sheet import Column, distinct, is_number, matches
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...models.data.features import category
+from ...models.data.normalisation import category
 from ..spelling import Spelling
 from .parquet_size import require_within_limits
 from .sheet import Sheet

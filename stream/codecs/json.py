@@ -18,7 +18,8 @@ import numpy as np
 from ... import clock
 from ...arrays import Texts
 from ...infra.records import Received
-from ...models.data.features import Features, Schema, category
+from ...models.data.features import Features, Schema
+from ...models.data.normalisation import category
 from ..batches import Transactions
 from ..dead_letters.letter import DeadLetter, Refusal
 from ..redaction.card_numbers import is_card_number

@@ -12,7 +12,8 @@ from ...models.data.categories import UNKNOWN
 from ...models.data.features import Features
 from ...models.data.validation import Frequencies
 from ..batches import Transactions
-from ..profiles.derivation import feed_schema, foreign, future_dated
+from ..currencies import foreign
+from ..profiles.derivation import feed_schema, future_dated
 
 AMOUNT, CURRENCY, CARD, MERCHANT, TIME = "amount", "currency", "card_id", "merchant_id", "timestamp"
 FEATURES = "features"

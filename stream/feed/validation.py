@@ -4,7 +4,8 @@ from ...arrays import Bools
 from ...models.bundle import Contract
 from ...models.data.validation import Completeness, Novelty
 from ..batches import Transactions
-from ..profiles.derivation import feed, foreign
+from ..currencies import foreign
+from ..profiles.derivation import feed
 
 
 def forced_reviews(

@@ -10,6 +10,7 @@ from ...models.bundle import Contract
 from ...models.data.features import Features, Schema
 from ...models.data.roles import Roles
 from ..batches import Transactions
+from ..currencies import foreign
 from .card_velocity import CARD_FEATURES, card_features
 from .merchant_risk import MERCHANT_FEATURES, merchant_features
 
@@ -38,7 +39,7 @@ def derive(
 ) -> tuple[Floats, dict[str, bytes]]:
     """The features `contract.derived` as float32 (rows, features), and the new state of the cards.
 
-    A card remembers an `unpriced` payment without its amount.
+    A card remembers an `unpriced` payment without its amount, and likewise one in an unknown currency.
     """
     day, time_of_day = np.divmod(batch.times, DAY)
     weekday = (day + 3) % 7  # Monday is 0, and 1970 began on a Thursday
@@ -46,7 +47,9 @@ def derive(
     cards: dict[str, bytes] = {}
     if contract.roles.card:
         # One payment from the far future would push all the others out of its card's memory.
-        spending = (batch.amounts >= 0) & ~foreign(batch, contract) & ~future_dated(batch, sent_at)
+        spending = (batch.amounts >= 0) & ~future_dated(batch, sent_at)
+        unconverted = foreign(batch, contract)
+        unpriced = unconverted if unpriced is None else unpriced | unconverted
         values, cards = card_features(batch, spending, state.cards, unpriced)
         columns |= zip(CARD_FEATURES, values.T, strict=True)
     if contract.roles.merchant:
@@ -54,12 +57,6 @@ def derive(
         columns |= zip(MERCHANT_FEATURES, values.T, strict=True)
     derived = np.column_stack([columns[name] for name in contract.derived])
     return derived.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32), cards
-
-
-def foreign(batch: Transactions, contract: Contract) -> Bools:
-    """Which transactions state another currency than the model's."""
-    others = set(batch.currencies.tolist()) - {None, contract.currency} if contract.currency else set()
-    return np.fromiter(map(others.__contains__, batch.currencies.tolist()), bool, len(batch))
 
 
 def future_dated(batch: Transactions, sent_at: Ints) -> Bools:

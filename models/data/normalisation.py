@@ -1,0 +1,52 @@
+"""The one normalisation of names and categories, which files and messages share."""
+
+import re
+
+NORMALISATION = 1
+"""The version of these rules. A bundle records the one that it was trained under, and 0 if none."""
+
+TRUE_WORDS, FALSE_WORDS = ("1", "t", "y", "yes"), ("0", "f", "n", "no")
+"""Folded. They are synonyms only in a feature that has no other values, for F may also be a code."""
+NO_VALUE_WORDS = ("", "null", "nan", "#n/a", r"\n")
+"""Folded. Not "NA", which is also Namibia and North America."""
+NO_NUMBER_WORDS = (*NO_VALUE_WORDS, "na", "n/a", "none", "-", "?")
+
+_WHOLE_NUMBER = re.compile(r"(-?)([0-9]+)(?:\.0+)?")
+_TRUTH_VALUES = {"true": "1", "false": "0"}
+
+
+def fold(name: str) -> str:
+    """The name of a column or a field as it is compared: case and stray spaces do not count."""
+    return " ".join(name.split()).casefold()
+
+
+def category(value: str | float | bool | None) -> str | None:
+    """A category as text, whether a file or a message held it as text or as a number.
+
+    >>> category(150), category(150.0), category("150.0"), category("007 "), category(True), category(" ")
+    ('150', '150', '150', '007', 'true', None)
+    """
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if value is None or not (text := str(value).strip()):
+        return None
+    # Exports write whole numbers as 150.0 once their column has a gap.
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
+
+
+def fold_category(name: str) -> str:
+    """A category as it is compared; empty if it stands for no value.
+
+    >>> [fold_category(name) for name in ("Web  Shop", "007", "00", "7.00", "True", "NULL")]
+    ['web shop', '7', '0', '7', '1', '']
+    """
+    text = fold(name)
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return number[1] + (number[2].lstrip("0") or "0")
+    return "" if text in NO_VALUE_WORDS else _TRUTH_VALUES.get(text, text)
+
+
+def truth_value(text: str) -> bool | None:
+    """What a word such as true, t, Y or 0 says; None if it is no such word."""
+    word = fold_category(text)
+    return word in TRUE_WORDS if word in TRUE_WORDS + FALSE_WORDS else None
