@@ -19,7 +19,7 @@ _LABELS = {
 }
 
 
-def categories(column: Column, spell: Callable[[str], str] = str) -> Texts:
+def categories(column: Column, spell: Callable[[str], str | None] = str) -> Texts:
     """Each cell as `category` spells it. Equal cells share one string."""
     values, places = distinct(_comparable(column))
     names = (category(value) for value in values.to_pylist())

@@ -1,0 +1,49 @@
+"""Reading the file of exchange rates that `--rates` names."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...errors import InputError
+from ...models.data.normalisation import fold
+from ...stream.currencies import Rates, currency_code
+from ..spelling import PLAIN
+from . import texts
+from .dates import dates
+from .files import load
+from .numbers import numbers
+from .sheet import listed
+
+_COLUMNS = ("date", "currency", "rate")
+
+
+def read_rates(path: Path) -> Rates:
+    """From each date on, one unit of a currency is worth its rate in the model's currency.
+
+    A history's format options do not apply, since the scorer has none and must read the same rates.
+    """
+    sheet = load(path, lambda name: fold(name) in _COLUMNS, PLAIN)
+    if absent := [name for name in _COLUMNS if name not in sheet]:
+        raise InputError(
+            f"{path} lacks {listed(absent)}. Its columns are {listed(sheet.names)}. "
+            "--rates takes a file with the columns date, currency and rate."
+        )
+    try:
+        starts, rates = dates(sheet["date"]), numbers(sheet["rate"], "remove the row", required=True)
+    except InputError as error:
+        problem, option, _ = str(error).partition(
+            " Give the order" if "--date-order" in str(error) else " Name the decimal"
+        )
+        raise InputError(problem + " Write a row as in 2026-03-01,USD,0.9215." * bool(option)) from None
+    sheet["date"].refuse(np.isnan(starts), "is not a date. Write it as in 2026-03-01.")
+    sheet["rate"].refuse(rates <= 0, "is not above zero. Fix the cell, or remove the row.")
+    codes = texts.categories(sheet["currency"], spell=currency_code)
+    sheet["currency"].refuse(pd.isna(codes), "is no currency. Write its code, such as USD.")
+
+    rows = pd.DataFrame({"date": starts.astype(np.int64), "currency": codes, "rate": rates})
+    conflicts = rows.duplicated(["date", "currency"]) & ~rows.duplicated()
+    sheet["rate"].refuse(
+        conflicts.to_numpy(), "differs from an earlier rate of this currency and date. Keep one of the two."
+    )
+    return Rates.of(rows.itertuples(index=False, name=None))
