@@ -20,6 +20,8 @@ class Received(Struct, frozen=True, gc=False):
     topic: str
     partition: int
     offset: int
+    framed: bytes | None = None
+    """The value as it came, if that was in Confluent's framing. `value` is then the same as JSON."""
 
     def is_marked(self, header: str) -> bool:
         """Whether the header is there, and does not say no. A converter may quote it, or make it a byte.

@@ -11,6 +11,7 @@ from cyclopts import Parameter, Token
 
 from ..errors import InputError
 from .field_mapping import FieldMapping
+from typing import Literal
 
 KAFKA_PORT = 9092
 REDIS_PORT = 6379
@@ -35,6 +36,7 @@ def _file(_: object, tokens: Sequence[Token]) -> Path | None:
 
 
 _File = Annotated[Path | None, Parameter(converter=_file)]
+_Pairs = Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default=False)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +75,7 @@ class InputSettings(CardSettings):
         currency is worth `rate` of the model's.
     """
 
-    field: Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default=False)] = ()
+    field: _Pairs = ()
     minor_units: bool = False
     rates: _File = None
 
@@ -84,6 +86,9 @@ class InputSettings(CardSettings):
     @property
     def label_fields(self) -> FieldMapping:
         return FieldMapping.of(self.field, "label")
+
+    def __post_init__(self) -> None:
+        FieldMapping.of(self.field, "transaction")  # refuses a mistake in any of them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,13 +115,19 @@ class Settings(InputSettings):
         For cases and accounts: a PostgreSQL URL, best given in DUBIO_DATABASE. Else SQLite, in the home.
     database_password_file
         A file that holds PostgreSQL's password.
+    topic_name
+        Your own name for one of Dubio's topics, such as transactions=bank.payments. Repeat it for more.
+    schema_registry
+        The URL of a Schema Registry, to read Avro and JSON Schema events in Confluent's framing.
+    schema_registry_config
+        A file of its client's settings, one KEY=VALUE to a line, such as basic.auth.user.info.
+    decision_format
+        With avro, decisions are written in Confluent's framing. It needs --schema-registry.
     """
 
     bootstrap: str = f"127.0.0.1:{KAFKA_PORT}"
     # What may hold a password is kept out of the repr.
-    kafka: Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default=False)] = field(
-        default=(), repr=False
-    )
+    kafka: _Pairs = field(default=(), repr=False)
     kafka_config: _File = None
     kafka_password_file: _File = None
     redis: str = field(default=f"redis://127.0.0.1:{REDIS_PORT}", repr=False)
@@ -124,6 +135,10 @@ class Settings(InputSettings):
     prefix: str = ""
     database: str = field(default="", repr=False)
     database_password_file: _File = None
+    topic_name: _Pairs = ()
+    schema_registry: str = field(default="", repr=False)
+    schema_registry_config: _File = None
+    decision_format: Literal["json", "avro"] = "json"
 
     @property
     def ledger(self) -> Path:
@@ -139,6 +154,9 @@ class Settings(InputSettings):
         return self
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.decision_format == "avro" and not self.schema_registry:
+            raise InputError("--decision-format avro needs a registry. Give its URL in --schema-registry.")
         if not re.fullmatch(r"[A-Za-z0-9._-]{0,100}", self.prefix):
             raise InputError(
                 f'The prefix "{self.prefix}" cannot start the name of a Kafka topic. '

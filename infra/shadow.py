@@ -23,7 +23,7 @@ class Shadow(Settings):
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
             raise InputError(f'"{name}" cannot name a shadow. Use up to 40 letters, digits, - and _.')
         same = {field.name: getattr(live, field.name) for field in fields(Settings) if field.init}
-        same["prefix"] = f"{live.prefix}shadow.{name}."
+        same |= {"prefix": f"{live.prefix}shadow.{name}.", "topic_name": (), "decision_format": "json"}
         return cls(**same, shadowed=live)
 
     @property

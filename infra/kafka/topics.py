@@ -1,5 +1,6 @@
 """Dubio's topics: their names, their settings, and making them."""
 
+import re
 import time
 from enum import StrEnum
 
@@ -9,6 +10,8 @@ from confluent_kafka.cimpl import NewTopic
 from ...errors import ServiceError
 from ..settings import Settings
 from . import clients
+from functools import cache
+from ...errors import InputError, one_of
 
 PARTITIONS = 6
 RETENTION_DAYS = 35
@@ -31,7 +34,8 @@ class Topic(StrEnum):
 
     def named(self, settings: Settings) -> str:
         """This topic's name in a deployment."""
-        return (settings.live if self is Topic.TRANSACTIONS else settings).prefix + self.value
+        owner = settings.live if self is Topic.TRANSACTIONS else settings
+        return _names(owner.prefix, tuple(owner.topic_name))[self]
 
 
 def create_topics(
@@ -66,8 +70,22 @@ def require_topics(settings: Settings, *topics: Topic) -> None:
     if missing := [topic.named(settings) for topic in topics if topic.named(settings) not in existing]:
         raise ServiceError(
             f"Kafka at {settings.bootstrap} lacks the topics {', '.join(missing)}. "
-            "Make them with `dubio topics`, or check --prefix and this user's ACLs."
+            "Make them with `dubio topics`, or check --prefix, --topic-name and this user's ACLs."
         )
+
+
+@cache
+def _names(prefix: str, own_names: tuple[str, ...]) -> dict[Topic, str]:
+    """A name of the user's own takes no prefix."""
+    names = {topic: prefix + topic.value for topic in Topic}
+    for setting in own_names:
+        topic, _, name = map(str.strip, setting.partition("="))
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+            raise InputError(f'--topic-name takes TOPIC=NAME, with a name that Kafka allows; "{setting}" is not.')
+        names[one_of(list(Topic), topic, "The topic in --topic-name")] = name
+    if len(set(names.values())) < len(names):
+        raise InputError("--topic-name gives two of Dubio's topics one name. Each needs its own.")
+    return names
 
 
 def _partitions(topic: Topic, partitions: int) -> int:

@@ -19,14 +19,17 @@ ASSUMED_TIME_HEADER = "dubio-assumed-time"
 """Marks a label of the past whose time is a guess, and so says nothing of how long labels take."""
 PRESUMED_HEADER = "dubio-presumed"
 """Marks a label that calls a payment of the past genuine only for want of a complaint."""
+NATIVE_HEADER = "dubio-native"
+"""Marks a transaction in Dubio's own shape and in major units, whatever --field and --minor-units say."""
 
 Id = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)] | int
 OptionalId = Annotated[str, Meta(max_length=LONGEST_ID)] | int | None
 Number = Annotated[float, Meta(ge=-FLOAT32_MAX, le=FLOAT32_MAX)]
 Category = str | int | Number | bool | None
+UnixTime = Annotated[float, Meta(ge=EARLIEST, le=1e19)]
 Time = (
-    Annotated[datetime, Meta(description="RFC 3339; UTC where no offset is given.")]
-    | Annotated[float, Meta(ge=EARLIEST, le=LATEST, description="Unix seconds; milliseconds above 1e11.")]
+    Annotated[datetime, Meta(description="RFC 3339. Without an offset: UTC, or the model's time zone.")]
+    | Annotated[UnixTime, Meta(description="Unix seconds; ms above 1e11, µs above 1e14, ns above 1e17.")]
 )
 Stamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
@@ -47,6 +50,10 @@ class Transaction(Struct, omit_defaults=True, gc=False):
     card_id: Annotated[OptionalId, Meta(description="A token, never the card number.")] = None
     merchant_id: OptionalId = None
     features: dict[str, Category] | None = None
+    billing_amount: Annotated[
+        Number | None, Meta(description="The amount in the model's currency, if `currency` is another.")
+    ] = None
+    billing_currency: Annotated[str, Meta(max_length=16)] | None = None
 
 
 class Decision(Struct, omit_defaults=True, gc=False):
@@ -76,6 +83,10 @@ class Decision(Struct, omit_defaults=True, gc=False):
         list[str] | None, Meta(description="For resembles-fraud: the ids of the nearest verified frauds.")
     ] = None
     resembled_type: Annotated[str | None, Meta(description="Their fraud_type, if they have one.")] = None
+    converted_amount: Annotated[
+        float | None, Meta(description="On a review of a payment in another currency: what it was taken for.")
+    ] = None
+    converted_currency: Annotated[str | None, Meta(description="The model's currency.")] = None
 
 
 class Label(Struct, omit_defaults=True, gc=False):
