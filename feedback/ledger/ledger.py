@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
@@ -33,6 +35,8 @@ _DECIDED = pa.schema(
     | {"review_chance": pa.float32()}
 )
 _LABELS = LABELS.append(ENTRY)
+_ID = pc.utf8_trim_whitespace(pc.field("transaction_id"))
+"""An earlier release kept the spaces around an id."""
 
 STRAY = 0.01
 """A day with less than this share of a usual day's payments had no traffic, only tests or wrong dates."""
@@ -48,6 +52,13 @@ class Snapshot:
 
 
 NOTHING = Snapshot(0, 0, 0)
+
+
+class Matches(NamedTuple):
+    """How many of the ids that have a label belong to a payment in the ledger, and how many do not."""
+
+    matched: int
+    unmatched: int
 
 
 class Ledger:
@@ -141,7 +152,7 @@ class Ledger:
             SELECT count(*) AS news FROM (
                 SELECT 1 FROM labels WHERE epoch_ms(timestamp) <= getvariable('at')
                     AND NOT ($verified AND (presumed OR is_fraud IS NULL))
-                GROUP BY transaction_id, source, is_fraud
+                GROUP BY trim(transaction_id), source, is_fraud
                 HAVING NOT bool_or(entry < $entries AND epoch_ms(timestamp) <= $time)
             )
         """
@@ -150,13 +161,29 @@ class Ledger:
         )
         return int(known.news[0])
 
+    def without_payment(self, ids: list[str]) -> list[str]:
+        """Those of these ids that belong to no payment in the ledger."""
+        among = _ID.isin(pa.array(ids, pa.string()))
+        there = set(_dataset(self.scored.parts(), _DECIDED).to_table({"id": _ID}, among)["id"].to_pylist())
+        return [one for one in ids if one not in there]
+
+    def label_matches(self) -> Matches:
+        """Of all labels that have arrived, whatever their time."""
+        query = """
+            SELECT count(*) AS ids,
+                count(*) FILTER (id IN (SELECT trim(transaction_id) FROM scored)) AS matched
+            FROM (SELECT DISTINCT trim(transaction_id) AS id FROM labels)
+        """
+        found = self._query(query, self.snapshot(), 0, clock.LATEST)
+        return Matches(int(found.matched[0]), int(found.ids[0] - found.matched[0]))
+
     def frauds_among(self, ids: list[str], since: int) -> pd.DataFrame:
         """Those of these payments, from that time on, that are frauds by all labels that have arrived."""
         query = f"""
             SELECT entry, transaction_id, time, fraud_type FROM facts
             WHERE label = 1 AND reason != '{Reason.INCOMPLETE}'
         """
-        among = pyarrow.dataset.field("transaction_id").isin(pa.array(ids, pa.string()))
+        among = _ID.isin(pc.utf8_trim_whitespace(pa.array(ids, pa.string())))
         times = _dataset(self.scored.parts(since), _DECIDED).to_table(["timestamp"], among)["timestamp"]
         earliest = times.cast(pa.int64()).to_numpy().min(initial=clock.LATEST)
         frauds = self._query(
@@ -258,7 +285,8 @@ def texts(column: pd.Series) -> Texts:
 
 def _newer(parts: list[Segment], entries: int, schema: pa.Schema, columns: list[str]) -> pa.Table:
     parts = [part for part in parts if part.mark.entries > entries]
-    return _dataset(parts, schema).to_table(columns, pyarrow.dataset.field("entry") >= entries)
+    wanted = {name: _ID if name == "transaction_id" else pc.field(name) for name in columns}
+    return _dataset(parts, schema).to_table(wanted, pyarrow.dataset.field("entry") >= entries)
 
 
 def _dataset(parts: list[Segment], schema: pa.Schema) -> pyarrow.dataset.Dataset:

@@ -1,9 +1,9 @@
 -- The views that join `scored` and `labels`. The variables are set by `create_views` in sql.py.
 
--- Each transaction once, as it was first scored.
+-- Each transaction once, as it was first scored. An earlier release kept the spaces around an id.
 CREATE VIEW payments AS
 SELECT *, epoch_ms(timestamp) AS time
-FROM scored
+FROM (SELECT * REPLACE (trim(transaction_id) AS transaction_id) FROM scored)
 WHERE entry < getvariable('rows') AND time BETWEEN getvariable('since') AND getvariable('until')
 QUALIFY entry = min(entry) OVER (PARTITION BY transaction_id);
 
@@ -11,7 +11,8 @@ QUALIFY entry = min(entry) OVER (PARTITION BY transaction_id);
 CREATE VIEW statements AS
 WITH known AS (
     SELECT labels.*, time, backfill, greatest(epoch_ms(labels.timestamp), time) AS label_time
-    FROM labels JOIN payments USING (transaction_id)
+    FROM (SELECT * REPLACE (trim(transaction_id) AS transaction_id) FROM labels) AS labels
+    JOIN payments USING (transaction_id)
     WHERE labels.entry < getvariable('labels')
       AND label_time <= least(getvariable('at'), (time // 86400000 + 1) * 86400000 + getvariable('closing'))
 )
