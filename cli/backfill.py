@@ -37,7 +37,8 @@ def backfill(
         days = count_history(past.transactions, past.labels, past.label_times, delay)
         RedisStore(servers).add_merchant_days(days)
     events = in_time_order(
-        transaction_events(rows.transactions, backfill=True), label_events(rows, delay, backfill=True)
+        transaction_events(rows.transactions, rows.roles, backfill=True),
+        label_events(rows, delay, backfill=True),
     )
     with progress_bars() as progress:
         sent = publish(

@@ -17,6 +17,7 @@ from .output import progress_bars, report
 def demo(
     *,
     data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    currency: str | None = None,
     stay: bool = False,
     reading: Reading = RECOGNISED,
     as_json: Json = False,
@@ -29,6 +30,8 @@ def demo(
     ----------
     data
         Your own labelled history, in place of simulated payments. There is no federated round then.
+    currency
+        The model's currency, if your history has several.
     stay
         Keep running afterwards, with the console open and for transactions of your own.
     """
@@ -47,12 +50,12 @@ def demo(
     console = Console(stderr=True, highlight=False)
     with TemporaryDirectory() as name:
         folder = Path(name)
-        history, encore = (read(data, reading).rows, 0) if data else simulated_history()
+        history, encore = (read(data, reading, currency=currency).rows, 0) if data else simulated_history()
         warn_of_columns(history)
         kind = "payments" if data else "simulated payments"
         console.print(f"Learning from the first {LEARNED_SHARE:.0%} of {len(history) - encore:,} {kind}.")
         with progress_bars() as progress:
-            stage = set_stage(history, encore, folder, progress)
+            stage = set_stage(history, encore, folder, progress, currency if data else None)
 
         console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
         if not data:

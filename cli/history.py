@@ -22,12 +22,17 @@ AsModelDelay = Annotated[
 
 
 def read(
-    files: list[Path], reading: Selection, contract: "Contract | None" = None, tokens: "Tokens | None" = None
+    files: list[Path],
+    reading: Selection,
+    contract: "Contract | None" = None,
+    tokens: "Tokens | None" = None,
+    *,
+    currency: str | None = None,
 ) -> "Period":
     from ..offline.period import Period
 
     with progress_bars(transient=True) as progress:
-        return Period.read(files, reading, contract, progress, tokens)
+        return Period.read(files, reading, contract, progress, tokens, currency=currency)
 
 
 def read_to_send(

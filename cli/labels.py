@@ -33,6 +33,7 @@ def import_file(
     id: str | None = None,
     label: str | None = None,
     label_time: str | None = None,
+    all_fraud: bool = False,
     spelling: Spelling = PLAIN,
     servers: Servers = LOCAL,
     as_json: Json = False,
@@ -55,24 +56,39 @@ def import_file(
         The column that says whether it was fraud. Without one, every row is a fraud.
     label_time
         The column that says when the label became known.
+    all_fraud
+        Every row is a fraud, whatever its other columns say.
     """
+    from ..feedback.ledger.ledger import Ledger
     from ..infra.kafka.topics import Topic, require_topics
     from ..models.data.roles import Roles
     from ..offline.publishing import label_event, publish
     from ..offline.reading import parse_bound, read_labels
+    from ..offline.reading.sheet import listed
 
     roles = Roles(id=id, label=label, label_time=label_time)
-    found = read_labels(
-        file, roles, source, parse_bound(known_at, roles, spelling) if known_at else None, spelling
-    )
+    time = parse_bound(known_at, roles, spelling) if known_at else None
+    found = read_labels(file, roles, source, time, spelling, all_fraud=all_fraud, fields=servers.label_fields)
     require_topics(servers, Topic.LABELS)
     events = (label_event(0, one, assumed=assumed) for one, assumed in found)
     with progress_bars() as progress:
         publish(servers, events, len(found), progress)
     frauds = sum(one.is_fraud is True for one, _ in found)
-    report(
-        {"labels": len(found), "frauds": frauds}, f"Sent {len(found):,} labels, {frauds:,} of fraud.", as_json
-    )
+    result: dict[str, object] = {"labels": len(found), "frauds": frauds, "matched": None, "unmatched": None}
+    matches = f"There is no ledger in {servers.ledger}, so it is not known how many ids match a payment."
+    if servers.ledger.is_dir():
+        ids = list(dict.fromkeys(str(one.transaction_id) for one, _ in found))
+        with (ledger := Ledger(servers.ledger)).held():
+            unmatched = ledger.without_payment(ids)
+        result |= {"matched": len(ids) - len(unmatched), "unmatched": len(unmatched)}
+        matches = (
+            "Of their ids, {matched:,} match a payment in the ledger, and {unmatched:,} do not.".format_map(
+                result
+            )
+        )
+        if unmatched:
+            matches += f" These wait for their payment: {listed(unmatched, 3)}."
+    report(result, f"Sent {len(found):,} labels, {frauds:,} of fraud. {matches}", as_json)
 
 
 @labels.command
@@ -97,10 +113,15 @@ def status(
 
     with (ledger := Ledger(servers.ledger)).held():
         found = Status.of(ledger, _snapshot(ledger, as_of), parse_duration(window))
+        ids = ledger.label_matches()
     if as_json:
-        print(json.dumps(asdict(found), allow_nan=False))
+        print(json.dumps(asdict(found) | ids._asdict(), allow_nan=False))
     else:
         Console().print(*status_tables(found))
+        print(
+            f"Of the labels' ids, {ids.matched:,} match a payment in the ledger, "
+            f"and {ids.unmatched:,} wait for theirs."
+        )
 
 
 @labels.command

@@ -41,7 +41,7 @@ def produce(
     rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     labelled = rows if with_labels else rows[:0]
-    events = in_time_order(transaction_events(rows.transactions), label_events(labelled, delay))
+    events = in_time_order(transaction_events(rows.transactions, rows.roles), label_events(labelled, delay))
     total = len(rows) + int(np.isfinite(labelled.labels).sum())
     with progress_bars() as progress:
         sent = publish(servers, paced(events, rate=rate, speed=speed), total, progress, rows.card_numbers)

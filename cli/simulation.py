@@ -63,7 +63,7 @@ def simulate(
     out
         A folder to write a self-contained report.html to, with the plot by round.
     currency
-        The one currency of the amounts.
+        The models' currency.
     seed
         Of everything random.
     """
@@ -81,9 +81,10 @@ def simulate(
 
     recipe, rules = choose_recipe(members=members), Rules(fraction=fraction, seed=seed)
     setup = simulation.Setup(recipe=recipe, most_rounds=rounds, rules=rules, hardware=hardware.choose())
-    past, trained = read(history, reading), load_bundle(pooled) if pooled else None
+    past, trained = read(history, reading, currency=currency), load_bundle(pooled) if pooled else None
     contract = contract_of(past.history, currency, parse_duration(label_delay))
     warn_of_columns(past.rows)
+    past = past.converted(contract)
     if trained and (trained.contract, trained.model.members) != (contract, recipe.members):
         raise InputError(f"{pooled} has other columns or options than this run. Leave --pooled out.")
     later = read(test, replace(reading, since=test_from, until=test_until), contract)

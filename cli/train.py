@@ -48,7 +48,7 @@ def train(
     few_shot
         The few-shot learner's encoder. Unless given, mlp, and none for the paper's recipe.
     currency
-        The one currency of the amounts. Transactions that state another go to review.
+        The model's currency. Others are converted by billing amounts or --rates, or else go to review.
     seed
         The same seed, history and machine give the same model.
     """
@@ -61,7 +61,7 @@ def train(
 
     chosen, delay = choose_recipe(recipe, method, members, passes, few_shot), parse_duration(label_delay)
     place = hardware.choose()
-    period = read(history, reading)
+    period = read(history, reading, currency=currency)
     contract = training.new_contract(period, currency, delay)
     out.mkdir(parents=True, exist_ok=True)  # fails now, if it must, and not after the work
     with progress_bars() as progress:

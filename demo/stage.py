@@ -79,14 +79,17 @@ def simulated_history() -> tuple[History, int]:
     return read_history([payments[day >= first_day]]), int((day >= DAYS).sum())
 
 
-def set_stage(history: History, encore: int, folder: Path, progress: Progress) -> Stage:
+def set_stage(
+    history: History, encore: int, folder: Path, progress: Progress, currency: str | None = None
+) -> Stage:
     """Train the first model, warm its state and backfill the ledger. The last `encore` rows are held back."""
     now = int((len(history) - encore) * LEARNED_SHARE)
     end = min(now + MOST_STREAMED, len(history) - encore)
-    past, future = Period(history[:now], 0), history[now:end]
     # Far quicker than real chargebacks, or none would come before the demo ends.
-    delay = min(DAY, int(np.ptp(future.transactions.times)) // 15)
-    contract = contract_of(history, label_delay=delay)
+    delay = min(DAY, int(np.ptp(history.transactions.times[now:end])) // 15)
+    contract = contract_of(history, currency, delay)
+    history = history.converted(contract)
+    past, future = Period(history[:now], 0), history[now:end]
     bundle = save_bundle(train(past, contract, QUICK, progress=progress)[0], folder / "model")
 
     # No fraud of the encore is reported, so that not even the merchant features can give one away.

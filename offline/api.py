@@ -42,7 +42,8 @@ class Model:
     @property
     def features(self) -> tuple[str, ...]:
         """The columns that it reads besides those with a role, and so the `features` of a message."""
-        return self._bundle.contract.schema.names
+        contract = self._bundle.contract
+        return tuple(name for name in contract.schema.names if name not in contract.roles.filled)
 
     def save(self, folder: File) -> None:
         """Write it for `dubio score`, over any model that is there."""
@@ -95,7 +96,8 @@ def train(
 ) -> Model:
     """The model that `dubio train` makes of the same history and options."""
     chosen, delay = choose_recipe(recipe, method, members, passes), parse_duration(label_delay)
-    hardware, period = Hardware.choose(device), Period.read(_sources(history), reading, progress=progress)
+    hardware = Hardware.choose(device)
+    period = Period.read(_sources(history), reading, progress=progress, currency=currency)
     contract = training.new_contract(period, currency, delay)
     bundle, _ = training.train(period, contract, chosen, seed=seed, hardware=hardware, progress=progress)
     return Model(versioned(bundle), hardware)

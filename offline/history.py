@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Texts
+from ..models.bundle import Contract
 from ..models.data.features import Rows
 from ..models.data.roles import Roles
 from ..stream.batches import Transactions
+from ..stream.currencies import Rates, convert
 from ..stream.redaction.tokens import Tokens
 
 IGNORED = "it is named in --ignore"
@@ -31,6 +33,23 @@ class History:
     left_out: Mapping[str, str] = field(default_factory=dict)  # why each column of `roles.ignore` is there
     tokens: Tokens | None = None  # if some categories are tokens
     card_numbers: Mapping[str, str] = field(default_factory=dict, repr=False)  # by token, as written
+    rates: Rates = field(default_factory=Rates, repr=False)
+
+    @property
+    def stated_currencies(self) -> list[str]:
+        """Those that the amounts are billed in, if any row says, and else those that they were paid in."""
+        for column in (self.transactions.billing_currencies, self.transactions.currencies):
+            if column is not None and (codes := set(column.tolist()) - {None}):
+                return sorted(codes)
+        return []
+
+    def converted(self, contract: Contract) -> Self:
+        """With the amounts in the model's currency, as far as billing amounts and rates allow."""
+        return replace(
+            self,
+            transactions=convert(self.transactions, contract, self.rates),
+            roles=replace(self.roles, filled=contract.roles.filled),
+        )
 
     @property
     def gaps_in_label_times(self) -> Bools:

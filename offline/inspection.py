@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..clock import rfc3339
+from ..models.bundle import Contract
 from ..models.data.leakage import Leak, find_leaks
+from ..stream.batches import Transactions
 from .history import IGNORED, History
 from .reading.sheet import listed
 
@@ -40,16 +42,20 @@ class Inspection:
     """Among the labelled rows."""
     amounts: dict[str, float]
     currencies: list[str]
+    converted_from: list[str]
     cards: int
     merchants: int
     roles: dict[str, str]
     features: list[Feature]
+    ages: list[str]
+    """The features that are dates, which a model reads as their age in days at the payment."""
     left_out: dict[str, str]
     leaks: list[Leak]
 
     @classmethod
     def of(cls, history: History) -> Self:
-        rows = history.transactions
+        rows = _as_billed(history)
+        originals = [] if rows.original_currencies is None else rows.original_currencies.tolist()
         labelled, frauds = int(np.isfinite(history.labels).sum()), int((history.labels == 1).sum())
         first, last = rfc3339(rows.times[[0, -1]])
         least, median, most = np.quantile(rows.amounts, [0, 0.5, 1]).tolist()
@@ -62,13 +68,26 @@ class Inspection:
             fraud_rate=frauds / labelled if labelled else None,
             amounts={"least": least, "median": median, "most": most},
             currencies=sorted(set(rows.currencies.tolist()) - {None}),
+            converted_from=sorted(set(originals) - {None}),
             cards=pd.Series(rows.cards).nunique(),
             merchants=pd.Series(rows.merchants).nunique(),
             roles={role: name for role, name in asdict(history.roles).items() if isinstance(name, str)},
             features=_features(history),
+            ages=list(history.roles.dates),
             left_out=dict(history.left_out),
             leaks=leaks_of(history),
         )
+
+
+def _as_billed(history: History) -> Transactions:
+    """The rows as training would convert them, where the file shows the model's currency."""
+    rows, stated = history.transactions, history.stated_currencies
+    if rows.billing_currencies is None or rows.original_amounts is not None or len(stated) != 1:
+        return rows
+    contract = Contract(
+        roles=history.roles, schema=rows.features.schema, derived=(), currency=stated[0], label_delay=0
+    )
+    return history.converted(contract).transactions
 
 
 def leaks_of(history: History) -> list[Leak]:

@@ -1,7 +1,7 @@
 """The rows of a history that are worked on, and the earlier ones that warm their features."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +15,7 @@ from ..models.bundle import Contract
 from ..models.data.roles import Roles
 from ..models.progress import Progress, silently
 from ..stream.batches import Transactions
+from ..stream.currencies import NO_RATES, currency_code
 from ..stream.profiles.card_velocity import MEMORY
 from ..stream.profiles.derivation import State
 from ..stream.profiles.merchant_risk import count_history
@@ -22,6 +23,8 @@ from ..stream.redaction.tokens import Tokens
 from .history import History
 from .options import Reading, Selection, roles_of
 from .reading import parse_bound, read_history
+from .reading.money import AmountFormat
+from .reading.rates import read_rates
 from .spelling import names
 
 BATCH = 8192
@@ -54,23 +57,48 @@ class Period:
         contract: Contract | None = None,
         progress: Progress = silently,
         tokens: Tokens | None = None,
+        *,
+        currency: str | None = None,
     ) -> Self:
-        """Read files or DataFrames; as a model expects them, if its contract is given.
+        """Read files or DataFrames; as a model expects them and in its currency, if its contract is given.
 
-        `tokens` are a deployment's.
+        `tokens` are a deployment's, whose settings then give the rates, fields and minor units too.
+        `currency` is that of a model yet to be trained.
         """
         tokens = tokens or (Tokens(reading) if isinstance(reading, Reading) else Tokens())
+        settings, fields = tokens.settings, tokens.settings.transaction_fields
+        rates = read_rates(Path(settings.rates)) if settings.rates else NO_RATES
+        roles, schema = Roles(), None
         if contract:
             tokens.admit(contract)
-        roles, schema = (contract.roles, contract.schema) if contract else (Roles(), None)
-        history = read_history(
-            sources, roles_of(reading, roles), schema, reading, progress, tokens, names(reading.include)
+            roles, currency = contract.roles, contract.currency
+            sent = tuple(name for name in contract.schema.categorical if name not in roles.filled)
+            schema = replace(contract.schema, categorical=sent)
+        amount_format = AmountFormat(
+            spending=reading.spending,
+            minor_units=settings.minor_units,
+            currency=currency_code(currency or fields.constants.get("currency")),
         )
+        history = read_history(
+            sources,
+            roles_of(reading, roles),
+            schema,
+            reading,
+            progress,
+            tokens,
+            names(reading.include),
+            amount_format=amount_format,
+            fields=fields,
+        )
+        history = replace(history, rates=rates)
         since, until = (
             None if bound in (None, "") else parse_bound(str(bound), history.roles, reading)
             for bound in (reading.since, reading.until)
         )
-        return cls.of(history, since, until)
+        return cls.of(history.converted(contract) if contract else history, since, until)
+
+    def converted(self, contract: Contract) -> Self:
+        return replace(self, history=self.history.converted(contract))
 
     @property
     def rows(self) -> History:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from heapq import merge
 from itertools import repeat, starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,15 +13,23 @@ import pyarrow as pa
 from confluent_kafka import KafkaError, KafkaException, Message, murmur2
 
 from .. import clock
+from ..arrays import Floats, Ints
 from ..errors import InputError, ServiceError
 from ..infra.kafka import clients
 from ..infra.kafka.topics import Topic
 from ..infra.records import Record
 from ..infra.settings import Settings
-from ..models.data.features import Features
+from ..models.data.roles import Roles
 from ..models.progress import Progress, silently
 from ..stream.batches import Transactions
-from ..stream.codecs.messages import ASSUMED_TIME_HEADER, BACKFILL_HEADER, PRESUMED_HEADER, Label, Transaction
+from ..stream.codecs.messages import (
+    ASSUMED_TIME_HEADER,
+    BACKFILL_HEADER,
+    NATIVE_HEADER,
+    PRESUMED_HEADER,
+    Label,
+    Transaction,
+)
 from ..stream.redaction.security_codes import without_secrets
 from .history import History
 
@@ -36,13 +44,19 @@ class Event(NamedTuple):
     record: Record
 
 
-def transaction_events(transactions: Transactions, *, backfill: bool = False) -> Iterator[Event]:
-    headers = {BACKFILL_HEADER: "1"} if backfill else None
+def transaction_events(
+    transactions: Transactions,
+    roles: Roles = Roles(),  # noqa: B008
+    *,
+    backfill: bool = False,
+) -> Iterator[Event]:
+    """In Dubio's own shape and in major units. `roles` name the features that are dates or not sent."""
+    headers = {NATIVE_HEADER: "1"} | ({BACKFILL_HEADER: "1"} if backfill else {})
     for start in range(0, len(transactions), _CHUNK):
         batch = transactions[start : start + _CHUNK]
-        texts, features = clock.rfc3339(batch.times), _feature_objects(without_secrets(batch.features))
-        columns = batch.ids, texts, batch.amounts.tolist(), batch.currencies, batch.cards, batch.merchants
-        messages = starmap(Transaction, zip(*columns, features, strict=True))
+        amounts, currencies, *billing = _as_paid(batch)
+        columns = batch.ids, clock.rfc3339(batch.times), amounts, currencies, batch.cards, batch.merchants
+        messages = starmap(Transaction, zip(*columns, _feature_objects(batch, roles), *billing, strict=True))
         for moment, message in zip(batch.times.tolist(), messages, strict=True):
             key = str(message.card_id or message.transaction_id).encode()
             yield Event(moment, Record(Topic.TRANSACTIONS, key, _encode(message), headers))
@@ -143,10 +157,44 @@ def _partitions(settings: Settings, card_numbers: Mapping[str, str]) -> dict[byt
     return {token.encode(): murmur2(number.encode(), count) for token, number in card_numbers.items()}
 
 
-def _feature_objects(features: Features) -> list[dict[str, float | str]]:
+def _as_paid(batch: Transactions) -> list[list[Any]]:
+    """Amount, currency, billing amount and billing currency. What was converted is sent as billed."""
+    nothing = np.full(len(batch), None)
+    amounts, currencies = batch.amounts, batch.currencies
+    billed = np.full(len(batch), np.nan) if batch.billing_amounts is None else batch.billing_amounts
+    billed_in = nothing if batch.billing_currencies is None else batch.billing_currencies
+    if batch.original_amounts is not None and batch.original_currencies is not None:
+        converted = ~np.isnan(batch.original_amounts)
+        billed, billed_in = np.where(converted, amounts, billed), np.where(converted, currencies, billed_in)
+        amounts = np.where(converted, batch.original_amounts, amounts)
+        currencies = np.where(converted, batch.original_currencies, currencies)
+    billing = (np.where(np.isnan(billed), nothing, column) for column in (billed, billed_in))
+    return [column.tolist() for column in (amounts, currencies, *billing)]
+
+
+def _feature_objects(batch: Transactions, roles: Roles) -> list[dict[str, float | str]]:
+    features = without_secrets(batch.features)
     # By way of text, a float32 becomes 0.1 and not 0.10000000149011612.
     numbers = pa.array(features.numeric.ravel(), from_pandas=True).cast(pa.string()).cast(pa.float64())
     numeric = numbers.to_numpy(zero_copy_only=False).reshape(features.numeric.shape)
-    rows = zip(np.hstack([numeric, features.categorical]).tolist(), features.missing().tolist(), strict=True)
-    names = features.schema.names
+    names, cells, unsent = (
+        features.schema.names,
+        np.hstack([numeric, features.categorical]),
+        features.missing(),
+    )
+    for at, name in enumerate(names):
+        unsent[:, at] |= name in roles.filled
+        if name in roles.dates:
+            cells[:, at] = clock.rfc3339(_dates(batch.times, np.nan_to_num(features.numeric[:, at])))
+    rows = zip(cells.tolist(), unsent.tolist(), strict=True)
     return [{n: v for n, v, gap in zip(names, values, gaps, strict=True) if not gap} for values, gaps in rows]
+
+
+def _dates(times: Ints, ages: Floats) -> Ints:
+    """The roundest dates that have these ages, since a float32 has lost their last digits."""
+    dates = near = np.round(times - ages.astype(np.float64) * clock.DAY)
+    for unit in (clock.SECOND, clock.MINUTE, clock.HOUR):
+        rounded = np.round(near / unit) * unit
+        dates = np.where(clock.ages(times, rounded) == ages, rounded, dates)
+    whole: Ints = dates.clip(clock.EARLIEST, clock.LATEST).astype(np.int64)
+    return whole

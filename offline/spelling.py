@@ -4,6 +4,7 @@ import codecs
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
@@ -28,11 +29,14 @@ class Spelling:
     date_order
         Of day, month and year, where the file does not show it.
     time_zone
-        Of the times that have no offset, such as Europe/Berlin. UTC unless given.
+        Of the times that have no offset, such as Europe/Berlin. The model's unless given, or else UTC.
     fraud_words
         Labels that mean fraud, besides 1, true and yes, separated by commas.
+        10.* stands for all that start with 10.
     genuine_words
-        Labels that mean genuine, besides 0, false and no.
+        Labels that mean genuine, besides 0, false and no. "" stands for an empty label.
+    unknown_words
+        Labels that mean neither, such as Refused or Pending.
     """
 
     encoding: str = "utf-8"
@@ -41,6 +45,7 @@ class Spelling:
     time_zone: str | None = None
     fraud_words: Names = ()
     genuine_words: Names = ()
+    unknown_words: Names = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -55,8 +60,12 @@ class Spelling:
             ) from None
         if self.time_zone and not _is_zone(self.time_zone):
             raise InputError(f'--time-zone takes a name such as Europe/Berlin; "{self.time_zone}" is none.')
-        if both := words(self.fraud_words) & words(self.genuine_words):
-            raise InputError(f'"{min(both)}" is in both --fraud-words and --genuine-words. Keep it in one.')
+        lists = {"fraud": self.fraud_words, "genuine": self.genuine_words, "unknown": self.unknown_words}
+        for one, other in combinations(lists, 2):
+            if both := words(lists[one]) & words(lists[other]):
+                raise InputError(
+                    f'"{min(both)}" is in both --{one}-words and --{other}-words. Keep it in one.'
+                )
 
 
 def names(given: tuple[str, ...] | str) -> tuple[str, ...]:
@@ -67,8 +76,14 @@ def names(given: tuple[str, ...] | str) -> tuple[str, ...]:
     return tuple(filter(None, (given if isinstance(given, str) else ",".join(map(str, given))).split(",")))
 
 
-def words(given: tuple[str, ...]) -> set[str]:
-    return set(map(word, names(given))) - {""}
+def words(given: tuple[str, ...] | str) -> set[str]:
+    """The empty label counts only where it is given by itself, and not after a stray comma.
+
+    >>> words(("Won,",)), words(("",))
+    ({'won'}, {''})
+    """
+    empty = {""} & set([given] if isinstance(given, str) else given)
+    return (set(map(word, names(given))) - {""}) | empty
 
 
 def word(label: str) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..errors import InputError
 from ..models.bundle import Bundle, Contract, Origin
 from ..models.cascade.distillation import MOST_ROWS, distil
 from ..models.data.examples import Examples
+from ..models.data.normalisation import fold
 from ..models.data.validation import Completeness, Novelty
 from ..models.ensemble.uncertainty import RunningMoments
 from ..models.fewshot.training import fit_learner
@@ -19,7 +21,7 @@ from ..models.policy.traffic import SAMPLE_ROWS, Traffic
 from ..models.progress import Progress, silently
 from ..models.training.fit import Validation, fit, raw_logits
 from ..models.training.recipes import Recipe
-from ..stream.currencies import foreign
+from ..stream.currencies import ORIGINAL_CURRENCY, foreign
 from ..stream.feed.symptoms import frequencies
 from ..stream.feed.validation import forced_reviews
 from ..stream.profiles.derivation import State, derivable, derive, feed, model_inputs
@@ -49,13 +51,21 @@ def contract_of(history: History, currency: str | None = None, label_delay: int 
             f"The column {unusable[0]!r} cannot name a feature of a message, for it holds a double quote, "
             "a backslash or a line break. Rename it, or leave it out with --ignore."
         )
-    return Contract(
+    contract = Contract(
         roles=history.roles,
         schema=schema,
         derived=derivable(history.roles),
         currency=_currency(history, currency),
         label_delay=label_delay,
         card_key=history.tokens.fingerprint if history.tokens else None,
+    )
+    originals = history.converted(contract).transactions.original_currencies
+    if originals is None or not originals.astype(bool).any() or ORIGINAL_CURRENCY in map(fold, schema.names):
+        return contract
+    return replace(
+        contract,
+        roles=replace(contract.roles, filled=(ORIGINAL_CURRENCY,)),
+        schema=replace(schema, categorical=(*schema.categorical, ORIGINAL_CURRENCY)),
     )
 
 
@@ -80,11 +90,21 @@ def examples_of(
     period: Period, contract: Contract, progress: Progress = silently
 ) -> tuple[History, Examples]:
     """The period's rows that can be learned from, and the same as a model takes them."""
+    period = period.converted(contract)
     rows = _without_hindsight(period, contract)
     derived = derive_period(period, contract, period.starting_state(contract), progress)
-    usable = ~np.isnan(rows.labels) & ~foreign(rows.transactions, contract)
-    if not usable.all():
-        _log.warning("Not learning from %d rows that have no label or another currency.", (~usable).sum())
+    unlabelled, unconverted = np.isnan(rows.labels), foreign(rows.transactions, contract)
+    if unlabelled.any():
+        _log.warning("Not learning from %d rows that have no label.", unlabelled.sum())
+    if unconverted.any():
+        _log.warning(
+            "Not learning from %d rows in another currency (%s). Convert them to %s with --rates or "
+            "--billing-amount.",
+            unconverted.sum(),
+            ", ".join(sorted(set(rows.transactions.currencies[unconverted].tolist()))[:5]),
+            contract.currency,
+        )
+    if not (usable := ~unlabelled & ~unconverted).all():
         rows, derived = rows[usable], derived[usable]
     if contract.roles.merchant and np.isnan(derived[:, contract.derived.index(MERCHANT_FEATURES[0])]).all():
         _log.warning(
@@ -151,7 +171,8 @@ def _require_credible_labels(is_fraud: Bools, period: Period, contract: Contract
     if frauds > MOST_FRAUD * len(is_fraud):
         empty = int(np.isnan(period.rows.labels).sum())
         way_on = (
-            f"{empty:,} labels are empty, which means not known yet. If those rows are genuine, write 0."
+            f"{empty:,} labels are empty, which means not known yet. If those rows are genuine, write 0 "
+            'or say --genuine-words "".'
             if empty > frauds
             else "If the column marks the genuine ones, say so with --fraud-words and --genuine-words, or "
             "name another with --label. If the file is an extract of frauds, add the genuine payments."
@@ -183,11 +204,11 @@ def _currency(history: History, given: str | None) -> str | None:
         if not re.fullmatch("[A-Za-z]{3}", given):
             raise InputError(f'--currency takes a code of three letters, such as EUR; "{given}" is not one.')
         return given.upper()
-    stated = sorted(set(history.transactions.currencies.tolist()) - {None})
+    stated = history.stated_currencies
     if len(stated) > 1:
         raise InputError(
             f"The history has amounts in {', '.join(stated[:5])}, and a model knows one currency. "
-            "Convert them, or name the one to learn from with --currency."
+            "Name it with --currency, and convert the others with --rates or --billing-amount."
         )
     if not stated:
         _log.warning("No currency is known, so any will be taken at face value. Name it with --currency.")

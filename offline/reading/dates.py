@@ -4,12 +4,14 @@ import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...arrays import Floats
 from ...clock import DAY
@@ -23,7 +25,7 @@ DATE_OR_TIME = (
 )
 """What a column of dates or times looks like, whether or not they can be read."""
 
-_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_DAYS = ("%Y %m %d", "%Y %b %d", "%Y %B %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y",), ("%m %d %Y",)
 _STATED = {
     "dmy": (*_DAY_FIRST, "%d %m %y"),
@@ -39,7 +41,8 @@ _DAY_AND_CLOCK = re.compile(r"(.*?)(?:[Tt, ]+(\d\d?:\d\d.*))?", re.DOTALL)
 _YEAR_LAST = r"\d\d?[-/]\d\d?[-/]\d{4}.*"
 SHORT_YEAR = r"\d\d?[-/.]\d\d?[-/.]\d\d?([T, ].*)?"
 _ABOVE_TWELVE = r"(1[3-9]|[23]\d)"
-_WITH_ZONE = r"(?i).*(\d:\d\d.*|\d[T ]\d\d)(z|utc|gmt|[+-]\d\d(:?\d\d)?) *"
+_WITH_ZONE = r"(?i).*(\d:\d\d.*|\d[T ]\d\d)(z|utc|gmt|[+-]\d\d(:?\d\d)?)(\[.*\])? *"
+_ZONE_NAME = r"(Z|[+-]\d\d:?\d\d)\[[\w/+:-]+\]$"
 _SENTINELS = 200 * 365 * DAY
 """A later time stands for never, and no zone has rules for it."""
 
@@ -48,11 +51,21 @@ log = logging.getLogger(__name__)
 
 def dates(column: Column) -> Floats:
     """Milliseconds since 1970; NaN where a cell is empty or holds no date."""
+    # Java writes the zone's name after the offset, which says it all.
+    column = replace(column, cells=pc.replace_substring_regex(column.text(), _ZONE_NAME, r"\1"))
     values = _as_written(column)
     if not column.sheet.spelling.time_zone:
         return values
     zoned = matches(column.text(), _WITH_ZONE)
     return np.where(zoned, values, localised(column, np.where(zoned, np.nan, values)))
+
+
+def are_local(column: Column) -> bool:
+    """Whether these are dates and times of which some have no offset."""
+    if pa.types.is_timestamp(column.cells.type):
+        return not column.cells.type.tz
+    text = column.sample(1000).text()
+    return bool((matches(text, DATE_OR_TIME) & ~matches(text, _WITH_ZONE)).any())
 
 
 def localised(column: Column, on_the_clock: Floats) -> Floats:

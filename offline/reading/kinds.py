@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...arrays import Floats
 from ...models.data.features import Schema
 from ...models.data.normalisation import category, fold
 from ...stream.redaction import card_numbers
+from .ages import why_no_age
 from .dates import DATE_OR_TIME, SHORT_YEAR
 from .numbers import try_numbers
 from .packed import are_packed_dates
@@ -27,7 +29,7 @@ class _Kind(Enum):
     SECURITY_CODES = "security codes are never kept"
     PERSONAL = "who the cardholder is must not decide, unless you name it in --include"
     NESTED = "nested and binary values are never features"
-    DATES = "dates and times are never features"
+    DATES = "dates"
     CODES = "codes"
     NUMBERS = "numbers"
     WORDS = "words"
@@ -35,25 +37,26 @@ class _Kind(Enum):
 
 
 def infer_schema(
-    sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str], asked: Sequence[str] = ()
-) -> tuple[Schema, dict[str, str]]:
-    """The schema of those of `names` that can be features, and why the others cannot.
+    sheets: Sequence[Sheet], names: Sequence[str], codes: Sequence[str], asked: Sequence[str], times: Floats
+) -> tuple[Schema, tuple[str, ...], dict[str, str]]:
+    """The schema of those of `names` that can be features, the dates among them, and why the others cannot.
 
-    `codes` are categorical, whatever they hold. Those `asked` for may be personal.
+    `codes` are categorical, whatever they hold. Those `asked` for may be personal. `times` are the payments'.
     """
-    kinds = {}
+    kinds, unfit_dates = {}, {}
     for name in names:
-        seen = {
-            _kind(sheet[name], is_code=name in codes, is_asked=fold(name) in map(fold, asked))
-            for sheet in sheets
-        }
+        is_asked = fold(name) in map(fold, asked)
+        seen = {_kind(sheet[name], is_code=name in codes, is_asked=is_asked) for sheet in sheets}
         kinds[name] = next(kind for kind in _Kind if kind in seen)
+        if kinds[name] is _Kind.DATES and (reason := why_no_age(sheets, name, times, is_asked=is_asked)):
+            unfit_dates[name] = reason
 
     def of(*wanted: _Kind) -> tuple[str, ...]:
-        return tuple(name for name in names if kinds[name] in wanted)
+        return tuple(name for name in names if kinds[name] in wanted and name not in unfit_dates)
 
-    schema = Schema(numeric=of(_Kind.NUMBERS), categorical=of(_Kind.CODES, _Kind.WORDS))
-    return schema, {name: kind.value for name, kind in kinds.items() if name not in schema.names}
+    schema = Schema(numeric=of(_Kind.NUMBERS, _Kind.DATES), categorical=of(_Kind.CODES, _Kind.WORDS))
+    left_out = {name: kind.value for name, kind in kinds.items() if name not in schema.names}
+    return schema, of(_Kind.DATES), left_out | unfit_dates
 
 
 def _kind(column: Column, *, is_code: bool, is_asked: bool) -> _Kind:
@@ -62,12 +65,12 @@ def _kind(column: Column, *, is_code: bool, is_asked: bool) -> _Kind:
         return _Kind.NESTED
     if holds_secrets(column):
         return _Kind.SECURITY_CODES
-    if pa.types.is_temporal(stored):
-        return _Kind.DATES
-    if _holds_card_numbers(column):
+    if not pa.types.is_temporal(stored) and _holds_card_numbers(column):
         return _Kind.CARD_NUMBERS
     if not is_asked and is_personal(column):
         return _Kind.PERSONAL
+    if pa.types.is_temporal(stored):
+        return _Kind.DATES
     if is_code:
         return _Kind.CODES
     if column.cells.null_count == len(column.cells):

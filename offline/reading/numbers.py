@@ -1,13 +1,16 @@
 """Parsing numbers, with decimal commas, thousands separators and currency signs."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...arrays import FLOAT32_MAX, Bools, Floats, Ints
+from ...models.data.normalisation import NO_NUMBER_WORDS, truth_value
 from .sheet import Column, distinct, is_number, matches, try_cast
 
-NO_VALUE = r"(?i)|na|n/a|nan|null|none|-|\?"
+NO_VALUE = "(?i)" + "|".join(map(re.escape, NO_NUMBER_WORDS))
 """Words for a missing value, in a column that does not hold words."""
 
 # By decimal mark. Thousands are set off by the other mark, a space or an apostrophe.
@@ -26,9 +29,16 @@ _TYPOGRAPHY = {
 }
 
 
-def numbers(column: Column, way_out: str, *, required: bool = False) -> Floats:
-    """The column as float64, NaN where a cell is empty. `way_out` is the user's other choice."""
+def numbers(column: Column, way_out: str, *, required: bool = False, truths: bool = False) -> Floats:
+    """The column as float64, NaN where a cell is empty. `way_out` is the user's other choice.
+
+    With `truths`, words such as true and no are 1 and 0.
+    """
     values, strays = try_numbers(column)
+    if truths and strays.any():
+        words, places = distinct(column.text())
+        said = np.array([truth_value(word or "") for word in words.to_pylist()], float)[places]
+        values, strays = np.where(strays, said, values), strays & np.isnan(said)
     way_out = f"Fix the cell, or {way_out}."
     column.refuse(strays | np.isnan(values) if required else strays, f"is not a number. {way_out}")
     column.refuse(np.abs(values) > FLOAT32_MAX, f"is too large a number. {way_out}")
@@ -52,14 +62,18 @@ def try_numbers(column: Column) -> tuple[Floats, Bools]:
     return np.asarray(values)[places], strays[places]
 
 
-def amounts(column: Column) -> Floats:
-    """The amounts, which no row may lack."""
-    values = numbers(column, "name another column with --amount", required=True)
+def amounts(column: Column, flag: str, *, required: bool) -> Floats:
+    """Amounts, which may bear a currency's sign as long as it is the same one."""
+    values = numbers(column, f"name another column with {flag}", required=required)
     if not is_number(column.cells):
         signs = pc.extract_regex(column.text(), r"(?P<sign>\p{Sc})").flatten()[0]
         if signs.null_count < len(signs):
             other = pc.not_equal(signs, signs.drop_null()[0]).fill_null(False)
-            column.refuse(np.asarray(other), "is in another currency than those above. Convert them to one.")
+            column.refuse(
+                np.asarray(other),
+                "is in another currency than those above. Convert them to one, or write the currencies "
+                "in a column of their own.",
+            )
     return values
 
 

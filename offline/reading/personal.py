@@ -11,7 +11,7 @@ _PERSON = (
     "card|holder|cardholder|customer|cust|client|user|account|owner|member|payer|buyer|sender|recipient"
     "|beneficiary|contact|billing|bill|shipping|ship|first|last|middle|full|given|family|maiden|sur|fore|nick"
 )
-_WHATEVER_IT_HOLDS = re.compile(r"\b(gender|sex|dob|birth ?(date|day|year)?|(date|year)ofbirth)\b")
+_WHATEVER_IT_HOLDS = re.compile(r"\b(gender|sex|dob|born|birth ?(date|day|year)?|(date|year)ofbirth)\b")
 _IF_TEXT = re.compile(
     rf"""
       ^(name|first|last|(card\ ?)?holder)$ | \b({_PERSON})\ ?name$ | \bname\ on\ card$

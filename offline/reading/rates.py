@@ -1,5 +1,6 @@
 """Reading the file of exchange rates that `--rates` names."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from .numbers import numbers
 from .sheet import listed
 
 _COLUMNS = ("date", "currency", "rate")
+_ADVICE_OF_AN_OPTION = r"[A-Z][^.]* with --(date-order|decimal) .*"
 
 
 def read_rates(path: Path) -> Rates:
@@ -32,10 +34,8 @@ def read_rates(path: Path) -> Rates:
     try:
         starts, rates = dates(sheet["date"]), numbers(sheet["rate"], "remove the row", required=True)
     except InputError as error:
-        problem, option, _ = str(error).partition(
-            " Give the order" if "--date-order" in str(error) else " Name the decimal"
-        )
-        raise InputError(problem + " Write a row as in 2026-03-01,USD,0.9215." * bool(option)) from None
+        message = re.sub(_ADVICE_OF_AN_OPTION, "Write a row as in 2026-03-01,USD,0.9215.", str(error))
+        raise InputError(message) from None
     sheet["date"].refuse(np.isnan(starts), "is not a date. Write it as in 2026-03-01.")
     sheet["rate"].refuse(rates <= 0, "is not above zero. Fix the cell, or remove the row.")
     codes = texts.categories(sheet["currency"], spell=currency_code)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,23 +11,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ... import clock
 from ...arrays import Floats, Ints, Texts
 from ...errors import InputError
+from ...infra.field_mapping import FieldMapping
 from ...models.data.features import Features, Schema
 from ...models.data.normalisation import fold
 from ...models.data.roles import Roles
 from ...models.progress import Progress, silently, tracked
 from ...stream.batches import Transactions
-from ...stream.redaction.card_numbers import is_card_number
 from ...stream.redaction.tokens import Tokens
 from ..history import History
 from ..spelling import PLAIN, Spelling
-from . import naming, texts
+from . import naming, texts, verdicts
+from .ages import feature_dates
 from .files import load
+from .joining import joined
+from .json_lines import mapped_transaction
 from .kinds import infer_schema
-from .numbers import amounts, numbers
+from .money import NEGATED, AmountFormat, read_money, warn_of_unnamed_currencies
+from .numbers import numbers
 from .sheet import Column, Sheet, listed, quoted
-from .times import times
+from .times import require_zone, times
 from .typed import read_frame
 
 log = logging.getLogger(__name__)
@@ -43,62 +48,91 @@ def read_history(
     progress: Progress = silently,
     tokens: Tokens | None = None,
     include: Sequence[str] = (),
+    *,
+    amount_format: AmountFormat = AmountFormat(),  # noqa: B008
+    fields: FieldMapping | None = None,
 ) -> History:
     """The transactions of CSV, Parquet or JSON Lines files, or of DataFrames, in time order.
 
     Roles that `roles` leaves open are recognised from the columns' names. With a trained bundle's
     `schema`, the features are exactly those; without one, every column that has no role is a feature,
-    but a personal one only if it is in `include`. Card numbers become `tokens`.
+    but a personal one only if it is in `include`. Card numbers become `tokens`. Amounts are not converted.
     Whatever cannot be read beyond doubt raises an `InputError`.
     """
     if not sources:
         raise InputError("No history was given. Name one or more CSV, Parquet or JSON Lines files.")
-    sheets = [_sheet(source, roles, spelling) for source in tracked(sources, "Reading files", progress)]
-    asked = [*include, *roles.categorical]
+    tokens, asked, is_known = tokens or Tokens(), [*include, *roles.categorical], schema is not None
+    roles = replace(roles, time_zone=spelling.time_zone or roles.time_zone)
+    spelling = replace(spelling, time_zone=roles.time_zone)
+    negated = roles.amount if is_known and roles.amount and roles.amount.startswith(NEGATED) else None
+    roles = replace(roles, amount=negated.removeprefix(NEGATED)) if negated else roles
+    sheets = [
+        joined(_sheet(source, roles, spelling, fields), roles)
+        for source in tracked(sources, "Reading files", progress)
+    ]
+    # Like a time's unit, a model's sign belongs to its column.
+    if negated and not amount_format.spending and negated.removeprefix(NEGATED) in sheets[0]:
+        amount_format = replace(amount_format, spending="negative")
     roles, features, left_out = naming.resolve(sheets, roles, schema)
     _require_in_each(sheets, [roles.time, roles.amount, roles.card, roles.merchant])
     if schema is None:
-        _require_in_each(sheets, [roles.id, roles.currency, roles.label, *features])
+        _require_in_each(sheets, [roles.id, roles.currency, roles.billing_amount, roles.label, *features])
         if absent := [name for name in include if name not in sheets[0]]:
             raise InputError(f"{sheets[0].source} has no column {listed(absent)}, which --include names.")
-        schema, unfit = infer_schema(sheets, features, roles.categorical, asked)
+        for sheet in () if roles.time_zone else sheets:
+            require_zone(sheet, roles, features)
+
+    moments = _read(sheets, roles.time, partial(times, unit=roles.time_unit, flag="--time", required=True))
+    if schema is None:
+        schema, dates, unfit = infer_schema(sheets, features, roles.categorical, asked, moments)
         left_out |= unfit
-        roles = replace(roles, ignore=tuple(left_out))
+        roles = replace(roles, ignore=tuple(left_out), dates=dates)
         way_out = "name the column in --categorical or --ignore"
     else:
         _warn_of_absent(sheets, features, schema)
         way_out = "empty it: the model takes this column as numbers"
-
-    moments = _read(sheets, roles.time, partial(times, unit=roles.time_unit, flag="--time", required=True))
     order = np.argsort(moments, kind="stable")
     event_times = moments[order].astype(np.int64)
 
     def read(name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:
         return _read(sheets, name, convert)[order]
 
+    def number_or_age(name: str, column: str | None) -> Floats:
+        if name in roles.dates:
+            return clock.ages(event_times, read(column, feature_dates))
+        return read(column, partial(numbers, way_out=way_out, truths=True))
+
     def matrix(
-        what: str, names: Sequence[str], convert: Callable[[Column], NDArray[_T]], dtype: type
+        what: str, names: Sequence[str], values_of: Callable[[str, str | None], NDArray[_T]], dtype: type
     ) -> NDArray[_T]:
         usable = set(map(fold, features))
         values: NDArray[_T] = np.empty((len(order), len(names)), dtype)
         for at, name in enumerate(tracked(names, f"Reading {what}", progress)):
-            values[:, at] = read(name if fold(name) in usable else None, convert)
+            values[:, at] = values_of(name, name if fold(name) in usable else None)
         return values
 
+    money = read_money(sheets, roles, amount_format, is_known=is_known)
     transactions = Transactions(
         ids=_fill_ids(_stated_ids(sheets, roles.id)[order], event_times),
         times=event_times,
-        amounts=read(roles.amount, _amounts),
-        currencies=read(roles.currency, partial(texts.categories, spell=str.upper)),
+        amounts=money.amounts[order],
+        currencies=money.currencies[order],
+        billing_amounts=money.billing_amounts[order] if roles.billing_amount else None,
+        billing_currencies=money.billing_currencies[order] if roles.billing_currency else None,
         cards=read(roles.card, texts.ids),
         merchants=read(roles.merchant, texts.ids),
         features=Features(
             schema,
-            matrix("numbers", schema.numeric, partial(numbers, way_out=way_out), np.float32),
-            matrix("categories", schema.categorical, texts.categories, object),
+            matrix("numbers", schema.numeric, number_or_age, np.float32),
+            matrix("categories", schema.categorical, lambda _, name: read(name, texts.categories), object),
         ),
     )
-    labels = read(roles.label, texts.labels)
+    if not is_known and not roles.currency:
+        warn_of_unnamed_currencies(transactions.features)
+    labels = read(roles.label, verdicts.labels)
+    verdicts.warn_of_only_frauds(labels, sheets[0][roles.label])
+    if amount_format.spending == "negative":
+        roles = replace(roles, amount=f"{NEGATED}{roles.amount}")
     fraud_types = read(roles.fraud_type, texts.categories)
     fraud_types[labels == 0] = None  # files write 0 or "none" there, which is no type of fraud
     history = History(
@@ -110,32 +144,27 @@ def read_history(
         roles=roles,
         left_out=left_out,
     )
-    return _tokenised(history, tokens or Tokens())
+    return _tokenised(history, tokens)
 
 
 def _tokenised(history: History, tokens: Tokens) -> History:
     rows = history.transactions
     numbers = texts.replace_card_numbers(rows.cards, tokens.card)
-    for column in (rows.merchants, rows.currencies, history.fraud_types):
-        texts.replace_card_numbers(column, tokens.name)
+    for column in (rows.merchants, rows.currencies, rows.billing_currencies, history.fraud_types):
+        if column is not None:
+            texts.replace_card_numbers(column, tokens.name)
     in_categories = [texts.replace_card_numbers(one, tokens.name) for one in rows.features.categorical.T]
     return replace(history, card_numbers=numbers, tokens=tokens if any(in_categories) else None)
 
 
-def _amounts(column: Column) -> Floats:
-    values = amounts(column)
-    suspect = np.abs(values) > 1e10
-    suspect[suspect] = [is_card_number(f"{abs(value):.0f}") for value in values[suspect]]
-    column.refuse(suspect, "is no amount. Fix the cell, or name another column with --amount.")
-    return values
-
-
-def _sheet(source: Path | pd.DataFrame, roles: Roles, spelling: Spelling) -> Sheet:
+def _sheet(
+    source: Path | pd.DataFrame, roles: Roles, spelling: Spelling, fields: FieldMapping | None
+) -> Sheet:
     if isinstance(source, pd.DataFrame):
-        sheet = read_frame(source, spelling)
-    else:
-        sheet = load(Path(source), naming.role_names(roles), spelling)
-    return sheet.joining(roles.time).joining(roles.label_time)
+        return read_frame(source, spelling)
+    is_label = cache(naming.role_names(roles, ("label", "label_time", "fraud_type")))
+    reshape = partial(mapped_transaction, fields, is_label) if fields else None
+    return load(Path(source), naming.role_names(roles), spelling, reshape)
 
 
 def _read(sheets: Sequence[Sheet], name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:

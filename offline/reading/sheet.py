@@ -17,15 +17,6 @@ from ...stream.redaction import card_numbers
 from ..spelling import PLAIN, Spelling
 
 
-def date_and_clock(name: str | None) -> list[str]:
-    """The two columns that a name spells out, if it does.
-
-    >>> date_and_clock("Date+Time"), date_and_clock("Date")
-    (['Date', 'Time'], [])
-    """
-    return parts if len(parts := (name or "").split("+")) == 2 else []
-
-
 def quoted(text: str, longest: int | None = 60) -> str:
     """A file's text for a message, with card numbers hidden and control characters escaped."""
     return json.dumps(card_numbers.hide(text[: longest and longest + 100])[:longest], ensure_ascii=False)
@@ -77,19 +68,6 @@ class Sheet:
             cells = cells.dictionary_decode()
         return Column(self, self.names[at], cells)
 
-    def joining(self, name: str | None) -> Self:
-        """With one column in place of those that a name such as "Date+Time" spells out."""
-        parts = date_and_clock(name)
-        if not name or name in self or not parts or not all(part in self for part in parts):
-            return self
-        day, clock = (self[part].text() for part in parts)
-        day = pc.replace_substring_regex(day, r" 00:00:00(\.0+)?$", "")
-        # Where only one of the two is there, the mark keeps it from being read.
-        joined = pc.binary_join_element_wise(day.fill_null("?"), clock.fill_null("?"), " ")
-        joined = pc.if_else(pc.or_(day.is_valid(), clock.is_valid()), joined, None)
-        kept = [at for at, other in enumerate(self.names) if fold(other) not in map(fold, parts)]
-        return replace(self, table=self.table.select(kept).append_column(name, joined))
-
     @cached_property
     def names(self) -> list[str]:
         return [name.strip() or f"Unnamed: {at}" for at, name in enumerate(self.table.column_names)]
@@ -108,7 +86,7 @@ class Column:
     cells: pa.Array
 
     def text(self) -> pa.Array:
-        """The cells as text; null where they are empty."""
+        """The cells as text without spaces around it; null where they are empty."""
         try:
             text = self.cells.cast(pa.string())
         except pa.ArrowException:
@@ -116,6 +94,10 @@ class Column:
                 f'{self.sheet.source}, column "{self.name}" holds {self.cells.type}, not text or numbers. '
                 "Export it as one of those, or leave it out."
             ) from None
+        if pa.types.is_decimal(self.cells.type):  # Arrow writes zero as 0E-10
+            text = pc.replace_substring_regex(text, r"^0E.*|\.0+$", "")
+            return pc.if_else(pc.equal(text, ""), "0", text)
+        text = text if self.sheet.format == "csv" else pc.utf8_trim_whitespace(text)
         return pc.if_else(pc.equal(text, ""), None, text)
 
     def sample(self, most: int) -> Self:

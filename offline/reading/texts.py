@@ -1,4 +1,4 @@
-"""Parsing text columns: categories, ids, cards and labels."""
+"""Parsing text columns: categories, ids and cards."""
 
 from collections.abc import Callable
 
@@ -6,17 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...arrays import Floats, Texts
+from ...arrays import Texts
 from ...errors import InputError
 from ...models.data.normalisation import category
-from ..spelling import word, words
 from .sheet import Column, distinct, is_number, matches
-
-_LABELS = {
-    **dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0),
-    **dict.fromkeys(("0", "false", "f", "no", "n"), 0.0),
-    **dict.fromkeys(("", "na", "n/a"), np.nan),
-}
 
 
 def categories(column: Column, spell: Callable[[str], str | None] = str) -> Texts:
@@ -31,8 +24,6 @@ def _comparable(column: Column) -> pa.Array:
     if pa.types.is_floating(column.cells.type):
         return pc.if_else(pc.is_nan(column.cells), None, column.cells)
     text = column.text()
-    if pa.types.is_decimal(column.cells.type):
-        return pc.replace_substring_regex(text, r"\.0+$", "")
     if column.sheet.format != "csv":
         return text
     if column.sheet.may_have_decimal_commas:
@@ -75,18 +66,3 @@ def replace_card_numbers(values: Texts, replace: Callable[[str], str | None]) ->
     if tokens:
         values[:] = [tokens.get(value, value) for value in values.tolist()]
     return {token: value for value, token in tokens.items()}
-
-
-def labels(column: Column) -> Floats:
-    """1 for fraud, 0 for genuine, NaN where it is not known yet."""
-    values, places = distinct(column.text())
-    spelling = column.sheet.spelling
-    meanings = _LABELS | dict.fromkeys(words(spelling.fraud_words), 1.0)
-    meanings |= dict.fromkeys(words(spelling.genuine_words), 0.0)
-    known = np.array([meanings.get(word(value or ""), -1.0) for value in values.to_pylist()])[places]
-    column.refuse(
-        known < 0,
-        "is not a label such as 1/0, true/false or yes/no. Say what it means with --fraud-words or "
-        "--genuine-words, empty it if it is not known yet, or name another column with --label.",
-    )
-    return known

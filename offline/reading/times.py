@@ -1,6 +1,7 @@
 """Parsing event times and durations, from a file's columns and from the command line."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,22 +10,29 @@ import pyarrow as pa
 from ... import clock
 from ...arrays import Floats
 from ...errors import InputError
+from ...models.data.normalisation import fold
 from ...models.data.roles import Roles
 from ..spelling import PLAIN, Spelling
-from .dates import dates, localised, milliseconds
+from .dates import are_local, dates, localised, milliseconds
 from .numbers import NO_VALUE, try_numbers
 from .packed import are_packed_clocks, are_packed_dates
 from .sheet import Column, Sheet, is_number, matches
 
 _UNITS = {"s": clock.SECOND, "m": clock.MINUTE, "h": clock.HOUR, "d": clock.DAY, "w": 7 * clock.DAY}
 _SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2049
+_RECENT = (946_684_800_000, 2_524_608_000_000)  # the same years
+_ZONE_COLUMN = re.compile(
+    r"((local|txn?|transaction)\W?_?)?((time\W?_?)?zone|tz|((utc|gmt|tz)\W?_?)?offset)(.?name)?"
+)
+_ZONE = r"[A-Z]{2,4}T|[A-Z][a-z]+/[A-Z].+|(UTC|GMT) ?[+-].+|\+\d+|[+-]\d\d?:\d\d|-[01]\d(00|30)"
+_UTC = r"(?i)z|(etc/)?(utc|gmt)|(utc|gmt)?[+-]?0[0:]*"
 _EXAMPLE = "2026-03-01T12:00:00Z"
 
 
-def times(column: Column, unit: float | None, flag: str, *, required: bool = False) -> Floats:
-    """Whole milliseconds since 1970; NaN where a cell is empty."""
-    way_out = f"Write it as in {_EXAMPLE}, or name another column with {flag}."
-    if matches(replace(column, cells=column.cells[:1]).text(), r"\d\d?:\d\d.*").any():
+def times(column: Column, unit: float | None, flag: str | None, *, required: bool = False) -> Floats:
+    """Whole milliseconds since 1970; NaN where a cell is empty. `flag` is the column's option."""
+    way_out = f"Write it as in {_EXAMPLE}" + (f", or name another column with {flag}." if flag else ".")
+    if flag and matches(replace(column, cells=column.cells[:1]).text(), r"\d\d?:\d\d.*").any():
         way_out = _in_two_columns(column, flag)
     if pa.types.is_timestamp(kind := column.cells.type):
         values = milliseconds(column.cells)
@@ -45,6 +53,20 @@ def times(column: Column, unit: float | None, flag: str, *, required: bool = Fal
     return values
 
 
+def require_zone(sheet: Sheet, roles: Roles, features: Sequence[str]) -> None:
+    """Refuse to read times as UTC where a column beside them says that they are in another zone."""
+    time = sheet[roles.time]
+    for column in (sheet[name] for name in features if _ZONE_COLUMN.fullmatch(fold(name))):
+        if not pa.types.is_nested(column.cells.type) and "utc" not in fold(time.name) and are_local(time):
+            text = column.text()
+            column.refuse(
+                matches(text, ".+" if "time" in fold(column.name) else _ZONE) & ~matches(text, _UTC),
+                f'is a time zone, and the times in "{time.name}" have no offset. Name their zone with '
+                "--time-zone, as in America/Los_Angeles or UTC. If this column holds their offsets, "
+                f'join it with --time "{time.name}+{column.name}".',
+            )
+
+
 def parse_bound(text: str, roles: Roles, spelling: Spelling = PLAIN) -> int:
     """`--from` or `--until` as event time: a date, or a number in the time column's own units.
 
@@ -57,7 +79,7 @@ def parse_bound(text: str, roles: Roles, spelling: Spelling = PLAIN) -> int:
         format="csv",
         table=table,
         locate=str,
-        spelling=replace(spelling, decimal=None),
+        spelling=replace(spelling, decimal=None, time_zone=spelling.time_zone or roles.time_zone),
     )
     try:
         return int(times(sheet["bound"], roles.time_unit, "", required=True)[0])
@@ -85,21 +107,21 @@ def _in_two_columns(column: Column, flag: str) -> str:
     return f'If the date is in another column, name both, as in {flag} "Date+{column.name}".'
 
 
-def _from_text_or_numbers(column: Column, unit: float | None, flag: str) -> Floats:
+def _from_text_or_numbers(column: Column, unit: float | None, flag: str | None) -> Floats:
     if unit is None:
         if are_packed_dates(column):
             if column.sheet.spelling.date_order:
                 return dates(column)
             problem = "looks like a date, not like seconds. If it is one, say --date-order ymd, dmy or mdy."
             column.refuse(np.asarray(column.cells.is_valid()), problem)
-        if are_packed_clocks(column):
+        if flag and are_packed_clocks(column):
             problem = f"looks like a time of day, not like seconds. {_in_two_columns(column, flag)}"
             column.refuse(np.asarray(column.cells.is_valid()), problem)
     return _from_numbers(column, unit) if is_number(column.cells) else _from_text(column, unit)
 
 
 def _from_text(column: Column, unit: float | None) -> Floats:
-    """Dates or numbers; both only in JSON Lines, where each message chooses for itself."""
+    """Dates or numbers. Among dates, a number must be a recent Unix time, except in JSON Lines."""
     text = column.text()
     numeric = matches(text, r"[+-]?[\d ,']*\.?[\d,]*([eE][+-]?\d+)?")
     if not numeric.any():
@@ -109,11 +131,11 @@ def _from_text(column: Column, unit: float | None) -> Floats:
     written, counted = dates(column), _from_numbers(column, unit)
     if column.sheet.format == "jsonl" or np.isnan(written).all():
         return np.where(numeric, counted, written)
-    return written
+    return np.where(numeric & (_RECENT[0] <= counted) & (counted < _RECENT[1]), counted, written)
 
 
 def _from_numbers(column: Column, unit: float | None) -> Floats:
-    values = try_numbers(column)[0].clip(-1e18, 1e18)
+    values = try_numbers(column)[0].clip(-1e21, 1e21)
     if unit is not None:
         scaled: Floats = np.floor(values * unit * clock.SECOND + 5e-4)
         return scaled

@@ -16,12 +16,19 @@ def inspection_tables(found: Inspection) -> list[Table]:
         ("Fraud rate", percent(found.fraud_rate)),
         *((f"Amount, {name}", f"{amount:,.2f}") for name, amount in found.amounts.items()),
         ("Currency", displayed(", ".join(found.currencies)) or "none in the file"),
+        *([("Converted from", displayed(", ".join(found.converted_from)))] if found.converted_from else []),
         ("Cards", whole(found.cards)),
         ("Merchants", whole(found.merchants)),
     ]
     roles = [(role.replace("_", " "), displayed(name)) for role, name in found.roles.items()]
     features = [
-        (displayed(one.name), one.type, percent(one.missing), whole(one.distinct)) for one in found.features
+        (
+            displayed(one.name),
+            "age in days" if one.name in found.ages else one.type,
+            percent(one.missing),
+            whole(one.distinct),
+        )
+        for one in found.features
     ]
     left_out = [(displayed(name), reason) for name, reason in found.left_out.items()]
     tables = [

@@ -86,4 +86,5 @@ def test_rows_without_a_label_or_in_another_currency_are_not_learned_from(histor
         contract_of(history)
     bundle, _ = train(Period(history, 0), contract_of(history, "eur"), TINY)
     assert bundle.origin.rows == len(history) - 150
-    assert "Not learning from 150 rows" in caplog.text
+    assert "100 rows that have no label" in caplog.text
+    assert "50 rows in another currency" in caplog.text

@@ -144,7 +144,7 @@ def test_kinds_are_told_from_the_cells(read):
     assert history.transactions.features.numeric.dtype == np.float32
     assert history.transactions.features.categorical[0].tolist() == ["007", "NA"]
     assert history.roles.ignore == ("opened",)
-    assert history.left_out == {"opened": "dates and times are never features"}
+    assert list(history.left_out) == ["opened"]
 
 
 def test_stored_types_decide_the_kind(read):

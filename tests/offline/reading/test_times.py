@@ -59,7 +59,7 @@ def test_one_day_above_twelve_settles_the_whole_column(read):
         ("46095.5", "looks like a date"),
         ("1969-12-31", "1970 to 9999"),
         ("-5", "1970 to 9999"),
-        ("1773489600000000000", "1970 to 9999"),
+        ("1773489600000000000000", "1970 to 9999"),
     ],
 )
 def test_doubtful_time_is_refused(refusal, cell, cause):
@@ -117,7 +117,7 @@ def test_number_among_dates_is_refused(refusal):
 
 
 def test_label_times_share_the_unit_and_may_be_empty(read):
-    history = read("step,amount,label_time\n1,1,3\n2,1,\n")
+    history = read("step,amount,label_time\n1,1,3\n2,1,\n", time_unit=3600)
     assert history.transactions.times.tolist() == [3_600_000, 7_200_000]
     np.testing.assert_array_equal(history.label_times, [10_800_000, np.nan])
 
