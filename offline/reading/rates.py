@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ...errors import InputError
 from ...models.data.normalisation import fold
@@ -14,7 +15,7 @@ from . import texts
 from .dates import dates
 from .files import load
 from .numbers import numbers
-from .sheet import listed
+from .sheet import listed, matches
 
 _COLUMNS = ("date", "currency", "rate")
 _ADVICE_OF_AN_OPTION = r"[A-Z][^.]* with --(date-order|decimal) .*"
@@ -39,7 +40,8 @@ def read_rates(path: Path) -> Rates:
     sheet["date"].refuse(np.isnan(starts), "is not a date. Write it as in 2026-03-01.")
     sheet["rate"].refuse(rates <= 0, "is not above zero. Fix the cell, or remove the row.")
     codes = texts.categories(sheet["currency"], spell=currency_code)
-    sheet["currency"].refuse(pd.isna(codes), "is no currency. Write its code, such as USD.")
+    is_code = matches(pa.array(codes, pa.string()), "[A-Z0-9]{3,16}")
+    sheet["currency"].refuse(~is_code, "is no currency. Write its code, such as USD.")
 
     rows = pd.DataFrame({"date": starts.astype(np.int64), "currency": codes, "rate": rates})
     conflicts = rows.duplicated(["date", "currency"]) & ~rows.duplicated()

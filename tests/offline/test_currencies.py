@@ -88,6 +88,7 @@ def test_minor_units_need_a_currency():
         ("2026-03-05,USD,inf", "line 4.*too large"),
         ("2026-03-05,USD,", "line 4.*not a number"),
         ("2026-03-05,,1", "line 4.*no currency"),
+        ("2026-03-05,EUR/USD,1", "line 4.*no currency"),
         ("soon,USD,1", "line 4.*not a date"),
         ("03/04/2026,USD,1", r"line 4.*month first\. Write a row as in"),
     ],
