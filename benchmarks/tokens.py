@@ -57,7 +57,7 @@ def measure(name):
         "card ids": name,
         "µs to decode": microseconds(decoder.decode, batches),
         "µs more for a review": microseconds(
-            lambda some: [decoder.redaction.value(one.value()) for one in some], batches[:3]
+            lambda some: [decoder.redaction.value(one.value) for one in some], batches[:3]
         ),
     }
 

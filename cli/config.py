@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from cyclopts import App
 from cyclopts.config import Env, Toml
@@ -13,9 +15,25 @@ from ..errors import InputError
 _log = logging.getLogger(__name__)
 
 
+class _Toml(Toml):
+    """The settings that take NAME=VALUE pairs may also be tables."""
+
+    def _load_config(self, path: Path) -> dict[str, Any]:
+        config = super()._load_config(path)
+        for key in ("field", "topic-name", "topic_name"):
+            if isinstance(config.get(key), dict):
+                config[key] = list(_pairs(config[key]))
+        return config
+
+
+def _pairs(table: dict[str, Any], start: str = "") -> Iterator[str]:
+    for name, value in table.items():
+        yield from _pairs(value, f"{start}{name}.") if isinstance(value, dict) else [f"{start}{name}={value}"]
+
+
 def configure(app: App) -> None:
     # One file serves all commands, so each meets keys that are not its own.
-    file = Toml("dubio.toml", use_commands_as_keys=False, allow_unknown=True, encoding="utf-8-sig")
+    file = _Toml("dubio.toml", use_commands_as_keys=False, allow_unknown=True, encoding="utf-8-sig")
     app.config = [Env("DUBIO_", command=False, show=False), file, partial(_check_keys, app, file)]
 
 

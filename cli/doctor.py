@@ -2,10 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import ServiceError
 from .options import ANY_HARDWARE, LOCAL, HardwareOptions, Json, Servers
 from .output import report
+
+if TYPE_CHECKING:
+    from ..stream.currencies import Rates
 
 
 def doctor(
@@ -31,8 +35,14 @@ def doctor(
     from ..infra.findings import Check
     from ..stream.doctor import examine
 
+    def rates() -> "Rates":
+        from ..offline.reading.rates import read_rates
+        from ..stream.currencies import NO_RATES
+
+        return read_rates(servers.rates) if servers.rates else NO_RATES
+
     database = Check("database", lambda: check_database(servers))
-    findings = examine(servers, model, hardware.device, hardware.precision) + database.result()
+    findings = examine(servers, model, hardware.device, hardware.precision, rates) + database.result()
     failed = dict.fromkeys(finding.check for finding in findings if finding.status == "failed")
     lines = [f"{finding.status:<8} {finding.check:<8} {finding.message}" for finding in findings]
     report({"ok": not failed, "findings": list(map(asdict, findings))}, "\n".join(lines), as_json)

@@ -77,6 +77,8 @@ def score(
     from ..infra.runtime import collect_seldom
     from ..models.storage import load_bundle
     from ..offline.reading import parse_duration
+    from ..offline.reading.rates import read_rates
+    from ..stream.currencies import Rates, RatesFile
     from ..stream.decider import Decider
     from ..stream.kafka.batch_size import Pace
     from ..stream.rollout.announcements import Announcer
@@ -92,6 +94,9 @@ def score(
         duplicate_window=duplicate_window,
     )
     bundle, policy, place = load_bundle(model) if model else None, routing.choose(), hardware.choose()
+    if servers.rates and bundle and not bundle.contract.currency:
+        raise InputError("--rates needs a model that knows its currency. Train it with --currency.")
+    rates = RatesFile(servers.rates, read_rates) if servers.rates else Rates
     if shadow:
         require_topics(servers, Topic.TRANSACTIONS)
         create_topics(servers)
@@ -104,7 +109,7 @@ def score(
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:
-            scorer = Scorer(servers, decider, partial(RedisStore, servers), pace)
+            scorer = Scorer(servers, decider, partial(RedisStore, servers), pace, rates)
             collect_seldom()
             scorer.run(name, stop)
             written = scorer.written

@@ -65,7 +65,9 @@ class Show:
         """Send the transactions, and the labels that come in their time; return when all are decided."""
         unstated = replace(history, label_times=np.full(len(history), np.nan))
         events = list(
-            in_time_order(transaction_events(history.transactions), label_events(unstated, label_delay))
+            in_time_order(
+                transaction_events(history.transactions, history.roles), label_events(unstated, label_delay)
+            )
         )
         times, ids = history.transactions.times, iter(history.transactions.ids)
         pause = times[int(LAST_ACT * len(times))]
@@ -94,7 +96,7 @@ class Show:
 
     def linger(self, rest: History) -> NoReturn:
         """Stream the remaining payments slowly, and then keep listening until interrupted."""
-        self._play(transaction_events(rest.transactions), iter(rest.transactions.ids), TRICKLE)
+        self._play(transaction_events(rest.transactions, rest.roles), iter(rest.transactions.ids), TRICKLE)
         while True:
             self.listen(0.1)
 

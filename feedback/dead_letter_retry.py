@@ -7,13 +7,12 @@ crash can come between sending a record and noting it.
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from confluent_kafka import KafkaException
 
 from ..errors import InputError, ServiceError
@@ -23,8 +22,9 @@ from ..infra.records import Received, Record
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.storage import load_bundle
+from ..stream.codecs.framing import is_framed, registry_of, unframed
 from ..stream.codecs.json import Decoder
-from ..stream.codecs.messages import BACKFILL_HEADER, Id
+from ..stream.dead_letters.letter import DUPLICATES, PASSED_ON, RECODED_HEADER, Refusal
 from ..stream.dead_letters.reading import Letter, Selection, read_letters
 from ..stream.kafka.sink import Sink
 from ..stream.redaction.records import Redaction
@@ -34,12 +34,12 @@ from .labels.decoding import decode_labels
 
 RETRY_HEADER = "dubio-retry-of"
 """The partition and offset of the refused record, such as `3:1042`."""
-REPEATS = ("duplicate", "conflicting-duplicate")
 
 WHY_LEFT = {
     "other-topic": "came from neither transactions nor labels",
     "duplicate": "repeat a transaction that has its decision",
     "not-whole": "have no value, or one that was cut",
+    "recoded": "came as Avro, and are kept as JSON because they held a card number or a security code",
     "still-refused": "would be refused again",
     "retried": "have been retried",
     "came-back": "are of a retry that was refused too; --again sends them once more",
@@ -64,13 +64,6 @@ class _Candidate(NamedTuple):
     topic: Topic
     place: str
     transaction_id: str | None  # None for a label: a transaction may have any number of those
-
-
-class _Identified(msgspec.Struct):
-    transaction_id: Id
-
-
-_identify = msgspec.json.Decoder(_Identified).decode
 
 
 def serving_model(settings: Settings) -> Bundle:
@@ -130,20 +123,18 @@ class Retry:
             whole: dict[Topic, list[Letter]] = {topic: [] for topic in self._topics.values()}
             for letter in letters:
                 topic, value = self._topics.get(letter["topic"]), letter.record.value
-                if (
-                    topic is Topic.TRANSACTIONS
-                    and letter["transaction_id"]
-                    and letter["cause"] not in REPEATS
-                ):
+                if topic is Topic.TRANSACTIONS and letter["cause"] not in DUPLICATES:
                     undecided.add(letter.place)
-                if not self._selection.admits(letter, self._settings.prefix):
+                if not self._selection.admits(letter, self._settings):
                     continue
                 if topic is None:
                     self._outcome.left["other-topic"] += 1
-                elif letter["cause"] in REPEATS:
+                elif letter["cause"] in DUPLICATES:
                     self._outcome.left["duplicate"] += 1
                 elif value is None or letter["size"] != str(len(value)):
                     self._outcome.left["not-whole"] += 1
+                elif letter[RECODED_HEADER]:
+                    self._outcome.left["recoded"] += 1
                 else:
                     whole[topic].append(letter)
             for topic, some in whole.items():
@@ -153,13 +144,17 @@ class Retry:
     def _accepted(self, topic: Topic, letters: list[Letter]) -> list[_Candidate]:
         records = [letter.record for letter in letters]
         is_label = topic is Topic.LABELS
-        refusals = decode_labels(records)[1] if is_label else self._decoder().decode(records).dead_letters
-        refused = {id(refusal.record) for refusal in refusals}
+        refusals = (
+            decode_labels(records, self._settings)[1]
+            if is_label
+            else self._decoder().decode(records).dead_letters
+        )
+        refused = {_place(refusal.record) for refusal in refusals}
         self._outcome.left.update("still-refused" for _ in refused)
         return [
-            _Candidate(letter.order, topic, letter.place, None if is_label else _id_of(letter.record))
+            _Candidate(letter.order, topic, letter.place, None if is_label else self._id_of(letter.record))
             for letter in letters
-            if id(letter.record) not in refused
+            if _place(letter.record) not in refused
         ]
 
     def _safe(
@@ -174,7 +169,7 @@ class Retry:
                 if original := record.headers.get(RETRY_HEADER):
                     retried.add(original)
                     retries.add(_place(record))
-                if ids and (name := _id_of(record)) in ids and _place(record) not in undecided:
+                if ids and (name := self._id_of(record)) in ids and _place(record) not in undecided:
                     taken.add(name)
         for one in reversed(candidates):
             if one.place in retried:
@@ -201,18 +196,29 @@ class Retry:
 
     def _resent(self, letter: Letter) -> Record:
         headers = {RETRY_HEADER: letter.place}
-        if BACKFILL_HEADER in letter.record.headers:
-            headers[BACKFILL_HEADER] = letter[BACKFILL_HEADER]
+        headers |= {name: letter[name] for name in PASSED_ON if name in letter.record.headers}
         # The letters of Dubio 0.1 hold card numbers.
         topic, key = self._topics[letter["topic"]], letter.record.key
-        redaction = Redaction(self._tokens) if topic is Topic.LABELS else self._decoder().redaction
+        redaction = (
+            Redaction(self._tokens, fields=self._settings.label_fields)
+            if topic is Topic.LABELS
+            else self._decoder().redaction
+        )
         key = key and redaction.key(key, letter["transaction_id"])
-        return Record(topic, key, redaction.value(letter.record.value or b""), headers)
+        value = letter.record.value or b""
+        return Record(topic, key, value if is_framed(value) else redaction.value(value), headers)
+
+    def _id_of(self, record: Received) -> str | None:
+        with suppress(Refusal):
+            return self._decoder().redaction.transaction_id(
+                unframed(record, registry_of(self._settings)).value
+            )
+        return None
 
     def _new_decoder(self) -> Decoder:
         bundle = load_bundle(self._model) if self._model else serving_model(self._settings)
         self._outcome.model_version = bundle.version
-        return Decoder(bundle.contract.schema, self._tokens)
+        return Decoder.of(bundle.contract, self._tokens)
 
 
 @contextmanager
@@ -238,10 +244,3 @@ def _partition(letter: Letter, resent: Record) -> int:
 
 def _place(record: Received) -> str:
     return f"{record.partition}:{record.offset}"
-
-
-def _id_of(record: Received) -> str | None:
-    try:
-        return str(_identify(record.value or b"").transaction_id)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return None

@@ -16,7 +16,7 @@ from .kafka import clients
 from .kafka.reading import read_to_end
 from .kafka.topics import Topic, require_topics
 from .secret_files import read_password
-from .settings import CardSettings, Settings
+from .settings import InputSettings, Settings
 
 VARIABLE = "DUBIO_CARD_KEY"
 SHORTEST = 32
@@ -26,7 +26,7 @@ Subject = Literal["card-key", "card-ids"]
 _log = logging.getLogger(__name__)
 
 
-def card_key(settings: CardSettings) -> bytes:
+def card_key(settings: InputSettings) -> bytes:
     """The key that is given, or else the one in the home folder, which is made if there is none."""
     if not is_at_hand(settings):
         _make(_home_key(settings))
@@ -40,11 +40,11 @@ def card_key(settings: CardSettings) -> bytes:
     return key.encode()
 
 
-def is_at_hand(settings: CardSettings) -> bool:
+def is_at_hand(settings: InputSettings) -> bool:
     return bool(settings.card_key_file or os.environ.get(VARIABLE)) or _home_key(settings).exists()
 
 
-def origin(settings: CardSettings) -> str:
+def origin(settings: InputSettings) -> str:
     return str(settings.card_key_file or (VARIABLE if os.environ.get(VARIABLE) else _home_key(settings)))
 
 
@@ -82,7 +82,7 @@ def _publish(settings: Settings, subject: Subject, values: dict[str, bytes | Non
     clients.deliver(clients.producer(settings), Topic.MODELS.named(settings), records)
 
 
-def _home_key(settings: CardSettings) -> Path:
+def _home_key(settings: InputSettings) -> Path:
     return Path(settings.home, "card.key")
 
 

@@ -5,13 +5,12 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter, Token
 
 from ..errors import InputError
 from .field_mapping import FieldMapping
-from typing import Literal
 
 KAFKA_PORT = 9092
 REDIS_PORT = 6379
@@ -40,8 +39,8 @@ _Pairs = Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default
 
 
 @dataclass(frozen=True, kw_only=True)
-class CardSettings:
-    """How card numbers become tokens.
+class InputSettings:
+    """How events, amounts and card numbers are read, alike on Kafka and in files.
 
     Parameters
     ----------
@@ -52,19 +51,6 @@ class CardSettings:
         DUBIO_CARD_KEY. Else one is made in the home.
     card_ids_are_tokens
         Keep each card id as it is, for yours are tokens that only look like card numbers.
-    """
-
-    home: Path = HOME
-    card_key_file: _File = None
-    card_ids_are_tokens: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class InputSettings(CardSettings):
-    """How a user's events and amounts are read, alike on Kafka and in files.
-
-    Parameters
-    ----------
     field
         Where a field lies in your own events, as NAME=PATH, such as amount=total.value or features=risk.
         Repeat it for more. A name that starts with `label.` is for labels.
@@ -75,6 +61,9 @@ class InputSettings(CardSettings):
         currency is worth `rate` of the model's.
     """
 
+    home: Path = HOME
+    card_key_file: _File = None
+    card_ids_are_tokens: bool = False
     field: _Pairs = ()
     minor_units: bool = False
     rates: _File = None

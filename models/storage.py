@@ -23,6 +23,7 @@ from .cascade.student import DistilledModel, Student, StudentCalibration
 from .data.categories import Vocabulary
 from .data.encoding import ENCODERS, PiecewiseEncoder
 from .data.features import Schema
+from .data.normalisation import currency_code
 from .data.roles import Roles
 from .data.validation import Completeness, Frequencies, Novelty
 from .ensemble.calibration import Calibration
@@ -101,6 +102,7 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
     ensemble.load_state_dict(part("ensemble"))
     contract = manifest["contract"]
     contract |= {"roles": Roles(**contract["roles"]), "schema": Schema(**contract["schema"])}
+    contract["currency"] = currency_code(contract["currency"])  # an older bundle may have its number
     learner, known = None, manifest["categories"]
     if "learner" in manifest:
         encoding = PiecewiseEncoder(**part("learner_encoding"))

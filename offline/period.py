@@ -12,10 +12,11 @@ from .. import clock
 from ..arrays import Bools, Ints
 from ..errors import InputError
 from ..models.bundle import Contract
+from ..models.data.normalisation import currency_code
 from ..models.data.roles import Roles
 from ..models.progress import Progress, silently
 from ..stream.batches import Transactions
-from ..stream.currencies import NO_RATES, currency_code
+from ..stream.currencies import NO_RATES
 from ..stream.profiles.card_velocity import MEMORY
 from ..stream.profiles.derivation import State
 from ..stream.profiles.merchant_risk import count_history

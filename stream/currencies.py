@@ -1,8 +1,11 @@
 """ISO 4217 codes and minor units, exchange rates, and converting amounts to the model's currency."""
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -10,9 +13,9 @@ import pandas as pd
 from iso4217 import Currency
 
 from ..arrays import FLOAT32_MAX, Bools, Floats, Ints, Texts
+from ..errors import InputError
 from ..models.bundle import Contract
 from ..models.data.features import Schema
-from ..models.data.normalisation import category
 from .batches import Transactions
 from .profiles.packing import Keys
 
@@ -21,16 +24,7 @@ ORIGINAL_CURRENCY = "original_currency"
 USUAL_EXPONENT = 2
 """For a code that ISO 4217 does not list."""
 
-
-@lru_cache(1024, typed=True)
-def currency_code(written: str | float | None) -> str | None:
-    """The alphabetic code in upper case, also for a numeric one. Any other text is kept.
-
-    >>> [currency_code(written) for written in (" eur", 978, "036", "36", "points", "")]
-    ['EUR', 'EUR', 'AUD', 'AUD', 'POINTS', None]
-    """
-    code = category(written)
-    return code and _by_number().get(code.lstrip("0"), code.upper())
+_log = logging.getLogger(__name__)
 
 
 def from_minor_units(amounts: Floats, currencies: Texts, default: str | None) -> Floats:
@@ -70,6 +64,30 @@ class Rates:
 
 
 NO_RATES = Rates()
+
+
+class RatesFile:
+    """The rates in a file that is replaced as new ones come. While it cannot be read, the last ones hold."""
+
+    def __init__(self, path: Path, read: Callable[[Path], Rates]) -> None:
+        self._path, self._read = path, read
+        self._version, self._rates = self._stat(), read(path)
+
+    def __call__(self) -> Rates:
+        if (version := self._stat()) != self._version:
+            self._version = version
+            try:
+                self._rates = self._read(self._path)
+                _log.info("New rates are read from %s.", self._path)
+            except InputError as error:
+                _log.warning("The earlier rates stay in force: %s", error)
+        return self._rates
+
+    def _stat(self) -> tuple[int, ...] | None:
+        with suppress(OSError):
+            status = self._path.stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
 
 
 def foreign(batch: Transactions, contract: Contract) -> Bools:
@@ -130,11 +148,6 @@ def _with_original_currency(batch: Transactions, contract: Contract) -> Transact
         categorical=np.column_stack([categorical[:, : len(others)], paid_in]),
     )
     return replace(batch, features=features)
-
-
-@cache
-def _by_number() -> dict[str, str]:
-    return {str(currency.number): currency.code for currency in Currency}
 
 
 @cache

@@ -1,6 +1,8 @@
 """`dubio doctor`: concurrent health checks of everything that a scorer needs."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..infra.findings import Check, Finding
 from ..infra.kafka import clients
@@ -10,7 +12,22 @@ from ..infra.redis import check_redis
 from ..infra.settings import Settings
 from ..models.devices import Device, Precision
 
-_ORDER = ("broker", "producer", "topics", "offsets", "redis", "model", "device", "feed", "card-key")
+if TYPE_CHECKING:
+    from .currencies import Rates
+
+_ORDER = (
+    "broker",
+    "producer",
+    "topics",
+    "offsets",
+    "redis",
+    "schema-registry",
+    "model",
+    "device",
+    "fields",
+    "feed",
+    "card-key",
+)
 
 
 def examine(
@@ -18,12 +35,15 @@ def examine(
     model: Path | None = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    rates: "Callable[[], Rates] | None" = None,
 ) -> list[Finding]:
     """Run all checks. It joins no group and opens no transaction, so running scorers do not notice."""
     reaching = Check("broker", lambda: clients.cluster(settings))
     redis = Check("redis", lambda: check_redis(settings))
 
     # Only now: PyTorch takes seconds to load, in which a silent server uses up its time.
+    from .codecs.framing import registry_of
+    from .currencies import Rates
     from .doctor_checks import (
         Readable,
         check_announced,
@@ -33,9 +53,12 @@ def examine(
         check_producer,
     )
     from .feed.check import check_feed
+    from .feed.sample import check_fields
     from .redaction.tokens import check_key
 
     checks = [Check("device", lambda: check_device(device, precision))]
+    if registry := registry_of(settings):
+        checks.append(Check("schema-registry", registry.check))
     models: list[Check[Readable | list[Finding]]] = []
     if model:
         models.append(Check("model", lambda: check_given(model)))
@@ -60,6 +83,9 @@ def examine(
         found += outcome.findings if isinstance(outcome, Readable) else outcome
         if outcome:  # a model that cannot be read may well have cards
             needs_redis.append(not isinstance(outcome, Readable) or outcome.needs_redis)
+    bundles = [outcome.bundle for check in models if isinstance(outcome := check.result(), Readable)]
+    if bundles and not isinstance(cluster, list) and Topic.TRANSACTIONS.named(settings) in cluster.topics:
+        checks.append(Check("fields", lambda: check_fields(settings, bundles[-1], (rates or Rates)())))
     if models and not needs_redis:
         found.append(
             Finding("model", "warning", "None is announced, so scorers need their MODEL. Give it here too.")

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
@@ -16,9 +16,12 @@ from ..infra.kafka.topics import Topic
 from ..models.policy.reasons import Reason
 from .batches import ROUTE_NAMES, Decisions
 from .codecs.arrivals import Arrivals
+from .codecs.json import Decoder
 from .dead_letters.letter import count_dead_letters, start_counting_dead_letters
+from .feed.coverage import Coverage
 from .feed.monitor import FeedState
 from .kafka.positions import Offsets
+from .redaction.escaping import displayed
 
 
 class Latencies(Collector):
@@ -43,8 +46,37 @@ class Latencies(Collector):
         yield HistogramMetricFamily("dubio_decision_latency_seconds", about, buckets, total)
 
 
+class FeatureCounts(Collector):
+    """Missing and unknown values by feature, and the unread fields. They are counted a batch at a time."""
+
+    MOST_FIELDS = 200
+
+    def __init__(self) -> None:
+        self._coverage = Coverage((), 0, np.zeros(0, np.int64), np.zeros(0, np.int64))
+        self._unread: list[str] = []
+
+    def count(self, coverage: Coverage, decoder: Decoder) -> None:
+        self._coverage += coverage
+        self._unread = decoder.unread_fields()[: self.MOST_FIELDS]
+
+    def collect(self) -> Iterator[Metric]:
+        coverage, about = self._coverage, "Values of each feature: known, missing, or an unknown category."
+        values = CounterMetricFamily("dubio_feature_values", about, labels=["feature", "state"])
+        counts = zip(coverage.names, coverage.missing.tolist(), coverage.unknown.tolist(), strict=True)
+        for name, missing, unknown in counts:
+            states = {"known": coverage.rows - missing - unknown, "missing": missing, "unknown": unknown}
+            for state, count in states.items():
+                values.add_metric([name, state], count)
+        about = "1 for each field that has arrived and is not read."
+        unread = GaugeMetricFamily("dubio_unread_field", about, labels=["field"])
+        for name in set(map(displayed, self._unread)):
+            unread.add_metric([name], 1)
+        yield from (values, unread)
+
+
 DECISIONS = Counter("dubio_decisions", "First decisions.", ["route", "reason"])
 REGISTRY.register(LATENCY := Latencies())
+REGISTRY.register(FEATURES := FeatureCounts())
 LAG = Gauge("dubio_lag_records", "Offsets that wait, in this scorer's partitions.", ["partition"])
 BATCHES = Histogram("dubio_batch_records", "Records in a batch.", buckets=[4**n for n in range(9)])
 ANSWERS = Counter("dubio_answers", "Decisions, by the network that answered.", ["by"])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from threading import Event
 
@@ -14,8 +15,11 @@ from ..infra.settings import Settings
 from ..models.bundle import Contract
 from . import metrics
 from .codecs.arrivals import Arrivals
+from .codecs.avro_decisions import DecisionFormat
 from .codecs.outputs import ROUTES, outputs
+from .currencies import Rates, convert
 from .decider import Decider, Recent
+from .feed.coverage import Coverage
 from .kafka.batch_size import Pace
 from .kafka.sink import Sink
 from .kafka.source import Batch, Source
@@ -35,8 +39,14 @@ class Scorer:
     """
 
     def __init__(
-        self, settings: Settings, decider: Callable[[], Decider], store: Callable[[], Store], pace: Pace
+        self,
+        settings: Settings,
+        decider: Callable[[], Decider],
+        store: Callable[[], Store],
+        pace: Pace,
+        rates: Callable[[], Rates] = Rates,
     ) -> None:
+        self._rates = rates
         self._settings, self._decider, self._store, self._pace = settings, decider, cache(store), pace
         self.written: Counter[str] = Counter()
         """Records committed so far, by topic."""
@@ -50,7 +60,7 @@ class Scorer:
         self._tokens = tokens = Tokens(self._settings)
         tokens.verify()
         self._recovery = lru_cache(1)(
-            partial(Recovery, self._settings, self._pace.duplicate_window, stop, tokens)
+            partial(Recovery, self._settings, self._pace.duplicate_window, stop, tokens, self._rates)
         )
         metrics.start_counting()
         with suppress(LoadingError):
@@ -59,6 +69,7 @@ class Scorer:
 
     def _score(self, instance: str) -> None:
         self._require_store()  # before the group is disturbed
+        self._format = DecisionFormat(self._settings)
         sink = Sink(self._settings, f"scorer-{instance}", self.written)
         with closing(Source(self._settings, self._pace)) as source:
             for batch in source.batches(self._stop):
@@ -72,24 +83,26 @@ class Scorer:
         """Decide and commit one batch. False if nothing of it was written."""
         decider = self._decider()
         contract = decider.bundle.contract
-        store, recovery = self._store_for(contract), self._recovery(source.layout.id, contract.schema)
+        store, recovery = self._store_for(contract), self._recovery(source.layout.id, contract)
         arrivals = recovery.decoder.decode(batch.records)
         state = self._current_state(store, decider, arrivals, batch, source) if store else State()
         if state is None or (windows := recovery.windows_at(batch.before)) is None or not batch.after:
             return False
 
         arrivals, batch_ids = deduplicate(arrivals, windows)
+        arrivals = replace(arrivals, transactions=convert(arrivals.transactions, contract, self._rates()))
         scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, state, self._recent)
         records = outputs(
             arrivals, scored, contract.derived, self._pace.review_window, source.position(batch).headers
         )
         batch.confirm()
-        if not sink.commit(records, source.offsets(batch), batch.membership):
+        if not sink.commit(self._format.written(records), source.offsets(batch), batch.membership):
             return False
 
         self._recent = scored.recent
         metrics.show_incidents(scored.recent.feed)
         metrics.count(len(batch.records), arrivals, scored.decisions)
+        metrics.FEATURES.count(Coverage.of(arrivals.transactions.features, decider.bundle), recovery.decoder)
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind, and the windows with them.
         cards = store if contract.roles.card else None
@@ -140,7 +153,7 @@ class Scorer:
                 if checkpoint == OF_ANOTHER_TOPIC:  # the cards keep what they have, and gain the new topic
                     store.write({}, checkpoints, {partition: 0}, topic_id=topic_id)
                 elif checkpoint < committed:
-                    recovery = self._recovery(topic_id, contract.schema)
+                    recovery = self._recovery(topic_id, contract)
                     recovery.catch_up(store, decider, partition, checkpoint, committed)
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:

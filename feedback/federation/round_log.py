@@ -47,7 +47,10 @@ def open_round_log(folder: Path) -> Iterator["StoredRoundLog"]:
 
 
 class StoredRoundLog(RoundLog[bytes]):
-    """A `RoundLog` that is saved at each change, with the weights of its latest results for rollback."""
+    """A `RoundLog` that is saved at each change, with the weights of its latest results for rollback.
+
+    `N.weights` is safetensors or a MessagePack list of ciphertexts. `minutes.json` has its SHA-256.
+    """
 
     def __init__(self, folder: Path) -> None:
         record = read_document(folder / "minutes.json", _Record)

@@ -1,18 +1,23 @@
 """Labels as the ledger holds them, and decoding them from Kafka."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
-from ... import clock
+from ...infra.field_mapping import LABEL_FIELDS, FieldMapping
 from ...infra.records import Received
+from ...infra.settings import InputSettings
+from ...models.data.normalisation import fold, truth_value
 from ...stream.batches import TIME
-from ...stream.codecs.json import milliseconds, parse, require_short_ids
-from ...stream.codecs.messages import ASSUMED_TIME_HEADER, PRESUMED_HEADER, Label
+from ...stream.codecs.envelopes import with_advice
+from ...stream.codecs.framing import registry_of, unframed
+from ...stream.codecs.limits import parse, require_short_ids
+from ...stream.codecs.messages import ASSUMED_TIME_HEADER, PRESUMED_HEADER, Id, LabelSource
+from ...stream.codecs.values import event_time
 from ...stream.dead_letters.letter import DeadLetter, Refusal
 
 LABELS = pa.schema(
@@ -28,27 +33,59 @@ LABELS = pa.schema(
     }
 )
 
-_decode = msgspec.json.Decoder(Label).decode
 
-
-def decode_labels(records: Iterable[Received]) -> tuple[pa.Table, list[DeadLetter]]:
+def decode_labels(
+    records: Iterable[Received], settings: InputSettings | None = None
+) -> tuple[pa.Table, list[DeadLetter]]:
+    """With `settings`, a user's own events are read too. Dubio's own labels always are."""
+    settings = settings or InputSettings()
+    mapping, registry = settings.label_fields, registry_of(settings)
     rows, dead_letters = [], []
     for record in records:
         try:
-            rows.append(_row(record))
+            record = unframed(record, registry)
+            rows.append(_row(parse(partial(_label, mapping), record.key, record.value), record))
         except Refusal as refusal:
-            dead_letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+            advised = refusal if mapping else with_advice(refusal, record.value, "label.transaction_id")
+            dead_letters.append(DeadLetter(record, advised.cause, advised.detail))
     return pa.Table.from_pylist(rows, LABELS), dead_letters
 
 
-def _row(record: Received) -> dict[str, Any]:
-    label = parse(_decode, record.key, record.value)
+class _Spelled(msgspec.Struct):
+    """A label whose time may be spelled in any way that a transaction's may."""
+
+    transaction_id: Id
+    is_fraud: bool | None
+    source: LabelSource
+    timestamp: str | float
+    fraud_type: str | None = None
+
+
+_decode = msgspec.json.Decoder(_Spelled).decode
+
+
+def _label(mapping: FieldMapping, text: str) -> _Spelled:
+    with suppress(msgspec.ValidationError):
+        return _decode(text)
+    event = msgspec.json.decode(text, type=dict)
+    # A verdict that is not there is no withdrawal, and so a null counts as absent here.
+    fields = {name: value for name in LABEL_FIELDS if (value := mapping.value(event, name)) is not None}
+    if "is_fraud" in fields and (truth := truth_value(str(fields["is_fraud"]))) is not None:
+        fields["is_fraud"] = truth
+    if isinstance(source := fields.get("source"), str):
+        fields["source"] = fold(source)
+    if type(kind := fields.get("fraud_type")) in (int, float):  # a reason code
+        fields["fraud_type"] = str(kind)
+    return msgspec.convert(fields, _Spelled)
+
+
+def _row(label: _Spelled, record: Received) -> dict[str, Any]:
     require_short_ids(label.transaction_id)
-    stated = label.timestamp
-    time = milliseconds(stated) if isinstance(stated, datetime) else int(clock.from_unix(np.array(stated)))
+    if not (name := str(label.transaction_id).strip()):
+        raise Refusal("invalid", "Expected an id, got only spaces - at `$.transaction_id`")
     return msgspec.structs.asdict(label) | {
-        "transaction_id": str(label.transaction_id),
-        "timestamp": time,
+        "transaction_id": name,
+        "timestamp": event_time(label.timestamp),
         "arrived_at": record.sent_at,
         "time_assumed": record.is_marked(ASSUMED_TIME_HEADER),
         "presumed": record.is_marked(PRESUMED_HEADER) and label.is_fraud is False,

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ...models.bundle import Contract
+from ...models.data.normalisation import currency_code
 from ...models.policy.reasons import Reason, Trait
 from ...stream.codecs.scored import input_columns
 from ..ledger.ledger import Ledger, Snapshot
@@ -42,7 +43,8 @@ def training_set(
     rows, complaints = evidence(ledger, snapshot, most=min(MOST_ROWS, MOST_CELLS // len(columns)))
     if impute:
         rows = impute_declines(rows, complaints, snapshot.at, withdrawn)
-    foreign = rows.currency.notna() & (rows.currency != contract.currency) & bool(contract.currency)
+    others = [code for code in rows.currency.dropna().unique() if currency_code(code) != contract.currency]
+    foreign = rows.currency.isin(others) & bool(contract.currency)
     rows = rows[(rows.weight > 0) & ~rows.reason.isin(Reason.having(Trait.UNFIT_TO_TRAIN)) & ~foreign]
     return rows, ledger.rows(rows.entry.to_numpy(), columns), complaints
 

@@ -47,7 +47,7 @@ def replace_card_numbers(ledger: Ledger, tokens: Tokens) -> None:
 
     A file keeps its name, its mark and its rows' numbers.
     """
-    if (done := ledger.folder / "has-tokens").exists():
+    if (done := ledger.folder / "has-tokens").exists():  # says that no card numbers are left
         return
     changed = 0
     for path in [part.path for table in (ledger.scored, ledger.labels) for part in table.parts()]:

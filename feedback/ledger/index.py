@@ -18,7 +18,8 @@ Hashes = NDArray[np.uint32]
 class IdIndex:
     """An in-memory hash index over one id column of a `SegmentedTable`.
 
-    A segment never changes, so its hashes are computed once and kept: 4 bytes a row.
+    A segment never changes, so its hashes are computed once and kept: 4 bytes a row. Spaces around an id,
+    which an older ledger may hold, do not count.
     """
 
     def __init__(self, table: SegmentedTable, column: str) -> None:
@@ -39,18 +40,23 @@ class IdIndex:
 
         A column is null in rows that were written without it.
         """
+        ids = [one.strip() for one in ids]
         tables, wanted = [columns.empty_table()], _hashed(ids)
         for part in self._table.parts(since, until):
             if len(rows := np.flatnonzero(np.isin(self._hashes_of(part), wanted, kind="sort"))):
                 tables.append(_read(part, rows, columns))
         table = pa.concat_tables(tables, promote_options="default")
-        return table.filter(pc.field(self._column).isin(pa.array(ids, pa.string())))
+        return table.filter(pc.utf8_trim_whitespace(pc.field(self._column)).isin(pa.array(ids, pa.string())))
 
     def _hashes_of(self, part: Segment) -> Hashes:
         if (hashes := self._hashes.get(part.path)) is None:
             with pq.ParquetFile(part.path) as file:
                 there = self._column in file.schema_arrow.names
-                ids = file.read([self._column])[0].fill_null("").to_numpy() if there else []
+                ids = (
+                    pc.utf8_trim_whitespace(file.read([self._column])[0]).fill_null("").to_numpy()
+                    if there
+                    else []
+                )
             hashes = self._hashes[part.path] = _hashed(ids)
         return hashes
 

@@ -79,7 +79,9 @@ class Intake:
         records, self._pending, self._pending_bytes = self._pending, [], 0
         table, reached = self._ledger.labels, self._cursor.positions[self._labels]
         if _is_news(reached, table):
-            rows, dead_letters = decode_labels(received(r) for r in records if r.topic() == self._labels)
+            rows, dead_letters = decode_labels(
+                (received(r) for r in records if r.topic() == self._labels), self._tokens.settings
+            )
             self._dead_letters.send(Topic.LABELS, reached.topic_id, dead_letters)
             table.append(tokenised(rows, self._tokens), reached.offsets, self._ledger.now, reached.topic_id)
             for source, labels in Counter(rows["source"].to_pylist()).items():

@@ -22,6 +22,7 @@ from ...infra.kafka.reading import received
 from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
 from ...models.policy.policy import Costs
+from ...stream.codecs.avro_decisions import DecisionFormat
 from ...stream.dead_letters.letter import DeadLetter, Refusal, count_dead_letters
 from ...stream.redaction.records import Redaction
 from ...stream.redaction.tokens import Tokens
@@ -81,6 +82,7 @@ class CaseConsumer:
     ) -> None:
         self._settings, self._database, self._costs, self._stop = settings, database, costs, stop
         self._progress, self._redaction = Progress(settings, database), Redaction(Tokens(settings))
+        self._format = DecisionFormat(settings)
         self._relay = Relay(settings, self._progress)
         self._reconciliation = Reconciliation(settings, self._progress, stop, skip_lost)
         self._topic = Topic.REVIEW.named(settings)
@@ -124,12 +126,13 @@ class CaseConsumer:
         if self._cursor.positions == self._stored:
             return
         rows, letters = [], []
-        for record in records:
+        for record in map(received, records):
             try:
-                review = redacted(record.key(), record.value(), self._redaction)
+                record = self._format.read(record)
+                review = redacted(record.key, record.value, self._redaction)
                 rows.append(cases.case_row(*review, self._costs))
             except Refusal as refusal:
-                letters.append(DeadLetter(received(record), refusal.cause, refusal.detail))
+                letters.append(DeadLetter(record, refusal.cause, refusal.detail))
         with self._progress.writing() as turn:
             since = turn.sql.execute(select(desk.c.cases_from, desk.c.finals_from)).one()
             cases.open_cases(turn, [row for row in rows if _gets_a_case(row, *since)])

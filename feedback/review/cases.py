@@ -89,14 +89,17 @@ def case_row(key: bytes | None, message: bytes | None, costs: Costs) -> dict[str
     review = read_review(key, message)
     payment, (paid_at, opened_at, review_by) = review.transaction, review.times
     merchant = None if payment.merchant_id in (None, "") else str(payment.merchant_id)
-    losses = costs.expected(np.array(review.fraud_probability), np.array(payment.amount))
+    amount, currency = payment.amount, payment.currency
+    if review.converted_amount is not None:
+        amount, currency = review.converted_amount, review.converted_currency
+    losses = costs.expected(np.array(review.fraud_probability), np.array(amount))
     loss = float(losses[review.action == "decline"])
     return {
         "transaction_id": review.transaction_id,
         "card_id": review.card_id,
         "merchant_id": merchant,
-        "amount": payment.amount,
-        "currency": (payment.currency or "").upper() or None,
+        "amount": amount,
+        "currency": (currency or "").upper() or None,
         "paid_at": paid_at,
         "reason": review.reason,
         "action": review.action,

@@ -10,9 +10,10 @@ from msgspec import Meta, Raw, Struct
 from ... import clock
 from ...infra.records import Record
 from ...models.data.normalisation import category
-from ...stream.codecs.json import milliseconds, parse
+from ...stream.codecs.limits import parse
 from ...stream.codecs.messages import LONGEST_ID, Action, Category, Decision, Number, OptionalId, Settler
 from ...stream.codecs.outputs import ROUTES
+from ...stream.codecs.values import milliseconds
 from ...stream.redaction.records import Redaction
 
 Outcome = Literal["approved", "declined"]
@@ -39,6 +40,8 @@ class Review(Struct):
     review_by: datetime
     fraud_probability: Annotated[float, Meta(ge=0, le=1)]
     transaction: _Payment
+    converted_amount: Number | None = None
+    converted_currency: str | None = None
 
     @property
     def times(self) -> tuple[int, int, int]:

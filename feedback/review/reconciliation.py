@@ -22,9 +22,11 @@ from ...infra.kafka.bounds import Bounds
 from ...infra.kafka.cursor import BEGINNING, Cursor, Position
 from ...infra.kafka.reading import headers_of, received
 from ...infra.kafka.topics import Topic
+from ...infra.records import Received
 from ...infra.settings import Settings
-from ...stream.codecs.json import milliseconds
+from ...stream.codecs.avro_decisions import DecisionFormat
 from ...stream.codecs.messages import Settler
+from ...stream.codecs.values import milliseconds
 from ...stream.dead_letters.letter import Refusal
 from ..labels.decoding import decode_labels
 from . import cases, outbox, verdicts
@@ -63,9 +65,10 @@ class Reconciliation:
 
     def __init__(self, settings: Settings, progress: Progress, stop: Event, skip_lost: bool) -> None:
         self._settings, self._progress, self._stop, self._skip_lost = settings, progress, stop, skip_lost
+        self._format = DecisionFormat(settings)
         # Decisions first, for they tell whether a verdict came in time.
         self._duties: dict[str, tuple[Callable[[bytes], object], Callable[[Turn, list[Message]], None]]] = {
-            **{topic.named(settings): (_final_in, _adopt_decisions) for topic in FINAL},
+            **{topic.named(settings): (self._final_in, self._adopt_decisions) for topic in FINAL},
             Topic.LABELS.named(settings): (lambda value: b"investigator" in value, _adopt_verdicts),
             Topic.DEAD_LETTERS.named(settings): (lambda _: True, _forget_dead_letters),
         }
@@ -112,7 +115,7 @@ class Reconciliation:
     def _prepare_new(self, has_run_before: bool) -> None:
         """An overdue review gets no case if it may have been settled in a way that Kafka does not show."""
         names = [topic.named(self._settings) for topic in FINAL]
-        has_finals = any(found for name in names for found, _ in self._read(name, BEGINNING, _final_in))
+        has_finals = any(found for name in names for found, _ in self._read(name, BEGINNING, self._final_in))
         if self._stop.is_set():
             return
         with self._progress.reading() as turn:
@@ -142,19 +145,23 @@ class Reconciliation:
                     wanted = []
             yield wanted, cursor.positions[name]
 
+    def _final_in(self, message: bytes) -> tuple[str, cases.Settlement] | None:
+        # Nearly all are the model's, and a search is far quicker than a refusal.
+        if b"investigator" in message or b"deadline" in message:
+            with suppress(ValueError, RecursionError, Refusal):
+                final = _decode_final(
+                    self._format.read(Received(None, message, {}, 0, "", 0, 0)).value or b""
+                )
+                at = milliseconds(final.decided_at)
+                return final.transaction_id, cases.Settlement(at, final.decided_by, final.route)
+        return None
 
-def _final_in(message: bytes) -> tuple[str, cases.Settlement] | None:
-    # Nearly all are the model's, and a search is far quicker than a refusal.
-    if b'"decided_by":"model"' not in message:
-        with suppress(ValueError, RecursionError, Refusal):
-            final = _decode_final(message)
-            at = milliseconds(final.decided_at)
-            return final.transaction_id, cases.Settlement(at, final.decided_by, final.route)
-    return None
+    def _adopt_decisions(self, turn: Turn, records: list[Message]) -> None:
+        found = (self._final_in(record.value() or b"") for record in reversed(records))
+        _settle_as_on_kafka(turn, dict(filter(None, found)))
 
 
-def _adopt_decisions(turn: Turn, records: list[Message]) -> None:
-    finals = dict(filter(None, (_final_in(record.value() or b"") for record in reversed(records))))
+def _settle_as_on_kafka(turn: Turn, finals: dict[str, cases.Settlement]) -> None:
     unsent = {decision_in(row.value).transaction_id: row.id for row in outbox.waiting(turn, *FINAL)}
     found = cases.of_transactions(turn, list(finals))
     outbox.remove(turn, [unsent[name] for name in found if name in unsent])

@@ -4,6 +4,7 @@ from ...errors import OutageError
 from ...infra.kafka.topics import Topic
 from ...infra.records import Record
 from ...infra.settings import Settings
+from ...stream.codecs.avro_decisions import DecisionFormat
 from ...stream.kafka.sink import Sink
 from .. import metrics
 from . import outbox
@@ -21,6 +22,7 @@ class Relay:
 
     def __init__(self, settings: Settings, progress: Progress) -> None:
         self._progress, self._sink = progress, Sink(settings, "relay")
+        self._format = DecisionFormat(settings)
 
     def send(self) -> None:
         """Send one batch from the outbox, and delete its rows."""
@@ -28,7 +30,7 @@ class Relay:
         with self._progress.writing() as turn:
             rows = outbox.waiting(turn, *Topic, most=AT_ONCE)
         records = [Record(Topic(row.topic), row.key, row.value, row.headers) for row in rows]
-        if self._sink.commit(records):
+        if self._sink.commit(self._format.written(records)):
             for record in records:
                 if record.topic in (Topic.APPROVED, Topic.DECLINED):
                     metrics.FINAL_DECISIONS.labels(decision_in(record.value or b"").decided_by).inc()

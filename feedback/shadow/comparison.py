@@ -67,7 +67,7 @@ def _compare(shadow: Shadow, since: int, database: duckdb.DuckDBPyConnection) ->
             f"The shadow has decided nothing since {clock.stamp(since)}. Start it, or widen --last."
         )
     _load(database, "scored", _DECIDED, _decisions(live, since))
-    _load(database, "labels", LABELS, (decode_labels(map(received, records))[0] for records in labels))
+    _load(database, "labels", LABELS, (decode_labels(map(received, records), live)[0] for records in labels))
     sql.create_views(database)
     database.execute(_SHADOWED)
     ((currency,),) = database.execute("SELECT mode(currency) FROM scored").fetchall()

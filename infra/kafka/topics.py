@@ -3,15 +3,14 @@
 import re
 import time
 from enum import StrEnum
+from functools import cache
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.cimpl import NewTopic
 
-from ...errors import ServiceError
+from ...errors import InputError, ServiceError, one_of
 from ..settings import Settings
 from . import clients
-from functools import cache
-from ...errors import InputError, one_of
 
 PARTITIONS = 6
 RETENTION_DAYS = 35
@@ -81,7 +80,9 @@ def _names(prefix: str, own_names: tuple[str, ...]) -> dict[Topic, str]:
     for setting in own_names:
         topic, _, name = map(str.strip, setting.partition("="))
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
-            raise InputError(f'--topic-name takes TOPIC=NAME, with a name that Kafka allows; "{setting}" is not.')
+            raise InputError(
+                f'--topic-name takes TOPIC=NAME, with a name that Kafka allows; "{setting}" is not.'
+            )
         names[one_of(list(Topic), topic, "The topic in --topic-name")] = name
     if len(set(names.values())) < len(names):
         raise InputError("--topic-name gives two of Dubio's topics one name. Each needs its own.")

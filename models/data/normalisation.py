@@ -1,6 +1,7 @@
-"""The one normalisation of names and categories, which files and messages share."""
+"""The one normalisation of names, categories and currency codes, which files and messages share."""
 
 import re
+from functools import cache, lru_cache
 
 NORMALISATION = 1
 """The version of these rules. A bundle records the one that it was trained under, and 0 if none."""
@@ -50,3 +51,21 @@ def truth_value(text: str) -> bool | None:
     """What a word such as true, t, Y or 0 says; None if it is no such word."""
     word = fold_category(text)
     return word in TRUE_WORDS if word in TRUE_WORDS + FALSE_WORDS else None
+
+
+@lru_cache(1024, typed=True)
+def currency_code(written: str | float | None) -> str | None:
+    """The alphabetic code in upper case, also for a numeric one. Any other text is kept.
+
+    >>> [currency_code(written) for written in (" eur", 978, "036", "36", "points", "")]
+    ['EUR', 'EUR', 'AUD', 'AUD', 'POINTS', None]
+    """
+    code = category(written)
+    return _by_number().get(code.lstrip("0"), code) if code and code.isdigit() else code and code.upper()
+
+
+@cache
+def _by_number() -> dict[str, str]:
+    from iso4217 import Currency  # only now, for `models` must load with the numerical libraries alone
+
+    return {str(currency.number): currency.code for currency in Currency}

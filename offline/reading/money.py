@@ -12,8 +12,9 @@ from iso4217 import Currency
 from ...arrays import Floats, Texts
 from ...errors import InputError
 from ...models.data.features import Features
+from ...models.data.normalisation import currency_code
 from ...models.data.roles import Roles
-from ...stream.currencies import currency_code, from_minor_units
+from ...stream.currencies import from_minor_units
 from ...stream.redaction.card_numbers import is_card_number
 from . import texts
 from .numbers import amounts

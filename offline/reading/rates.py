@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ...errors import InputError
-from ...models.data.normalisation import fold
-from ...stream.currencies import Rates, currency_code
+from ...models.data.normalisation import currency_code, fold
+from ...stream.currencies import Rates
 from ..spelling import PLAIN
 from . import texts
 from .dates import dates

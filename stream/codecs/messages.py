@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ...arrays import FLOAT32_MAX
-from ...clock import EARLIEST, LATEST
+from ...clock import EARLIEST
 
 LARGEST_MESSAGE = 64 * 1024
 """The size limit of a message, in bytes of key and value together."""

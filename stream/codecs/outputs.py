@@ -1,7 +1,8 @@
 """Encoding the Kafka records that one batch produces: decisions, dead letters and `scored` chunks."""
 
 from collections.abc import Iterator
-from itertools import chain, repeat
+from contextlib import suppress
+from itertools import chain, compress, repeat
 from typing import Any
 
 import msgspec
@@ -11,10 +12,12 @@ import pyarrow as pa
 from ... import clock
 from ...infra.kafka.topics import Topic
 from ...infra.records import Fields, Record
-from ..batches import TIME
+from ..batches import TIME, Transactions
 from ..decider import Scored
+from ..redaction.records import Redaction
+from ..redaction.security_codes import without_secrets
 from .arrivals import Arrivals
-from .messages import Decision
+from .messages import Decision, Transaction
 from .scored import chunks, scored_table
 
 ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
@@ -68,12 +71,46 @@ def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> It
     decisions = list(map(Decision, *columns.values()))
     origins = np.flatnonzero(arrivals.live)
     for row in np.flatnonzero(scored.decisions.reviewed).tolist():
-        sent = arrivals.records[origins[row]].value or b""
-        decisions[row].transaction = msgspec.Raw(arrivals.redaction.value(sent))
+        sent = arrivals.redaction.value(arrivals.records[origins[row]].value or b"")
+        _add_payment(decisions[row], batch, row, sent, arrivals.redaction)
     for row, resemblance in scored.decisions.resemblances.items():
         decisions[row].resembled_type, decisions[row].resembles = resemblance
     keys = arrivals.decision_keys()[origins].tolist()
     return zip(map(ROUTES.__getitem__, columns["route"]), keys, map(_encode, decisions), repeat(None))
+
+
+class _Payment(msgspec.Struct):
+    amount: float
+    currency: str | None = None
+    merchant_id: str | int | None = None
+
+
+def _add_payment(review: Decision, batch: Transactions, row: int, sent: bytes, redaction: Redaction) -> None:
+    """The event as it was sent, if it is a plain transaction, and else the one that was read from it."""
+    amount, currency = float(batch.amounts[row]), batch.currencies[row]
+    originals, their_currencies = batch.original_amounts, batch.original_currencies
+    if originals is not None and their_currencies is not None and not np.isnan(originals[row]):
+        review.converted_amount, review.converted_currency = amount, currency
+        amount, currency = float(originals[row]), their_currencies[row]
+    with suppress(ValueError, RecursionError):
+        said = msgspec.json.decode(sent, type=_Payment)
+        merchant = None if said.merchant_id in (None, "") else str(said.merchant_id)
+        if (said.amount, (said.currency or "").upper() or None, merchant) == (
+            amount,
+            currency,
+            batch.merchants[row],
+        ):
+            review.transaction = msgspec.Raw(sent)
+            return
+    features = without_secrets(batch.features[row : row + 1])
+    # By way of text, a float32 becomes 0.1 and not 0.10000000149011612.
+    values = [*(float(str(number)) for number in features.numeric[0]), *features.categorical[0]]
+    known = compress(zip(features.schema.names, values, strict=True), ~features.missing()[0])
+    stamp: Any = review.timestamp
+    read = Transaction(
+        review.transaction_id, stamp, amount, currency, review.card_id, batch.merchants[row], dict(known)
+    )
+    review.transaction = msgspec.Raw(redaction.value(_encode(read)))
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:

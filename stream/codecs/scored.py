@@ -37,6 +37,15 @@ def scored_table(
         "merchant_id": pa.array(batch.merchants, pa.string()),
         "backfill": pa.array(~live),
     }
+    # Always there, for the ledger starts a new file wherever the columns change.
+    for name, originals, kind in (
+        ("original_amount", batch.original_amounts, pa.float64()),
+        ("original_currency", batch.original_currencies, pa.string()),
+    ):
+        is_absent = originals is None
+        columns[name] = (
+            pa.nulls(len(batch), kind) if is_absent else pa.array(originals, kind, from_pandas=True)
+        )
     decision_of_row = pa.array(np.cumsum(live) - 1, mask=~live)
     undescribed = [name for name in decisions.column_names if name not in columns]
     columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-import msgspec
 from prometheus_client import Counter
 
 from ...infra.kafka.topics import Topic
 from ...infra.records import Received, Record
-from ..codecs.messages import BACKFILL_HEADER, LONGEST_ID, Id
+from ..codecs.messages import BACKFILL_HEADER, LONGEST_ID, NATIVE_HEADER
 from ..redaction.records import Redaction
 
 Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "conflicting-duplicate"]
@@ -19,6 +18,11 @@ Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "c
 KEPT_OF_KEY = 64 * 1024
 KEPT_OF_VALUE = 768 * 1024
 KEPT_OF_DETAIL = 1000
+PASSED_ON = (BACKFILL_HEADER, NATIVE_HEADER)
+"""The headers that a letter keeps for its retry."""
+RECODED_HEADER = "recoded"
+DUPLICATES = ("duplicate", "conflicting-duplicate")
+"""The causes of the letters whose transactions have a decision."""
 
 _SENT = Counter("dubio_dead_letters", "Dead letters, by the topic that they came from.", ["topic", "cause"])
 
@@ -30,10 +34,6 @@ class Refusal(Exception):  # noqa: N818
         self.cause, self.detail = cause, detail
 
 
-class _Identified(msgspec.Struct):
-    transaction_id: Id
-
-
 @dataclass(frozen=True)
 class DeadLetter:
     """A refused record and the reason, ready to be sent to the dead-letter topic."""
@@ -41,7 +41,6 @@ class DeadLetter:
     record: Received
     cause: Cause
     detail: str
-    is_backfill: bool = False
 
     def outgoing(self, redaction: Redaction) -> Record:
         """The redacted record to send.
@@ -49,8 +48,11 @@ class DeadLetter:
         Its `size` header is that of the value before it is cut, so that a reader can tell whether it is
         whole.
         """
-        key, value, name = self.record.key, self.record.value, self._transaction_id()
-        value = value and redaction.value(value)
+        key, sent, framed = self.record.key, self.record.value, self.record.framed
+        value, name = sent and redaction.value(sent), redaction.transaction_id(sent)
+        # Avro cannot be redacted in place. If it has to be, the letter holds the event as JSON.
+        is_recoded = framed is not None and value != sent
+        value = framed if framed and not is_recoded else value
         headers = {
             "cause": self.cause,
             "detail": redaction.tokens.text(self.detail)[:KEPT_OF_DETAIL],
@@ -59,16 +61,11 @@ class DeadLetter:
             "offset": str(self.record.offset),
             "size": str(len(value or b"")),
         }
-        headers |= {BACKFILL_HEADER: "1"} if self.is_backfill else {}
+        headers |= {mark: "1" for mark in PASSED_ON if self.record.is_marked(mark)}
+        headers |= {RECODED_HEADER: "json"} if is_recoded else {}
         headers |= {"transaction_id": name[:LONGEST_ID]} if name else {}
         key = key and redaction.key(key, name)[:KEPT_OF_KEY]
         return Record(Topic.DEAD_LETTERS, key, value and value[:KEPT_OF_VALUE], headers)
-
-    def _transaction_id(self) -> str | None:
-        try:
-            return str(msgspec.json.decode(self.record.value or b"", type=_Identified).transaction_id)
-        except (ValueError, msgspec.DecodeError, RecursionError):
-            return None
 
 
 def count_dead_letters(origin: Topic, letters: Iterable[DeadLetter]) -> None:

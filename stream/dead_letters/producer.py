@@ -32,7 +32,7 @@ class DeadLetterProducer:
     """
 
     def __init__(self, settings: Settings, tokens: Tokens) -> None:
-        self._settings, self._redaction = settings, Redaction(tokens)
+        self._settings, self._redaction = settings, Redaction(tokens, fields=settings.label_fields)
         self._sink: Sink | None = None
 
     def send(self, origin: Topic, topic_id: str, letters: list[DeadLetter]) -> None:

@@ -54,10 +54,11 @@ class Selection:
     topic: str | None = None
     transaction_id: str | None = None
 
-    def admits(self, letter: Letter, prefix: str) -> bool:
+    def admits(self, letter: Letter, settings: Settings) -> bool:
         return (
             self.cause in (None, letter["cause"])
-            and self.topic in (None, letter["topic"], letter["topic"].removeprefix(prefix))
+            and self.topic
+            in (None, letter["topic"], *(t for t in Topic if t.named(settings) == letter["topic"]))
             and self.transaction_id in (None, letter["transaction_id"])
         )
 
@@ -76,7 +77,7 @@ def survey(
 
     def counted() -> Iterator[Letter]:
         for letters in read_letters(settings):
-            chosen = [letter for letter in letters if selection.admits(letter, settings.prefix)]
+            chosen = [letter for letter in letters if selection.admits(letter, settings)]
             counts.update((letter["topic"], letter["cause"]) for letter in chosen)
             yield from chosen
 

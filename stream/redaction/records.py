@@ -12,7 +12,8 @@ from decimal import Decimal
 import msgspec
 import numpy as np
 
-from ..codecs.messages import LONGEST_ID
+from ...infra.field_mapping import FieldMapping, Path, value_at
+from ..codecs.messages import LONGEST_ID, Id
 from . import security_codes
 from .card_numbers import is_card_number
 from .tokens import SUSPECT, Tokens
@@ -41,8 +42,17 @@ class Redaction:
     `numeric` are the features that a model reads as numbers, where it would refuse a token.
     """
 
-    def __init__(self, tokens: Tokens, numeric: Collection[str] = ()) -> None:
-        self.tokens, self._numeric = tokens, frozenset(numeric)
+    def __init__(
+        self, tokens: Tokens, numeric: Collection[str] = (), fields: FieldMapping | None = None
+    ) -> None:
+        self.tokens, self._numeric, self._fields = tokens, frozenset(numeric), fields or FieldMapping()
+        self._kept: set[str] = set()
+
+    def transaction_id(self, value: bytes | None) -> str | None:
+        """That of a record, if it can be found."""
+        return self._id_at(value, self._fields.path("transaction_id")) or self._id_at(
+            value, ("transaction_id",)
+        )
 
     def key(self, key: bytes, transaction_id: str | None) -> bytes:
         """The redacted key. Unless it is the transaction's id, it is taken for a card's."""
@@ -57,11 +67,30 @@ class Redaction:
     def value(self, value: bytes) -> bytes:
         if not _SUSPECT.search((text := _as_text(value)).lower()):
             return value
+        self._kept = self._mapped_ids(value)
         text = self._document(text)
         if "\0" in text and (narrow := self._document(plain := text.replace("\0", ""))) != plain:
             text = narrow
         # In broken JSON, a name may have lost its value to a stray quote.
         return _as_bytes(text if _is_json(value) else security_codes.hide(text))
+
+    def _mapped_ids(self, value: bytes) -> set[str]:
+        """The ids that stay as they are, in an event whose keys do not say which they are."""
+        names = (
+            ["transaction_id", "card_id"] if self.tokens.settings.card_ids_are_tokens else ["transaction_id"]
+        )
+        paths = [self._fields.paths[name] for name in names if name in self._fields.paths]
+        return {found for path in paths if (found := self._id_at(value, path))}
+
+    @staticmethod
+    def _id_at(value: bytes | None, path: Path) -> str | None:
+        found: bytes | msgspec.Raw = msgspec.Raw(value or b"")
+        try:
+            for key in path:
+                found = value_at(msgspec.json.decode(found, type=dict[str, msgspec.Raw]), (key,)) or b""
+            return str(msgspec.json.decode(found, type=Id)).strip() or None
+        except (ValueError, RecursionError):
+            return None
 
     def _document(self, text: str, depth: int = 0) -> str:
         def field(found: re.Match[str]) -> str:
@@ -101,7 +130,7 @@ class Redaction:
         return f"{np.float32(digits):.8e}" if name in self._numeric else json.dumps(redacted)
 
     def _text(self, text: str, name: str) -> str:
-        if name == "transaction_id":
+        if name == "transaction_id" or text.strip() in self._kept:
             return text
         if name == "card_id":
             return self.tokens.card(text) or ""

@@ -14,7 +14,7 @@ from ...arrays import Texts
 from ...errors import InputError
 from ...infra import card_key
 from ...infra.findings import Finding
-from ...infra.settings import CardSettings, Settings
+from ...infra.settings import InputSettings, Settings
 from ...models.bundle import Contract
 from ..codecs.messages import LONGEST_ID
 from . import card_numbers
@@ -40,8 +40,9 @@ class Tokens:
     Given the `Settings` of a deployment, it makes a card's token only with that deployment's key.
     """
 
-    def __init__(self, settings: CardSettings = CardSettings()) -> None:  # noqa: B008
-        self.settings = settings
+    def __init__(self, settings: InputSettings = InputSettings(), *, publishes: bool = True) -> None:  # noqa: B008
+        """Without `publishes`, the key is neither announced to the deployment nor compared with its own."""
+        self.settings, self._publishes = settings, publishes
         self._agreed: set[card_key.Subject] = set()
         self.name = lru_cache(_CACHED)(self._name)
         """A merchant's id or a category, which must get the same token everywhere."""
@@ -126,7 +127,7 @@ class Tokens:
         return {"card-key": self.fingerprint, "card-ids": kind}
 
     def _agree(self, subject: card_key.Subject) -> None:
-        if subject not in self._agreed and isinstance(self.settings, Settings):
+        if subject not in self._agreed and self._publishes and isinstance(self.settings, Settings):
             self._require(subject, card_key.claim(self.settings, subject, self._own()[subject]))
         self._agreed.add(subject)
 

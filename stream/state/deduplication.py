@@ -6,6 +6,7 @@ those offsets again, and comes to the same answers.
 """
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
@@ -69,10 +70,10 @@ class DeduplicationWindow:
         if reached - self._recent_since >= self._size:
             self._older, self._recent, self._recent_since = self._recent, {}, reached
 
-    def forget(self, name: str, offset: int) -> None:
-        """Drop an id, if this offset is the last place where it was seen."""
+    def forget(self, offsets: Collection[int]) -> None:
+        """Drop the ids that were last seen at these offsets."""
         for generation in (self._recent, self._older):
-            if generation.get(name) == offset:
+            for name in [name for name, offset in generation.items() if offset in offsets]:
                 del generation[name]
 
     def _find(self, name: str) -> tuple[int, int] | None:
@@ -99,11 +100,11 @@ def deduplicate(
 
 
 def _letter(arrivals: Arrivals, row: int, *, differs: bool) -> DeadLetter:
-    record, is_backfill = arrivals.records[row], not arrivals.live[row]
+    record = arrivals.records[row]
     if differs:
         detail = "This id was sent before, for a transaction that differs. That one stands."
-        return DeadLetter(record, "conflicting-duplicate", detail, is_backfill)
-    return DeadLetter(record, "duplicate", "This transaction was sent before.", is_backfill)
+        return DeadLetter(record, "conflicting-duplicate", detail)
+    return DeadLetter(record, "duplicate", "This transaction was sent before.")
 
 
 def _fingerprints(arrivals: Arrivals) -> Ints:

@@ -6,7 +6,8 @@ are read again here, and produce nothing.
 """
 
 import logging
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from threading import Event
 
@@ -19,9 +20,11 @@ from ...infra.kafka import clients
 from ...infra.kafka.reading import BOUNDED, headers_of, is_record, read_to_end, received
 from ...infra.kafka.topics import Topic
 from ...infra.settings import Settings
-from ...models.data.features import Schema
+from ...models.bundle import Contract
 from ..codecs.arrivals import Arrivals
 from ..codecs.json import Decoder
+from ..currencies import Rates, convert
+from ..dead_letters.letter import DUPLICATES
 from ..decider import Decider
 from ..kafka.positions import GROUP, Offsets
 from ..redaction.tokens import Tokens
@@ -38,14 +41,22 @@ _log = logging.getLogger(__name__)
 class Recovery:
     """Replays committed records to rebuild a scorer's state.
 
-    It serves one topic and one schema, since the schema decides what is a valid transaction.
+    It serves one topic and one contract, since the contract decides what is a valid transaction.
     """
 
     def __init__(
-        self, settings: Settings, window: int, stop: Event, tokens: Tokens, topic_id: str, schema: Schema
+        self,
+        settings: Settings,
+        window: int,
+        stop: Event,
+        tokens: Tokens,
+        rates: Callable[[], Rates],
+        topic_id: str,
+        contract: Contract,
     ) -> None:
         self._settings, self._size, self._stop, self._topic_id = settings, window, stop, topic_id
-        self.decoder = Decoder(schema, tokens)
+        self.decoder = Decoder.of(contract, tokens)
+        self._rates = rates
         self._windows: dict[int, DeduplicationWindow] = {}
         self._unchecked_since = clock.LATEST
         """When Kafka received the oldest record that was read again, and not yet held against the letters."""
@@ -66,7 +77,8 @@ class Recovery:
         self._forget_refused()
         feed = None
         for arrivals, reached in self._replay(partition, end):
-            state, checkpoints = store.read(batch := arrivals.transactions, [partition], self._topic_id)
+            batch = convert(arrivals.transactions, decider.bundle.contract, self._rates())
+            state, checkpoints = store.read(batch, [partition], self._topic_id)
             profiled = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
             cards, feed = profiled.cards, profiled.feed
             if checkpoints != {partition: start}:
@@ -83,18 +95,20 @@ class Recovery:
             pass
 
     def _forget_refused(self) -> None:
-        """An earlier model may have refused what this one reads. That has no decision, and may come again."""
+        """An earlier model or setting may have refused what is read now. That has no decision yet."""
         if self._unchecked_since == clock.LATEST:
             return
         letters, origin = (topic.named(self._settings) for topic in (Topic.DEAD_LETTERS, Topic.TRANSACTIONS))
         since = self._unchecked_since - _CLOCK_SKEW
+        refused = defaultdict[int, set[int]](set)
         for records in read_to_end(self._settings, letters, since, _BATCH, aborted_too=True):
             health.alive("scoring")
             for letter in map(headers_of, records):
-                if (letter.get("topic"), letter.get("cause")) == (origin, "invalid"):
+                if letter.get("topic") == origin and letter.get("cause") not in DUPLICATES:
                     with suppress(KeyError, ValueError):
-                        window = self._windows[int(letter["partition"])]
-                        window.forget(letter["transaction_id"], int(letter["offset"]))
+                        refused[int(letter["partition"])].add(int(letter["offset"]))
+        for partition in refused.keys() & self._windows.keys():
+            self._windows[partition].forget(refused[partition])
         self._unchecked_since = clock.LATEST
 
     def _replay(self, partition: int, end: int) -> Iterator[tuple[Arrivals, int]]:

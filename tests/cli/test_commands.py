@@ -39,7 +39,8 @@ def test_predict_writes_the_decisions_fields_in_the_files_order(dubio, model, hi
     dubio("predict", model, tmp_path / "sorted.parquet", *FEBRUARY, "--out", tmp_path / "b.parquet")
 
     found, expected = pd.read_csv(tmp_path / "a.csv"), pd.read_parquet(tmp_path / "b.parquet")
-    assert (*found.columns, "transaction", "resembles", "resembled_type") == Decision.__struct_fields__
+    of_reviews = "transaction", "resembles", "resembled_type", "converted_amount", "converted_currency"
+    assert (*found.columns, *of_reviews) == Decision.__struct_fields__
     assert (
         found.transaction_id.tolist() == shuffled[shuffled.timestamp >= "2025-02-08"].transaction_id.tolist()
     )

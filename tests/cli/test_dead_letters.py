@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from dubio.cli.app import main
 from dubio.infra.kafka import clients
@@ -29,7 +30,9 @@ def payment(name, card_age=30, **fields):
 def refuse(settings, records, cause="invalid", **options):
     """As a service would have that ran another model."""
     letters = [
-        DeadLetter(received(record), cause, "Refused.", **options).outgoing(Redaction(Tokens()))
+        DeadLetter(structs.replace(received(record), **options), cause, "Refused.").outgoing(
+            Redaction(Tokens())
+        )
         for record in records
     ]
     topic = Topic.DEAD_LETTERS.named(settings)
@@ -101,7 +104,7 @@ def test_only_what_can_be_decided_once_is_retried_and_only_once(settings, run, m
     records = {name: by_content[content] for name, content in sent.items()}
     del records["correction"], records["decided"]
     refuse(settings, [records.pop("repeat")], "conflicting-duplicate")
-    refuse(settings, [records.pop("backfill")], is_backfill=True)
+    refuse(settings, [records.pop("backfill")], headers={"dubio-backfill": "1"})
     labels = read(settings, Topic.LABELS)
     # The feedback service may write a label's letter twice, if it crashes.
     refuse(settings, [*records.values(), *labels, labels[0], *read(settings, Topic.SCORED)])

@@ -199,7 +199,12 @@ def test_a_killed_service_loses_nothing_and_counts_nothing_twice(
     (file := tmp_path / "chargebacks.csv").write_text(
         "Transaction ID;Reported\nt-0000001;2025-01-05\nnobody;2025-01-05\n"
     )
-    assert dubio("labels", "import", file, "--label-time", "Reported") == {"labels": 2, "frauds": 2}
+    assert dubio("labels", "import", file, "--label-time", "Reported") == {
+        "labels": 2,
+        "frauds": 2,
+        "matched": 1,
+        "unmatched": 1,
+    }
     send(settings, (b"k", b'{"transaction_id": "t-0000002", "is_fraud": "maybe"}'), topic=Topic.LABELS)
     rows, labels = len(decisions(settings)), len(read(settings, Topic.LABELS)) - 1
     with feedback(settings, "--json", fresh=True) as service:

@@ -96,7 +96,11 @@ def _payment_views(turn: Turn, explainer: CaseExplainer, payments: list[Payment]
     for payment in payments:
         name, view = payment.transaction_id, told[payment.entry]
         view.case = their_cases.get(name)
-        view.labels = [views.Label.model_validate(label) for label in labels if label.transaction_id == name]
+        view.labels = [
+            views.Label.model_validate(label)
+            for label in labels
+            if label.transaction_id.strip() == name.strip()
+        ]
     return told
 
 

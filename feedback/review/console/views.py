@@ -107,6 +107,8 @@ class Payment(View):
     timestamp: Moment
     amount: float
     currency: Masked | None
+    original_amount: float | None = Field(description="As it was paid, if `amount` is converted.")
+    original_currency: Masked | None
     card_id: Masked | None
     merchant_id: Masked | None
     route: Route | None

@@ -129,7 +129,7 @@ def _doubt(policy: str, findings: Findings | None) -> str:
 
 def _strangeness(currency: str | None, findings: Findings | None) -> str:
     if findings and currency and findings.currency and currency != findings.currency:
-        return f"The payment is in {currency}, and the model knows only {findings.currency}."
+        return f"The payment is in {currency}, and no rate converts it to {findings.currency}."
     if findings and findings.outlying:
         return f"The payment lies far outside the usual range in {listed(findings.outlying)}."
     return "The payment has values, a date or a currency unlike any that the model has seen."

@@ -30,6 +30,8 @@ class Payment(msgspec.Struct, frozen=True):
     timestamp: int
     amount: float
     currency: str | None
+    original_amount: float | None
+    original_currency: str | None
     card_id: str | None
     merchant_id: str | None
     route: Route | None
@@ -59,7 +61,9 @@ class Statement(msgspec.Struct, frozen=True):
 _PAYMENT = pa.schema(
     dict.fromkeys(Payment.__struct_fields__[1:], pa.string())
     | dict.fromkeys(["timestamp", "decided_at"], TIME)
-    | dict.fromkeys(["amount", "fraud_probability", "entropy", "mutual_information"], pa.float64())
+    | dict.fromkeys(
+        ["amount", "original_amount", "fraud_probability", "entropy", "mutual_information"], pa.float64()
+    )
     | {"passes": pa.int64(), "resembles": NAMES, "degraded": NAMES}
 )
 

@@ -120,7 +120,7 @@ def test_every_spelling_of_a_time_is_read(timestamp, time):
             (message(**{name: 10**256}), "invalid", "at most 256")
             for name in ("transaction_id", "card_id", "merchant_id")
         ),
-        (message(amount="42.5"), "invalid", "amount"),
+        (message(amount="42,5"), "invalid", "amount"),
         (message(amount=True), "invalid", "amount"),
         (message(amount=1e39), "invalid", "amount"),
         (message(features={"V1": -1e39}), "invalid", "features.V1"),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dubio.errors import InputError
-from dubio.infra.settings import CardSettings
+from dubio.infra.settings import InputSettings
 from dubio.models.data.features import Schema
 from dubio.offline.reading import read_history
 from dubio.stream.codecs.json import Decoder
@@ -70,7 +70,7 @@ def test_a_file_and_a_message_agree_on_every_token(tmp_path):
 
 
 def test_a_bank_whose_tokens_look_like_card_numbers_keeps_them():
-    decoder = Decoder(Schema(), Tokens(CardSettings(card_ids_are_tokens=True)))
+    decoder = Decoder(Schema(), Tokens(InputSettings(card_ids_are_tokens=True)))
     value = json.dumps(PAYMENT | {"card_id": VISA, "note": VISA}).encode()
     arrivals = decoder.decode([record(value, VISA.encode())])
     assert (arrivals.transactions.cards.item(), arrivals.decision_keys().item()) == (VISA, VISA.encode())
@@ -158,13 +158,13 @@ def test_a_record_with_nothing_to_hide_is_passed_on_byte_for_byte(value):
 
 def test_the_key_is_made_once_on_first_use_and_only_its_owner_can_read_it(tmp_path, monkeypatch):
     monkeypatch.delenv("DUBIO_CARD_KEY")
-    here, there = CardSettings(home=tmp_path / "here"), CardSettings(home=tmp_path / "there")
+    here, there = InputSettings(home=tmp_path / "here"), InputSettings(home=tmp_path / "there")
     assert Tokens(here).card("c-1234567890") == "c-1234567890"
     assert not here.home.exists()
     assert Tokens(here).card(VISA) == Tokens(here).card(VISA) != Tokens(there).card(VISA)
     (key,) = here.home.iterdir()
     assert key.stat().st_mode & 0o777 == 0o600
-    assert Tokens(CardSettings(card_key_file=key)).card(VISA) == Tokens(here).card(VISA)
+    assert Tokens(InputSettings(card_key_file=key)).card(VISA) == Tokens(here).card(VISA)
     key.write_text("short")
     with pytest.raises(InputError, match="fewer than 32"):
         Tokens(here).card(VISA)

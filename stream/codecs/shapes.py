@@ -1,0 +1,230 @@
+"""The shape of a feed's events, compiled into msgspec types so that nested JSON decodes as fast as flat.
+
+An event that fits the compiled types exactly takes one call. Any other is first rewritten to fit: its keys
+are matched whatever their case, and numbers written as text are tidied. The types are then compiled anew for
+the keys that were met. That changes only the speed: an event gives the same values either way.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Raw
+
+from ...arrays import Floats, Texts
+from ...errors import InputError
+from ...infra.field_mapping import Path
+from ...models.data.normalisation import fold
+from .values import number_in
+
+MOST_UNREAD = 2000
+"""Keys that are remembered. With more, all are forgotten, and those that still come are met anew."""
+LONGEST_PAUSE = 1024
+"""Rewritten events between two compilations, at most."""
+
+_UNFIT_KEY = re.compile(r'["\\\x00-\x1f]|.{200}')
+_object_in = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One value that is read from an event."""
+
+    name: str
+    path: Path
+    type: Any
+    role: Literal["number", "category", "field"]
+    """Numbers and categories become matrices. Fields become lists."""
+    is_required: bool = False
+    is_numeric: bool = False
+
+
+class Chunk(NamedTuple):
+    """The values of some events, by the roles of their slots and in the slots' order."""
+
+    fields: list[list[Any]]  # a column for each
+    numbers: Floats  # (events, slots), float32
+    categories: Texts  # (events, slots), as they were written
+
+    @classmethod
+    def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        fields, numbers, categories = zip(*chunks, strict=True)
+        columns = [list(chain.from_iterable(parts)) for parts in zip(*fields, strict=True)]
+        return cls(columns, np.concatenate(numbers), np.concatenate(categories))
+
+
+@dataclass
+class _Key:
+    """A key of an event: one that holds a slot's value, or an object with more keys."""
+
+    declared: str
+    latest: str
+    """As the latest rewritten event spelled it."""
+    slot: Slot | None = None
+    within: dict[str, "_Key"] = field(default_factory=dict)  # by folded name
+    unread: dict[str, None] = field(default_factory=dict)
+    compiled: str = ""
+    """As the compiled types spell it."""
+
+
+class Shape:
+    """Reads `slots` from events. `groups` are objects whose unread keys are to be named one by one."""
+
+    def __init__(self, slots: Sequence[Slot], groups: Sequence[Path] = ()) -> None:
+        self._slots, self._top = slots, _Key("", "")
+        for slot in slots:
+            if (key := self._key_at(slot.path, slot.name)).within:
+                raise _overlap(slot.name, slot.path)
+            key.slot = slot
+        for path in groups:
+            self._key_at(path, "features")
+        self._unread = self._rewritten = self._compilations = 0
+        self._compile()
+
+    def values_in(self, text: str) -> dict[str, Raw]:
+        """The JSON of each slot that an event has, by the slot's name."""
+        values: dict[str, Raw] = {}
+        self._gather(self._top, text, "$", values)
+        self._rewritten += 1
+        return values
+
+    def event_of(self, values: dict[str, Raw]) -> Any:
+        """What `decode` would give for an event with these values."""
+        return self.decode(msgspec.json.encode(_rewritten(self._top, values)))
+
+    def columns_of(self, events: Sequence[Any]) -> Chunk:
+        """Of all the events since the last call. The types may then be compiled anew."""
+        fields = [list(map(value_of, events)) for value_of in self._fields]
+        numbers = np.empty((len(events), self._widths["number"]), np.float32)
+        categories = np.empty((len(events), self._widths["category"]), object)
+        for holder, columns_of_numbers, columns_of_categories in self._holders:
+            rows, start = list(map(msgspec.structs.astuple, map(holder, events))), 0
+            for matrix, columns in ((numbers, columns_of_numbers), (categories, columns_of_categories)):
+                if end := len(columns) and start + len(columns):
+                    cells = chain.from_iterable([row[start:end] for row in rows])
+                    part = np.fromiter(cells, matrix.dtype, len(rows) * len(columns))
+                    whole = len(columns) == matrix.shape[1]
+                    matrix[:, slice(None) if whole else columns] = part.reshape(len(rows), len(columns))
+                    start = end
+        self._adapt()
+        return Chunk(fields, numbers, categories)
+
+    def unread(self) -> list[str]:
+        """The dotted names of the fields that have arrived and are not read."""
+        return list(_unread_within(self._top, ""))
+
+    def _key_at(self, path: Path, name: str) -> _Key:
+        key = self._top
+        for step in path:
+            key = key.within.setdefault(fold(step), _Key(step, step))
+            if key.slot:
+                raise _overlap(name, path)
+        return key
+
+    def _gather(self, parent: _Key, text: str | Raw, place: str, values: dict[str, Raw]) -> None:
+        try:
+            found = _object_in(text)
+        except msgspec.ValidationError as error:
+            raise msgspec.ValidationError(f"{error} - at `{place}`") from None
+        taken: set[str] = set()
+        for name, value in found.items():
+            if not (key := parent.within.get(fold(name))):
+                if name not in parent.unread and self._unread < MOST_UNREAD and not _UNFIT_KEY.search(name):
+                    parent.unread[name] = None
+                    self._unread += 1
+                continue
+            if name != key.declared and key.declared in found:
+                continue
+            if key.declared in taken:
+                raise msgspec.ValidationError(f"Object has `{key.declared}` in two spellings - at `{place}`")
+            taken.add(key.declared)
+            key.latest = key.latest if _UNFIT_KEY.search(name) else name
+            if key.slot:
+                values[key.slot.name] = _tidied(value, key.slot)
+            elif bytes(value) != b"null":
+                self._gather(key, value, f"{place}.{key.declared}", values)
+
+    def _adapt(self) -> None:
+        """Compile for the keys met so far, if enough events were rewritten."""
+        if self._rewritten >= min(2**self._compilations // 2, LONGEST_PAUSE):
+            if self._unread >= MOST_UNREAD:
+                self._unread = 0
+                _forget_unread(self._top)
+            self._compile()
+
+    def _compile(self) -> None:
+        columns = {role: [slot for slot in self._slots if slot.role == role] for role in _ROLES}
+        place = {slot.name: at for slots in columns.values() for at, slot in enumerate(slots)}
+        attributes: dict[str, str] = {}
+        self._holders: list[tuple[Any, list[int], list[int]]] = []
+
+        def struct_of(parent: _Key, path: str) -> tuple[Any, bool]:
+            keys = sorted(parent.within.values(), key=lambda key: _ROLES.index(_role(key)))
+            fields: list[Any] = []
+            for at, key in enumerate(keys):
+                key.compiled, name = key.latest, f"f{at}"
+                if key.slot:
+                    kind, is_required, default = key.slot.type, key.slot.is_required, None
+                    attributes[key.slot.name] = path + name
+                else:
+                    kind, is_required = struct_of(key, f"{path}{name}.")
+                    default = None if is_required else kind()
+                fields.append((name, kind) if is_required else (name, kind, default))
+            fields += [(f"f{at}", Raw, None) for at in range(len(keys), len(keys) + len(parent.unread))]
+            own = [[place[key.slot.name] for key in keys if key.slot and key.slot.role == r] for r in _ROLES]
+            if own[0] or own[1]:
+                self._holders.append((attrgetter(path[:-1]) if path else lambda event: event, own[0], own[1]))
+            spellings = [*(key.compiled for key in keys), *parent.unread]
+            options: dict[str, Any] = {"kw_only": True, "frozen": True, "forbid_unknown_fields": True}
+            rename = {f"f{at}": spelling for at, spelling in enumerate(spellings)}
+            struct = msgspec.defstruct("Event", fields, rename=rename, gc=False, **options)
+            return struct, any(len(one) == 2 for one in fields)
+
+        self.decode = msgspec.json.Decoder(struct_of(self._top, "")[0], strict=False).decode
+        """An event that fits the compiled types. For any other it raises `msgspec.ValidationError`."""
+        self._fields = [attrgetter(attributes[slot.name]) for slot in columns["field"]]
+        self._widths = {role: len(slots) for role, slots in columns.items()}
+        self._rewritten, self._compilations = 0, min(self._compilations + 1, LONGEST_PAUSE.bit_length())
+
+
+_ROLES = ("number", "category", "field")
+
+
+def _role(key: _Key) -> str:
+    return key.slot.role if key.slot else "field"
+
+
+def _tidied(value: Raw, slot: Slot) -> Raw:
+    if slot.is_numeric and memoryview(value)[0] == ord('"'):
+        number = number_in(msgspec.json.decode(value), may_be_truth=slot.role == "number")
+        return Raw(msgspec.json.encode(number))
+    return value
+
+
+def _rewritten(parent: _Key, values: dict[str, Raw]) -> dict[str, Any]:
+    return {
+        key.compiled: values[key.slot.name] if key.slot else _rewritten(key, values)
+        for key in parent.within.values()
+        if not key.slot or key.slot.name in values
+    }
+
+
+def _forget_unread(parent: _Key) -> None:
+    parent.unread.clear()
+    for key in parent.within.values():
+        _forget_unread(key)
+
+
+def _unread_within(parent: _Key, path: str) -> Iterator[str]:
+    yield from (path + name for name in parent.unread)
+    for key in parent.within.values():
+        yield from _unread_within(key, f"{path}{key.latest}.")
+
+
+def _overlap(name: str, path: Path) -> InputError:
+    return InputError(f'--field reads {name} at "{".".join(path)}", where another field lies. Move one.')
