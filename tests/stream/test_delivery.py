@@ -22,11 +22,11 @@ DIES = """
 import os, signal, sys, time
 from itertools import count
 from dubio.cli.app import main
-from dubio.infra import kafka
-from dubio.stream.sink import TRANSACTION_TIMEOUT
-from dubio.stream.stores import RedisStore
+from dubio.infra.kafka import clients
+from dubio.stream.kafka.sink import TRANSACTION_TIMEOUT
+from dubio.stream.state.stores import RedisStore
 
-calls, send, write = count(), kafka.send, RedisStore.write
+calls, send, write = count(), clients.send, RedisStore.write
 
 def send_and_die(producer, *record, **options):
     send(producer, *record, **options)
@@ -46,9 +46,9 @@ def die_before_writing(*arguments):
 {}
 sys.exit(main())
 """
-INSIDE_A_TRANSACTION = ("-c", DIES.format("kafka.send = send_and_die"))
+INSIDE_A_TRANSACTION = ("-c", DIES.format("clients.send = send_and_die"))
 BETWEEN_KAFKA_AND_REDIS = ("-c", DIES.format("RedisStore.write = die_before_writing"))
-STALLS_IN_A_TRANSACTION = ("-c", DIES.format("kafka.send = send_and_stall"))
+STALLS_IN_A_TRANSACTION = ("-c", DIES.format("clients.send = send_and_stall"))
 
 
 @pytest.fixture

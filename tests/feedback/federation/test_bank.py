@@ -43,7 +43,7 @@ def test_a_bank_learns_a_round_and_its_gate_judges_by_rows_that_were_never_share
             studied.append(len(examples.features))
             super().__init__(charter, examples, *more, **options)
 
-    monkeypatch.setattr(module, "Study", LocalTraining)
+    monkeypatch.setattr(module, "LocalTraining", LocalTraining)
     bank, history = Bank(home, charter, least_labels=5000), read_history([attack_file])
     assert not bank.is_ready()
     backfill(Ledger(home.ledger), history, bundle)

@@ -73,7 +73,7 @@ def test_a_model_is_retrained_by_its_own_recipe(recipe, ledger, bundle, attack_f
         def run(self, rows):
             followed.append((self._recipe, self._enrichment != 1, len(self._targets) > self._real))
 
-    monkeypatch.setattr(fine_tuning, "Descent", Idle)
+    monkeypatch.setattr(fine_tuning, "Optimiser", Idle)
     registry = Registry(tmp_path / "models")
     registry.adopt(replace(bundle, origin=replace(bundle.origin, recipe=recipe.name)), "")
     backfill(ledger, read_history([attack_file])[-8000:], bundle)

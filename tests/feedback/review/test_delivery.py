@@ -27,9 +27,10 @@ from tests.feedback.review.reviews import Office, review
 DIES = """
 import os, signal, sys
 from pathlib import Path
-from dubio.feedback.review import database, progress, relay
+from dubio.feedback.review import progress, relay
+from dubio.feedback.review.db import database
 from dubio.infra.settings import Settings
-from dubio.stream import sink
+from dubio.stream.kafka import sink
 
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
