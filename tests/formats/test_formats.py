@@ -86,7 +86,7 @@ def test_a_stored_student_answers_as_it_did():
     numeric, amounts = np.array(stored["numeric"], np.float32), np.ones(len(stored["numeric"]))
     features = Features(bundle.contract.schema, numeric, np.array(stored["categorical"], object))
     found = Cascade(bundle.model, bundle.distilled).answer(
-        features, amounts, Policy(), doubted=amounts < 0, lots=amounts
+        features, amounts, Policy(), doubted=amounts < 0, sample_hashes=amounts
     )
     assert found.passes.tolist() == stored["passes"]
     np.testing.assert_allclose(found.prediction.probability, stored["probability"], rtol=1e-4)

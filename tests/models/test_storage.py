@@ -45,7 +45,9 @@ def test_a_loaded_bundle_is_the_saved_one(bundle, recipe, request, future, tmp_p
 def test_a_loaded_student_answers_as_the_saved_one(bundle, past, future, tmp_path):
     distilled, ones = distil(bundle.model, past[0][:3000], np.ones(3000)), np.ones(5000)
     before, after = (
-        Cascade(one.model, one.distilled).answer(future[0], ones, Policy(), doubted=ones < 0, lots=ones)
+        Cascade(one.model, one.distilled).answer(
+            future[0], ones, Policy(), doubted=ones < 0, sample_hashes=ones
+        )
         for one in (save_bundle(replace(bundle, distilled=distilled), tmp_path), load_bundle(tmp_path))
     )
     assert 0 in before.passes

@@ -112,7 +112,7 @@ def test_bf16_is_chosen_only_where_the_cpu_has_it(monkeypatch, flags, dtype):
 
 def test_asking_for_an_absent_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(InputError, match="needs a GPU"):
+    with pytest.raises(InputError, match="finds no GPU for the device cuda"):
         Hardware.choose("cuda")
 
 
