@@ -26,7 +26,7 @@ WITHOUT_C = (1.3125, -0.00125)
 """At 0.625 and 0.375."""
 
 
-class LiveWeek(Alliance):
+class ScriptedAlliance(Alliance):
     """Its banks are always ready, so a round is always open, and waits for the test's orders."""
 
     def start_all(self):
@@ -85,7 +85,7 @@ def assert_close(found, start, factor=1, shift=0):
 @pytest.fixture(scope="module")
 def plain(model, tmp_path_factory):
     """The tests share it, and each leaves it running."""
-    with LiveWeek(tmp_path_factory.mktemp("plain"), model, "abcd") as alliance:
+    with ScriptedAlliance(tmp_path_factory.mktemp("plain"), model, "abcd") as alliance:
         alliance.first = alliance.first_result()
         yield alliance
 
@@ -96,7 +96,7 @@ def test_a_round_averages_the_banks_by_their_labels(plain):
 
 @needs_encryption
 def test_an_encrypted_round_gives_the_plain_rounds_result(plain, model, tmp_path):
-    with LiveWeek(tmp_path, model, "abc", "--encrypt") as encrypted:
+    with ScriptedAlliance(tmp_path, model, "abc", "--encrypt") as encrypted:
         shutil.rmtree(encrypted.federation.secrets)
         assert_close(encrypted.first_result(), plain.first)
         for kept in encrypted.federation.rounds.glob("*.weights"):
