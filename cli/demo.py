@@ -18,6 +18,7 @@ def demo(
     *,
     data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     stay: bool = False,
+    quick: bool = False,
     reading: Reading = RECOGNISED,
     as_json: Json = False,
 ) -> None:
@@ -31,6 +32,8 @@ def demo(
         Your own labelled history, in place of simulated payments. There is no federated round then.
     stay
         Keep running afterwards, with the console open and for transactions of your own.
+    quick
+        Simulate fewer payments, send them faster and train by the quick recipe. The models catch less.
     """
     from rich.console import Console
     from rich.live import Live
@@ -38,6 +41,7 @@ def demo(
     from ..demo.entrance import open_console
     from ..demo.partners import THEIR_FRAUD
     from ..demo.show import running
+    from ..demo.sizes import FULL, SMALL
     from ..demo.stage import LEARNED_SHARE, NEW_FRAUD, set_stage, simulated_history
     from ..demo.view import closing_words, live_view
     from ..offline.inspection import warn_of_columns
@@ -46,13 +50,13 @@ def demo(
     logging.getLogger("dubio.stream.rollout.hot_swap").setLevel(logging.ERROR)  # the view tells of new models
     console = Console(stderr=True, highlight=False)
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        history, encore = (read(data, reading).rows, 0) if data else simulated_history()
+        folder, size = Path(name), SMALL if quick else FULL
+        history, encore = (read(data, reading).rows, 0) if data else simulated_history(size)
         warn_of_columns(history)
         kind = "payments" if data else "simulated payments"
         console.print(f"Learning from the first {LEARNED_SHARE:.0%} of {len(history) - encore:,} {kind}.")
         with progress_bars() as progress:
-            stage = set_stage(history, encore, folder, progress)
+            stage = set_stage(history, encore, size, folder, progress)
 
         console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
         if not data:
@@ -63,7 +67,7 @@ def demo(
         )
         with running(stage, totals, folder) as show:
             with view:
-                show.stream(stage.future, stage.bundle.contract.label_delay)
+                show.stream(stage.future, stage.bundle.contract.label_delay, size.rate)
                 if encore:
                     console.print(
                         "Then it joins two banks, of which one knows a fraud that has just reached it: "

@@ -25,6 +25,7 @@ def simulate(
     rounds: Count = 60,
     fraction: float = 1,
     members: int | None = None,
+    quick: bool = False,
     pooled: Path | None = None,
     test_from: str | None = None,
     test_until: str | None = None,
@@ -53,7 +54,9 @@ def simulate(
     fraction
         The share of the banks that each round samples.
     members
-        Networks in every ensemble. 5 unless given.
+        Networks in every ensemble. 5 unless given, or 2 with --quick.
+    quick
+        Train by the quick recipe, to try the options out. The figures are then too low.
     pooled
         A model that `dubio train` made of the same history, which saves training it again.
     test_from
@@ -79,7 +82,8 @@ def simulate(
     from ..offline.report.federation import comparison, write_report
     from ..offline.training import contract_of
 
-    recipe, rules = choose_recipe(members=members), Rules(fraction=fraction, seed=seed)
+    recipe = choose_recipe("quick" if quick else "default", members=members)
+    rules = Rules(fraction=fraction, seed=seed)
     setup = simulation.Setup(recipe=recipe, most_rounds=rounds, rules=rules, hardware=hardware.choose())
     past, trained = read(history, reading), load_bundle(pooled) if pooled else None
     contract = contract_of(past.history, currency, parse_duration(label_delay))

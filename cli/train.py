@@ -18,7 +18,7 @@ def train(
     *,
     out: Path,
     method: Literal["mcd", "ensemble", "emcd"] = "emcd",
-    recipe: Literal["default", "paper"] = "default",
+    recipe: Literal["default", "quick", "paper"] = "default",
     members: int | None = None,
     passes: int | None = None,
     few_shot: Literal["mlp", "resnet", "none"] | None = None,
@@ -40,7 +40,7 @@ def train(
     method
         Monte Carlo dropout on one network, a deep ensemble, or both together.
     recipe
-        Dubio's own, or the set-up of the uncertainty paper, which is far slower.
+        Dubio's own; a quick, weaker one for trials; or the uncertainty paper's, which is far slower.
     members
         Networks in the ensemble. The recipe's number unless given.
     passes

@@ -15,23 +15,26 @@ from ..offline.period import Period
 from ..offline.reading import read_history
 from ..offline.training import examples_of
 from .simulator import simulate
+from .sizes import Size
 
 THEIR_FRAUD = "night-orders"
 """Only the first partner has it in its history."""
-EARLIER_ROUNDS = 8
 MOST_ROUNDS = 3
 
 
-def join(settings: Settings, bundle: Bundle) -> Iterator[str]:
+def join(settings: Settings, bundle: Bundle, size: Size) -> Iterator[str]:
     """Play federated rounds, yielding progress messages, until the caller stops. The gate judges each."""
     yield "Two other banks are founding a federation…"
     partners = {
-        "north": _partner(bundle.contract, seed=1, cards=2500, attacked=True),
-        "south": _partner(bundle.contract, seed=2, cards=500, attacked=False),
+        "north": _partner(bundle.contract, seed=1, cards=size.north_cards, attacked=True),
+        "south": _partner(bundle.contract, seed=2, cards=size.south_cards, attacked=False),
     }
     charter = charter_of(partners, Conventions.of(bundle.contract), bundle.model.members, seed=0)
-    trainings = {name: LocalTraining(charter, examples, seed=0) for name, examples in partners.items()}
-    *_, weights = islice(rounds(trainings, charter.weights, Rules()), EARLIER_ROUNDS)
+    trainings = {
+        name: LocalTraining(charter, examples, seed=0, effort=size.recipe)
+        for name, examples in partners.items()
+    }
+    *_, weights = islice(rounds(trainings, charter.weights, Rules()), size.earlier_rounds)
 
     others = {name: SimulatedBank(local_training) for name, local_training in trainings.items()}
     banks, round_log = (

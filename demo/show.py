@@ -34,7 +34,7 @@ from .partners import THEIR_FRAUD, join
 from .stage import Stage
 from .totals import Totals
 
-RATE, TRICKLE = 1000, 8
+TRICKLE = 8
 MOST_IN_FLIGHT = 1000
 """The built-in broker drops what is not read in time."""
 LAST_ACT = 0.7
@@ -61,7 +61,7 @@ class Show:
         self._decode = msgspec.json.Decoder(Decision).decode
         self._next_look = 0.0
 
-    def stream(self, history: History, label_delay: int) -> None:
+    def stream(self, history: History, label_delay: int, rate: float) -> None:
         """Send the transactions, and the labels that come in their time; return when all are decided."""
         unstated = replace(history, label_times=np.full(len(history), np.nan))
         events = list(
@@ -69,17 +69,17 @@ class Show:
         )
         times, ids = history.transactions.times, iter(history.transactions.ids)
         pause = times[int(LAST_ACT * len(times))]
-        self._play((event for event in events if event.time < pause), ids)
+        self._play((event for event in events if event.time < pause), ids, rate)
         # On a busy machine the feedback service trails the stream, and has yet to begin.
         deadline = time.monotonic() + PATIENCE / 2
         while self._feedback.loop.is_retraining or (not self._rulings() and time.monotonic() < deadline):
             self.listen(1)
-        self._play((event for event in events if pause <= event.time <= times[-1]), ids)
+        self._play((event for event in events if pause <= event.time <= times[-1]), ids, rate)
 
     def federate(self, stage: Stage) -> None:
         """Join the partners' federation, and then stream the payments that follow the round."""
         before, totals, registry = self._decider(), self._totals, self._feedback.registry
-        for totals.news in join(self.settings, before.bundle):
+        for totals.news in join(self.settings, before.bundle, stage.size):
             if registry.read().champion != before.bundle.version:
                 break
         while self._decider().bundle.version != registry.read().champion:
@@ -90,7 +90,7 @@ class Show:
         would = before.decide(batch, batch.times, theirs, stage.state).decisions
         totals.watched = THEIR_FRAUD
         totals.of_watched["stopped_before"] = int((would.reviewed | would.declined).sum())
-        self._play(transaction_events(batch), iter(batch.ids))
+        self._play(transaction_events(batch), iter(batch.ids), stage.size.rate)
 
     def linger(self, rest: History) -> NoReturn:
         """Stream the remaining payments slowly, and then keep listening until interrupted."""
@@ -98,7 +98,7 @@ class Show:
         while True:
             self.listen(0.1)
 
-    def _play(self, events: Iterable[publishing.Event], ids: Iterator[str], rate: float = RATE) -> None:
+    def _play(self, events: Iterable[publishing.Event], ids: Iterator[str], rate: float) -> None:
         for _, (topic, key, value, _) in paced(events, rate=rate, sleep=self.listen):
             if topic is Topic.TRANSACTIONS:
                 self._totals.sent(next(ids))

@@ -15,7 +15,6 @@ from ..models.fewshot.support import EXTRA_REVIEWS
 from ..models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT
 from ..models.progress import Progress, silently
 from ..models.storage import save_bundle
-from ..models.training.recipes import DEFAULT
 from ..offline.history import History
 from ..offline.period import Period
 from ..offline.reading import read_history
@@ -29,9 +28,9 @@ from ..stream.profiles.derivation import State
 from ..stream.state.stores import MemoryStore
 from .partners import THEIR_FRAUD
 from .simulator import simulate
+from .sizes import Size
 from .totals import Totals
 
-QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5
 MOST_STREAMED = 30_000
 DAYS, ENCORE_DAYS, REST_DAYS = 40, 4, 6
@@ -45,6 +44,7 @@ NEW_FRAUD = "account-takeover"
 class Stage:
     """A trained model, its warm state, and the transactions still to come."""
 
+    size: Size
     bundle: Bundle
     state: State
     future: History
@@ -69,9 +69,9 @@ class Stage:
         )
 
 
-def simulated_history() -> tuple[History, int]:
+def simulated_history(size: Size) -> tuple[History, int]:
     """The demo's history, and how many of its last rows follow the federated round (the encore)."""
-    payments = simulate(cards=950, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
+    payments = simulate(cards=size.cards, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
     day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
     first_day = payments.fraud_type.map(
         {NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS - WARNING_DAYS}
@@ -79,7 +79,7 @@ def simulated_history() -> tuple[History, int]:
     return read_history([payments[day >= first_day]]), int((day >= DAYS).sum())
 
 
-def set_stage(history: History, encore: int, folder: Path, progress: Progress) -> Stage:
+def set_stage(history: History, encore: int, size: Size, folder: Path, progress: Progress) -> Stage:
     """Train the first model, warm its state and backfill the ledger. The last `encore` rows are held back."""
     now = int((len(history) - encore) * LEARNED_SHARE)
     end = min(now + MOST_STREAMED, len(history) - encore)
@@ -87,7 +87,7 @@ def set_stage(history: History, encore: int, folder: Path, progress: Progress) -
     # Far quicker than real chargebacks, or none would come before the demo ends.
     delay = min(DAY, int(np.ptp(future.transactions.times)) // 15)
     contract = contract_of(history, label_delay=delay)
-    bundle = save_bundle(train(past, contract, QUICK, progress=progress)[0], folder / "model")
+    bundle = save_bundle(train(past, contract, size.recipe, progress=progress)[0], folder / "model")
 
     # No fraud of the encore is reported, so that not even the merchant features can give one away.
     reported = history[: end + encore]
@@ -100,7 +100,7 @@ def set_stage(history: History, encore: int, folder: Path, progress: Progress) -
     )
     later = history[end : end + encore]
     is_encore = later.transactions.times < future.transactions.times[-1] + ENCORE_DAYS * DAY
-    return Stage(bundle, state, future, later[is_encore], later[~is_encore])
+    return Stage(size, bundle, state, future, later[is_encore], later[~is_encore])
 
 
 def _backfill(past: Period, scorer: OfflineScorer, ledger: Ledger) -> None:

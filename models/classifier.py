@@ -20,7 +20,7 @@ from .ensemble.model import Predictor
 from .ensemble.uncertainty import Prediction
 from .hardware import Hardware
 from .training.fit import can_validate, fit
-from .training.recipes import DEFAULT, Method, choose_recipe
+from .training.recipes import DEFAULT, Method, RecipeName, choose_recipe
 
 MOSTLY = 0.8
 _NUMBERS = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}
@@ -37,10 +37,12 @@ class DubioClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     method
         Monte Carlo dropout on one network, a deep ensemble, or both together.
+    recipe
+        As for `dubio.train`, except that `max_epochs` sets the epochs.
     members
-        Networks in the ensemble. 5 unless given.
+        Networks in the ensemble. The recipe's number unless given.
     passes
-        Dropout passes of each member. 16 unless given.
+        Dropout passes of each member. The recipe's number unless given.
     max_epochs
         Training stops sooner once the latest rows stop gaining.
     random_state
@@ -53,19 +55,20 @@ class DubioClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         *,
         method: Method = "emcd",
+        recipe: RecipeName = "default",
         members: int | None = None,
         passes: int | None = None,
         max_epochs: int = DEFAULT.epochs,
         random_state: int | np.random.RandomState | None = 0,
         device: Device = "auto",
     ) -> None:
-        self.method, self.members, self.passes = method, members, passes
+        self.method, self.recipe, self.members, self.passes = method, recipe, members, passes
         self.max_epochs, self.random_state, self.device = max_epochs, random_state, device
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         if self.max_epochs < 1:
             raise InputError(f"max_epochs is at least 1; {self.max_epochs} is not.")
-        recipe = choose_recipe("default", self.method, self.members, self.passes)
+        recipe = choose_recipe(self.recipe, self.method, self.members, self.passes)
         labels = validate_data(self, y=y)
         self._is_text = [not pd.api.types.is_numeric_dtype(kind) for kind in getattr(X, "dtypes", ())]
         features = self._features(X, reset=True)
@@ -81,7 +84,7 @@ class DubioClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(
                 f"{classes[1]!r} sorts last and is taken for fraud, yet it is most rows.", stacklevel=2
             )
-        if not can_validate(is_fraud, recipe.validation):
+        if recipe.validation and not can_validate(is_fraud, recipe.validation):
             warnings.warn("The rows are sorted by class, and so cannot calibrate the model.", stacklevel=2)
             recipe = replace(recipe, validation=0)
         seed = int(check_random_state(self.random_state).randint(2**31))

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from ..models.cascade.distillation import MOST_ROWS, distil
 from ..models.data.examples import Examples
 from ..models.data.validation import Completeness, Novelty
 from ..models.ensemble.uncertainty import RunningMoments
-from ..models.fewshot.training import fit_learner
+from ..models.fewshot.learner import Learner
+from ..models.fewshot.training import PRACTICES, fit_learner
 from ..models.hardware import CPU, Hardware
 from ..models.policy.traffic import SAMPLE_ROWS, Traffic
 from ..models.progress import Progress, silently
@@ -136,12 +138,19 @@ def train(
         origin=origin,
         usual=Traffic.of(scores, batch.amounts[scored], forced[scored])[-SAMPLE_ROWS:],
         frequencies=frequencies(received, inputs.numeric[:, len(contract.schema.numeric) :], contract),
-        learner=fit_learner(examples, recipe.few_shot, seed, progress) if recipe.few_shot else None,
+        learner=_learner(examples, recipe, seed, progress),
         distilled=distil(
             model, inputs[~forced], batch.amounts[~forced], seed=seed, hardware=hardware, progress=progress
         ),
     )
     return bundle, validation
+
+
+def _learner(examples: Examples, recipe: Recipe, seed: int, progress: Progress) -> Learner | None:
+    if not recipe.few_shot:
+        return None
+    practice = replace(PRACTICES[recipe.few_shot], episodes=recipe.episodes)
+    return fit_learner(examples, recipe.few_shot, seed, progress, practice)
 
 
 def _require_credible_labels(is_fraud: Bools, period: Period, contract: Contract) -> None:

@@ -11,12 +11,13 @@ from ...documents import Document, read_document, write_document
 from ...errors import ServiceError
 from ...infra.settings import Settings
 from ...models.bundle import Bundle
+from ...models.data.examples import Examples
 from ...models.federated.averaging import Update, Weights
 from ...models.federated.columns import Columns
 from ...models.federated.local_training import LocalTraining
 from ...models.federated.spec import Charter
 from ...models.hardware import CPU, Hardware
-from ...models.training.recipes import DEFAULT
+from ...models.training.recipes import DEFAULT, RECIPES
 from ..ledger.ledger import NOTHING, Ledger, Snapshot
 from ..retraining.gate import FEWEST_FRAUDS, Gate, Ruling
 from ..retraining.registry import Event, Registry
@@ -80,7 +81,7 @@ class Bank:
         if lack := gate.lack(~gate.later, "to learn from"):
             raise ServiceError(f"This bank sits round {number} out: it has {lack}.")
         columns = Columns(self._charter, gate.champion.contract)
-        local_training = LocalTraining(columns.charter, gate.examples[~gate.later], number, self._hardware)
+        local_training = self._local_training(gate.champion, columns, number, gate.examples[~gate.later])
         update = local_training.contribution(columns.inward(weights))
 
         until = max(self._standing.shared_until, int(gate.rows.time[~gate.later].max()))
@@ -121,7 +122,7 @@ class Bank:
     def _adapt(self, gate: Gate, number: int, shared: Weights) -> Ruling:
         columns, hardware = Columns(self._charter, gate.champion.contract), self._hardware
         weights = columns.inward(shared)
-        local_training = partial(LocalTraining, columns.charter, seed=number, hardware=hardware)
+        local_training = partial(self._local_training, gate.champion, columns, number)
         of_all_rows = cache(lambda: local_training(gate.examples))
         ruling = gate.rule(
             ~gate.later,
@@ -136,6 +137,9 @@ class Bank:
         if not learner.is_sound(gate.examples.features[gate.judged]):
             return Ruling("rejected", f"{ruling.finding}, but its few-shot learner is broken", ruling.scores)
         return replace(ruling, winner=replace(ruling.winner, learner=learner))
+
+    def _local_training(self, champion: Bundle, columns: Columns, seed: int, rows: Examples) -> LocalTraining:
+        return LocalTraining(columns.charter, rows, seed, self._hardware, RECIPES[champion.origin.recipe])
 
     def _has_started(self) -> bool:
         return self._ledger.folder.is_dir() and self._registry.read().champion is not None

@@ -23,7 +23,7 @@ from .spec import Charter
 IN_A_ROUND = replace(DEFAULT, weight_decay=0, sparsity=0, averaging=0, embedding_pace=40)
 MOMENTUM = 0.7
 """The share of each round's step that the next takes again."""
-FEWEST_DRAWS, MOST_DRAWS = 12_500, 1_000_000
+MOST_DRAWS = 1_000_000
 """Real rows in a round, which is otherwise one epoch: each fraud once."""
 ADAPTED_SHARE = 0.4
 """The share of members that are fine-tuned.
@@ -39,10 +39,18 @@ PRACTICE = Practice(episodes=15)
 class LocalTraining:
     """Trains the shared model on one bank's rows, which are prepared once for any number of rounds.
 
-    Columns are in the charter's order.
+    Columns are in the charter's order. The charter fixes the networks, so `effort` sets only the boosted
+    trees and the fewest draws.
     """
 
-    def __init__(self, charter: Charter, examples: Examples, seed: int, hardware: Hardware = CPU) -> None:
+    def __init__(
+        self,
+        charter: Charter,
+        examples: Examples,
+        seed: int,
+        hardware: Hardware = CPU,
+        effort: Recipe = DEFAULT,
+    ) -> None:
         self._layout, self._untrained = charter.layout, charter.layout.learner(charter.weights)
         self._hardware, self._rng = hardware, np.random.default_rng(seed)
         is_fraud, weights = examples.is_fraud, examples.weights
@@ -50,14 +58,15 @@ class LocalTraining:
         self._row_weights, self._enrichment = enriched(weights, is_fraud, DEFAULT)
         fraud_share = self._row_weights[is_fraud].sum() / self._row_weights.sum()
         self._epoch = min(round(is_fraud.sum() / fraud_share), MOST_DRAWS)
+        self._least_draws = effort.least_round_draws
 
         self._vocabulary = Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count)
         self._real = TrainingBatch.of(examples.features, is_fraud, self._vocabulary)
-        self._augmented = blends(self._real, self._row_weights, self._rng)
+        self._augmented = blends(self._real, self._row_weights, effort, self._rng)
         self._episodes = Episodes(examples[~is_fraud | (weights >= SURE)], self._rng)
 
     def contribution(self, weights: Weights) -> Update:
-        model = self._trained(self.shared_model(weights), IN_A_ROUND, max(self._epoch, FEWEST_DRAWS))
+        model = self._trained(self.shared_model(weights), IN_A_ROUND, max(self._epoch, self._least_draws))
         learner = self.adapted_learner(weights)
         return Update(self._layout.weights(weights, model, learner, MOMENTUM), self._labels)
 
@@ -69,7 +78,7 @@ class LocalTraining:
         model = self.shared_model(weights)
         members = math.ceil(ADAPTED_SHARE * model.members)
         own = replace(model, ensemble=model.ensemble.first_members(members))
-        draws = ADAPTING_EPOCHS * max(self._epoch, 2 * FEWEST_DRAWS)
+        draws = ADAPTING_EPOCHS * max(self._epoch, 2 * self._least_draws)
         model.ensemble.replace_first_members(self._trained(own, DEFAULT, draws).ensemble)
         return model
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats
 from ..data.examples import TrainingBatch
+from .recipes import Recipe
 
 BLENDS_PER_FRAUD = 100
 MOST_BLENDS = 250_000
@@ -19,7 +20,7 @@ FRAUD_SHARE = 0.2
 """Of the rows that are blended."""
 
 
-def blends(real: TrainingBatch, weights: Floats, rng: np.random.Generator) -> TrainingBatch:
+def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.Generator) -> TrainingBatch:
     """Augmented rows, with probabilities at the odds that `weights` give to fraud."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and scoring never needs it
 
@@ -32,7 +33,8 @@ def blends(real: TrainingBatch, weights: Floats, rng: np.random.Generator) -> Tr
 
     trees = HistGradientBoostingClassifier(
         learning_rate=0.08,
-        max_iter=120,
+        max_iter=recipe.trees,
+        max_bins=recipe.tree_bins,
         max_leaf_nodes=int(np.clip(len(frauds) // 50, 8, 127)),
         l2_regularization=5,
         max_features=0.5,

@@ -17,7 +17,7 @@ FRESH_SHARE = 0.5
 """The least share of new rows among those drawn. Older ones are replayed so that they are not forgotten."""
 SHOWINGS = 6
 """How often each fresh fraud is drawn, on average, unless the recipe fixes its epochs."""
-FEWEST_DRAWS, MOST_DRAWS = 60_000, 2_000_000
+MOST_DRAWS = 2_000_000
 
 
 def update(
@@ -38,9 +38,9 @@ def update(
     with seeded(seed, hardware.device):
         start = _with_new_categories(model, examples.features, recipe)
         real = TrainingBatch.of(examples.features, is_fraud, start.vocabulary)
-        augmented = blends(real, weights, rng) if recipe.taught else real
+        augmented = blends(real, weights, recipe, rng) if recipe.taught else real
         optimiser = Optimiser(start, real, augmented, enrichment, recipe, rng, hardware.device)
-        optimiser.run(draw_evenly(weights, np.clip(rows, FEWEST_DRAWS, MOST_DRAWS), rng))
+        optimiser.run(draw_evenly(weights, np.clip(rows, recipe.least_tuning_draws, MOST_DRAWS), rng))
     return optimiser.model()
 
 

@@ -118,7 +118,8 @@ class Trainer:
         real = TrainingBatch.of(features, is_fraud, vocabulary)
         start = self._untrained(real, vocabulary, recipe, seed)
         enrichment = len(self._genuine) / self._genuine_drawn
-        augmented = blends(real, np.where(is_fraud, 1, 1 / enrichment), self._rng) if recipe.taught else real
+        weights = np.where(is_fraud, 1, 1 / enrichment)
+        augmented = blends(real, weights, recipe, self._rng) if recipe.taught else real
         self._optimiser = Optimiser(start, real, augmented, enrichment, recipe, self._rng, device)
 
     def run_epoch(self) -> None:

@@ -9,7 +9,7 @@ from ...errors import InputError, one_of
 from ..fewshot.encoders import EncoderName
 
 Method = Literal["mcd", "ensemble", "emcd"]
-RecipeName = Literal["default", "paper"]
+RecipeName = Literal["default", "quick", "paper"]
 
 MOST_MEMBERS = 100
 MOST_PASSES = 10_000
@@ -52,14 +52,23 @@ class Recipe:
     """Each epoch takes all frauds and this many fresh genuine rows for each; `None` takes all."""
     taught: float = 0
     """Augmented rows, labelled by boosted trees, for each real row."""
+    trees: int = 120
+    tree_bins: int = 255
+    """The most bins into which those trees cut a number."""
     least_steps: int = 0
     """Where frauds are few, an epoch draws again until it has this many batches."""
     validation: float = 0
     """The latest share of the history, which chooses the epochs and calibrates the probabilities."""
     patience: int = 2
+    least_tuning_draws: int = 60_000
+    """The fewest real rows that a fine-tuning draws."""
+    least_round_draws: int = 12_500
+    """The fewest real rows that a bank draws in a federated round, which is otherwise one epoch."""
 
     few_shot: EncoderName | None = "mlp"
     """The few-shot learner's encoder; `None` for no learner."""
+    episodes: int = 300
+    """Of the few-shot learner's training."""
 
     def draw_widths(self, rng: np.random.Generator) -> tuple[tuple[int, ...], ...]:
         least, most = np.array(self.widths).T
@@ -88,6 +97,23 @@ DEFAULT = Recipe(
     validation=0.15,
 )
 
+# The same steps as the default, each with less effort: for trying a set-up out, not for real decisions.
+QUICK = replace(
+    DEFAULT,
+    name="quick",
+    members=2,
+    passes=8,
+    widths=((64, 64), (32, 32)),
+    epochs=3,
+    learning_rate=3e-3,
+    trees=50,
+    tree_bins=32,
+    least_steps=50,
+    least_tuning_draws=20_000,
+    least_round_draws=5000,
+    episodes=50,
+)
+
 # The paper gives no batch size.
 PAPER = Recipe(
     name="paper",
@@ -102,7 +128,7 @@ PAPER = Recipe(
 )
 PAPER_MCD_WIDTHS = ((256, 256), (64, 64), (16, 16))
 
-RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (DEFAULT, PAPER)}
+RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (DEFAULT, QUICK, PAPER)}
 
 
 def choose_recipe(

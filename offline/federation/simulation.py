@@ -121,7 +121,9 @@ def _local_trainings(
     charter: Charter, rows: Mapping[str, Examples], setup: Setup
 ) -> dict[str, LocalTraining]:
     seeded = enumerate(rows, setup.rules.seed)
-    return {name: LocalTraining(charter, rows[name], seed, setup.hardware) for seed, name in seeded}
+    return {
+        name: LocalTraining(charter, rows[name], seed, setup.hardware, setup.recipe) for seed, name in seeded
+    }
 
 
 def _choose_round(
