@@ -9,15 +9,20 @@ INSTALL := $(UV) pip install --python $(BIN)/python --constraints constraints.tx
 # Homebrew keeps its Java off the PATH.
 export PATH := $(addsuffix :,$(firstword $(wildcard /opt/homebrew/opt/openjdk/bin /usr/local/opt/openjdk/bin)))$(PATH)
 
-.PHONY: install demo test bench chaos lint server-programs constraints
+.PHONY: install demo check test bench chaos lint server-programs constraints
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/dubio demo
 
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+check: lint
+	$(PYTEST) -m 'not server'
+
 test: lint server-programs
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
 # DATA is the folder of the data sets that docs/reference/benchmarks.md describes.
 DATA ?= $(or $(REFERENCE_DATA),../shared/data)

@@ -3,11 +3,15 @@
 Dubio and its clients are imported inside the fixtures: the model tests also run on machines without them.
 """
 
+import fcntl
+import gc
 import os
+import pickle
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 from uuid import uuid4
 
 import pytest
@@ -16,11 +20,15 @@ PARTITIONS = 3
 CARD_KEY = "the card key of the tests, and of nothing else"
 THRIFTY_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 """A broker that lives for minutes never wins back what the optimising compiler costs."""
+SERVER_FIXTURES = {"servers", "kafka_class_path", "postgresql", "chromium", "promtool"}
+"""A test that uses one of these, however indirectly, is marked `server`, and `make check` leaves it out."""
+AT_THE_END = pytest.StashKey[ExitStack]()
 
 
-def pytest_configure():
+def pytest_configure(config):
     from dubio.infra.runtime import spin_briefly
 
+    config.stash[AT_THE_END] = ExitStack()
     spin_briefly()  # as the `dubio` command does
     os.environ.setdefault("JAVA_TOOL_OPTIONS", THRIFTY_JAVA)
     if "PYTEST_XDIST_WORKER" in os.environ:
@@ -32,9 +40,24 @@ def pytest_configure():
         settings.load_profile("dubio")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """The long files first, so that no worker is left to finish one alone."""
+    """Mark what needs a server. The long files go first, so that no worker is left to finish one alone."""
+    for item in items:
+        # `database_url` asks for the fixture that its parameter names only when it runs.
+        database = item.callspec.params.get("database_url") if hasattr(item, "callspec") else None
+        if SERVER_FIXTURES & {*item.fixturenames, database}:
+            item.add_marker("server")
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that torch loaded
+
+
+@pytest.hookimpl(trylast=True)  # after the fixtures of an interrupted run have let go of the servers
+def pytest_sessionfinish(session):
+    session.config.stash[AT_THE_END].close()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,9 +81,57 @@ def reference_data():
 
 
 @pytest.fixture(scope="session")
-def servers(tmp_path_factory):
-    """The `Settings` of one Kafka and one Redis for the whole run. Most tests want `settings` instead."""
-    home = tmp_path_factory.mktemp("servers")
+def run_folder(tmp_path_factory):
+    """The temporary folder that all workers of this run share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def made_once(run_folder):
+    """Gives the result of `make`, which only the first worker to ask for this name calls."""
+
+    def result(name, make):
+        file = run_folder / f"{name}.pickle"
+        with locked(file.with_suffix(".lock"), fcntl.LOCK_EX):
+            if not file.exists():
+                file.write_bytes(pickle.dumps(make()))
+            return pickle.loads(file.read_bytes())
+
+    return result
+
+
+@contextmanager
+def locked(path, mode):
+    with path.open("a") as file:
+        fcntl.flock(file, mode)
+        yield
+
+
+@pytest.fixture(scope="session")
+def servers(run_folder, made_once, pytestconfig):
+    """The `Settings` of one Kafka and one Redis for all workers. Most tests want `settings` instead.
+
+    The first worker to ask starts them. When it has run its last test, it waits for their other users.
+    """
+    users, at_the_end = run_folder / "servers.users", pytestconfig.stash[AT_THE_END]
+
+    def start():
+        stop = ExitStack()
+        running = stop.enter_context(started_servers(Path(mkdtemp(prefix="servers-", dir=run_folder))))
+        at_the_end.callback(stop_when_unused, stop)
+        return running
+
+    def stop_when_unused(stop):
+        with locked(users, fcntl.LOCK_EX), stop:
+            (run_folder / "servers.pickle").unlink()  # a worker that asks only now starts its own
+
+    with locked(users, fcntl.LOCK_SH):
+        yield made_once("servers", start)
+
+
+@contextmanager
+def started_servers(home):
     with ExitStack() as stack:
         with required():
             from dubio.infra.local import local_servers
@@ -146,11 +217,12 @@ def containers(home):
 
 
 def wait_until(condition, patience=120, pause=0.02):
-    deadline = time.monotonic() + patience
+    """The pauses grow with the wait, since asking often takes the cores from what is waited for."""
+    began = time.monotonic()
     while not condition():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > patience:
             raise TimeoutError(f"still waiting after {patience} seconds")
-        time.sleep(pause)
+        time.sleep(max(pause, min(waited / 10, 0.3)))
 
 
 @pytest.fixture(scope="session")
@@ -171,18 +243,13 @@ def history(history_file):
 
 
 @pytest.fixture(scope="session")
-def model(history_file, tmp_path_factory):
+def model(history_file, run_folder, made_once):
     """The folder of a small model, trained on January."""
-    from filelock import FileLock
-
     from dubio.cli.app import main
-    from dubio.models.storage import MANIFEST
 
-    own = tmp_path_factory.getbasetemp()
-    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "model"  # one for all workers
-    options = ["--until", "2025-02-01", "--members", "2", "--passes", "4", "--out", str(folder)]
-    with FileLock(folder.with_suffix(".lock")):
-        assert (folder / MANIFEST).exists() or main(["train", str(history_file), *options]) == 0
+    folder = run_folder / "model"
+    options = ["--until", "2025-02-01", "--recipe", "quick", "--passes", "4", "--out", str(folder)]
+    assert made_once("model", lambda: main(["train", str(history_file), *options])) == 0
     return folder
 
 

@@ -40,10 +40,11 @@ def small():
 
 
 @pytest.fixture(scope="session")
-def default_model(past, small):
-    return fit(*past[:2], small)[0]
+def default_model(past, small, made_once):
+    return made_once("default-model", lambda: fit(*past[:2], small)[0])
 
 
 @pytest.fixture(scope="session")
-def paper_model(past):
-    return fit(*past[:2], replace(PAPER, members=4, passes=25, epochs=10))[0]
+def paper_model(past, made_once):
+    recipe = replace(PAPER, members=4, passes=25, epochs=10)
+    return made_once("paper-model", lambda: fit(*past[:2], recipe)[0])

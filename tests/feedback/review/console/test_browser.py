@@ -21,15 +21,20 @@ ON_A_MAC = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 
 
 @pytest.fixture
-def page():
+def chromium():
     with required():
         if not (
             program := next(filter(None, map(shutil.which, ["chromium", "google-chrome", ON_A_MAC])), None)
         ):
             raise ServiceError("Chromium is not installed.")
+    return Path(program)
+
+
+@pytest.fixture
+def page(chromium):
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=Path(program)) as browser,
+        playwright.chromium.launch(executable_path=chromium) as browser,
     ):
         expect.set_options(timeout=90_000)
         yield browser.new_page()
