@@ -74,7 +74,9 @@ def main():
         )
         recoveries = stage.endure(messages, faults.schedule(options.faults, options.seed, options.only), tell)
         print_tables({"seconds to recover: median (worst)": list(recovery_table(recoveries))})
-        findings = checker.check(stage.settings, undisturbed(cluster, model, messages), stage.verdicts)
+        findings = checker.check(
+            stage.settings, undisturbed(cluster.settings, model, messages), stage.verdicts
+        )
 
     kinds = "owed", "lost", "doubled", "wrong"
     rows = [{"": thing} | {kind: counts.get(kind) for kind in kinds} for thing, counts in findings.items()]

@@ -148,13 +148,13 @@ class Stage:
         self.feedback.stop()
 
 
-def undisturbed(cluster, model, messages):
+def undisturbed(servers, model, messages):
     """The same messages, decided by one scorer to which nothing happens.
 
     They go a day at a time. Sent at once, each partition's weeks would be read before the next one's, whose
     cards would then all be new in the midst of known ones: an incident.
     """
-    settings = replace(cluster.settings, prefix="undisturbed.", home=model.with_name("undisturbed"))
+    settings = replace(servers, prefix="undisturbed.", home=model.with_name("undisturbed"))
     create_topics(settings)
     daily = len(messages) // DAYS + 1
     with deployment.scorer(settings, model, *SCORING) as scorer:

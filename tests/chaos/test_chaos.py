@@ -1,6 +1,8 @@
 """A short schedule of `make chaos`, and the proof that its checker can fail."""
 
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -24,22 +26,24 @@ SHORT = [
     "bundle damaged",
     "one broker of three lost",
 ]
+FEWER_FETCHES = ("fetch.wait.max.ms=200",)
+"""Records come as soon as ever, but idle consumers ask the brokers a quarter as often."""
 
 
 @pytest.fixture(scope="module")
-def endured(native_programs, tmp_path_factory):
+def endured(servers, tmp_path_factory):
     """Gives what the checker finds after some faults."""
     folder, messages = tmp_path_factory.mktemp("chaos"), traffic.messages(20_000, seed=0)
-    with running_cluster(folder) as cluster:
-        model = traffic.card_model(folder)
-        usual = undisturbed(cluster, model, messages)
+    model = traffic.card_model(folder, "quick")
+    usual = undisturbed(servers, model, messages)
 
-        def findings(name, faults, **options):
-            stage = Stage(cluster, folder / name, model, seed=0, **options)
-            stage.endure(messages, faults)
-            return checker.check(stage.settings, usual, stage.verdicts)
+    def findings(cluster, name, faults, **options):
+        cluster.settings = replace(cluster.settings, kafka=FEWER_FETCHES)
+        stage = Stage(cluster, folder / name, model, seed=0, **options)
+        stage.endure(messages, faults)
+        return checker.check(stage.settings, usual, stage.verdicts)
 
-        yield findings
+    return findings
 
 
 @pytest.mark.parametrize(
@@ -49,12 +53,14 @@ def endured(native_programs, tmp_path_factory):
         ("checkpoint", "scorer killed after the commit", ("card states", "wrong")),
     ],
 )
-def test_the_checker_fails_when_a_safeguard_is_switched_off(endured, sabotage, fault, breach):
-    assert breach in checker.breaches(endured(sabotage, [fault], sabotage=sabotage))
+def test_the_checker_fails_when_a_safeguard_is_switched_off(endured, servers, sabotage, fault, breach):
+    shared = SimpleNamespace(settings=servers, is_whole=lambda: True)  # these faults harm no server
+    assert breach in checker.breaches(endured(shared, sabotage, [fault], sabotage=sabotage))
 
 
-def test_faults_leave_nothing_lost_doubled_or_wrong(endured):
-    findings = endured("disturbed", SHORT)
+def test_faults_leave_nothing_lost_doubled_or_wrong(endured, native_programs, tmp_path):
+    with running_cluster(tmp_path) as cluster:
+        findings = endured(cluster, "disturbed", SHORT)
     assert checker.breaches(findings) == {}
     assert findings["final decisions"]["owed"] == 20_000
     assert all(counts["owed"] for counts in findings.values())

@@ -37,7 +37,7 @@ class Message(NamedTuple):
     """How many distinct transactions there are, up to and with this message."""
 
 
-def card_model(folder):
+def card_model(folder, recipe="default"):
     """Without merchant features, for those follow the labels' timing, and routes could not be compared."""
     simulate(cards=300, days=DAYS).drop(columns="merchant_id").to_parquet(
         history := folder / "history.parquet"
@@ -54,7 +54,7 @@ def card_model(folder):
         "--out",
         str(folder / "model"),
     ]
-    assert main(["train", str(history), *options]) == 0
+    assert main(["train", str(history), "--recipe", recipe, *options]) == 0
     return folder / "model"
 
 
