@@ -49,7 +49,9 @@ def printed_until(process, wanted):
 def test_the_readmes_commands_are_the_demo_and_what_ci_runs():
     demo, test = (line.partition("#")[0].strip() for line in "".join(blocks("README.md", "sh")).splitlines())
     assert (ROOT / ".ci/run").read_text().endswith(f" {test}\n")
-    printed = subprocess.check_output(demo.split(), cwd=ROOT, text=True)
+    printed = subprocess.check_output(
+        demo.split(), cwd=ROOT, env=os.environ | {"DUBIO_QUICK": "true"}, text=True
+    )
     assert "were stopped after the round" in printed
 
 
@@ -58,7 +60,13 @@ def test_the_tutorial_ends_with_a_live_scorer_that_the_sample_programs_can_use(t
     kafka, redis, console = free_ports(3)
     own = {"KAFKA_PORT": kafka, "REDIS_PORT": redis, "PORT": console, "NATIVE": True}
     own |= {"BOOTSTRAP": f"{LOOPBACK}:{kafka}", "REDIS": f"redis://{LOOPBACK}:{redis}"}
-    own |= {"MEMBERS": 1, "PASSES": 4, "FEW_SHOT": "none", "CARDS": 150}  # only to be quick
+    own |= {
+        "RECIPE": "quick",
+        "MEMBERS": 1,
+        "PASSES": 4,
+        "FEW_SHOT": "none",
+        "CARDS": 150,
+    }  # only to be quick
     env = os.environ | {f"DUBIO_{name}": str(value) for name, value in own.items()}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     stop = re.search(r"`(kill .*?)`", (ROOT / "docs/tutorial.md").read_text("utf-8"))[1]

@@ -188,7 +188,7 @@ def test_schema_describes_each_message(dubio):
 
 def test_the_demo_decides_every_transaction_without_servers(dubio, frame, tmp_path):
     frame[-5000:].to_parquet(tmp_path / "own.parquet")
-    result = dubio("demo", "--data", tmp_path / "own.parquet")
+    result = dubio("demo", "--quick", "--data", tmp_path / "own.parquet")
     assert result["decided"] == result["approved"] + result["declined"] + result["review"] == 2500
     assert result["frauds"] == frame[-2500:].is_fraud.sum()
     assert 0 < result["labels"] < 2500

@@ -12,7 +12,7 @@ def small(**options):
 
 
 @pytest.mark.filterwarnings("ignore:The rows are sorted")
-@parametrize_with_checks([small()])
+@parametrize_with_checks([small(recipe="quick")])
 def test_passes_the_estimator_checks(estimator, check):
     check(estimator)
 

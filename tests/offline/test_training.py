@@ -6,14 +6,14 @@ import pytest
 from dubio.clock import DAY
 from dubio.errors import InputError
 from dubio.models.policy.policy import Policy
-from dubio.models.training.recipes import DEFAULT
+from dubio.models.training.recipes import QUICK
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict
 from dubio.offline.reading import parse_bound
 from dubio.offline.training import contract_of, train
 from dubio.stream.decider import Decider
 
-TINY = replace(DEFAULT, few_shot=None, members=1, passes=2, widths=((16, 16),), epochs=1, least_steps=10)
+TINY = replace(QUICK, few_shot=None, members=1, passes=2, widths=((16, 16),), epochs=1, least_steps=10)
 
 
 def flipped(history, rows):

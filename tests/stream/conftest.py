@@ -17,14 +17,9 @@ GO_LIVE, END = "2025-02-01", "2025-02-08"
 class LiveWeek:
     """A deployment that is sent January as backfill and one week to decide, and what it should make of it."""
 
-    def __init__(self, settings, history_file, history, bundle):
+    def __init__(self, settings, history_file, offline_week):
         self.settings, self._file = settings, str(history_file)
-        period = Period.of(history, parse_bound(GO_LIVE, history.roles), parse_bound(END, history.roles))
-        self._expected = predict(period, Decider(bundle, Policy())).to_pylist()
-        everything = Period(period.history, 0)
-        self._state = everything.starting_state(bundle.contract)
-        self._derived = derive_period(everything, bundle.contract, self._state)
-        self._ids, self._names = everything.rows.transactions.ids, bundle.contract.derived
+        self._expected, self._state, self._derived, self._ids, self._names = offline_week
 
     def backfill(self):
         assert (
@@ -54,8 +49,19 @@ class LiveWeek:
         assert self.cards() == self._state.cards
 
 
+@pytest.fixture(scope="session")
+def offline_week(history, bundle):
+    """The week's decisions, and the state, derived features, ids and feature names up to its end."""
+    period = Period.of(history, parse_bound(GO_LIVE, history.roles), parse_bound(END, history.roles))
+    expected = predict(period, Decider(bundle, Policy())).to_pylist()
+    everything = Period(period.history, 0)
+    state = everything.starting_state(bundle.contract)
+    derived = derive_period(everything, bundle.contract, state)
+    return expected, state, derived, everything.rows.transactions.ids, bundle.contract.derived
+
+
 @pytest.fixture
-def live_week(settings, history_file, history, bundle, monkeypatch):
+def live_week(settings, history_file, offline_week, monkeypatch):
     monkeypatch.setenv("DUBIO_PRECISION", "fp32")  # so that routes are equal, and not only nearly
     monkeypatch.setenv("DUBIO_POLICY", "entropy")  # a budget's threshold depends on the order of arrival
-    return LiveWeek(settings, history_file, history, bundle)
+    return LiveWeek(settings, history_file, offline_week)

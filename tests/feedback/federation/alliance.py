@@ -48,8 +48,10 @@ class Alliance:
         with (self.folder / f"{name}.log").open("w") as log:
             self.processes[name] = Forked(command, stdout=log, stderr=log)
 
-    def start_coordinator(self, *flags):
-        self.start("coordinator", "federation", "coordinator", self.federation.folder, "--every=0.5s", *flags)
+    def start_coordinator(self, *flags, every=0.5):
+        self.start(
+            "coordinator", "federation", "coordinator", self.federation.folder, f"--every={every}s", *flags
+        )
 
     def stop(self, name):
         """Its exit status after SIGTERM."""

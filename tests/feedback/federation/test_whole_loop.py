@@ -41,7 +41,7 @@ def test_labels_on_kafka_trigger_a_round_and_the_scorer_starts_using_its_model(
     with Alliance(tmp_path, model, ["north", "south", "west"]) as alliance:
         alliance.start("scorer", "score", model, *server_flags(settings))
         alliance.start("feedback", "feedback", *NO_RETRAINING, *server_flags(settings))
-        alliance.start_coordinator("--least-banks", 3)
+        alliance.start_coordinator("--least-banks", 3, every=2)  # each time, every bank queries its ledger
         start_bank("north", settings)
         dubio("produce", attack_file, "--from", GO_LIVE, "--until", LAST_DAY)
         alliance.wait_until(lambda: ledger.scored.mark.entries == len(payments))
@@ -59,6 +59,9 @@ def test_labels_on_kafka_trigger_a_round_and_the_scorer_starts_using_its_model(
         assert alliance.rounds() == []
 
         dubio("labels", "import", the_rest)
+        alliance.wait_until(lambda: any(played.outcome != "open" for played in alliance.rounds()))
+        for name in ("south", "west"):  # or they too would adapt the result, which nothing here looks at
+            alliance.kill(name)
         alliance.wait_until(lambda: any(event.by == "federation" for event in registry.read().events))
         (played,), won = alliance.rounds(), registry.read().events[-1]
         assert (played.outcome, list(played.shares)) == ("averaged", ["north", "south", "west"])

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 import sys
 from collections import Counter
 from contextlib import closing
@@ -23,6 +22,7 @@ from tests.conftest import wait_until
 from tests.deployment import add_partitions, feedback, make_again, read, send
 from tests.feedback.review.delivery import FINAL, counted, drain
 from tests.feedback.review.reviews import Office, review
+from tests.forks import Forked
 
 DIES = """
 import os, signal, sys
@@ -58,8 +58,8 @@ def test_a_relay_that_is_killed_leaves_one_final_decision_and_one_label(office, 
     for name in "ab":
         office.decide(ana, office.open(name), name == "a")
     arguments = [settings.bootstrap, settings.prefix, settings.home, office.settings.database]
-    died = subprocess.run([sys.executable, "-c", DIES.format(MOMENTS[moment]), *arguments])
-    assert died.returncode == -signal.SIGKILL
+    died = Forked([sys.executable, "-c", DIES.format(MOMENTS[moment]), *map(str, arguments)])
+    assert died.wait() == -signal.SIGKILL
     assert len(office.waiting("decisions")) == 2
     assert counted(settings, *FINAL, isolation="read_uncommitted") == Counter("ab")
 
