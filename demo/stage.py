@@ -15,7 +15,6 @@ from ..models.fewshot.support import EXTRA_REVIEWS
 from ..models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT
 from ..models.progress import Progress, silently
 from ..models.storage import save_bundle
-from ..models.training.recipes import DEFAULT
 from ..offline.history import History
 from ..offline.period import Period
 from ..offline.reading import read_history
@@ -29,9 +28,9 @@ from ..stream.profiles.derivation import State
 from ..stream.state.stores import MemoryStore
 from .partners import THEIR_FRAUD
 from .simulator import simulate
+from .sizes import Size
 from .totals import Totals
 
-QUICK = replace(DEFAULT, members=2, passes=8, epochs=3)
 LEARNED_SHARE = 0.5
 MOST_STREAMED = 30_000
 DAYS, ENCORE_DAYS, REST_DAYS = 40, 4, 6
@@ -45,6 +44,7 @@ NEW_FRAUD = "account-takeover"
 class Stage:
     """A trained model, its warm state, and the transactions still to come."""
 
+    size: Size
     bundle: Bundle
     state: State
     future: History
@@ -69,9 +69,9 @@ class Stage:
         )
 
 
-def simulated_history() -> tuple[History, int]:
+def simulated_history(size: Size) -> tuple[History, int]:
     """The demo's history, and how many of its last rows follow the federated round (the encore)."""
-    payments = simulate(cards=950, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
+    payments = simulate(cards=size.cards, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
     day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
     first_day = payments.fraud_type.map(
         {NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS - WARNING_DAYS}
@@ -80,7 +80,7 @@ def simulated_history() -> tuple[History, int]:
 
 
 def set_stage(
-    history: History, encore: int, folder: Path, progress: Progress, currency: str | None = None
+    history: History, encore: int, size: Size, folder: Path, progress: Progress, currency: str | None = None
 ) -> Stage:
     """Train the first model, warm its state and backfill the ledger. The last `encore` rows are held back."""
     now = int((len(history) - encore) * LEARNED_SHARE)
@@ -90,7 +90,7 @@ def set_stage(
     contract = contract_of(history, currency, delay)
     history = history.converted(contract)
     past, future = Period(history[:now], 0), history[now:end]
-    bundle = save_bundle(train(past, contract, QUICK, progress=progress)[0], folder / "model")
+    bundle = save_bundle(train(past, contract, size.recipe, progress=progress)[0], folder / "model")
 
     # No fraud of the encore is reported, so that not even the merchant features can give one away.
     reported = history[: end + encore]
@@ -103,7 +103,7 @@ def set_stage(
     )
     later = history[end : end + encore]
     is_encore = later.transactions.times < future.transactions.times[-1] + ENCORE_DAYS * DAY
-    return Stage(bundle, state, future, later[is_encore], later[~is_encore])
+    return Stage(size, bundle, state, future, later[is_encore], later[~is_encore])
 
 
 def _backfill(past: Period, scorer: OfflineScorer, ledger: Ledger) -> None:

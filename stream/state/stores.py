@@ -87,7 +87,11 @@ class MemoryStore:
 
 
 class RedisStore:
-    """The Redis store: one packed value for each card and merchant. A batch takes one MGET and one script."""
+    """The Redis store: one packed value for each card and merchant. A batch takes one MGET and one script.
+
+    Beside each `card-checkpoint:PARTITION`, `card-topic:PARTITION` holds the id of its topic. The key
+    `tokens:checked` says that no card numbers of Dubio 0.1 are left.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._redis = connect(settings)

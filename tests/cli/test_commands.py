@@ -114,7 +114,7 @@ def test_bad_input_exits_with_2_and_names_the_cause(dubio, model, history_file, 
 
 
 def test_inspect_tells_what_was_understood_and_warns_of_a_leak(dubio, frame, tmp_path, caplog, capsys):
-    own = frame.rename(columns={"fraud_type": "[red]reason"}).assign(opened="2020-01-31", note="a")
+    own = frame.rename(columns={"fraud_type": "[red]reason"}).assign(opened="2030-01-31", note="a")
     own.assign(is_fraud=own.is_fraud.where(own.index >= 10)).to_csv(file := tmp_path / "a.csv", index=False)
     found, frauds = dubio("inspect", file, "--ignore", "note"), frame.is_fraud[10:].sum()
 
@@ -135,7 +135,7 @@ def test_inspect_tells_what_was_understood_and_warns_of_a_leak(dubio, frame, tmp
 
 
 def test_train_warns_of_a_leak_and_of_what_it_leaves_out(dubio, frame, tmp_path, caplog):
-    frame[-2000:].assign(refunded=frame.is_fraud, opened="2020-01-31").to_csv(
+    frame[-2000:].assign(refunded=frame.is_fraud, opened="2030-01-31").to_csv(
         file := tmp_path / "a.csv", index=False
     )
     dubio("train", file, "--out", tmp_path / "model", "--recipe=paper", "--method=mcd", "--passes=2")
@@ -189,7 +189,7 @@ def test_schema_describes_each_message(dubio):
 
 def test_the_demo_decides_every_transaction_without_servers(dubio, frame, tmp_path):
     frame[-5000:].to_parquet(tmp_path / "own.parquet")
-    result = dubio("demo", "--data", tmp_path / "own.parquet")
+    result = dubio("demo", "--quick", "--data", tmp_path / "own.parquet")
     assert result["decided"] == result["approved"] + result["declined"] + result["review"] == 2500
     assert result["frauds"] == frame[-2500:].is_fraud.sum()
     assert 0 < result["labels"] < 2500
