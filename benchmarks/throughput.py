@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import partial
 from statistics import median
 
+import numpy as np
 from confluent_kafka import TopicPartition
 
 from benchmarks import pipelines
@@ -12,13 +13,16 @@ from benchmarks.peers.boosted import trees_for
 from benchmarks.reference_sets import SETS, TITLES, Split, model_for, parser
 from benchmarks.tables import print_tables
 from dubio.clock import DAY
+from dubio.feedback.updaters.support_set import TRAFFIC_ROWS
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
+from dubio.models.fewshot.support import EXTRA_REVIEWS, Cases, gather_support, worth_keeping
 from dubio.models.storage import load_bundle
 from dubio.offline.period import Period
-from dubio.offline.training import derive_period
+from dubio.offline.training import derive_period, examples_of
 from dubio.stream.kafka.positions import GROUP
 from dubio.stream.profiles.merchant_risk import REMEMBERED_DAYS, count_history
+from dubio.stream.rollout.announcements import Announcer
 from dubio.stream.state.stores import RedisStore
 from tests import deployment
 
@@ -64,18 +68,44 @@ def warm_state(period, contract):
     return prepare
 
 
+def with_support(name, bundle, options, prepare=lambda _: None):
+    """Also announces a support set, as the feedback service does, so that the few-shot learner runs."""
+    contract = bundle.contract
+    rows, examples = examples_of(SETS[name][0].read(options.data, contract), contract)
+    frauds = np.flatnonzero(examples.is_fraud)[::-1]
+    frauds = frauds[worth_keeping(examples.fraud_types[frauds])]
+    embed, latest = bundle.learner.embed, examples[-TRAFFIC_ROWS:]
+    cases = Cases(
+        rows.transactions.ids[frauds], examples.fraud_types[frauds], embed(examples.features[frauds])
+    )
+    support = gather_support(
+        bundle.learner, bundle.version, cases, embed(latest.features), ~latest.is_fraud, EXTRA_REVIEWS
+    )
+
+    def announce(settings):
+        prepare(settings)
+        Announcer(settings).support(settings.home / "support", support)
+
+    return announce
+
+
 def runs_of(name, options):
     """For each pipeline, the arguments of `drain`."""
     model = model_for(name, options)
-    contract, scorer = load_bundle(model).contract, partial(pipelines.scorer, model=model)
+    bundle = load_bundle(model)
+    contract, scorer = bundle.contract, partial(pipelines.scorer, model=model)
     if name == "handbook":
         period = HANDBOOK.read(options.data, contract)
         records = pipelines.records_of(period.rows.transactions)
-        return {"Dubio": (records, scorer, warm_state(period, contract)), "copy": (records, pipelines.copier)}
+        prepare = with_support(name, bundle, options, warm_state(period, contract))
+        return {"Dubio": (records, scorer, prepare), "copy": (records, pipelines.copier)}
 
     rows = SETS[name][1].read(options.data, contract).rows.transactions
     records = list(pipelines.repeated(pipelines.records_of(rows), EVENTS))
-    runs = {"Dubio": (records, scorer), "copy": (records, pipelines.copier)}
+    runs = {
+        "Dubio": (records, scorer, with_support(name, bundle, options)),
+        "copy": (records, pipelines.copier),
+    }
     if name == "ulb":
         runs["Quix"] = (
             records[:QUIX_EVENTS],

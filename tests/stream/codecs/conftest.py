@@ -8,9 +8,9 @@ CASES = Path(__file__).parents[2] / "cases" / "messages"
 
 
 @pytest.fixture(scope="session")
-def issuer_model(tmp_path_factory):
+def issuer_model(run_folder, made_once):
     """The folder of a small model of the made-up history that the cases' messages belong to."""
-    folder = tmp_path_factory.mktemp("issuer") / "model"
-    options = "--members", "1", "--passes", "4", "--few-shot", "none", "--out", str(folder)
-    assert main(["train", str(CASES / "history.csv"), *options]) == 0
+    folder = run_folder / "issuer-model"
+    options = "--recipe", "quick", "--members", "1", "--few-shot", "none", "--out", str(folder)
+    assert made_once("issuer-model", lambda: main(["train", str(CASES / "history.csv"), *options])) == 0
     return folder

@@ -51,5 +51,9 @@ def test_the_page_takes_a_debezium_topic_to_decisions(settings, issuer_model, tm
     (decision,) = deployment.decisions(settings)
     assert (decision["transaction_id"], decision["card_id"], decision["action"]) == ("1001", "c-9", "decline")
     (row,) = deployment.scored(settings).to_pylist()
-    assert (row["amount"], row["original_amount"], row["original_currency"]) == (pytest.approx(36.8), 40, "USD")
+    assert (row["amount"], row["original_amount"], row["original_currency"]) == (
+        pytest.approx(36.8),
+        40,
+        "USD",
+    )
     assert deployment.read(settings, Topic.DEAD_LETTERS) == []

@@ -146,7 +146,9 @@ def test_the_cases_get_their_right_results_from_a_live_scorer(settings, issuer_m
 
     early = of("dated-1970").query("timestamp.dt.year == 1970")
     assert list(zip(early.route, early.reason, strict=True)) == [("review", "unfamiliar")] * 3
-    assert not any(VISA.encode() in one.value() for one in deployment.read(settings, *list(Topic)[1:]))
+    assert not any(
+        VISA.encode() in (one.value() or b"") for one in deployment.read(settings, *list(Topic)[1:])
+    )
 
     assert metrics["dubio_feature_values_total", "mcc", "missing"] == 2
     assert metrics["dubio_feature_values_total", "channel", "unknown"] == 0
