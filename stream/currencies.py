@@ -125,7 +125,9 @@ def _converted_amounts(batch: Transactions, contract: Contract, rates: Rates) ->
     amounts[rows] = batch.amounts[rows] * rates.at(batch.currencies[rows], times)
 
     if batch.billing_amounts is not None:
-        billed = ~np.isnan(batch.billing_amounts) & (batch.currencies != contract.currency)
+        # Fixed layouts write 0 where nothing has been billed yet.
+        is_stated = (np.abs(batch.billing_amounts) > 0) | (batch.billing_amounts == batch.amounts)
+        billed = is_stated & (batch.currencies != contract.currency)
         if batch.billing_currencies is not None:
             billed &= ~batch.billing_currencies.astype(bool) | (batch.billing_currencies == contract.currency)
         if batch.original_amounts is None:

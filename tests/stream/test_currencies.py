@@ -84,3 +84,9 @@ def test_a_new_rates_file_is_taken_up_and_a_broken_one_is_not(tmp_path, caplog):
         seen += rates().at(np.array(["USD"], object), np.array([2 * 10**12])).tolist()
     assert seen == [0.95, 0.95]
     assert "earlier rates stay in force" in caplog.text
+
+
+def test_a_billing_amount_of_zero_converts_nothing_but_zero(bundle):
+    batch = paid((30, 10, "USD"), (30, 10, "CHF"), (30, 0, "CHF"))
+    found = convert(replace(batch, billing_amounts=np.zeros(3)), bundle.contract, RATES)
+    assert (found.amounts.tolist(), found.currencies.tolist()) == ([8, 10, 0], ["EUR", "CHF", "EUR"])
