@@ -23,9 +23,9 @@ from ..models.progress import Progress, silently
 from ..models.training.fit import Validation, fit, raw_logits
 from ..models.training.recipes import Recipe
 from ..stream.currencies import ORIGINAL_CURRENCY, foreign
-from ..stream.feed.symptoms import frequencies
+from ..stream.feed.symptoms import feed_with_gaps, frequencies
 from ..stream.feed.validation import forced_reviews
-from ..stream.profiles.derivation import State, derivable, derive, feed, model_inputs
+from ..stream.profiles.derivation import State, derivable, derive, model_inputs
 from ..stream.profiles.merchant_risk import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
 from ..stream.state.stores import MemoryStore
 from .history import History
@@ -139,7 +139,7 @@ def train(
         seen_until=int(batch.times[-1]),
         last_label_time=int(np.nanmax(rows.label_times, initial=0)),
     )
-    received = feed(batch, contract)
+    received = feed_with_gaps(batch, contract, model.vocabulary)
     completeness, novelty = Completeness.fit(received), Novelty.fit(received)
     if validation:
         scores = validation.prediction

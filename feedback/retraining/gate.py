@@ -24,9 +24,9 @@ from ...models.training.recipes import Recipe
 from ...stream.batches import NAMES
 from ...stream.codecs.scored import input_columns, read_inputs, scored_inputs
 from ...stream.feed.monitor import ceiling
-from ...stream.feed.symptoms import frequencies
+from ...stream.feed.symptoms import feed_with_gaps, frequencies
 from ...stream.feed.validation import forced_reviews
-from ...stream.profiles.derivation import feed, model_inputs
+from ...stream.profiles.derivation import model_inputs
 from ..labels.delays import Delays
 from ..labels.reject_inference import IMPUTED
 from ..labels.weights import training_set
@@ -157,7 +157,7 @@ class Gate:
     def _bundled(self, winner: Model, recipe: Recipe, hardware: Hardware) -> Bundle:
         champion, contract = self.champion, self.champion.contract
         batch, derived = read_inputs(latest := self.latest.sort_by("timestamp"), contract)
-        inputs, received = model_inputs(batch, derived, contract), feed(batch, contract)
+        inputs = model_inputs(batch, derived, contract)
         forced = forced_reviews(batch, contract, champion.completeness, champion.novelty)
         forced |= np.isin(latest["reason"].to_numpy(), Reason.having(Trait.FORCED))
         prediction = Predictor(winner, hardware).predict(inputs[-SAMPLE_ROWS:])
@@ -166,7 +166,7 @@ class Gate:
             model=winner,
             origin=self._origin(recipe),
             usual=Traffic.of(prediction, batch.amounts[-SAMPLE_ROWS:], forced[-SAMPLE_ROWS:]),
-            frequencies=frequencies(received, derived, contract),
+            frequencies=frequencies(feed_with_gaps(batch, contract, winner.vocabulary), derived, contract),
             distilled=distil(winner, inputs[~forced], batch.amounts[~forced], hardware=hardware),
         )
 

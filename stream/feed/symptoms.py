@@ -8,12 +8,12 @@ import numpy as np
 from ...arrays import Bools, Floats, Ints
 from ...clock import DAY, MINUTE, SECOND
 from ...models.bundle import Bundle, Contract
-from ...models.data.categories import UNKNOWN
+from ...models.data.categories import MISSING, UNKNOWN, Vocabulary
 from ...models.data.features import Features
 from ...models.data.validation import Frequencies
 from ..batches import Transactions
 from ..currencies import foreign
-from ..profiles.derivation import feed_schema, future_dated
+from ..profiles.derivation import feed, feed_schema, future_dated
 
 AMOUNT, CURRENCY, CARD, MERCHANT, TIME = "amount", "currency", "card_id", "merchant_id", "timestamp"
 FEATURES = "features"
@@ -70,6 +70,13 @@ class Symptom(NamedTuple):
             (CURRENCY, Kind.FOREIGN),
             (CARD, Kind.UNKNOWN),
         )
+
+
+def feed_with_gaps(batch: Transactions, contract: Contract, vocabulary: Vocabulary) -> Features:
+    """The feed to fit checks on. A category such as "null" is a gap, as it is to the model and the checks."""
+    received, codes = feed(batch, contract), vocabulary.encode(batch.features.categorical)
+    received.categorical[:, : codes.shape[1]][codes == MISSING] = None
+    return received
 
 
 def frequencies(received: Features, derived: Floats, contract: Contract) -> Frequencies:
@@ -153,6 +160,8 @@ class Symptoms:
         """(rows, symptoms). `growth` is by how much each number's typical size has lastingly changed."""
         bundle, contract, values = self._bundle, self._bundle.contract, received.numeric
         missing, sizes, magnitudes = received.missing(), bundle.novelty.sizes * growth, np.abs(values)
+        codes = bundle.model.vocabulary.encode(batch.features.categorical)
+        missing[:, values.shape[1] :][:, : codes.shape[1]] |= codes == MISSING  # such as the text "null"
         new_cards, repeated_cards = _new_and_repeated(derived, contract)
         early = batch.times < max(earliest, bundle.origin.first_time - BEFORE_TRAINING)
         late = future_dated(batch, sent_at)
@@ -165,7 +174,7 @@ class Symptoms:
                 (magnitudes < sizes / self._factors) & (values != 0),
                 values == 0,
                 _tiny(batch.amounts, sizes[-1]),
-                bundle.model.vocabulary.encode(batch.features.categorical) == UNKNOWN,
+                codes == UNKNOWN,
                 (derived_column("merchant_daily_payments_30d", derived, contract) == 0) & ~(early | late),
                 foreign(batch, contract),
                 early,

@@ -14,6 +14,7 @@ from dubio.models.progress import silently
 from dubio.offline.period import Period
 from dubio.stream.decider import Decider, Recent
 from dubio.stream.feed.monitor import ceiling
+from dubio.stream.feed.symptoms import feed_with_gaps
 
 ROWS = 2000
 
@@ -47,6 +48,11 @@ def with_number(batch, change):
     numeric = batch.features.numeric.copy()
     numeric[:, 0] = change(numeric[:, 0])
     return replace(batch, features=replace(batch.features, numeric=numeric))
+
+
+def with_categories(batch, value):
+    categorical = np.full_like(batch.features.categorical, value)
+    return replace(batch, features=replace(batch.features, categorical=categorical))
 
 
 def filled(column, value):
@@ -178,6 +184,7 @@ def test_an_incident_opens_a_sample_of_cases_even_without_a_budget(feed):
     [
         (filled("currencies", "JPY"), "unfamiliar"),
         (filled("cards", None), "incomplete"),
+        (lambda batch: with_categories(batch, "null"), "incomplete"),
         (filled("times", LATEST), "future-dated"),
         (BREAKS["dates a year early"], "unfamiliar"),
         (BREAKS["categories respelled"], "unfamiliar"),
@@ -249,3 +256,10 @@ def test_nothing_depends_on_where_batches_end(feed):
     exact = Decider(feed.decider.bundle, DEFAULT_POLICY, exact=True)
     columns = ["route", "action", "reason", "degraded", "policy_version"]
     pd.testing.assert_frame_equal(*(feed.send(*one, decider=exact)[columns] for one in (parts, pieces)))
+
+
+def test_a_category_that_says_null_is_a_gap_in_training_too(bundle, history):
+    spoiled = with_categories(history.transactions[:5], "NULL")
+    gaps = feed_with_gaps(spoiled, bundle.contract, bundle.model.vocabulary).missing().all(0)
+    assert gaps.sum() == len(bundle.contract.schema.categorical)
+    assert (spoiled.features.categorical == "NULL").all()
