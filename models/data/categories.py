@@ -43,10 +43,15 @@ class Vocabulary:
         return cls(_common(categorical, least_count))
 
     def extended(self, categorical: Texts, least_count: int) -> Self:
-        """With the categories that are common in these rows too. No code changes."""
+        """With the categories that are common in these rows too. No known category's code changes."""
+        common = _common(categorical, least_count)
+        # Twice, for a third value ends the synonyms of a yes-or-no feature, and they then need codes.
+        return self._with(common)._with(common)
+
+    def _with(self, categories: Sequence[Sequence[str]]) -> Self:
         common = (
             [_digest(self.salt, fold_category(name)) for name in names if codes[name] == UNKNOWN]
-            for codes, names in zip(self._codes, _common(categorical, least_count), strict=True)
+            for codes, names in zip(self._codes, categories, strict=True)
         )
         merged = (dict.fromkeys([*old, *new]) for old, new in zip(self.digests, common, strict=True))
         return self.of_digests([list(digests)[:MOST_CATEGORIES] for digests in merged], self.salt)

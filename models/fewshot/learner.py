@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ..data.categories import signatures
 from ..data.encoding import PiecewiseEncoder, quantiles
 from ..data.features import Features
-from ..data.normalisation import NORMALISATION, fold_category
+from ..data.normalisation import NORMALISATION, fold_category, truth_value
 from .encoders import DIMENSIONS, ENCODERS, EncoderName
 from .prototypes import Prototypes
 from .relation import Relation
@@ -52,7 +52,7 @@ class Learner(nn.Module):
     def inputs(self, features: Features) -> Tensor:
         numbers = self.encoding(torch.from_numpy(np.array(features.numeric, np.float32)), torch.empty(0))
         signs = signatures(
-            features.categorical.ravel().tolist(), SIGNS, fold_category if self.normalisation else str
+            features.categorical.ravel().tolist(), SIGNS, _spelled if self.normalisation else str
         )
         return torch.cat([numbers, torch.from_numpy(signs).view(len(features), -1) / SIGNS**0.5], dim=1)
 
@@ -77,3 +77,8 @@ class Learner(nn.Module):
         """The logit of each row's relation to each class, in bounded memory: (rows, classes)."""
         chunks = embeddings.tensor_split(len(embeddings) // _ROWS_AT_ONCE + 1)
         return torch.cat([self.relation(chunk, prototypes) for chunk in chunks])
+
+
+def _spelled(name: str) -> str:
+    """A learner has no vocabulary to tell which features are yes-or-no, so truth words are always alike."""
+    return fold_category(name) if (truth := truth_value(name)) is None else str(int(truth))

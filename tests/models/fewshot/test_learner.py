@@ -76,3 +76,13 @@ def test_the_day_of_the_week_changes_no_embedding(examples):
     )
     assert learner.embed(next_day).equal(learner.embed(features[:9]))
     assert not learner.embed(stronger).equal(learner.embed(features[:9]))
+
+
+def test_the_spelling_of_a_truth_value_changes_no_embedding(learner, examples):
+    features = examples.features[:1]
+    yes, true, no = (
+        learner.inputs(replace(features, categorical=np.full_like(features.categorical, word)))
+        for word in ("Y", "true", "N")
+    )
+    assert torch.equal(yes, true)
+    assert not torch.equal(yes, no)
