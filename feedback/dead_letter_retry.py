@@ -22,8 +22,9 @@ from ..infra.records import Received, Record
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
 from ..models.storage import load_bundle
-from ..stream.codecs.framing import is_framed, registry_of, unframed
+from ..stream.codecs.framing import registry_of, unframed
 from ..stream.codecs.json import Decoder
+from ..stream.codecs.messages import is_framed
 from ..stream.dead_letters.letter import DUPLICATES, PASSED_ON, RECODED_HEADER, Refusal
 from ..stream.dead_letters.reading import Letter, Selection, read_letters
 from ..stream.kafka.sink import Sink

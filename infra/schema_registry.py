@@ -84,6 +84,8 @@ class SchemaRegistry:
         return [Finding("schema-registry", "ok", f"It answers at {self.address}.")]
 
     def _fetch_kind(self, schema_id: int) -> str:
+        if schema_id >= 2**31:  # a registry would answer with a bare 404, as if it were away
+            raise UnreadableError("It is no JSON, and names a schema that no registry can have.")
         with self._asking():
             try:
                 return self._client.get_schema(schema_id).schema_type or "AVRO"

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from ...infra.field_mapping import LABEL_FIELDS, FieldMapping
+from ...infra.field_mapping import LABEL_FIELDS, FieldMapping, value_at
 from ...infra.records import Received
 from ...infra.settings import InputSettings
 from ...models.data.normalisation import fold, truth_value
@@ -66,7 +66,9 @@ _decode = msgspec.json.Decoder(_Spelled).decode
 
 def _label(mapping: FieldMapping, text: str) -> _Spelled:
     with suppress(msgspec.ValidationError):
-        return _decode(text)
+        own = _decode(text)
+        if not mapping.paths or not _has_a_mapped_field(mapping, msgspec.json.decode(text)):
+            return own
     event = msgspec.json.decode(text, type=dict)
     # A verdict that is not there is no withdrawal, and so a null counts as absent here.
     fields = {name: value for name in LABEL_FIELDS if (value := mapping.value(event, name)) is not None}
@@ -77,6 +79,12 @@ def _label(mapping: FieldMapping, text: str) -> _Spelled:
     if type(kind := fields.get("fraud_type")) in (int, float):  # a reason code
         fields["fraud_type"] = str(kind)
     return msgspec.convert(fields, _Spelled)
+
+
+def _has_a_mapped_field(mapping: FieldMapping, event: object) -> bool:
+    """A chargeback may have a `transaction_id` of its own, beside that of the payment which it disputes."""
+    paths = (path for path in mapping.paths.values() if fold(path[0]) not in LABEL_FIELDS)
+    return any(value_at(event, path) is not None for path in paths)
 
 
 def _row(label: _Spelled, record: Received) -> dict[str, Any]:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...arrays import Bools, Floats
-from ...clock import DAY, HOUR, MINUTE
+from ...clock import DAY, HOUR, MINUTE, SECOND
 from ...errors import InputError
-from .sheet import Column, Sheet
+from ...stream.codecs.values import DAYS_BELOW
+from .dates import localised
+from .sheet import Column, Sheet, matches
 from .times import times
 
 _STRAY_SHARE = 0.01
@@ -18,8 +20,12 @@ _YOUNGEST_CARDHOLDER = 13 * 365 * DAY
 
 
 def feature_dates(column: Column) -> Floats:
-    """Milliseconds since 1970; NaN where a cell is empty."""
-    return times(column, None, None)
+    """Milliseconds since 1970; NaN where a cell is empty. As in a message, a small number counts days."""
+    dates = times(column, None, None)
+    if (early := dates < DAYS_BELOW * SECOND).any():
+        are_days = early & matches(column.text(), r"[\d.]+")
+        return np.where(are_days, localised(column, np.where(are_days, dates / SECOND * DAY, np.nan)), dates)
+    return dates
 
 
 def why_no_age(sheets: Sequence[Sheet], name: str, payment_times: Floats, *, is_asked: bool) -> str | None:

@@ -14,8 +14,8 @@ from ...errors import ServiceError
 from ...infra.kafka.topics import Topic
 from ...infra.records import Fields, Received
 from ...infra.settings import Settings
-from .framing import PREFIX, is_framed, registry_of, unframed
-from .messages import LARGEST_MESSAGE
+from .framing import registry_of, unframed
+from .messages import LARGEST_MESSAGE, PREFIX, is_framed
 
 TOPICS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
 

@@ -8,17 +8,10 @@ from msgspec.structs import replace
 from ...infra.records import Received
 from ...infra.settings import InputSettings, Settings
 from ..dead_letters.letter import Refusal
-from .messages import LARGEST_MESSAGE
+from .messages import LARGEST_MESSAGE, is_framed
 
 if TYPE_CHECKING:
     from ...infra.schema_registry import SchemaRegistry
-
-PREFIX = 5
-"""Bytes before the event: a zero, and the id of its schema."""
-
-
-def is_framed(value: bytes | None) -> bool:
-    return value is not None and len(value) > PREFIX and value[0] == 0
 
 
 def registry_of(settings: InputSettings) -> "SchemaRegistry | None":

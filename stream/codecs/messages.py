@@ -12,6 +12,8 @@ from ...clock import EARLIEST
 LARGEST_MESSAGE = 64 * 1024
 """The size limit of a message, in bytes of key and value together."""
 LONGEST_ID = 256
+PREFIX = 5
+"""Bytes before an event in Confluent's framing: a zero, and the id of its schema."""
 
 BACKFILL_HEADER = "dubio-backfill"
 """Marks a transaction of the past: it feeds the features and gets no decision."""
@@ -100,6 +102,10 @@ class Label(Struct, omit_defaults=True, gc=False):
 
 
 MESSAGES = {"transaction": Transaction, "decision": Decision, "label": Label}
+
+
+def is_framed(value: bytes | None) -> bool:
+    return value is not None and len(value) > PREFIX and value[0] == 0
 
 
 def json_schema(message: str) -> dict[str, Any]:

@@ -95,11 +95,8 @@ def _add_payment(review: Decision, batch: Transactions, row: int, sent: bytes, r
     with suppress(ValueError, RecursionError):
         said = msgspec.json.decode(sent, type=_Payment)
         merchant = None if said.merchant_id in (None, "") else str(said.merchant_id)
-        if (said.amount, (said.currency or "").upper() or None, merchant) == (
-            amount,
-            currency,
-            batch.merchants[row],
-        ):
+        stated = said.amount, (said.currency or "").upper() or None, merchant
+        if not redaction.fields and stated == (amount, currency, batch.merchants[row]):
             review.transaction = msgspec.Raw(sent)
             return
     features = without_secrets(batch.features[row : row + 1])

@@ -16,8 +16,11 @@ from ..redaction.card_numbers import is_card_number
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?\s*")
 _NAMED_ZONE = re.compile(r"(?P<time>[^\[]*)(?:\[(?P<zone>[\w/+-]{1,40})\])?")
 _UTC = re.compile(r" ?(UTC|GMT)$")
-_DAYS_BELOW = 100_000
+_BEFORE_OFFSET = re.compile(r" (?=[+-][0-9:]+$)")
+DAYS_BELOW = 100_000
 """A smaller number in a date counts days since 1970, as Debezium's and Kafka Connect's dates do."""
+_PACKED_BELOW = 100_000_000
+"""A smaller number is a date such as 20260219, and no Unix time."""
 
 
 def number_in(text: str, *, may_be_truth: bool) -> float | str | None:
@@ -62,9 +65,14 @@ def date_in(written: str | float | None, name: str, zone: tzinfo = UTC) -> float
     time = _moment(written, f"features.{name}") if isinstance(written, str) else written
     if isinstance(time, datetime):
         return _since_1970(time, zone)
-    if abs(time) < _DAYS_BELOW:
+    if abs(time) < DAYS_BELOW:
         return _since_1970(clock.as_datetime(round(time * clock.DAY)).replace(tzinfo=None), zone)
-    return float(np.copysign(clock.from_unix(np.array(abs(time))), time))
+    if _PACKED_BELOW <= abs(time) <= 1e19:
+        return float(np.copysign(clock.from_unix(np.array(abs(time))), time))
+    if 0 < time < _PACKED_BELOW:
+        with suppress(ValueError):
+            return _since_1970(datetime.fromisoformat(f"{time:.0f}"), zone)
+    raise Refusal("invalid", f"Expected a date, such as 2026-02-19 - at `$.features.{name}`")
 
 
 def _moment(text: str, field: str) -> datetime | float:
@@ -77,7 +85,7 @@ def _moment(text: str, field: str) -> datetime | float:
         return float(text)
     if parts := _NAMED_ZONE.fullmatch(text.strip()):
         with suppress(ValueError, KeyError, OSError):
-            moment = datetime.fromisoformat(_UTC.sub("Z", parts["time"].upper()))
+            moment = datetime.fromisoformat(_BEFORE_OFFSET.sub("", _UTC.sub("Z", parts["time"].upper())))
             is_local = parts["zone"] and not moment.tzinfo
             return moment.replace(tzinfo=ZoneInfo(parts["zone"])) if is_local else moment
     raise Refusal("invalid", f"Expected an RFC 3339 time or a Unix time - at `$.{field}`")

@@ -28,6 +28,8 @@ _CANDIDATE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_AVRO_DIGITS = re.compile(rb"([\x18-\x26])([0-9]{12,})")
+_AVRO_LONG = re.compile(rb"[\x80-\xff]{5,9}[\x00-\x7f]")
 _VALUES = bytes.maketrans(b"0123456789", bytes(range(10)))
 _DOUBLED = bytes.maketrans(b"0123456789", bytes(sum(divmod(2 * digit, 10)) for digit in range(10)))
 
@@ -68,6 +70,21 @@ def substitute(text: str, stand_in: Callable[[str], str]) -> str:
     if text.isascii() and text.isdigit():  # as in most ids that come this far
         return stand_in(number) if is_card_number(number := text.lstrip("0")) else text
     return _CANDIDATE.sub(replaced, text) if ENOUGH_DIGITS.search(text) else text
+
+
+def in_avro(body: bytes) -> str | None:
+    """The first card number in Avro of an unknown schema, where it may be a string or a long.
+
+    >>> in_avro(b" 41111111111111110"), in_avro(bytes.fromhex("8ec7c7d694c2cd0e")), in_avro(b"\\x02t")
+    ('4111111111111111', '4111111111111111', None)
+    """
+    runs = (run[0] for run in _CANDIDATE.finditer(body.decode("latin-1")) if not run["digest"])
+    found = [number.lstrip("0") for run in runs for number in _readings(run)]
+    # Only its length tells where a string ends, for the next byte may happen to be a digit.
+    found += (digits[: ord(length) // 2].decode() for length, digits in _AVRO_DIGITS.findall(body))
+    for varint in _AVRO_LONG.findall(body):
+        found.append(str(sum((byte & 0x7F) << 7 * at for at, byte in enumerate(varint)) >> 1))
+    return next(filter(is_card_number, found), None)
 
 
 def _readings(written: str) -> Iterator[str]:

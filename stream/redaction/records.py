@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 
 from ...infra.field_mapping import FieldMapping, Path, value_at
-from ..codecs.messages import LONGEST_ID, Id
+from ..codecs.messages import LONGEST_ID, PREFIX, Id, is_framed
 from . import security_codes
-from .card_numbers import is_card_number
+from .card_numbers import in_avro, is_card_number
 from .tokens import SUSPECT, Tokens
 
 _STRING = r'"(?:[^"\\]|\\.?)*+"?'
@@ -45,12 +45,12 @@ class Redaction:
     def __init__(
         self, tokens: Tokens, numeric: Collection[str] = (), fields: FieldMapping | None = None
     ) -> None:
-        self.tokens, self._numeric, self._fields = tokens, frozenset(numeric), fields or FieldMapping()
+        self.tokens, self._numeric, self.fields = tokens, frozenset(numeric), fields or FieldMapping()
         self._kept: set[str] = set()
 
     def transaction_id(self, value: bytes | None) -> str | None:
         """That of a record, if it can be found."""
-        return self._id_at(value, self._fields.path("transaction_id")) or self._id_at(
+        return self._id_at(value, self.fields.path("transaction_id")) or self._id_at(
             value, ("transaction_id",)
         )
 
@@ -60,11 +60,14 @@ class Redaction:
             return key
         if text.isprintable():
             return _as_bytes(self.tokens.card(text) or "")
-        if len(key) == 8 and is_card_number(number := str(int.from_bytes(key))):  # by Kafka's LongSerializer
+        is_long = len(key) == 8 and is_card_number(str(int.from_bytes(key)))  # by Kafka's LongSerializer
+        if number := str(int.from_bytes(key)) if is_long else _card_in_avro(key):
             return key if (token := self.tokens.card(number)) == number else _as_bytes(token or "")
         return self.value(key)
 
     def value(self, value: bytes) -> bytes:
+        if _card_in_avro(value):  # a token would shift its fields, and its security code has no name
+            return value[:PREFIX]
         if not _SUSPECT.search((text := _as_text(value)).lower()):
             return value
         self._kept = self._mapped_ids(value)
@@ -79,7 +82,7 @@ class Redaction:
         names = (
             ["transaction_id", "card_id"] if self.tokens.settings.card_ids_are_tokens else ["transaction_id"]
         )
-        paths = [self._fields.paths[name] for name in names if name in self._fields.paths]
+        paths = [self.fields.paths[name] for name in names if name in self.fields.paths]
         return {found for path in paths if (found := self._id_at(value, path))}
 
     @staticmethod
@@ -137,6 +140,10 @@ class Redaction:
         if name == "merchant_id":
             return self.tokens.name(text) or ""
         return security_codes.hide(self.tokens.text(text))
+
+
+def _card_in_avro(content: bytes) -> str | None:
+    return in_avro(content[PREFIX:]) if is_framed(content) and content[PREFIX] != ord("{") else None
 
 
 def _without_wrapped_code(found: re.Match[str]) -> str:

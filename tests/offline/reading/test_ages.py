@@ -46,10 +46,10 @@ def test_a_date_that_is_no_age_is_left_out_with_the_reason(name, dates, reason):
 
 
 def test_a_model_reads_only_its_own_dates_as_ages(read):
-    text = "time,amount,signup,other\n1970-01-11,1,86400,1970-01-02\n"
+    text = "time,amount,signup,other\n1970-01-12,1,172800,1970-01-02\n"
     features = read(text, schema=Schema(("signup",)), dates=("signup",)).transactions.features
     assert features.numeric.tolist() == [[9]]
-    assert read(text, schema=Schema(("signup",))).transactions.features.numeric.tolist() == [[86400]]
+    assert read(text, schema=Schema(("signup",))).transactions.features.numeric.tolist() == [[172800]]
 
 
 def test_an_age_is_sent_as_its_date():
@@ -60,3 +60,9 @@ def test_an_age_is_sent_as_its_date():
         None,
         "2023-03-03T06:31:00.000Z",
     ]
+
+
+def test_a_small_number_counts_days_as_it_does_in_a_message(read):
+    text = "time,amount,signup\n2026-03-01T12:00:00Z,1,20503\n2026-03-01T12:00:00Z,1,1771459200\n"
+    features = read(text, schema=Schema(("signup",)), dates=("signup",)).transactions.features
+    assert features.numeric.tolist() == [[10.5], [10.5]]

@@ -1,6 +1,8 @@
 import json
 from functools import partial
+from io import BytesIO
 
+import fastavro
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,12 +10,18 @@ from hypothesis import strategies as st
 
 from dubio.errors import InputError
 from dubio.feedback.labels.decoding import decode_labels
+from dubio.feedback.review.messages import features_in
 from dubio.infra.kafka.topics import Topic
+from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.settings import InputSettings, Settings
 from dubio.infra.shadow import Shadow
 from dubio.models.data.features import Schema
 from dubio.models.data.roles import Roles
+from dubio.models.policy.policy import Audit, Policy
 from dubio.stream.codecs.json import Decoder
+from dubio.stream.codecs.outputs import outputs
+from dubio.stream.decider import Decider
+from dubio.stream.profiles.derivation import State
 from dubio.stream.redaction.tokens import Tokens
 from tests.stream.batches import VISA, VISA_TOKEN, record
 
@@ -128,6 +136,7 @@ def test_what_came_before_never_changes_how_an_event_is_read(features):
         "2026-03-01T12:00Z",
         "2026-03-01 13:00:00+01",
         "2026-03-01T13:00:00",
+        "2026-03-01 13:00:00.000 +01:00",
         "2026-03-01 12:00:00 UTC",
         "2026-03-01T12:00:00.000000000Z",
         "2026-03-01T21:00[Asia/Tokyo]",
@@ -148,6 +157,8 @@ def test_a_time_without_an_offset_is_in_the_models_zone_and_all_others_agree(tim
         ("2026-02-19T12:00:00Z", 10),
         ("2026-02-19", 10.5),
         (20503, 10.5),
+        (20260219, 10.5),
+        ("20260219", 10.5),
         (NOON * 1000, 0),
         (None, -1),
         ("", -1),
@@ -177,6 +188,60 @@ def test_a_date_among_the_features_becomes_its_age(date, age):
 def test_a_dead_letter_names_the_envelope_and_the_option_that_reads_it(value, details):
     (letter,) = decoder().decode([record(value.encode())]).dead_letters
     assert all(detail in letter.detail for detail in details)
+
+
+@pytest.mark.parametrize("date", [1e308, -1e308, 19022026])
+def test_a_number_that_is_no_date_is_refused(date):
+    dated = decoder(schema=Schema(("joined",)), roles=Roles(dates=("joined",)))
+    (letter,) = dated.decode(records(PLAIN | {"features": {"joined": date}})).dead_letters
+    assert "Expected a date" in letter.detail
+
+
+def avro(*values):
+    """In Confluent's framing."""
+    body = BytesIO(b"\0\0\0\0\7")
+    body.seek(5)
+    for value in values:
+        fastavro.schemaless_writer(body, "long" if isinstance(value, int) else "string", value)
+    return body.getvalue()
+
+
+@pytest.mark.parametrize("card", [VISA, int(VISA)])
+def test_avro_without_its_schema_leaves_no_card_number_or_code_in_a_dead_letter(card):
+    harmless, reading = avro("t", NOON * 1000, "c"), decoder()
+    sent = [record(avro("t", card, "a" * 24, "737"), key=avro(card)), record(harmless)]
+    cut, kept = (letter.outgoing(reading.redaction) for letter in reading.decode(sent).dead_letters)
+    assert (cut.key, cut.value, kept.value) == (VISA_TOKEN.encode(), b"\0\0\0\0\7", harmless)
+
+
+def test_an_avro_key_that_holds_the_card_as_a_long_becomes_its_token():
+    found = decoder(*FIELDS).decode(records(change(card={"id": int(VISA)}), key=avro(int(VISA))))
+    assert found.decision_keys().tolist() == [VISA_TOKEN.encode()]
+
+
+def test_a_schema_that_no_registry_can_have_is_not_waited_for():
+    (closed,) = free_ports(1)
+    tokens = Tokens(Settings(schema_registry=f"http://{LOOPBACK}:{closed}"), publishes=False)
+    (letter,) = Decoder(SCHEMA, tokens).decode([record(b"\0\xff\xfe\xfd\xfc\1")]).dead_letters
+    assert letter.cause == "malformed"
+
+
+def test_a_review_of_a_mapped_event_holds_what_was_read(bundle):
+    contract, tokens = bundle.contract, Tokens(InputSettings(field=("features=risk",)))
+    event = PLAIN | {"features": None, "risk": {"channel": "online"}}
+    arrivals = Decoder.of(contract, tokens).decode(records(event))
+    decider = Decider(bundle, Policy(audit=Audit(approvals=1, declines=1)))
+    scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, State())
+    written = outputs(arrivals, scored, contract.derived, 0, {})
+    (review,) = (value for topic, _, value, _ in written if topic is Topic.REVIEW)
+    assert features_in(review) == {"channel": "online"}
+
+
+def test_a_chargeback_with_an_id_of_its_own_labels_the_payment_that_is_mapped():
+    own = {"transaction_id": "u", "timestamp": NOON, "is_fraud": True, "source": "chargeback"}
+    settings = InputSettings(field=("label.transaction_id=original_id",))
+    table, _ = decode_labels(records(own | {"original_id": "t"}, own), settings)
+    assert table["transaction_id"].to_pylist() == ["t", "u"]
 
 
 def test_a_mapped_dead_letter_keeps_its_id_and_loses_its_card_number():
