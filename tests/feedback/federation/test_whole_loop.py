@@ -10,6 +10,7 @@ from dubio.cli.app import main
 from dubio.clock import DAY
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.retraining.registry import Registry
+from dubio.models.storage import save_bundle
 from tests.deployment import decisions, server_flags, wait_until_decided
 from tests.feedback.federation.alliance import Alliance
 from tests.feedback.ledgers import label_rows
@@ -21,7 +22,7 @@ NO_RETRAINING = "--interval=0.3", "--retrain-every=never"
 
 
 def test_labels_on_kafka_trigger_a_round_and_the_scorer_starts_using_its_model(
-    settings, attack_file, model, bundle, tmp_path
+    settings, attack_file, bundle, tmp_path
 ):
     def dubio(*arguments):
         assert main([*map(str, arguments), *server_flags(settings)]) == 0
@@ -30,6 +31,9 @@ def test_labels_on_kafka_trigger_a_round_and_the_scorer_starts_using_its_model(
         flags = [f"--least-labels={5000 if name == 'north' else 0}", *server_flags(its)]
         alliance.start(name, "federation", "bank", alliance.kit(name), *flags)
 
+    # One round from random weights beats the champion only if the banks make the default effort.
+    origin = replace(bundle.origin, recipe="default")
+    bundle = save_bundle(replace(bundle, origin=origin), model := tmp_path / "model")
     payments = pd.read_parquet(attack_file)
     payments = payments[payments.timestamp.between(GO_LIVE, LAST_DAY, inclusive="left")]
     verdicts = payments[["transaction_id", "timestamp", "is_fraud"]].assign(source="customer")
