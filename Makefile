@@ -16,7 +16,8 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/dubio demo
 
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+WORKERS ?= 3
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 check: lint
 	$(PYTEST) -m 'not server'
