@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from ..errors import DubioError, InputError
 from ..infra import logs
-from ..infra.runtime import spin_briefly
+from ..infra.runtime import spin_briefly, start_quickly
 from .backfill import backfill
 from .card_key import card_key
 from .config import configure
@@ -100,6 +100,7 @@ for command in COMMANDS:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Bad input gives 2, a failing server 1."""
     spin_briefly()
+    start_quickly()
     logs.log_as_text()
     try:
         app(arguments)

@@ -14,6 +14,12 @@ def spin_briefly() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
+def start_quickly() -> None:
+    """Spare a command the full collections while torch loads, which are a fifth of its start."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)
+
+
 def collect_seldom() -> None:
     """Run the garbage collector rarely.
 

@@ -96,6 +96,6 @@ def examine(
         checks.append(redis)
     found += [finding for check in checks for finding in check.result()]
 
-    unchecked = set(_ORDER) - {"card-key"} - {finding.check for finding in found}
+    unchecked = set(_ORDER) - {"card-key", "schema-registry", "fields"} - {finding.check for finding in found}
     found += [Finding(name, "skipped", "Mend the broker or the topics first.") for name in unchecked]
     return sorted(found, key=lambda finding: _ORDER.index(finding.check))

@@ -26,10 +26,11 @@ AT_THE_END = pytest.StashKey[ExitStack]()
 
 
 def pytest_configure(config):
-    from dubio.infra.runtime import spin_briefly
+    from dubio.infra.runtime import spin_briefly, start_quickly
 
     config.stash[AT_THE_END] = ExitStack()
     spin_briefly()  # as the `dubio` command does
+    start_quickly()
     os.environ.setdefault("JAVA_TOOL_OPTIONS", THRIFTY_JAVA)
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores are shared with the other workers

@@ -5,11 +5,12 @@ import gc
 import os
 from importlib import import_module
 
-from dubio.infra.runtime import spin_briefly
+from dubio.infra.runtime import spin_briefly, start_quickly
 
 os.environ["OMP_NUM_THREADS"] = "1"
 os.nice = lambda _: 0  # a bank gives way to scorers, and would starve beside the other tests
 spin_briefly()
+start_quickly()
 # Not FLARE: it seeds its stream ids on import, and a restarted bank would use the same ones again.
 for name in (
     "stream.scorer",

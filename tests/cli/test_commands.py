@@ -125,7 +125,7 @@ def test_inspect_tells_what_was_understood_and_warns_of_a_leak(dubio, frame, tmp
     assert {"name": "channel", "type": "categorical", "missing": 0, "distinct": 2} in found["features"]
     assert found["left_out"] == {
         "note": "it is named in --ignore",
-        "opened": "dates and times are never features",
+        "opened": "100% of its dates follow their payment, and so are not known when it is decided",
     }
     assert found["leaks"] == [{"column": "[red]reason", "frauds": frauds, "genuine": 0}]
     assert '"[red]reason" gives the label away' in caplog.text

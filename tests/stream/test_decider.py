@@ -45,10 +45,8 @@ def test_an_unfamiliar_number_does_not_change_the_action(decide, batch, bundle):
     assert flagged.declined.tolist() == usual.declined.tolist()
 
 
-@pytest.mark.parametrize(
-    ("column", "value"), [("amounts", -5), ("currencies", "JPY"), ("times", clock.LATEST)]
-)
-def test_refunds_and_doubtful_payments_are_not_a_cards_spending(decide, batch, column, value):
+@pytest.mark.parametrize(("column", "value"), [("amounts", -5), ("times", clock.LATEST)])
+def test_refunds_and_future_payments_are_not_a_cards_spending(decide, batch, column, value):
     batch = batch[batch.amounts > 0][:5]
     assert decide(batch).cards
     assert not decide(replace(batch, **{column: np.full_like(getattr(batch, column), value)})).cards

@@ -49,7 +49,7 @@ def test_a_dossier_tells_what_the_ledger_holds(ana, tool_of, ledger, bundle):
     assert row.transaction_id not in [one["payment"]["transaction_id"] for one in dossier["similar"]]
 
     foreign = tool.get("/transactions", params={"id": ledger.transaction_id.iloc[-1]}).json()
-    assert f"is in JPY, and the model knows only {bundle.contract.currency}" in foreign["why"]
+    assert f"is in JPY, and no rate converts it to {bundle.contract.currency}" in foreign["why"]
 
 
 def test_a_score_that_the_model_did_not_give_is_shown_up(office, ana, tool_of, ledger, decided, bundle):
