@@ -1,7 +1,7 @@
 """`dubio backfill`"""
 
 from ..offline.options import EVERYTHING, Selection
-from .history import AsModel, AsModelDelay, Files, read_to_send
+from .history import AsModel, AsModelDelay, Files, contract_in, read_to_send
 from .options import LOCAL, Json, Servers
 from .output import progress_bars, report
 
@@ -24,18 +24,24 @@ def backfill(
     """
     import numpy as np
 
+    from ..feedback.updaters.outcomes import backfill_outcomes
     from ..infra.kafka.topics import Topic, require_topics
+    from ..models.data.profiles import usual_statistics
     from ..offline.publishing import in_time_order, label_events, publish, transaction_events
-    from ..stream.profiles.merchant_risk import count_history
+    from ..stream.profiles.engine import Profiles
     from ..stream.state.stores import RedisStore
 
     period, delay = read_to_send(history, reading, model, label_delay, servers)
     rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
-    if rows.roles.merchant:
-        past = period.history
-        days = count_history(past.transactions, past.labels, past.label_times, delay)
-        RedisStore(servers).add_merchant_days(days)
+    contract = contract_in(model)
+    statistics = contract.profiled if contract else usual_statistics(rows.roles)
+    if outcomes := Profiles(statistics, delay).outcomes:
+        store, past = RedisStore(servers), period.history
+        for one in outcomes:
+            backfill_outcomes(
+                store, one, one.count(past.transactions, past.labels, past.label_times, merged=True)
+            )
     events = in_time_order(
         transaction_events(rows.transactions, rows.roles, backfill=True),
         label_events(rows, delay, backfill=True),

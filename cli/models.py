@@ -108,7 +108,11 @@ def promote(
         print(f"Promoting it although {objections}.", file=sys.stderr)
     version = registry.add(candidate) if is_folder else candidate.version
     registry.promote(version, by or _login(), why, _login(), forced=bool(objections))
-    _announce(registry, servers, as_json, trial=asdict(trial))
+    if trial.new_profiles:
+        result = {"champion": version, "held": registry.read().is_held, "trial": asdict(trial)}
+        report(result, f"{version} serves once `dubio feedback` has warmed its new profiles.", as_json)
+    else:
+        _announce(registry, servers, as_json, trial=asdict(trial))
 
 
 @models.command

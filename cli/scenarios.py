@@ -48,21 +48,9 @@ class WorldOptions:
     review_window: str = "4h"
 
     def labels(self, usual: int) -> "LabelDelay":
-        from ..offline.reading import parse_duration
-        from ..offline.replay.simulated_world import FixedDelay, RealisticDelay
+        from ..offline.replay.simulated_world import FixedDelay, label_delay_of
 
-        match (self.label_delay or "").split(":"):
-            case [""]:
-                return FixedDelay(usual, as_stated=True)
-            case ["realistic"]:
-                return RealisticDelay()
-            case ["realistic", median]:
-                return RealisticDelay(parse_duration(median))
-            case ["realistic", median, spread]:
-                return RealisticDelay(
-                    parse_duration(median), _number(spread, "The spread in --label-delay", 5)
-                )
-        return FixedDelay(parse_duration(self.label_delay or ""))
+        return label_delay_of(self.label_delay) if self.label_delay else FixedDelay(usual, as_stated=True)
 
     def investigators(self) -> "Investigators":
         from ..offline.reading import parse_duration

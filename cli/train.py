@@ -8,7 +8,7 @@ from cyclopts import Parameter, validators
 
 from ..offline.options import RECOGNISED, Reading
 from .history import Files, read
-from .options import ANY_HARDWARE, HardwareOptions, Json, LabelDelay
+from .options import ANY_HARDWARE, HardwareOptions, Json
 from .output import progress_bars, report
 
 
@@ -22,7 +22,9 @@ def train(
     members: int | None = None,
     passes: int | None = None,
     few_shot: Literal["mlp", "resnet", "none"] | None = None,
-    label_delay: LabelDelay = "7d",
+    label_delay: str = "7d",
+    entity: Annotated[tuple[str, ...], Parameter(negative=())] = (),
+    search: Annotated[bool, Parameter(negative="--no-search")] = True,
     currency: str | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0,
     reading: Reading = RECOGNISED,
@@ -47,6 +49,13 @@ def train(
         Dropout passes of each member. The recipe's number unless given.
     few_shot
         The few-shot learner's encoder. Unless given, mlp, and none for the paper's recipe.
+    label_delay
+        How long after a payment its label is known. Or `realistic`, as in `dubio replay`: profiles then hear of
+        most frauds as late as chargebacks come, which suits a history without label times.
+    entity
+        A column to keep profiles of, or several joined by +, as in card1+addr1. Repeat it for more.
+    search
+        Look for more entities, and keep only the statistics that help on the latest days.
     currency
         The model's currency. Others are converted by billing amounts or --rates, or else go to review.
     seed
@@ -57,16 +66,23 @@ def train(
     from ..models.storage import save_bundle
     from ..models.training.recipes import choose_recipe
     from ..offline import training
-    from ..offline.reading import parse_duration
+    from ..offline.replay.simulated_world import label_delay_of
 
-    chosen, delay = choose_recipe(recipe, method, members, passes, few_shot), parse_duration(label_delay)
+    chosen, delay = choose_recipe(recipe, method, members, passes, few_shot), label_delay_of(label_delay)
     place = hardware.choose()
     period = read(history, reading, currency=currency)
-    contract = training.new_contract(period, currency, delay)
     out.mkdir(parents=True, exist_ok=True)  # fails now, if it must, and not after the work
     with progress_bars() as progress:
-        bundle, held_out = training.train(
-            period, contract, chosen, seed=seed, hardware=place, progress=progress
+        bundle, held_out, choices = training.first_model(
+            period,
+            chosen,
+            currency=currency,
+            labels=delay,
+            entities=entity,
+            search=search,
+            seed=seed,
+            hardware=place,
+            progress=progress,
         )
     bundle = save_bundle(bundle, out)
 
@@ -76,9 +92,11 @@ def train(
     report(
         result
         | {"members": model.members, "passes": model.passes, "validation_average_precision": precision}
+        | {"entities": [asdict(choice) for choice in choices], "derived": bundle.contract.derived}
         | asdict(origin),
         f"Wrote {out} (version {bundle.version}), trained on {origin.rows:,} rows with {origin.frauds:,} "
         "frauds."
-        + (f" Average precision on the latest rows, held out: {precision:.3f}." if held_out else ""),
+        + (f" Average precision on the latest rows, held out: {precision:.3f}." if held_out else "")
+        + "".join(f"\nProfiles of {choice}." for choice in choices),
         as_json,
     )

@@ -26,7 +26,7 @@ from ..stream.codecs.messages import Decision
 from ..stream.codecs.outputs import ROUTES
 from ..stream.decider import Decider
 from ..stream.kafka.batch_size import Pace
-from ..stream.profiles.derivation import State
+from ..stream.profiles.profile import State
 from ..stream.rollout.hot_swap import hot_swapping
 from ..stream.scorer import Scorer
 from ..stream.state.stores import MemoryStore

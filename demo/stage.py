@@ -24,7 +24,7 @@ from ..offline.training import contract_of, train
 from ..stream.codecs.scored import scored_table
 from ..stream.decider import REVIEW_WINDOW, Decider
 from ..stream.offline_scorer import OfflineScorer
-from ..stream.profiles.derivation import State
+from ..stream.profiles.profile import State
 from ..stream.state.stores import MemoryStore
 from .partners import THEIR_FRAUD
 from .simulator import simulate
@@ -92,7 +92,7 @@ def set_stage(
     past, future = Period(history[:now], 0), history[now:end]
     bundle = save_bundle(train(past, contract, size.recipe, progress=progress)[0], folder / "model")
 
-    # No fraud of the encore is reported, so that not even the merchant features can give one away.
+    # No fraud of the encore is reported, so that not even the outcomes can give one away.
     reported = history[: end + encore]
     reported = replace(reported, labels=np.append(reported.labels[:end], np.zeros(encore)))
     state = Period(reported, now).starting_state(contract)

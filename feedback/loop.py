@@ -1,4 +1,4 @@
-"""The feedback loop: retention, rollback, merchant outcomes, retraining and the support set.
+"""The feedback loop: retention, rollback, outcomes, retraining and the support set.
 
 The service and a replay each drive it by their own clock.
 """
@@ -7,20 +7,21 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 
 from ..clock import DAY
 from ..errors import InputError
 from ..models.bundle import Bundle
 from ..models.fewshot.support import Support
 from ..models.policy.policy import DEFAULT_POLICY, Policy
+from ..stream.profiles.engine import profiles_of
 from ..stream.state.stores import Store
 from .ledger.ledger import Ledger
 from .retraining.auto_rollback import AutoRollback
 from .retraining.job import Job
 from .retraining.registry import Event, Registry
 from .retraining.triggers import Triggers, drift_of
-from .updaters.merchant_outcomes import MerchantOutcomes
+from .updaters.outcomes import OutcomeUpdater
 from .updaters.support_set import SupportSetUpdater
 
 _log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Loop:
         retrain: Callable[[Job], Future[Event]],
     ) -> None:
         self._plan, self._ledger, self._registry, self._retrain = plan, ledger, registry, retrain
-        self._merchant_days = cache(lambda: MerchantOutcomes(ledger, store()))
+        self._outcomes = lru_cache(1)(lambda contract: OutcomeUpdater(ledger, store(), contract))
         self._retraining: tuple[Job, Future[Event]] | None = None
         self._auto_rollback: AutoRollback | None = None
         self._unreadable: str | None = None
@@ -69,8 +70,6 @@ class Loop:
         if not (champion := self._follow_registry()):
             return
         champion = self._unless_surging(champion, now)
-        if champion.contract.roles.merchant:
-            self._merchant_days().refresh(now, champion.contract.label_delay, self._registry.read().withdrawn)
         if not self._retraining:
             self._start_retraining_if_due(now, champion)
         if self._retraining and self._retraining[1].done():
@@ -78,6 +77,8 @@ class Loop:
             event = self._registry.settle(result.result(), job.champion, self._plan.automatic_promotion)
             _log.info("%s", event)
         champion = self._follow_registry() or champion
+        if profiles_of(champion.contract).outcomes:
+            self._outcomes(champion.contract).refresh(now, self._registry.read().withdrawn)
         if not self._support_updater or self._support_updater.version != champion.version:
             self._support_updater = SupportSetUpdater(self._ledger, champion, self._plan.extra_reviews)
         try:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from threading import Event
 
 import duckdb
@@ -30,6 +30,7 @@ from .loop import Loop, Plan
 from .retraining.job import Worker
 from .retraining.registry import Registry
 from .review.case_consumer import consuming_cases
+from .updaters.warm_up import WarmUp
 
 TOPICS = (Topic.SCORED, Topic.LABELS, Topic.MODELS, Topic.DEAD_LETTERS, *ROUTES.values())
 
@@ -50,7 +51,9 @@ class Feedback:
         self._settings, self._costs = settings, plan.policy.costs
         self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self._worker = Worker(self.ledger, self.registry, device)
-        self.loop = Loop(plan, self.ledger, self.registry, partial(_first_contact, store), self._worker)
+        store = cache(partial(_first_contact, store))
+        self.loop = Loop(plan, self.ledger, self.registry, store, self._worker)
+        self._warm_up = WarmUp(settings, self.ledger, store)
         self._gauges = metrics.LedgerGauges(self.ledger)
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
@@ -87,7 +90,7 @@ class Feedback:
         loop = self.loop
         loop.tick(self.ledger.now)
         announcer.policy(loop.policy)  # first, so that no scorer starts on the model under its own
-        if loop.champion:
+        if loop.champion and self._warm_up.is_ready(loop.champion, listener.bundle or listener.offered):
             announcer.bundle(self.registry.folder / loop.champion.version, loop.champion.version)
         announcer.support(self.registry.folder / "support", loop.support)
         if loop.champion:

@@ -1,17 +1,22 @@
 """The model bundle: all that scoring needs, as one value."""
 
 import math
-from dataclasses import astuple, dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from ..errors import InputError
 from .cascade.student import DistilledModel
 from .data.features import Schema
+from .data.profiles import BUILT_IN, CARD, MERCHANT, Statistic
 from .data.roles import Roles
 from .data.validation import Completeness, Frequencies, Novelty
 from .ensemble.model import Model
 from .fewshot.learner import Learner
 from .policy.traffic import Traffic
+
+PAYMENT_FEATURES = ("amount", "hour_of_day", "day_of_week")
+"""The derived features that need no profile."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +34,24 @@ class Contract:
     """Milliseconds after which a transaction's label is taken to be known."""
     card_key: str | None = None
     """The fingerprint of the key, if some of its categories are tokens of card numbers."""
+    statistics: tuple[Statistic, ...] = ()
+    """The derived features that come from profiles. A bundle before format 6 declares none."""
+
+    def __post_init__(self) -> None:
+        columns = {*self.schema.names, *CARD * bool(self.roles.card), *MERCHANT * bool(self.roles.merchant)}
+        known = {*PAYMENT_FEATURES, *(one.name for one in self.profiled if columns >= {*one.entity, *one.of})}
+        if unknown := [name for name in self.derived if name not in known]:
+            raise InputError(f'This Dubio cannot derive the feature "{unknown[0]}". Upgrade Dubio.')
+
+    @property
+    def profiled(self) -> tuple[Statistic, ...]:
+        """The statistics behind `derived`."""
+        return self.statistics or tuple(BUILT_IN[name] for name in self.derived if name in BUILT_IN)
+
+    def declaring(self, statistics: Iterable[Statistic]) -> Self:
+        """With these in place of its own."""
+        distinct = tuple(dict.fromkeys(statistics))
+        return replace(self, statistics=distinct, derived=(*PAYMENT_FEATURES, *(s.name for s in distinct)))
 
 
 @dataclass(frozen=True, kw_only=True)

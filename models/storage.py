@@ -24,6 +24,7 @@ from .data.categories import Vocabulary
 from .data.encoding import ENCODERS, PiecewiseEncoder
 from .data.features import Schema
 from .data.normalisation import currency_code
+from .data.profiles import Statistic
 from .data.roles import Roles
 from .data.validation import Completeness, Frequencies, Novelty
 from .ensemble.calibration import Calibration
@@ -32,10 +33,11 @@ from .ensemble.network import Architecture, Ensemble
 from .fewshot.learner import Learner
 from .policy.traffic import Traffic
 
-FORMAT = 5
+FORMAT = 6
 """2 adds the few-shot learner, and 3 the student. 4 adds frequencies, and has digests for categories.
 
 5 has the digests of folded categories, and the roles of billing amounts, dates and the time zone.
+6 declares the statistics of its profiles.
 """
 MANIFEST = "bundle.json"
 
@@ -103,6 +105,7 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
     contract = manifest["contract"]
     contract |= {"roles": Roles(**contract["roles"]), "schema": Schema(**contract["schema"])}
     contract["currency"] = currency_code(contract["currency"])  # an older bundle may have its number
+    contract["statistics"] = tuple(map(_statistic, contract.get("statistics", ())))
     learner, known = None, manifest["categories"]
     if "learner" in manifest:
         encoding = PiecewiseEncoder(**part("learner_encoding"))
@@ -139,12 +142,23 @@ def _assemble(manifest: dict[str, Any], tensors: Mapping[str, Tensor], version: 
     )
 
 
+def _statistic(declared: dict[str, Any]) -> Statistic:
+    try:
+        return Statistic(**with_tuples(declared))
+    except TypeError:
+        raise InputError(f"This Dubio does not know the profile {declared}. Upgrade Dubio.") from None
+
+
 def _of_distilled(distilled: DistilledModel) -> dict[str, Tensor]:
     return (
         {f"student.{name}": tensor for name, tensor in distilled.student.state_dict().items()}
         | {f"exam.{name}": _tensor(value) for name, value in vars(distilled.student_calibration).items()}
         | {f"rehearsal.{name}": _tensor(value) for name, value in vars(distilled.stage_calibration).items()}
     )
+
+
+def _names(schema: Schema) -> dict[str, tuple[str, ...]]:
+    return {"numeric": schema.numeric, "categorical": schema.categorical}
 
 
 def _tensor(value: Any) -> Tensor:
@@ -203,7 +217,7 @@ def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
         "format": FORMAT,
         "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
         "origin": asdict(bundle.origin),
-        "contract": asdict(bundle.contract),
+        "contract": asdict(bundle.contract) | {"schema": _names(bundle.contract.schema)},
         "architecture": asdict(model.ensemble.architecture),
         "encoder": next(name for name, kind in ENCODERS.items() if isinstance(model.encoder, kind)),
         "passes": model.passes,

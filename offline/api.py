@@ -19,7 +19,7 @@ from ..stream.decider import Decider
 from . import prediction, training
 from .options import RECOGNISED, Reading
 from .period import Period
-from .reading import parse_duration
+from .replay.simulated_world import label_delay_of
 
 File = str | PathLike[str]
 Source = pd.DataFrame | File | Sequence[pd.DataFrame | File]
@@ -61,7 +61,7 @@ class Model:
     ) -> pd.DataFrame:
         """The decision on each row, as `dubio predict` writes it, in the rows' order and with their index.
 
-        Nothing is remembered between calls. For card and merchant features, give the earlier rows too, and
+        Nothing is remembered between calls. For profiles, give the earlier rows too, and
         say where scoring starts with `Reading(since=...)`.
         """
         usual = usual_policy(one_of(USUAL_THRESHOLDS, policy, "The policy"))
@@ -89,17 +89,28 @@ def train(
     members: int | None = None,
     passes: int | None = None,
     label_delay: str = "7d",
+    entities: Sequence[str] = (),
+    search: bool = True,
     currency: str | None = None,
     seed: int = 0,
     device: Device = "auto",
     progress: Progress = silently,
 ) -> Model:
     """The model that `dubio train` makes of the same history and options."""
-    chosen, delay = choose_recipe(recipe, method, members, passes), parse_duration(label_delay)
+    chosen, delay = choose_recipe(recipe, method, members, passes), label_delay_of(label_delay)
     hardware = Hardware.choose(device)
     period = Period.read(_sources(history), reading, progress=progress, currency=currency)
-    contract = training.new_contract(period, currency, delay)
-    bundle, _ = training.train(period, contract, chosen, seed=seed, hardware=hardware, progress=progress)
+    bundle, _, _ = training.first_model(
+        period,
+        chosen,
+        currency=currency,
+        labels=delay,
+        entities=[entities] if isinstance(entities, str) else entities,
+        search=search,
+        seed=seed,
+        hardware=hardware,
+        progress=progress,
+    )
     return Model(versioned(bundle), hardware)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .. import clock
-from ..arrays import Bools, Ints
+from ..arrays import Bools, Floats, Ints
 from ..errors import InputError
 from ..models.bundle import Contract
 from ..models.data.normalisation import currency_code
@@ -17,9 +17,8 @@ from ..models.data.roles import Roles
 from ..models.progress import Progress, silently
 from ..stream.batches import Transactions
 from ..stream.currencies import NO_RATES
-from ..stream.profiles.card_velocity import MEMORY
-from ..stream.profiles.derivation import State
-from ..stream.profiles.merchant_risk import count_history
+from ..stream.profiles.engine import profiles_of
+from ..stream.profiles.profile import State
 from ..stream.redaction.tokens import Tokens
 from .history import History
 from .options import Reading, Selection, roles_of
@@ -38,6 +37,7 @@ class Period:
     history: History  # ends with the period
     start: int  # the period's first row
     until: int | None = None  # the time at which the history was cut, if it was
+    simulated_label_times: Floats | None = None  # for the profiles, in place of the history's
 
     @classmethod
     def of(cls, history: History, since: int | None = None, until: int | None = None) -> Self:
@@ -105,21 +105,24 @@ class Period:
     def rows(self) -> History:
         return self.history[self.start :]
 
+    @property
+    def as_told(self) -> History:
+        """The history with its labels at the times from which profiles count them."""
+        times = self.simulated_label_times
+        return self.history if times is None else replace(self.history, label_times=times)
+
     def starting_state(self, contract: Contract) -> State:
-        """No cards yet, and all merchant days: a transaction only ever reads those closed before it."""
-        history = self.history
-        if not contract.roles.merchant:
-            return State()
-        days = count_history(history.transactions, history.labels, history.label_times, contract.label_delay)
-        return State(merchants=days)
+        """No traffic yet, and all outcomes: a transaction only ever reads those known before it."""
+        history = self.as_told
+        return profiles_of(contract).count_outcomes(history.transactions, history.labels, history.label_times)
 
     def batches(
         self, contract: Contract, stage: str, progress: Progress
     ) -> Iterator[tuple[Transactions, Ints, Bools]]:
         """The history as the scorer would meet it: transactions, when they were sent, and which are live."""
         transactions, first = self.history.transactions, self.start
-        if contract.roles.card:
-            first = int(np.searchsorted(transactions.times, transactions.times[first] - MEMORY))
+        if memory := profiles_of(contract).memory:
+            first = int(np.searchsorted(transactions.times, transactions.times[first] - memory))
         for start in range(first, len(transactions), BATCH):
             progress(stage, start - first, len(transactions) - first)
             batch = transactions[start : start + BATCH]

@@ -2,17 +2,19 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools
 from ..clock import DAY
 from ..errors import InputError
 from ..models.bundle import Bundle, Contract, Origin
 from ..models.cascade.distillation import MOST_ROWS, distil
 from ..models.data.examples import Examples
 from ..models.data.normalisation import fold
+from ..models.data.profiles import usual_statistics
 from ..models.data.validation import Completeness, Novelty
 from ..models.ensemble.uncertainty import RunningMoments
 from ..models.fewshot.learner import Learner
@@ -22,15 +24,16 @@ from ..models.policy.traffic import SAMPLE_ROWS, Traffic
 from ..models.progress import Progress, silently
 from ..models.training.fit import Validation, fit, raw_logits
 from ..models.training.recipes import Recipe
-from ..stream.currencies import ORIGINAL_CURRENCY, foreign
+from ..stream.currencies import ORIGINAL_CURRENCY
 from ..stream.feed.symptoms import feed_with_gaps, frequencies
 from ..stream.feed.validation import forced_reviews
-from ..stream.profiles.derivation import State, derivable, derive, model_inputs
-from ..stream.profiles.merchant_risk import LONGEST_LABEL_DELAY, MERCHANT_FEATURES
-from ..stream.state.stores import MemoryStore
+from ..stream.profiles.outcomes import LONGEST_LABEL_DELAY
+from .entity_search.search import Choice, choose_profiles
+from .examples import training_rows
 from .history import History
 from .inspection import warn_of_columns
 from .period import Period
+from .replay.simulated_world import FixedDelay, RealisticDelay
 
 LABEL_DELAY = 7 * DAY
 FEWEST_OF_A_CLASS = 20
@@ -55,11 +58,11 @@ def contract_of(history: History, currency: str | None = None, label_delay: int 
     contract = Contract(
         roles=history.roles,
         schema=schema,
-        derived=derivable(history.roles),
+        derived=(),
         currency=_currency(history, currency),
         label_delay=label_delay,
         card_key=history.tokens.fingerprint if history.tokens else None,
-    )
+    ).declaring(usual_statistics(history.roles))
     originals = history.converted(contract).transactions.original_currencies
     if originals is None or not originals.astype(bool).any() or ORIGINAL_CURRENCY in map(fold, schema.names):
         return contract
@@ -70,49 +73,30 @@ def contract_of(history: History, currency: str | None = None, label_delay: int 
     )
 
 
-def new_contract(period: Period, currency: str | None, label_delay: int) -> Contract:
-    """The contract of a first model, after warning its owner of the columns that need a look."""
-    contract = contract_of(period.history, currency, label_delay)
+def first_model(
+    period: Period,
+    recipe: Recipe,
+    *,
+    currency: str | None = None,
+    labels: FixedDelay | RealisticDelay = FixedDelay(LABEL_DELAY),  # noqa: B008
+    entities: Sequence[str] = (),
+    search: bool = True,
+    seed: int = 0,
+    hardware: Hardware = CPU,
+    progress: Progress = silently,
+) -> tuple[Bundle, Validation | None, list[Choice]]:
+    """All that `dubio train` does with a history: warn of its columns, choose the profiles, and learn."""
+    contract = contract_of(
+        period.history, currency, labels.delay if isinstance(labels, FixedDelay) else LABEL_DELAY
+    )
     warn_of_columns(period.rows)
-    return contract
-
-
-def derive_period(period: Period, contract: Contract, state: State, progress: Progress = silently) -> Floats:
-    """The derived features of the period's rows. `state` is brought up to the period's end."""
-    parts, store = [], MemoryStore(state)
-    for batch, sent_at, live in period.batches(contract, "Deriving features", progress):
-        derived, cards = derive(batch, sent_at, state, contract)
-        store.write(cards, {}, {})
-        parts.append(derived[live])
-    return np.concatenate(parts)
-
-
-def examples_of(
-    period: Period, contract: Contract, progress: Progress = silently
-) -> tuple[History, Examples]:
-    """The period's rows that can be learned from, and the same as a model takes them."""
-    period = period.converted(contract)
-    rows = _without_hindsight(period, contract)
-    derived = derive_period(period, contract, period.starting_state(contract), progress)
-    unlabelled, unconverted = np.isnan(rows.labels), foreign(rows.transactions, contract)
-    if unlabelled.any():
-        _log.warning("Not learning from %d rows that have no label.", unlabelled.sum())
-    if unconverted.any():
-        _log.warning(
-            "Not learning from %d rows in another currency (%s). Convert them to %s with --rates or "
-            "--billing-amount.",
-            unconverted.sum(),
-            ", ".join(sorted(set(rows.transactions.currencies[unconverted].tolist()))[:5]),
-            contract.currency,
-        )
-    if not (usable := ~unlabelled & ~unconverted).all():
-        rows, derived = rows[usable], derived[usable]
-    if contract.roles.merchant and np.isnan(derived[:, contract.derived.index(MERCHANT_FEATURES[0])]).all():
-        _log.warning(
-            "Merchant features are all missing: no day of the history had labels one label delay later."
-        )
-    inputs = model_inputs(rows.transactions, derived, contract)
-    return rows, Examples(inputs, rows.labels == 1, np.ones(len(rows)), rows.fraud_types)
+    if isinstance(labels, RealisticDelay):
+        times = labels.as_profiles_see_them(period.history, np.random.default_rng(seed))
+        period = replace(period, simulated_label_times=times)
+    contract, choices = choose_profiles(
+        period, contract, recipe, entities, search=search, seed=seed, progress=progress
+    )
+    return *train(period, contract, recipe, seed=seed, hardware=hardware, progress=progress), choices
 
 
 def train(
@@ -125,7 +109,7 @@ def train(
     progress: Progress = silently,
 ) -> tuple[Bundle, Validation | None]:
     """Learn from the period's labelled rows."""
-    rows, examples = examples_of(period, contract, progress)
+    rows, examples = training_rows(period, contract, progress)
     _require_credible_labels(examples.is_fraud, period, contract)
     batch, inputs, is_fraud = rows.transactions, examples.features, examples.is_fraud
     model, validation = fit(inputs, is_fraud, recipe, seed=seed, hardware=hardware, progress=progress)
@@ -195,16 +179,6 @@ def _require_credible_labels(is_fraud: Bools, period: Period, contract: Contract
             f'{frauds:,} and {genuine:,} by the column "{column}". A model of so few is sure and wrong. '
             "Give it more history, or check --label, --from and --until."
         )
-
-
-def _without_hindsight(period: Period, contract: Contract) -> History:
-    """A history that is cut short stands for a training one label delay after the cut."""
-    if period.until is None:
-        return period.rows
-    trained_at = period.until + contract.label_delay
-    if late := int((period.rows.label_times > trained_at).sum()):
-        _log.warning("Not using %d labels that came more than --label-delay after --until.", late)
-    return period.rows.known_at(trained_at)
 
 
 def _currency(history: History, given: str | None) -> str | None:

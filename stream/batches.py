@@ -38,12 +38,9 @@ class Transactions:
     original_currencies: Texts | None = None
 
     @cached_property
-    def card_keys(self) -> Keys:
-        return Keys.of(self.cards)
-
-    @cached_property
-    def merchant_keys(self) -> Keys:
-        return Keys.of(self.merchants)
+    def known_keys(self) -> dict[tuple[str, ...], Keys]:
+        """The cache of `entities.keys_of`."""
+        return {}
 
     def __len__(self) -> int:
         return len(self.ids)

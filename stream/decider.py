@@ -20,8 +20,8 @@ from .feed.findings import Findings
 from .feed.imputation import derived_without
 from .feed.monitor import FeedState, Monitor
 from .feed.reporting import log_incidents
-from .profiles.derivation import State
-from .profiles.merchant_risk import MERCHANT_FEATURES
+from .profiles.engine import Updates
+from .profiles.profile import State
 
 REVIEW_WINDOW = 4 * HOUR
 
@@ -45,7 +45,7 @@ class Scored:
 
     derived: Floats  # for every row of the batch, as the model read them
     decisions: Decisions  # for its live rows
-    cards: dict[str, bytes]  # the new state of its cards, for the caller to keep
+    updates: Updates  # what it adds to the profiles, for the caller to keep
     recent: Recent  # for the caller to give with the next batch
 
 
@@ -84,24 +84,28 @@ class Decider:
         profiled = self.profile(batch, sent_at, live, state, recent.feed)
         findings, rows = profiled.findings, slice(None) if live.all() else live  # a slice copies nothing
         log_incidents(recent.feed, findings, profiled.feed)
-        self._watch_labels(batch[rows], profiled.derived[rows])
-        derived = derived_without(findings.withheld, profiled.derived, self.bundle)
-        decisions, debts = self._judge(batch[rows], derived[rows], findings[rows], recent.debts)
-        return Scored(derived, decisions, profiled.cards, Recent(profiled.feed, debts))
+        features, unknown, updates = profiled.derived
+        self._watch_labels(unknown[rows])
+        derived = derived_without(findings.withheld, features, self.bundle)
+        # A model that declares no profiles was not trained to do without them, and decides as it always did.
+        unprofiled = unknown[rows] & bool(self.bundle.contract.statistics)
+        decisions, debts = self._judge(batch[rows], derived[rows], findings[rows], unprofiled, recent.debts)
+        return Scored(derived, decisions, updates, Recent(profiled.feed, debts))
 
     def profile(
         self, batch: Transactions, sent_at: Ints, live: Bools, state: State, feed_state: FeedState | None
     ) -> stages.Profiled:
-        """The first stage alone, which is all that it takes to rebuild the cards' state."""
+        """The first stage alone, which is all that it takes to rebuild the profiles."""
         return stages.profile(batch, sent_at, live, state, feed_state, self._monitor, self.bundle.contract)
 
     def judge(self, batch: Transactions, sent_at: Ints, derived: Floats) -> Decisions:
         """Decide rows whose derived features are known, as if no traffic had come before them."""
         findings, _ = self._monitor.watch(batch, derived, sent_at, np.ones(len(batch), bool), None)
-        return self._judge(batch, derived_without(findings.withheld, derived, self.bundle), findings, {})[0]
+        derived = derived_without(findings.withheld, derived, self.bundle)
+        return self._judge(batch, derived, findings, np.zeros(len(batch), bool), {})[0]
 
     def _judge(
-        self, sent: Transactions, derived: Floats, findings: Findings, debts: Debts
+        self, sent: Transactions, derived: Floats, findings: Findings, unprofiled: Bools, debts: Debts
     ) -> tuple[Decisions, Debts]:
         """The stages that follow the profiles."""
         rows = stages.validate(sent, derived, findings, self.bundle)
@@ -109,7 +113,7 @@ class Decider:
         audit_draws = self.policy.audit.draws(sent.ids, self.bundle.version)
         answers = stages.predict(rows, resemblances, audit_draws, self._cascade, self.policy)
         routing = stages.route(rows, answers, resemblances, audit_draws, self._router, debts)
-        reasons = stages.give_reasons(rows, routing)
+        reasons = stages.give_reasons(rows, routing, unprofiled)
 
         decisions = Decisions(
             transactions=sent,
@@ -118,7 +122,7 @@ class Decider:
             review_chances=routing.review_chances,
             declined=routing.declined,
             reasons=reasons,
-            degraded=findings.degraded,
+            degraded=stages.name_degraded(findings, unprofiled),
             resemblances={row: like for row, like in resemblances.items() if routing.resembling[row]},
             passes=answers.passes,
             sample=answers.sample,
@@ -127,16 +131,12 @@ class Decider:
         )
         return decisions, routing.debts
 
-    def _watch_labels(self, batch: Transactions, derived: Floats) -> None:
-        """Warn each time that the latest closed day stops having labels."""
-        names, at_merchants = self.bundle.contract.derived, np.not_equal(batch.merchants, np.array(None))
-        if MERCHANT_FEATURES[0] not in names or not at_merchants.any():
-            return
-        lacking = bool(np.isnan(derived[at_merchants, names.index(MERCHANT_FEATURES[0])]).any())
-        if lacking and not self._lacks_labels:
+    def _watch_labels(self, unknown: Bools) -> None:
+        """Warn each time that outcomes become unknown."""
+        if unknown.any() and not self._lacks_labels:
             _log.warning(
-                "No labels are known for the days that closed one label delay before these transactions, "
-                "so merchant features are missing and less fraud is caught. Give labelled earlier history, "
+                "No labels are known from the week before these transactions, so the outcomes of merchants "
+                "and other entities are unknown, and less fraud is caught. Give labelled earlier history, "
                 "before --from or with `dubio backfill`. Live, `dubio feedback` must also keep up."
             )
-        self._lacks_labels = lacking
+        self._lacks_labels = bool(unknown.any()) if len(unknown) else self._lacks_labels

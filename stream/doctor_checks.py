@@ -34,7 +34,7 @@ class Readable:
 
     @property
     def needs_redis(self) -> bool:
-        return self.bundle.contract.roles.need_state
+        return bool(self.bundle.contract.profiled)
 
 
 def check_given(folder: Path) -> Readable:

@@ -3,6 +3,7 @@
 from ..arrays import Bools, Ints
 from .batches import Transactions
 from .decider import NOTHING_YET, Decider, Recent, Scored
+from .profiles.engine import profiles_of
 from .state.stores import Store
 
 
@@ -16,8 +17,8 @@ class OfflineScorer:
         self.decider, self.recent, self._store = decider, recent, store
 
     def decide(self, batch: Transactions, sent_at: Ints, live: Bools) -> Scored:
-        state, _ = self._store.read(batch, [])
+        state, _ = self._store.read(profiles_of(self.decider.bundle.contract).wanted(batch))
         scored = self.decider.decide(batch, sent_at, live, state, self.recent)
-        self._store.write(scored.cards, {}, {}, state.cards)
+        self._store.write(scored.updates, {}, {})
         self.recent = scored.recent
         return scored

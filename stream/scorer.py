@@ -1,6 +1,6 @@
 """The scorer: from `transactions` to one decision each, exactly once."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -23,7 +23,10 @@ from .feed.coverage import Coverage
 from .kafka.batch_size import Pace
 from .kafka.sink import Sink
 from .kafka.source import Batch, Source
-from .profiles.derivation import State
+from .profiles.engine import profiles_of
+from .profiles.outcome_tables import EVERYONE
+from .profiles.packing import Changes
+from .profiles.profile import State
 from .redaction.tokens import Tokens
 from .state.deduplication import deduplicate
 from .state.recovery import Recovery
@@ -35,7 +38,7 @@ TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED
 class Scorer:
     """One member of the scorers' consumer group.
 
-    `decider` is asked before each batch. `store` is called only for a model with cards or merchants.
+    `decider` is asked before each batch. `store` is called only for a model with profiles.
     """
 
     def __init__(
@@ -105,8 +108,8 @@ class Scorer:
         metrics.FEATURES.count(Coverage.of(arrivals.transactions.features, decider.bundle), recovery.decoder)
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind, and the windows with them.
-        cards = store if contract.roles.card else None
-        if not cards or cards.write(scored.cards, batch.before, batch.after, state.cards, source.layout.id):
+        fenced = store if scored.updates else None
+        if not fenced or fenced.write(scored.updates, batch.before, batch.after, source.layout.id):
             for partition, reached in batch.after.items():
                 windows[partition].remember(batch_ids.get(partition), reached)
         return True
@@ -126,10 +129,10 @@ class Scorer:
 
     def _require_store(self) -> None:
         if store := self._store_for(self._decider().bundle.contract):
-            store.labelled_days()
+            store.read({"merchant": [EVERYONE]})
 
     def _store_for(self, contract: Contract) -> Store | None:
-        if not contract.roles.need_state:
+        if not profiles_of(contract):
             return None
         (store := self._store()).replace_card_numbers(self._tokens)
         return store
@@ -139,28 +142,34 @@ class Scorer:
     ) -> State | None:
         """The state as of the committed offsets; None if told to stop, or replaced, before it is rebuilt."""
         contract, topic_id = decider.bundle.contract, source.layout.id
-        if not contract.roles.card:  # the checkpoints stay behind, so a later model's cards are rebuilt
-            return store.read(arrivals.transactions, [])[0]
+        profiles = profiles_of(contract)
+        wanted = profiles.wanted(convert(arrivals.transactions, contract, self._rates()))
         while True:
-            state, checkpoints = store.read(arrivals.transactions, batch.before, topic_id)
-            if checkpoints == batch.before:
+            state, checkpoints = store.read(wanted, profiles.traffic, batch.before, topic_id)
+            lagging = defaultdict[tuple[int, int], list[str]](list)
+            for table, reached in checkpoints.items():
+                for place in reached.items() - batch.before.items():
+                    lagging[place].append(table)
+            if not lagging:
                 return state
             if self._stop.is_set() or source.is_overtaken(batch):
                 return None
-            for partition, committed in batch.before.items():
-                if (checkpoint := checkpoints[partition]) > committed:
+            for (partition, checkpoint), tables in sorted(lagging.items()):
+                if checkpoint > (committed := batch.before[partition]):
                     raise self._redis_leads(partition, checkpoint, committed)
-                if checkpoint == OF_ANOTHER_TOPIC:  # the cards keep what they have, and gain the new topic
-                    store.write({}, checkpoints, {partition: 0}, topic_id=topic_id)
-                elif checkpoint < committed:
+                if checkpoint == OF_ANOTHER_TOPIC:  # the tables keep what they have, and gain the new topic
+                    store.write(
+                        dict.fromkeys(tables, Changes()), {partition: checkpoint}, {partition: 0}, topic_id
+                    )
+                else:
                     recovery = self._recovery(topic_id, contract)
-                    recovery.catch_up(store, decider, partition, checkpoint, committed)
+                    recovery.catch_up(store, decider, tables, partition, checkpoint, committed)
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
         return ServiceError(
-            f"The cards in Redis reflect partition {partition} up to offset {checkpoint}, but Kafka has it "
+            f"The profiles in Redis reflect partition {partition} up to offset {checkpoint}, but Kafka has it "
             f"decided only up to {committed}. Going on would count payments twice. Stop all scorers. If "
             "Kafka lost the group's offsets, set them to the checkpoints in Redis. If you mean to decide "
             "from Kafka's offsets on, or this Redis served another Kafka, delete the keys "
-            f"{self._settings.prefix}dubio:{FORMAT}:card*; the cards are then rebuilt from Kafka."
+            f"{self._settings.prefix}dubio:{FORMAT}:*; the profiles are then rebuilt."
         )

@@ -18,7 +18,8 @@ from .batches import Transactions
 from .feed.findings import Findings
 from .feed.imputation import transactions_without
 from .feed.monitor import FeedState, Monitor
-from .profiles.derivation import State, derive, feed, model_inputs
+from .profiles.derivation import PROFILES, Derived, derive, feed, model_inputs
+from .profiles.profile import State
 
 Resemblances = dict[int, Resemblance]
 """The few-shot learner's matches with verified frauds, by row."""
@@ -28,9 +29,8 @@ Resemblances = dict[int, Resemblance]
 class Profiled:
     """A batch's derived features and the feed monitor's findings, with the state that follows the batch."""
 
-    derived: Floats
+    derived: Derived
     findings: Findings
-    cards: dict[str, bytes]
     feed: FeedState
 
 
@@ -59,11 +59,11 @@ def profile(
     contract: Contract,
 ) -> Profiled:
     """Derive features from the profiles, and check the feed as a whole, which depends on those features."""
-    derived, cards = derive(batch, sent_at, state, contract)
-    findings, feed_state = monitor.watch(batch, derived, sent_at, live, feed_state)
-    if cards and findings.unpriced.any():
-        derived, cards = derive(batch, sent_at, state, contract, findings.unpriced)
-    return Profiled(derived, findings, cards, feed_state)
+    derived = derive(batch, sent_at, state, contract)
+    findings, feed_state = monitor.watch(batch, derived.features, sent_at, live, feed_state)
+    if derived.updates and findings.unpriced.any():
+        derived = derive(batch, sent_at, state, contract, findings.unpriced)
+    return Profiled(derived, findings, feed_state)
 
 
 def validate(sent: Transactions, derived: Floats, findings: Findings, bundle: Bundle) -> Validated:
@@ -123,8 +123,11 @@ def route(
     return router.route(evidence, debts)
 
 
-def give_reasons(rows: Validated, routing: Routing) -> Texts:
-    """For each row, the first `Reason` that holds."""
+def give_reasons(rows: Validated, routing: Routing, unprofiled: Bools) -> Texts:
+    """For each row, the first `Reason` that holds.
+
+    The model is calibrated without its profiles too, so their lack changes no route. But it is not `certain`.
+    """
     holding = {
         **rows.doubts,
         Reason.DEGRADED: rows.degraded,
@@ -136,7 +139,16 @@ def give_reasons(rows: Validated, routing: Routing) -> Texts:
     }
     first = np.argmax([holding[reason] for reason in Reason], axis=0)
     reasons: Texts = np.array([reason.value for reason in Reason], dtype=object)[first]
+    reasons[unprofiled & (reasons == Reason.CERTAIN.value)] = Reason.DEGRADED.value
     return reasons
+
+
+def name_degraded(findings: Findings, unprofiled: Bools) -> Texts:
+    """For each row a list of what could not be trusted or known, or None."""
+    if not unprofiled.any():
+        return findings.degraded
+    pairs = zip(findings.degraded.tolist(), unprofiled.tolist(), strict=True)
+    return np.fromiter(([*(names or ()), PROFILES] if lacks else names for names, lacks in pairs), object)
 
 
 def _mask(resemblances: Resemblances, rows: Validated) -> Bools:

@@ -10,7 +10,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from ...arrays import Bools, Floats
+from ...arrays import Bools, Floats, Ints
 from ...clock import DAY
 from ...models.policy.reasons import Reason, Trait
 from .delays import Delays
@@ -56,11 +56,13 @@ def impute_declines(
     return rows.sort_index(kind="stable").reset_index(drop=True)
 
 
-def merchant_labels(facts: pd.DataFrame, withdrawn: Collection[str] = ()) -> tuple[Floats, Bools]:
-    """The labels that merchant features count, and which payments they count at all.
+def outcome_labels(
+    facts: pd.DataFrame, owners: Ints, withdrawn: Collection[str] = ()
+) -> tuple[Floats, Bools]:
+    """The labels that an entity's days count, and which payments they count at all.
 
     A trusted decline without a label is a fraud by a draw at its probability, so that counts stay whole.
-    Labels on that merchant's other declines of the day outweigh the model, or its declines would go on
+    Labels on its owner's other declines of the day outweigh the model, or its declines would go on
     confirming themselves. Any other decline without a label is left out.
     """
     labels = facts.label.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
@@ -68,7 +70,7 @@ def merchant_labels(facts: pd.DataFrame, withdrawn: Collection[str] = ()) -> tup
     silent = declined & np.isnan(labels)
 
     declines = facts[declined]
-    alike = declines.label.groupby([declines.merchant_id, declines.time // DAY], dropna=False)
+    alike = declines.label.groupby([owners[declined], declines.time // DAY])
     chance = (declines.fraud_probability + alike.transform("sum")) / (1 + alike.transform("count"))
     # From the payment's time, and so the same at every recount.
     drawn = (declines.time % DAY * _GOLDEN % 1 < chance).to_numpy()

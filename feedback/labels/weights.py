@@ -11,6 +11,7 @@ from ...models.data.normalisation import currency_code
 from ...models.policy.reasons import Reason, Trait
 from ...stream.codecs.scored import input_columns
 from ..ledger.ledger import Ledger, Snapshot
+from ..ledger.rederivation import inputs_of
 from .delays import Delays
 from .reject_inference import impute_declines
 
@@ -46,7 +47,7 @@ def training_set(
     others = [code for code in rows.currency.dropna().unique() if currency_code(code) != contract.currency]
     foreign = rows.currency.isin(others) & bool(contract.currency)
     rows = rows[(rows.weight > 0) & ~rows.reason.isin(Reason.having(Trait.UNFIT_TO_TRAIN)) & ~foreign]
-    return rows, ledger.rows(rows.entry.to_numpy(), columns), complaints
+    return rows, inputs_of(ledger, rows.entry.to_numpy(), contract), complaints
 
 
 def complaint_delays(delays: pd.DataFrame) -> Delays:

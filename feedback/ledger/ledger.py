@@ -19,8 +19,7 @@ from filelock import FileLock, Timeout
 from ... import clock
 from ...arrays import Ints, Texts
 from ...errors import InputError
-from ...models.policy.reasons import Reason
-from ...stream.batches import TIME
+from ...stream.batches import NAMES, TIME
 from ..labels.decoding import LABELS
 from . import sql
 from .segments import ENTRY, Segment, SegmentedTable, despite_merges
@@ -32,7 +31,7 @@ _DECIDED = pa.schema(
         pa.string(),
     )
     | dict.fromkeys(["fraud_probability", "entropy", "mutual_information"], pa.float64())
-    | {"review_chance": pa.float32()}
+    | {"review_chance": pa.float32(), "degraded": NAMES}
 )
 _LABELS = LABELS.append(ENTRY)
 _ID = pc.utf8_trim_whitespace(pc.field("transaction_id"))
@@ -177,11 +176,12 @@ class Ledger:
         found = self._query(query, self.snapshot(), 0, clock.LATEST)
         return Matches(int(found.matched[0]), int(found.ids[0] - found.matched[0]))
 
-    def frauds_among(self, ids: list[str], since: int) -> pd.DataFrame:
-        """Those of these payments, from that time on, that are frauds by all labels that have arrived."""
-        query = f"""
-            SELECT entry, transaction_id, time, fraud_type FROM facts
-            WHERE label = 1 AND reason != '{Reason.INCOMPLETE}'
+    def standing_of(self, ids: list[str], since: int) -> pd.DataFrame:
+        """These payments, from that time on, and whether each is a fraud by all labels that have arrived."""
+        query = """
+            SELECT entry, transaction_id, time, amount, reason, fraud_type, known_at,
+                coalesce(label = 1, false) AS is_fraud
+            FROM facts
         """
         among = _ID.isin(pc.utf8_trim_whitespace(pa.array(ids, pa.string())))
         times = _dataset(self.scored.parts(since), _DECIDED).to_table(["timestamp"], among)["timestamp"]
@@ -230,6 +230,11 @@ class Ledger:
             latest = latest.sort_by([("timestamp", "ascending"), ("entry", "ascending")])[-count:]
         entries: Ints = latest["entry"].to_numpy()
         return entries
+
+    def entries_since(self, since: int) -> Ints:
+        """The entries of all rows dated from then on, in the order of their arrival."""
+        recent = pyarrow.dataset.field("timestamp") >= pa.scalar(max(since, 0), TIME)
+        return np.sort(_dataset(self.scored.parts(since), _DECIDED).to_table(["entry"], recent)["entry"])
 
     @despite_merges
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:

@@ -46,13 +46,15 @@ SELECT
     coalesce(action = 'decline', false) AS declined,
     coalesce(route = 'review', false) AS reviewed,
     coalesce(review_chance, 0) AS review_chance,
-    coalesce(reason, '') AS reason,
+    -- A payment that only lacked its profiles is sound, and was decided by a model trained for that.
+    if(reason = 'degraded' AND degraded = ['profiles'], 'certain', coalesce(reason, '')) AS reason,
     coalesce(fraud_probability, 0) AS fraud_probability,
     coalesce(model_version, '') AS model_version,
     is_fraud::DOUBLE AS label,
     coalesce(source, '') AS source,
     coalesce(presumed, false) AS presumed,
     first_heard::DOUBLE AS first_heard,
+    (min(label_time) FILTER (is_fraud) OVER (PARTITION BY transaction_id))::DOUBLE AS known_at,
     -- A chargeback without a type does not undo an investigator's.
     coalesce(
         nullif(fraud_type, ''),

@@ -22,7 +22,7 @@ from ...models.policy.traffic import SAMPLE_ROWS, Traffic
 from ...models.training.fit import calibrated
 from ...models.training.recipes import Recipe
 from ...stream.batches import NAMES
-from ...stream.codecs.scored import input_columns, read_inputs, scored_inputs
+from ...stream.codecs.scored import of_a_sound_feed, read_inputs, scored_inputs
 from ...stream.feed.monitor import ceiling
 from ...stream.feed.symptoms import feed_with_gaps, frequencies
 from ...stream.feed.validation import forced_reviews
@@ -31,6 +31,7 @@ from ..labels.delays import Delays
 from ..labels.reject_inference import IMPUTED
 from ..labels.weights import training_set
 from ..ledger.ledger import Ledger, Snapshot, texts
+from ..ledger.rederivation import inputs_of
 from .comparison import Comparison, describe, shortfall_of
 from .registry import Kind, Registry, Scores
 from .trial import Routes, decline_surge
@@ -86,8 +87,10 @@ class Gate:
             rows, inputs, complaints = training_set(
                 ledger, snapshot, contract, impute=True, withdrawn=withdrawn
             )
-            columns = pa.schema([*input_columns(contract), ("degraded", NAMES), ("reason", pa.string())])
-            latest = ledger.rows(np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), columns)
+            decided = pa.schema({"degraded": NAMES, "reason": pa.string()})
+            latest = inputs_of(
+                ledger, np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), contract, decided
+            )
         features = scored_inputs(inputs, contract)
         types = texts(rows.fraud_type)
         unshared = (rows.time > shared_until).to_numpy()
@@ -100,7 +103,7 @@ class Gate:
             examples=Examples(features, rows.is_fraud.to_numpy(), rows.weight.to_numpy(), types),
             cards=inputs["card_id"].to_numpy(),
             complaints=complaints,
-            latest=latest.filter(pc.field("degraded").is_null() & (pc.field("amount") <= ceiling(champion))),
+            latest=latest.filter(of_a_sound_feed(latest)).filter(pc.field("amount") <= ceiling(champion)),
             judged=judged,
             later=later,
         )
@@ -159,7 +162,8 @@ class Gate:
         batch, derived = read_inputs(latest := self.latest.sort_by("timestamp"), contract)
         inputs = model_inputs(batch, derived, contract)
         forced = forced_reviews(batch, contract, champion.completeness, champion.novelty)
-        forced |= np.isin(latest["reason"].to_numpy(), Reason.having(Trait.FORCED))
+        reasons = latest["reason"].to_numpy()  # of a sound feed, so `degraded` only lacked its profiles
+        forced |= np.isin(reasons, Reason.having(Trait.FORCED)) & (reasons != Reason.DEGRADED.value)
         prediction = Predictor(winner, hardware).predict(inputs[-SAMPLE_ROWS:])
         return replace(
             champion,

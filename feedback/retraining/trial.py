@@ -1,6 +1,6 @@
 """A backtest of a candidate model against the champion on the ledger's recent traffic, without labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import sqrt
 from typing import Self
 
@@ -18,6 +18,7 @@ from ...stream.batches import ROUTE_NAMES
 from ...stream.codecs.scored import input_columns, read_inputs
 from ...stream.decider import Decider
 from ..ledger.ledger import Ledger
+from ..ledger.rederivation import inputs_of
 from .registry import Registry
 
 SURGE = 2
@@ -62,6 +63,8 @@ class Trial:
     declines: dict[str, int]
     """By `action`, of the champion and of the candidate."""
     objections: list[str]
+    new_profiles: list[str] = field(default_factory=list)
+    """The candidate's statistics that the champion lacks, if the ledger has traffic to warm them with."""
 
     @classmethod
     def of(cls, candidate: Bundle, ledger: Ledger, registry: Registry) -> Self:
@@ -93,7 +96,10 @@ class Trial:
             for i, before in _ROUTES
         }
         declines = {"champion": int(old.declined.sum()), "candidate": int(new.declined.sum())}
-        return cls(payments, moves, declines, objections)
+        new_profiles = [
+            one.name for one in candidate.contract.profiled if one not in champion.contract.profiled
+        ]
+        return cls(payments, moves, declines, objections, new_profiles)
 
 
 _ROUTES = tuple(enumerate(ROUTE_NAMES))[::-1]
@@ -112,7 +118,8 @@ def usual_declines(bundle: Bundle, policy: Policy) -> float:
 def unrecorded(wanted: Contract, serving: Contract) -> list[str]:
     """The inputs of a model that the ledger does not get while the other one serves."""
     recorded = input_columns(serving)
-    return [column.name for column in input_columns(wanted) if column not in recorded]
+    sent = (column for column in input_columns(wanted) if not column.name.startswith("derived."))
+    return [column.name for column in sent if column not in recorded]
 
 
 def far_exceeds(count: float, usual: float, factor: float = SURGE) -> bool:
@@ -144,7 +151,7 @@ def _recent_rows(ledger: Ledger, *contracts: Contract) -> list[pa.Table]:
         return [input_columns(contract).empty_table() for contract in contracts]
     with ledger.held():
         entries = ledger.latest_entries(SAMPLE_ROWS)
-        return [ledger.rows(entries, input_columns(contract)) for contract in contracts]
+        return [inputs_of(ledger, entries, contract) for contract in contracts]
 
 
 def _mismatches(candidate: Contract, champion: Contract, payments: int) -> list[str]:

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
 from ...arrays import Bools, Ints
-from ...clock import DAY, LATEST
+from ...clock import DAY
 from ...models.bundle import Bundle, Contract
 from ...models.fewshot.learner import Learner
 from ...models.fewshot.support import Cases, Support, gather_support, worth_keeping
 from ...models.policy.reasons import Reason, Trait
-from ...stream.codecs.scored import input_columns, scored_inputs
-from ..ledger.ledger import NOTHING, Ledger, Snapshot, texts
+from ...stream.batches import NAMES
+from ...stream.codecs.scored import of_a_sound_feed, scored_inputs
+from ..ledger.accusations import Accusations
+from ..ledger.ledger import Ledger, texts
+from ..ledger.rederivation import inputs_of
 
 TRAFFIC_ROWS = 10_000
 FEWEST_TRAFFIC_ROWS = 100
@@ -46,9 +47,10 @@ class Embedded:
 
     @classmethod
     def read(cls, ledger: Ledger, entries: Ints, learner: Learner, contract: Contract) -> Self:
-        decided = pa.schema({"action": pa.string(), "reason": pa.string()})
-        table = ledger.rows(entries, pa.unify_schemas([input_columns(contract), decided]))
+        decided = pa.schema({"action": pa.string(), "reason": pa.string(), "degraded": NAMES})
+        table = inputs_of(ledger, entries, contract, decided)
         undoubted = np.isin(table["reason"].fill_null(Reason.CERTAIN.value), Reason.having(Trait.CONFIDENT))
+        undoubted |= (table["reason"].to_numpy() == Reason.DEGRADED.value) & of_a_sound_feed(table)
         return cls(
             table["entry"].to_numpy(),
             learner.embed(scored_inputs(table, contract)),
@@ -81,7 +83,7 @@ class SupportSetUpdater:
         self._learner = champion.learner if share else None
         if share and not champion.learner:
             _log.warning("Model %s has no few-shot learner, so nothing resembles fraud to it.", self.version)
-        self._frauds = VerifiedFrauds(ledger)
+        self._accusations = Accusations(ledger, OLDEST, MOST_ACCUSED)
         self._embedded: Embedded | None = None
         self._support: Support | None = None
         self._fitted_to = 0
@@ -89,7 +91,9 @@ class SupportSetUpdater:
     def support(self, now: int) -> Support | None:
         if not self._learner:
             return None
-        frauds = self._frauds.latest(snapshot := self._ledger.snapshot(now))
+        accused = self._accusations.follow(snapshot := self._ledger.snapshot(now))
+        is_plausible = accused.time <= now + DAY  # a stray date would stay the latest
+        frauds = accused[accused.is_fraud & (accused.reason != Reason.INCOMPLETE) & is_plausible]
         types = texts(frauds.fraud_type.str[:LONGEST_TYPE])
         kept = worth_keeping(types)
         ids, types, entries = texts(frauds.transaction_id)[kept], types[kept], frauds.entry.to_numpy()[kept]
@@ -121,32 +125,3 @@ class SupportSetUpdater:
         )
         self._embedded = known.only(entries).followed_by(new) if known else new
         return self._embedded
-
-
-class VerifiedFrauds:
-    """An incrementally updated list of recent frauds: only payments with a new label or row are queried."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._read = ledger, NOTHING
-        self._accused: dict[str, None] = {}
-        """In the order that they were accused in. A payment may reach the ledger after its label."""
-        self._frauds = ledger.frauds_among([], LATEST)
-
-    def latest(self, snapshot: Snapshot) -> pd.DataFrame:
-        """The recent frauds, in the columns of `Ledger.frauds_among`, the latest first."""
-        since, frauds = snapshot.at - OLDEST, self._frauds
-        if news := self._news(since):
-            changed = self._ledger.frauds_among(news, since)
-            frauds = pd.concat([frauds[~frauds.transaction_id.isin(news)], changed])
-        frauds = frauds[frauds.time >= since].sort_values(["time", "entry"], ascending=False)
-        self._frauds, self._read = frauds[:MOST_ACCUSED], snapshot
-        return self._frauds[self._frauds.time <= snapshot.at + DAY]  # a stray date would stay the latest
-
-    def _news(self, since: int) -> list[str]:
-        labels, rows = self._ledger.new_labels(self._read, since), self._ledger.new_rows(self._read, since)
-        accused = labels.filter(pc.field("is_fraud"))["transaction_id"][-MOST_ACCUSED:].to_pylist()
-        self._accused = dict.fromkeys([*self._accused, *accused][-MOST_ACCUSED:])
-        heard_of = pa.concat_tables([labels.select(rows.column_names), rows])["transaction_id"]
-        followed = pa.array([*self._accused, *self._frauds.transaction_id], pa.string())
-        news: list[str] = heard_of.filter(pc.is_in(heard_of, followed)).unique().to_pylist()
-        return news

@@ -1,6 +1,7 @@
 """Knowledge distillation: training a small student to predict the ensemble's output and its own error."""
 
 import math
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..ensemble.model import Model, Predictor
 from ..ensemble.uncertainty import Estimate
 from ..hardware import CPU, Hardware, seeded
 from ..progress import Progress, silently
-from ..training.augmentation import swaps
+from ..training.augmentation import hidden_cells, swaps
 from .early_exit import StageCalibration
 from .student import DistilledModel, Student, StudentCalibration
 
@@ -50,6 +51,9 @@ def distil(
         return None
     progress("Distilling", 0, 3)
     features, rng = features[-MOST_ROWS:], np.random.default_rng(seed)
+    if optional := features.schema.optional:
+        hidden = hidden_cells(optional, features.numeric.shape, rng)
+        features = replace(features, numeric=np.where(hidden, np.nan, features.numeric))
     held_out = min(len(features) // 3, MOST_CALIBRATION_ROWS)
     real, unseen = features[:-held_out], features[-held_out:]
     teacher, batcher = Predictor(model, hardware), model.batcher(hardware)

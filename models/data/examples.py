@@ -33,15 +33,20 @@ class TrainingBatch:
     numeric: Floats  # (rows, numeric), float32
     codes: Ints  # (rows, categorical)
     targets: Floats  # (rows,): 1 for fraud, 0 for genuine, or a teacher's probability
+    optional: tuple[tuple[int, ...], ...] = ()  # as in `Schema`
 
     @classmethod
     def of(cls, features: Features, is_fraud: Bools, vocabulary: Vocabulary) -> Self:
-        return cls(
-            np.array(features.numeric), vocabulary.encode(features.categorical), is_fraud.astype(np.float32)
-        )
+        numeric, codes = np.array(features.numeric), vocabulary.encode(features.categorical)
+        return cls(numeric, codes, is_fraud.astype(np.float32), features.schema.optional)
+
+    @property
+    def columns(self) -> tuple[Floats, Ints, Floats]:
+        return self.numeric, self.codes, self.targets
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def followed_by(self, more: Self) -> Self:
-        return type(self)(*(np.concatenate([own, vars(more)[name]]) for name, own in vars(self).items()))
+        numeric, codes, targets = map(np.concatenate, zip(self.columns, more.columns, strict=True))
+        return type(self)(numeric, codes, targets, self.optional)

@@ -1,7 +1,7 @@
 """A batch of named features, before any encoding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,8 @@ class Schema:
 
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    optional: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
+    """Groups of numeric columns that may be unknown together. Training hides each of them now and then."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -32,8 +32,5 @@ class Roles:
     """Numeric features that are written as times. The model reads each as its age at the payment, in days."""
     filled: tuple[str, ...] = ()
     """Features that Dubio fills in itself, and that no file or message need have."""
-
-    @property
-    def need_state(self) -> bool:
-        """Whether there are cards or merchants to remember."""
-        return bool(self.card or self.merchant)
+    keys: tuple[str, ...] = ()
+    """Categorical features that name an entity, such as a device. The model reads only their profiles."""

@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...files import require_format, with_tuples
 from ..bundle import Bundle, Contract
 from ..data.encoding import PiecewiseEncoder
+from ..data.profiles import BUILT_IN
 from ..storage import load_bundle
 
 FORMAT = 1
@@ -29,26 +30,31 @@ class Conventions:
     @classmethod
     def of(cls, contract: Contract) -> Self:
         return cls(
-            **vars(contract.schema),
+            numeric=contract.schema.numeric,
+            categorical=contract.schema.categorical,
             derived=contract.derived,
             currency=contract.currency,
             label_delay=contract.label_delay,
         )
 
     def differences(self, agreed: Self) -> list[str]:
-        """How these differ from the agreed ones, in words. The order of the columns does not count."""
+        """How these differ from the agreed ones, in words.
+
+        The order of the columns does not count, and a bank may have more profiles than the others.
+        """
         found = []
         for kind in ("numeric", "categorical", "derived"):
             own, others = set(getattr(self, kind)), set(getattr(agreed, kind))
-            for verb, names in (("lacks the", others - own), ("has the extra", own - others)):
+            extra = {name for name in own - others if kind != "derived" or name in BUILT_IN}
+            for verb, names in (("lacks the", others - own), ("has the extra", extra)):
                 if names:
                     found.append(f"it {verb} {kind} features {', '.join(map(json.dumps, sorted(names)))}")
         if self.currency != agreed.currency:
             found.append(
                 f"its currency is {self.currency or 'not named'}, not {agreed.currency or 'unnamed'}"
             )
-        # Only the merchant features depend on it.
-        if self.label_delay != agreed.label_delay and any(n.startswith("merchant_") for n in agreed.derived):
+        # Only outcomes depend on it.
+        if self.label_delay != agreed.label_delay and any("_fraud" in name for name in agreed.derived):
             own_days, days = (conventions.label_delay / 86_400_000 for conventions in (self, agreed))
             found.append(f"its label delay is {own_days:g} days, not {days:g}")
         return found

@@ -10,9 +10,12 @@ from ..bundle import Contract
 from ..data.encoding import PiecewiseEncoder
 from ..fewshot.learner import SIGNS
 from .averaging import Weights
-from .bank_profile import Conventions
+from .bank_profile import Conventions, Scale
 from .layout import EMBEDDING, Layout
 from .spec import Charter
+
+_UNREAD = Scale(median=0, size=1, spread=None, has_gaps=False, edges=(), tail_edges=())
+"""For a profile that only this bank has. It encodes as zero, so its weights do not matter."""
 
 
 class Columns:
@@ -20,7 +23,8 @@ class Columns:
 
     def __init__(self, charter: Charter, contract: Contract) -> None:
         shared, conventions = charter.layout, Conventions.of(contract)
-        scales = {name: shared.description.scales[name] for name in conventions.numeric + conventions.derived}
+        agreed = shared.description.scales
+        scales = {name: agreed.get(name, _UNREAD) for name in conventions.numeric + conventions.derived}
         own = replace(shared, description=replace(shared.description, conventions=conventions, scales=scales))
         ensemble = _places(*(_inputs(each, each.encoding, EMBEDDING) for each in (own, shared)))
         learner = _places(*(_inputs(each, each.tail_encoding, SIGNS) for each in (own, shared)))
@@ -41,7 +45,10 @@ class Columns:
 
     def outward(self, weights: Weights) -> Weights:
         orders = self._orders.items()
-        return weights | {name: weights[name].take(order.argsort(), axis) for name, (order, axis) in orders}
+        return weights | {
+            name: weights[name].take(order.argsort()[(order < 0).sum() :], axis)
+            for name, (order, axis) in orders
+        }
 
 
 def _inputs(layout: Layout, encoding: PiecewiseEncoder, per_category: int) -> list[Hashable]:
@@ -58,4 +65,4 @@ def _inputs(layout: Layout, encoding: PiecewiseEncoder, per_category: int) -> li
 
 def _places(names: list[Hashable], among: list[Hashable]) -> Ints:
     place = {name: place for place, name in enumerate(among)}
-    return np.array([place[name] for name in names], np.int64)
+    return np.array([place.get(name, -1) for name in names], np.int64)

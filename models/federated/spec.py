@@ -6,7 +6,7 @@ It is made once, before the first round, from the profiles of the founding banks
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -18,6 +18,7 @@ import safetensors.numpy
 from ...errors import InputError
 from ...files import replacing, require_format
 from ..bundle import Contract
+from ..data.profiles import BUILT_IN
 from ..training.recipes import MOST_MEMBERS, require_count
 from .averaging import Weights
 from .bank_profile import MALFORMED, Conventions, Description, Scale
@@ -48,7 +49,7 @@ class Charter:
         if differences := Conventions.of(contract).differences(self.layout.description.conventions):
             raise InputError(
                 f"This bank's model does not match the federation's charter: {'; '.join(differences)}. "
-                "Train one that does, and promote it."
+                "Train one that does, with --entity and --no-search for a profile that it lacks, and promote it."
             )
 
 
@@ -90,14 +91,21 @@ def load_charter(folder: Path) -> Charter:
 def agree(descriptions: Mapping[str, Description]) -> Description:
     """Merge the banks' profiles into one. The first sets the order of the columns."""
     (founder, first), *others = descriptions.items()
+    # Each bank's search finds its own profiles, and the shared model reads those that all have.
+    common = set.intersection(*(set(each.conventions.derived) for each in descriptions.values()))
+    derived = tuple(name for name in first.conventions.derived if name in common or name in BUILT_IN)
+    agreed = replace(first.conventions, derived=derived)
     for name, other in others:
-        if differences := other.conventions.differences(first.conventions):
+        if differences := other.conventions.differences(agreed):
             raise InputError(
                 f"{name} does not match {founder}: {'; '.join(differences)}. Train both on the same columns, "
                 "with the same currency and label delay, and ignore any extra column."
             )
-    scales = {name: _middle([each.scales[name] for each in descriptions.values()]) for name in first.scales}
-    return Description(first.conventions, scales, sum(each.categories for each in descriptions.values()))
+    scales = {
+        name: _middle([each.scales[name] for each in descriptions.values()])
+        for name in agreed.numeric + derived
+    }
+    return Description(agreed, scales, sum(each.categories for each in descriptions.values()))
 
 
 def _middle(scales: Sequence[Scale]) -> Scale:

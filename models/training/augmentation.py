@@ -4,6 +4,9 @@ On the rows themselves a network fits as well as trees do. It loses where later 
 so it is also shown blends of real rows with the trees' verdict on each. The trees are not kept.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from ...arrays import Bools, Floats
@@ -18,12 +21,12 @@ MOST_SWAPPED = 0.4
 """Of a row's features, which a blend takes from another row."""
 FRAUD_SHARE = 0.2
 """Of the rows that are blended."""
+HIDDEN_SHARE = 0.3
+"""Of the rows that a model is shown, which lack one group of their optional features."""
 
 
 def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.Generator) -> TrainingBatch:
     """Augmented rows, with probabilities at the odds that `weights` give to fraud."""
-    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and scoring never needs it
-
     frauds = rng.permutation(np.flatnonzero(real.targets == 1))[:MOST_FRAUDS]
     genuine = rng.permutation(np.flatnonzero(real.targets == 0))[: GENUINE_PER_FRAUD * len(frauds)]
     rows = np.concatenate([frauds, genuine])
@@ -31,16 +34,7 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
     is_fraud = real.targets[rows] == 1
     within_class = np.concatenate([weights[part] / weights[part].sum() for part in (frauds, genuine)])
 
-    trees = HistGradientBoostingClassifier(
-        learning_rate=0.08,
-        max_iter=recipe.trees,
-        max_bins=recipe.tree_bins,
-        max_leaf_nodes=int(np.clip(len(frauds) // 50, 8, 127)),
-        l2_regularization=5,
-        max_features=0.5,
-        early_stopping=False,
-        random_state=int(rng.integers(2**31)),
-    )
+    trees = boosted_trees(recipe, len(frauds), rng)
     odds = weights[real.targets == 1].sum() / weights[real.targets == 0].sum()
     told = ~np.isnan(table).all(0)  # the trees refuse a column without a value
     trees.fit(table[:, told], is_fraud, within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds))
@@ -53,6 +47,31 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
     return TrainingBatch(
         numeric, codes.astype(np.int64), trees.predict_proba(blended[:, told])[:, 1].astype(np.float32)
     )
+
+
+def boosted_trees(recipe: Recipe, frauds: int, rng: np.random.Generator) -> Any:
+    """Unfitted, and of a size that suits this many frauds."""
+    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and scoring never needs it
+
+    return HistGradientBoostingClassifier(
+        learning_rate=0.08,
+        max_iter=recipe.trees,
+        max_bins=recipe.tree_bins,
+        max_leaf_nodes=int(np.clip(frauds // 50, 8, 127)),
+        l2_regularization=5,
+        max_features=0.5,
+        early_stopping=False,
+        random_state=int(rng.integers(2**31)),
+    )
+
+
+def hidden_cells(groups: Sequence[Sequence[int]], shape: Sequence[int], rng: np.random.Generator) -> Bools:
+    """Which numbers to show as unknown, so that a model is calibrated without them too: (rows, numeric)."""
+    patterns = np.zeros((len(groups) + 1, shape[1]), bool)
+    for pattern, group in zip(patterns, groups, strict=False):
+        pattern[list(group)] = True
+    drawn = rng.random(shape[0]) * len(groups) / HIDDEN_SHARE
+    return patterns.take(drawn.astype(np.int64), axis=0, mode="clip")
 
 
 def swaps(shape: tuple[int, ...], rng: np.random.Generator) -> Bools:

@@ -13,6 +13,7 @@ from ...arrays import Ints
 from ..data.categories import UNKNOWN
 from ..data.examples import TrainingBatch
 from ..ensemble.model import Model
+from .augmentation import hidden_cells
 from .recipes import Recipe
 
 
@@ -38,9 +39,9 @@ class Optimiser:
         frauds, self._real = int(real.targets.sum()), len(real)
         training_rows = real.followed_by(augmented) if recipe.taught else real
         self._numeric, self._codes, self._targets = (
-            torch.from_numpy(np.ascontiguousarray(column)).to(device)
-            for column in vars(training_rows).values()
+            torch.from_numpy(np.ascontiguousarray(column)).to(device) for column in training_rows.columns
         )
+        self._optional = real.optional
         self._shrinkage = recipe.learning_rate * recipe.sparsity / frauds
 
         self._ensemble = deepcopy(start.ensemble).to(device).train()
@@ -72,8 +73,11 @@ class Optimiser:
         return replace(self._start, ensemble=ensemble.requires_grad_())
 
     def _step(self, rows: Tensor) -> None:
-        codes = self._codes[rows]
-        inputs = self._encoder(self._numeric[rows], codes)
+        numeric, codes = self._numeric[rows], self._codes[rows]
+        if self._optional:
+            unknown = torch.from_numpy(hidden_cells(self._optional, numeric.shape, self._rng))
+            numeric.masked_fill_(unknown.to(numeric.device), torch.nan)
+        inputs = self._encoder(numeric, codes)
         hidden = torch.rand(codes.shape, device=codes.device) < self._recipe.category_dropout
         logits = self._ensemble(inputs, codes.masked_fill(hidden, UNKNOWN))
         losses = functional.binary_cross_entropy_with_logits(

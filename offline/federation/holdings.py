@@ -7,8 +7,8 @@ from ...models.bundle import Contract
 from ...models.data.examples import Examples
 from ...models.training.fit import validation_start
 from ...models.training.recipes import DEFAULT
+from ..examples import training_rows
 from ..period import Period
-from ..training import examples_of
 from .split import Split, part_of
 
 FEWEST_FRAUDS = 10
@@ -50,9 +50,9 @@ def deal(past: Period, test: Period, contract: Contract, split: Split) -> dict[s
                 f'"{name}" would have {frauds:,} frauds and {genuine:,} genuine rows to learn from, and '
                 f"needs {FEWEST_FRAUDS} of each. Ask for fewer --banks, or split by another column."
             )
-        used, examples = examples_of(own, contract)
+        used, examples = training_rows(own, contract)
         start = int(used.transactions.times.searchsorted(boundary))
         banks[name] = Holdings(
-            examples, start, examples_of(later, contract)[1] if len(later.rows) else examples[:0]
+            examples, start, training_rows(later, contract)[1] if len(later.rows) else examples[:0]
         )
     return banks

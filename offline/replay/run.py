@@ -22,7 +22,7 @@ from ...models.progress import Progress, silently
 from ...stream.codecs.scored import scored_table
 from ...stream.decider import REVIEW_WINDOW, Decider
 from ...stream.offline_scorer import OfflineScorer
-from ...stream.profiles.derivation import State
+from ...stream.profiles.profile import State
 from ...stream.state.stores import MemoryStore
 from ..period import BATCH, Period
 from .outcomes import PaymentOutcomes
@@ -79,7 +79,7 @@ class _Run:
         self._outcomes = PaymentOutcomes(
             history, scenario.label_delay, scenario.investigators, scenario.review_window, plan.seed
         )
-        store = MemoryStore(self._backfilled_merchants(bundle))
+        store = MemoryStore(self._backfilled_outcomes(bundle))
         self._ledger, self._registry = Ledger(home / "ledger"), Registry(home / "models")
         self._registry.adopt(bundle, "The replay started with it.")
         self._loop = Loop(plan, self._ledger, self._registry, lambda: store, self._retrain)
@@ -143,7 +143,7 @@ class _Run:
                 self._ledger.scored.append(pa.concat_tables(tables), {}, now)
                 tables.clear()
 
-    def _backfilled_merchants(self, bundle: Bundle) -> State:
+    def _backfilled_outcomes(self, bundle: Bundle) -> State:
         """As `dubio backfill` leaves them, from the earlier rows and their labels in this scenario."""
         start = self._period.start
         earlier, told = self._period.history[:start], self._outcomes.label_times[:start]

@@ -1,5 +1,6 @@
 """The simulated parts of a replay: the investigators, and the delays of labels from outside."""
 
+import re
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -7,7 +8,13 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...clock import DAY, MINUTE
+from ...errors import InputError
 from ..history import History
+from ..reading import parse_duration
+
+WIDEST_SPREAD = 5
+REVIEWED_FRAUDS, DECLINED_FRAUDS = 0.05, 0.5
+"""Shares of all frauds, roughly as the default policy has them."""
 
 
 class LabelDelay(Protocol):
@@ -52,6 +59,32 @@ class RealisticDelay:
     def times(self, history: History, rng: np.random.Generator) -> Floats:
         delays = self.median * rng.lognormal(0, self.spread, len(history))
         return np.where(history.labels == 1, history.transactions.times + delays.round(), np.nan)
+
+    def as_profiles_see_them(self, history: History, rng: np.random.Generator) -> Floats:
+        """Label times for training, when no model decides yet. NaN stands for the usual label delay.
+
+        Live, profiles hear of a reviewed fraud within minutes, and take a declined one for fraud when its day
+        closes. Only the rest wait for their chargebacks.
+        """
+        draws, at_once = rng.random(len(history)), history.transactions.times + Investigators().delay
+        choices = [history.labels != 1, draws < REVIEWED_FRAUDS, draws < REVIEWED_FRAUDS + DECLINED_FRAUDS]
+        return np.select(choices, [np.nan, at_once, np.nan], self.times(history, rng))
+
+
+def label_delay_of(text: str) -> FixedDelay | RealisticDelay:
+    """As `--label-delay` spells it: a duration, or `realistic` with an optional median and spread."""
+    match text.split(":"):
+        case ["realistic"]:
+            return RealisticDelay()
+        case ["realistic", median]:
+            return RealisticDelay(parse_duration(median))
+        case ["realistic", median, spread]:
+            if not re.fullmatch(r"\d*\.?\d+", spread.strip()) or float(spread) > WIDEST_SPREAD:
+                raise InputError(
+                    f'The spread in --label-delay is a number from 0 to {WIDEST_SPREAD}; "{spread}" is not.'
+                )
+            return RealisticDelay(parse_duration(median), float(spread))
+    return FixedDelay(parse_duration(text))
 
 
 @dataclass(frozen=True)

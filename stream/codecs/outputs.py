@@ -55,8 +55,8 @@ def _scored_records(
 ) -> Iterator[Fields]:
     if len(arrivals.transactions) or arrivals.dead_letters:  # even without rows, for the sake of its position
         table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
-        partitions = pa.array(arrivals.partitions, pa.int32())
-        for chunk in chunks(table.append_column("partition", partitions)):
+        table = table.append_column("partition", pa.array(arrivals.partitions, pa.int32()))
+        for chunk in chunks(table.append_column("offset", pa.array(arrivals.offsets))):
             yield Record(Topic.SCORED, None, chunk, position)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...arrays import Bools, Floats
 from ...errors import ServiceError
@@ -14,7 +15,7 @@ from ...models.data.features import Features
 from ..batches import NAMES, TIME, Transactions
 from ..dead_letters.letter import Refusal
 from ..decider import Scored
-from ..profiles.derivation import model_inputs
+from ..profiles.derivation import PROFILES, model_inputs
 from ..redaction.security_codes import without_secrets
 
 FORMAT = 1
@@ -128,6 +129,12 @@ def read_inputs(table: pa.Table, contract: Contract) -> tuple[Transactions, Floa
 def scored_inputs(table: pa.Table, contract: Contract) -> Features:
     """The features of `scored` rows, as the model read them."""
     return model_inputs(*read_inputs(table, contract), contract)
+
+
+def of_a_sound_feed(table: pa.Table) -> Bools:
+    """The rows whose `degraded` names no input. They may have lacked their profiles."""
+    sound: Bools = pc.equal(pc.binary_join(table["degraded"], " "), PROFILES).fill_null(True).to_numpy()
+    return sound
 
 
 def _numbers(matrix: Floats) -> list[pa.Array]:

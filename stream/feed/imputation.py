@@ -7,30 +7,31 @@ import numpy as np
 
 from ...arrays import Bools, Floats
 from ...models.bundle import Bundle
+from ...models.data.profiles import MERCHANT, Source, Statistic
 from ..batches import Transactions
-from ..profiles.card_velocity import CARD_FEATURES
-from ..profiles.merchant_risk import MERCHANT_FEATURES
-from .symptoms import AMOUNT, CARD, MERCHANT, TIME
-
-_DERIVED_FROM = {
-    AMOUNT: ("amount", "card_amount_over_usual"),
-    CARD: CARD_FEATURES,
-    TIME: CARD_FEATURES,
-    MERCHANT: (*MERCHANT_FEATURES, "card_merchant_is_new"),
-}
+from .symptoms import AMOUNT, TIME
 
 
 def derived_without(withheld: Mapping[str, Bools], derived: Floats, bundle: Bundle) -> Floats:
     if not withheld:
         return derived
     names, replaced = bundle.contract.derived, np.zeros(derived.shape, bool)
-    for name, rows in withheld.items():
-        replaced |= np.outer(rows, np.isin(names, _DERIVED_FROM.get(name, ())))
-    if TIME in withheld:  # where the date has lost them: a file of earlier years brings its own labels
-        replaced |= np.isnan(derived) & np.outer(withheld[TIME], np.isin(names, MERCHANT_FEATURES))
+    replaced[:, names.index(AMOUNT)] = withheld.get(AMOUNT, False)
+    for statistic in bundle.contract.profiled:
+        place = names.index(statistic.name)
+        for name in withheld.keys() & _inputs_of(statistic):
+            replaced[:, place] |= withheld[name]
+        # Where the date has lost them: a file of earlier years brings its own labels.
+        if TIME in withheld and statistic.source is Source.OUTCOMES:
+            replaced[:, place] |= withheld[TIME] & np.isnan(derived[:, place])
     return np.where(
         replaced, bundle.model.encoder.typical[len(bundle.contract.schema.numeric) :][: len(names)], derived
     )
+
+
+def _inputs_of(statistic: Statistic) -> set[str]:
+    own = {"amount_over_usual": (AMOUNT,), "merchant_is_new": MERCHANT}.get(statistic.measure, ())
+    return {*statistic.entity, *statistic.of, *own, *[TIME] * (statistic.source is not Source.OUTCOMES)}
 
 
 def transactions_without(withheld: Mapping[str, Bools], batch: Transactions, bundle: Bundle) -> Transactions:

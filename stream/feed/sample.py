@@ -21,9 +21,11 @@ from ...infra.records import Received
 from ...infra.settings import Settings
 from ...models.bundle import Bundle
 from ...models.data.features import Schema
+from ...models.data.profiles import CARD, MERCHANT
 from ..codecs.json import Decoder
 from ..currencies import NO_RATES, Rates, convert, foreign
 from ..profiles.derivation import feed_schema
+from ..profiles.entities import keys_of
 from ..redaction.escaping import displayed
 from ..redaction.tokens import Tokens
 from .coverage import Coverage
@@ -78,8 +80,8 @@ def sample_topic(
         span=clock.span(sent.times[sent.times.argsort()]) if len(sent) else None,
         currencies=dict(Counter(map(displayed, filter(None, sent.currencies))).most_common()),
         unconverted=int(foreign(batch, bundle.contract).sum()) if bundle else 0,
-        cards=len(sent.card_keys.names),
-        merchants=len(sent.merchant_keys.names),
+        cards=len(keys_of(sent, CARD).names),
+        merchants=len(keys_of(sent, MERCHANT).names),
         features=Coverage.of(batch.features, bundle).shares() if bundle and len(batch) else {},
         unread=sorted(map(displayed, decoder.unread_fields())),
         paths=list(dict.fromkeys(path for letter in letters[:100] for path in _paths_in(letter.record))),

@@ -13,7 +13,7 @@ from ...models.data.features import Features
 from ...models.data.validation import Frequencies
 from ..batches import Transactions
 from ..currencies import foreign
-from ..profiles.derivation import feed, feed_schema, future_dated
+from ..profiles.derivation import are_keys, feed, feed_schema, future_dated
 
 AMOUNT, CURRENCY, CARD, MERCHANT, TIME = "amount", "currency", "card_id", "merchant_id", "timestamp"
 FEATURES = "features"
@@ -174,7 +174,7 @@ class Symptoms:
                 (magnitudes < sizes / self._factors) & (values != 0),
                 values == 0,
                 _tiny(batch.amounts, sizes[-1]),
-                codes == UNKNOWN,
+                (codes == UNKNOWN) & ~are_keys(contract),  # a new device is no fault of the feed
                 (derived_column("merchant_daily_payments_30d", derived, contract) == 0) & ~(early | late),
                 foreign(batch, contract),
                 early,

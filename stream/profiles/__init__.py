@@ -1,1 +1,1 @@
-"""The features that Dubio derives from earlier payments: card velocity and merchant risk."""
+"""Profiles: what Dubio remembers of each card, merchant or other entity, and the features derived from that."""

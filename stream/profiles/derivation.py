@@ -1,62 +1,52 @@
-"""Derived features: time, card velocity and merchant risk. Training and all scoring compute them here."""
+"""Derived features: those of the payment itself, and its profiles'. Training and all scoring get them here."""
 
-from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import FLOAT32_MAX, Bools, Floats, Ints
-from ...clock import DAY, HOUR
-from ...models.bundle import Contract
+from ...clock import DAY, HOUR, SECOND
+from ...models.bundle import PAYMENT_FEATURES, Contract
 from ...models.data.features import Features, Schema
-from ...models.data.roles import Roles
+from ...models.data.profiles import Source
 from ..batches import Transactions
 from ..currencies import foreign
-from .card_velocity import CARD_FEATURES, card_features
-from .merchant_risk import MERCHANT_FEATURES, merchant_features
-
-PAYMENT_FEATURES = ("amount", "hour_of_day", "day_of_week")
+from .engine import Updates, profiles_of
+from .outcomes import SILENCE
+from .profile import Payments, State
 
 FARTHEST_AHEAD = DAY
 """A transaction may be dated this long after it was sent: enough for any time zone passed off as UTC."""
+PROFILES = "profiles"
+"""What a decision names in `degraded` if some of its profiles were unknown."""
 
 
-@dataclass(frozen=True)
-class State:
-    """The packed profiles of cards and merchants: all of them, or those of one batch."""
+class Derived(NamedTuple):
+    """A batch's derived features, and what it adds to the profiles."""
 
-    cards: dict[str, bytes] = field(default_factory=dict)
-    merchants: dict[str, bytes] = field(default_factory=dict)
-
-
-def derivable(roles: Roles) -> tuple[str, ...]:
-    """The features that can be derived from a history with these columns."""
-    cards = CARD_FEATURES if roles.card else ()
-    return PAYMENT_FEATURES + cards + (MERCHANT_FEATURES if roles.merchant else ())
+    features: Floats  # (rows, contract.derived), float32
+    unknown: Bools
+    """Some of the row's profiles cannot be known at present, which differs from their being empty."""
+    updates: Updates
 
 
 def derive(
     batch: Transactions, sent_at: Ints, state: State, contract: Contract, unpriced: Bools | None = None
-) -> tuple[Floats, dict[str, bytes]]:
-    """The features `contract.derived` as float32 (rows, features), and the new state of the cards.
-
-    A card remembers an `unpriced` payment without its amount, and likewise one in an unknown currency.
-    """
+) -> Derived:
+    """Profiles remember an `unpriced` payment without its amount, and likewise one in an unknown currency."""
     day, time_of_day = np.divmod(batch.times, DAY)
     weekday = (day + 3) % 7  # Monday is 0, and 1970 began on a Thursday
     columns = dict(zip(PAYMENT_FEATURES, (batch.amounts, time_of_day / HOUR, weekday), strict=True))
-    cards: dict[str, bytes] = {}
-    if contract.roles.card:
-        # One payment from the far future would push all the others out of its card's memory.
-        spending = (batch.amounts >= 0) & ~future_dated(batch, sent_at)
-        unconverted = foreign(batch, contract)
-        unpriced = unconverted if unpriced is None else unpriced | unconverted
-        values, cards = card_features(batch, spending, state.cards, unpriced)
-        columns |= zip(CARD_FEATURES, values.T, strict=True)
-    if contract.roles.merchant:
-        values = merchant_features(batch, state.merchants, contract.label_delay)
-        columns |= zip(MERCHANT_FEATURES, values.T, strict=True)
-    derived = np.column_stack([columns[name] for name in contract.derived])
-    return derived.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32), cards
+    unknown, updates = np.zeros(len(batch), bool), Updates()
+    if profiles := profiles_of(contract):
+        # One payment from the far future would push all the others out of a profile's memory.
+        counted = (batch.amounts >= 0) & ~future_dated(batch, sent_at)
+        priced = ~foreign(batch, contract) if unpriced is None else ~(foreign(batch, contract) | unpriced)
+        measured, unknown, updates = profiles.measure(Payments(batch, counted, priced), state)
+        columns |= measured
+    features = np.column_stack([columns[name] for name in contract.derived])
+    return Derived(features.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32), unknown, updates)
 
 
 def future_dated(batch: Transactions, sent_at: Ints) -> Bools:
@@ -65,8 +55,26 @@ def future_dated(batch: Transactions, sent_at: Ints) -> Bools:
 
 def model_inputs(batch: Transactions, derived: Floats, contract: Contract) -> Features:
     """The transactions' own features with the derived ones, as the model reads them."""
-    schema = Schema(contract.schema.numeric + contract.derived, contract.schema.categorical)
-    return Features(schema, np.hstack([batch.features.numeric, derived]), batch.features.categorical)
+    categorical = batch.features.categorical
+    if contract.roles.keys:
+        categorical = np.where(are_keys(contract), np.array(None), categorical)
+    return Features(_input_schema(contract), np.hstack([batch.features.numeric, derived]), categorical)
+
+
+def are_keys(contract: Contract) -> Bools:
+    """Which of the categorical features only name an entity."""
+    return np.array([name in contract.roles.keys for name in contract.schema.categorical], bool)
+
+
+@lru_cache(16)
+def _input_schema(contract: Contract) -> Schema:
+    """Profiles are unknown without Redis, outcomes without labels, and the latest ones once labels stop."""
+    first = len(contract.schema.numeric)
+    places = {first + contract.derived.index(one.name): one for one in contract.statistics}
+    outcomes = tuple(place for place, one in places.items() if one.source is Source.OUTCOMES)
+    latest = tuple(place for place in outcomes if places[place].seconds * SECOND <= SILENCE * DAY)
+    optional = tuple(dict.fromkeys(filter(None, (tuple(places), outcomes, latest))))
+    return Schema(contract.schema.numeric + contract.derived, contract.schema.categorical, optional)
 
 
 def feed(batch: Transactions, contract: Contract) -> Features:

@@ -13,7 +13,7 @@ from redis import Redis
 from ...infra import health
 from ...infra.shadow import Shadow
 from ..profiles.card_velocity import MOST_PAYMENTS, PAYMENT
-from ..profiles.merchant_risk import BUCKET
+from ..profiles.outcome_tables import BUCKET
 from ..redaction.tokens import Tokens
 
 _AT_ONCE = 1000

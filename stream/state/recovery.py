@@ -1,4 +1,4 @@
-"""Crash recovery: rebuilding card state and deduplication windows up to what Kafka has committed.
+"""Crash recovery: rebuilding the traffic of profiles, and deduplication windows up to what Kafka has committed.
 
 Redis is outside Kafka's transaction and is written after it. So it may trail: by a batch after a crash, by
 more when it comes back old or empty. The ids for deduplication are not stored at all. The missing records
@@ -27,6 +27,7 @@ from ..currencies import Rates, convert
 from ..dead_letters.letter import DUPLICATES
 from ..decider import Decider
 from ..kafka.positions import GROUP, Offsets
+from ..profiles.engine import profiles_of
 from ..redaction.tokens import Tokens
 from .deduplication import DeduplicationWindow, deduplicate
 from .stores import Store
@@ -70,20 +71,20 @@ class Recovery:
             self._windows = {partition: self._windows[partition] for partition in committed}
         return None if self._stop.is_set() else self._windows
 
-    def catch_up(self, store: Store, decider: Decider, partition: int, start: int, end: int) -> None:
-        """Apply the records from `start` up to `end` to the cards, unless stopped or overtaken."""
-        _log.info("Rebuilding card state from offsets %d to %d of partition %d.", start, end, partition)
+    def catch_up(
+        self, store: Store, decider: Decider, tables: list[str], partition: int, start: int, end: int
+    ) -> None:
+        """Add the records from `start` up to `end` to these tables, unless stopped or overtaken."""
+        _log.info("Rebuilding profiles from offsets %d to %d of partition %d.", start, end, partition)
         self._recall(partition, start)
         self._forget_refused()
-        feed = None
+        feed, contract = None, decider.bundle.contract
         for arrivals, reached in self._replay(partition, end):
-            batch = convert(arrivals.transactions, decider.bundle.contract, self._rates())
-            state, checkpoints = store.read(batch, [partition], self._topic_id)
+            batch = convert(arrivals.transactions, contract, self._rates())
+            state, _ = store.read(profiles_of(contract).wanted(batch))
             profiled = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
-            cards, feed = profiled.cards, profiled.feed
-            if checkpoints != {partition: start}:
-                return
-            if not store.write(cards, checkpoints, {partition: reached}, state.cards, self._topic_id):
+            updates, feed = {table: profiled.derived.updates[table] for table in tables}, profiled.feed
+            if not store.write(updates, {partition: start}, {partition: reached}, self._topic_id):
                 return
             start = reached
 

@@ -1,54 +1,56 @@
-"""State stores for card and merchant profiles, with checkpoints: the offsets that the cards reflect."""
+"""State stores for the tables of profiles. Each table of traffic has checkpoints: the offsets that it reflects."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
-from types import MappingProxyType
+from itertools import compress, islice, product
 from typing import Protocol, cast
 
 from ...infra.kafka.topic_watch import is_other_topic
 from ...infra.redis import connect, explained
 from ...infra.settings import Settings
-from ..batches import Transactions
 from ..kafka.positions import Offsets
-from ..profiles.card_velocity import PAYMENT
-from ..profiles.derivation import State
-from ..profiles.merchant_risk import EVERYONE, merge_days
+from ..profiles.engine import Updates, apply
+from ..profiles.outcomes import LONGEST_BACKLOG, is_of_outcomes
+from ..profiles.profile import State
 from ..redaction.tokens import Tokens
 from .card_migration import move_to_tokens
 
 FORMAT = 1
 
-CARD_LIFETIME = 70 * 24 * 3600
-"""Seconds that an unused card is kept: its memory, plus the longest backlog that Kafka can hold."""
+BACKLOG = LONGEST_BACKLOG * 24 * 3600
+"""Seconds that an unused value is kept beyond its memory."""
+OUTCOME_LIFETIME = 400 * 24 * 3600
+"""The longest label delay, window and backlog fit in it."""
 
 OF_ANOTHER_TOPIC = -1
 """Stands for a checkpoint in a topic that has since been deleted and made again."""
 
-Cards = Mapping[str, bytes]
-_NONE: Cards = MappingProxyType({})
+Checkpoints = dict[str, Offsets]
+"""By table."""
+
+_AT_ONCE = 10_000
 
 
 class Store(Protocol):
     """The interface of a state store, in memory or in Redis."""
 
     def read(
-        self, batch: Transactions, partitions: Collection[int], topic_id: str = ""
-    ) -> tuple[State, Offsets]:
-        """The state of the batch's cards and merchants, and the checkpoints, all of one moment."""
+        self,
+        wanted: Mapping[str, Sequence[str]],
+        fenced: Collection[str] = (),
+        partitions: Collection[int] = (),
+        topic_id: str = "",
+    ) -> tuple[State, Checkpoints]:
+        """The `wanted` keys of each table, and the checkpoints of the `fenced` tables, all of one moment."""
 
-    def write(
-        self, cards: Cards, before: Offsets, after: Offsets, known: Cards = _NONE, topic_id: str = ""
-    ) -> bool:
-        """Write cards and move checkpoints in one step, if those still stand at `before`.
+    def write(self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "") -> bool:
+        """Add to some tables and move their checkpoints in one step, if those still stand at `before`."""
 
-        Only the change from the `known` state is written: another partition's scorer may have the card too.
-        """
+    def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
+        """Replace values, in their order, in a table that no scorer writes. An empty one is deleted."""
 
-    def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
-        """Merge newly counted days into the merchants' state."""
-
-    def labelled_days(self) -> bytes | None:
-        """The state of `EVERYONE`, by which a writer notices that the merchants were lost."""
+    def clear(self, table: str) -> None:
+        """Delete a table with its checkpoints."""
 
     def replace_card_numbers(self, tokens: Tokens) -> None:
         """Move what an earlier Dubio kept under card numbers, or their hashes, to their tokens."""
@@ -62,71 +64,99 @@ class MemoryStore:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._checkpoints: Offsets = {}
+        self._checkpoints: Checkpoints = {}
 
     def read(
-        self, batch: Transactions, partitions: Collection[int], topic_id: str = ""
-    ) -> tuple[State, Offsets]:
-        return self._state, {partition: self._checkpoints.get(partition, 0) for partition in partitions}
+        self,
+        wanted: Mapping[str, Sequence[str]],
+        fenced: Collection[str] = (),
+        partitions: Collection[int] = (),
+        topic_id: str = "",
+    ) -> tuple[State, Checkpoints]:
+        known = {table: self._checkpoints.get(table, {}) for table in fenced}
+        return self._state, {table: {p: known[table].get(p, 0) for p in partitions} for table in fenced}
 
-    def write(
-        self, cards: Cards, before: Offsets, after: Offsets, known: Cards = _NONE, topic_id: str = ""
-    ) -> bool:
-        self._state.cards.update(cards)
-        self._checkpoints.update(after)
+    def write(self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "") -> bool:
+        apply(updates, self._state)
+        for table in updates:
+            self._checkpoints.setdefault(table, {}).update(after)
         return True
 
-    def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
-        self._state.merchants.update(merge_days(self._state.merchants, counted))
+    def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
+        self._state.setdefault(table, {}).update(values)
 
-    def labelled_days(self) -> bytes | None:
-        return self._state.merchants.get(EVERYONE)
+    def clear(self, table: str) -> None:
+        self._state.pop(table, None)
+        self._checkpoints.pop(table, None)
 
     def replace_card_numbers(self, tokens: Tokens) -> None:
         """Nothing in memory is of an earlier Dubio."""
 
 
 class RedisStore:
-    """The Redis store: one packed value for each card and merchant. A batch takes one MGET and one script.
+    """The Redis store: one packed value at each `TABLE:KEY`. A batch takes one MGET and one script.
 
-    Beside each `card-checkpoint:PARTITION`, `card-topic:PARTITION` holds the id of its topic. The key
+    Beside each `TABLE-checkpoint:PARTITION`, `TABLE-topic:PARTITION` holds the id of its topic. The key
     `tokens:checked` says that no card numbers of Dubio 0.1 are left.
     """
 
     def __init__(self, settings: Settings) -> None:
         self._redis = connect(settings)
         self._settings, self._has_tokens = settings, False
-        self._write = self._redis.register_script(files(__package__).joinpath("write_cards.lua").read_text())
+        script = files(__package__).joinpath("write_profiles.lua").read_text()
+        self._write = self._redis.register_script(script)
 
     def read(
-        self, batch: Transactions, partitions: Collection[int], topic_id: str = ""
-    ) -> tuple[State, Offsets]:
-        cards, merchants = batch.card_keys.names, [EVERYONE, *batch.merchant_keys.names]
-        keys = self._keys("card", cards) + self._keys("merchant", merchants)
-        values = self._get(keys + self._checkpoint_keys(partitions))
-        state = State(_found(cards, values), _found(merchants, values[len(cards) :]))
-        marks = zip(partitions, values[len(keys) :: 2], values[len(keys) + 1 :: 2], strict=True)
-        return state, {p: _checkpoint(offset, its_topic, topic_id) for p, offset, its_topic in marks}
+        self,
+        wanted: Mapping[str, Sequence[str]],
+        fenced: Collection[str] = (),
+        partitions: Collection[int] = (),
+        topic_id: str = "",
+    ) -> tuple[State, Checkpoints]:
+        keys = self._checkpoint_keys(fenced, partitions)
+        for table, names in wanted.items():
+            keys += self._keys(table, names)
+        with explained(self._redis):
+            values = iter(cast(list[bytes | None], self._redis.mget(keys)) if keys else ())
+        checkpoints = {
+            table: {p: _checkpoint(next(values), next(values), topic_id) for p in partitions}
+            for table in fenced
+        }
+        state = {}
+        for table, names in wanted.items():
+            own = list(islice(values, len(names)))
+            state[table] = dict(zip(compress(names, own), filter(None, own), strict=True))
+        return state, checkpoints
 
-    def write(
-        self, cards: Cards, before: Offsets, after: Offsets, known: Cards = _NONE, topic_id: str = ""
-    ) -> bool:
-        keys = self._checkpoint_keys(after) + self._keys("card", cards)
+    def write(self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "") -> bool:
+        keys = self._checkpoint_keys(updates, after)
         moves = [offset for partition, reached in after.items() for offset in (before[partition], reached)]
-        changes = [part for name, card in cards.items() for part in _change(known.get(name, b""), card)]
+        arguments: list[bytes | str | int] = [len(keys) // 2, topic_id, *moves * len(updates)]
+        for table, (names, replaced, replacements, additions, memory) in updates.items():
+            rewritten = list(compress(range(len(names)), replaced))
+            keys += self._keys(table, names)
+            arguments += [memory + BACKLOG, len(names), len(rewritten)]
+            arguments += [part for at in rewritten for part in (at, replaced[at], replacements[at])]
+            arguments += additions
         with explained(self._redis):
-            return bool(self._write(keys, [len(after), CARD_LIFETIME, topic_id, *moves, *changes]))
+            return bool(self._write(keys, arguments))
 
-    def add_merchant_days(self, counted: Mapping[str, bytes]) -> None:
-        if not counted:
-            return
-        merchants = list(counted)
-        merged = merge_days(_found(merchants, self._get(self._keys("merchant", merchants))), counted)
+    def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
+        pairs = zip(self._keys(table, values), values.values(), strict=True)
+        with explained(self._redis), self._redis.pipeline(transaction=False) as pipeline:
+            while some := list(islice(pairs, _AT_ONCE)):
+                for key, value in some:
+                    pipeline.execute_command(
+                        *(("SET", key, value, "EX", lifetime) if value else ("DEL", key))
+                    )
+                pipeline.execute()
+
+    def clear(self, table: str) -> None:
         with explained(self._redis):
-            self._redis.mset(dict(zip(self._keys("merchant", merged), merged.values(), strict=True)))
-
-    def labelled_days(self) -> bytes | None:
-        return self._get(self._keys("merchant", [EVERYONE]))[0]
+            for kind in (f"{table}-checkpoint", table):
+                found = self._redis.scan_iter(self._keys(kind, ["*"])[0], _AT_ONCE)
+                while some := list(islice(found, _AT_ONCE)):
+                    self._redis.unlink(*some)
 
     def replace_card_numbers(self, tokens: Tokens) -> None:
         if not self._has_tokens:
@@ -135,35 +165,20 @@ class RedisStore:
                 move_to_tokens(self._redis, tokens, cards, merchants, *self._keys("tokens", ["checked"]))
             self._has_tokens = True
 
-    def _checkpoint_keys(self, partitions: Collection[int]) -> list[bytes]:
-        pairs = zip(
-            *(self._keys(kind, partitions) for kind in ("card-checkpoint", "card-topic")), strict=True
-        )
-        return [key for pair in pairs for key in pair]
+    def _checkpoint_keys(self, tables: Iterable[str], partitions: Iterable[int]) -> list[bytes]:
+        start, marks = self._start(self._settings), product(tables, partitions, ("checkpoint", "topic"))
+        return [f"{start}{table}-{kind}:{partition}".encode() for table, partition, kind in marks]
 
-    def _keys(self, kind: str, names: Collection[object]) -> list[bytes]:
-        # Merchants come from labels, which only the live deployment hears.
-        prefix = (self._settings.live if kind == "merchant" else self._settings).prefix
-        start = f"{prefix}dubio:{FORMAT}:{kind}:"
-        return [f"{start}{name}".encode() for name in names]
+    def _keys(self, table: str, names: Iterable[str]) -> list[bytes]:
+        # Outcomes come from labels, which only the live deployment hears.
+        start = f"{self._start(self._settings.live if is_of_outcomes(table) else self._settings)}{table}:"
+        return [(start + name).encode() for name in names]
 
-    def _get(self, keys: list[bytes]) -> list[bytes | None]:
-        with explained(self._redis):
-            return cast(list[bytes | None], self._redis.mget(keys))
+    @staticmethod
+    def _start(settings: Settings) -> str:
+        return f"{settings.prefix}dubio:{FORMAT}:"
 
 
 def _checkpoint(offset: bytes | None, its_topic: bytes | None, topic_id: str) -> int:
     reached = int(offset or 0)
     return OF_ANOTHER_TOPIC if reached and is_other_topic((its_topic or b"").decode(), topic_id) else reached
-
-
-def _change(old: bytes, new: bytes) -> tuple[bytes, bytes]:
-    """The payments that a card has forgotten at its start, and those that it has gained at its end."""
-    forgotten = 0
-    while not new.startswith(old[forgotten:]):
-        forgotten += PAYMENT.itemsize
-    return old[:forgotten], new[len(old) - forgotten :]
-
-
-def _found(names: list[str], values: list[bytes | None]) -> dict[str, bytes]:
-    return {name: value for name, value in zip(names, values, strict=False) if value}

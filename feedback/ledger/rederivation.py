@@ -1,0 +1,96 @@
+"""Deriving profile features from the ledger, for rows that were scored before a model had them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ... import clock
+from ...arrays import Bools, Floats, Ints
+from ...infra import health
+from ...models.bundle import Contract
+from ...models.data.features import Schema
+from ...models.data.profiles import Statistic
+from ...stream.batches import Transactions
+from ...stream.codecs.scored import input_columns, read_inputs
+from ...stream.profiles.derivation import derive
+from ...stream.profiles.engine import apply, profiles_of
+from ...stream.profiles.profile import State
+from ..labels.reject_inference import outcome_labels
+from .ledger import Ledger
+
+BATCH = 8192
+
+
+def inputs_of(ledger: Ledger, entries: Ints, contract: Contract, more: pa.Schema | None = None) -> pa.Table:
+    """As `Ledger.rows`, the `input_columns` of a model and any `more`.
+
+    A feature that was recorded stays as the scorer computed it. The others are derived as they would have been.
+    """
+    table = ledger.rows(entries, pa.unify_schemas([input_columns(contract), more or pa.schema({})]))
+    found = table["entry"].to_numpy()
+    lacking = _unrecorded(ledger, found, contract.profiled)
+    if not lacking:
+        return table
+    wanted, own = np.any(list(lacking.values()), axis=0), only(contract, list(lacking))
+    derived = np.full((len(table), len(own.derived)), np.nan, np.float32)
+    derived[wanted] = _derived_anew(ledger, own, found[wanted], table["timestamp"].filter(wanted))
+    for statistic, rows in lacking.items():
+        name, values = f"derived.{statistic.name}", derived[:, own.derived.index(statistic.name)]
+        filled = pc.if_else(rows, pa.array(values, from_pandas=True), table[name])
+        table = table.set_column(table.column_names.index(name), name, filled)
+    return table
+
+
+def only(contract: Contract, statistics: Sequence[Statistic]) -> Contract:
+    """The contract of these statistics alone, with just the features that they read."""
+    read = {name for one in statistics for name in (*one.entity, *one.of)}
+    kinds = contract.schema.numeric, contract.schema.categorical
+    numeric, categorical = (tuple(filter(read.__contains__, kind)) for kind in kinds)
+    return replace(contract.declaring(statistics), schema=Schema(numeric, categorical))
+
+
+def transactions_of(ledger: Ledger, entries: Ints, contract: Contract) -> Transactions:
+    sent = replace(contract, derived=(), statistics=())
+    return read_inputs(ledger.rows(entries, input_columns(sent)), sent)[0]
+
+
+def followed(transactions: Transactions, contract: Contract, state: State) -> Iterator[Floats]:
+    """The derived features, batch by batch. `state` is brought up to the last."""
+    for start in range(0, len(transactions), BATCH):
+        health.alive("ledger")
+        batch = transactions[start : start + BATCH]
+        features, _, updates = derive(batch, np.full(len(batch), clock.now()), state, contract)
+        apply(updates, state)
+        yield features
+
+
+def _unrecorded(ledger: Ledger, entries: Ints, statistics: Sequence[Statistic]) -> dict[Statistic, Bools]:
+    """For each statistic that some of these rows were scored without, those rows."""
+    lacking: dict[Statistic, Bools] = {}
+    parts = ledger.scored.parts() if statistics else []
+    part_of_row = np.searchsorted([part.mark.entries for part in parts], entries, "right")
+    for place in np.unique(part_of_row[part_of_row < len(parts)]).tolist():
+        recorded = set(pq.read_schema(parts[place].path).names)
+        for one in statistics:
+            if f"derived.{one.name}" not in recorded:
+                lacking.setdefault(one, np.zeros(len(entries), bool))[part_of_row == place] = True
+    return lacking
+
+
+def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps: pa.ChunkedArray) -> Floats:
+    profiles, times = profiles_of(contract), timestamps.cast(pa.int64()).to_numpy()
+    reach = max(
+        [profiles.memory, *(one.remembered_days * clock.DAY + one.delay for one in profiles.outcomes)]
+    )
+    facts = ledger.facts(ledger.snapshot(int(times.max())), max(int(times.min()) - reach, 0))
+    transactions = transactions_of(ledger, facts.entry.to_numpy(), contract)
+    labels, _ = outcome_labels(facts, np.arange(len(facts)))
+    label_times = np.where(facts.label == 1, facts.known_at, facts.first_heard)
+    state = profiles.count_outcomes(transactions, labels, label_times)
+    derived = np.vstack([*followed(transactions, contract, state), np.full(len(contract.derived), np.nan)])
+    # A payment that the ledger holds twice is a fact only once, and its copy gets the last row.
+    return derived[facts.set_index("entry").index.get_indexer(entries)]

@@ -1,0 +1,97 @@
+"""The one engine that computes declared statistics, for training, `predict`, replay and the live scorer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Bools, Floats
+from ...clock import SECOND
+from ...models.bundle import Contract
+from ...models.data.profiles import Entity, Source, Statistic
+from ..batches import Transactions
+from .card_velocity import CardVelocity
+from .entities import keys_of
+from .outcome_tables import EVERYONE
+from .outcomes import Outcomes
+from .packing import Changes
+from .profile import Payments, State, TrafficProfile
+from .traffic import Traffic
+from .travel import Travel
+from .uniques import Uniques
+
+Updates = dict[str, Changes]
+"""What a batch adds, by table."""
+
+_KINDS: dict[Source, type[TrafficProfile]] = {
+    Source.TRAFFIC: Traffic,
+    Source.UNIQUES: Uniques,
+    Source.TRAVEL: Travel,
+}
+
+
+class Measured(NamedTuple):
+    """A batch's statistics by name, its rows whose profiles are unknown, and what it adds to the tables."""
+
+    columns: dict[str, Floats]
+    unknown: Bools
+    updates: Updates
+
+
+class Profiles:
+    """Some statistics, grouped by the tables that they are computed from."""
+
+    def __init__(self, statistics: Sequence[Statistic], label_delay: int) -> None:
+        of_traffic = defaultdict[tuple[type[TrafficProfile], Entity, Entity], list[Statistic]](list)
+        of_labels = defaultdict[Entity, list[Statistic]](list)
+        for one in statistics:
+            if one.source is Source.OUTCOMES:
+                of_labels[one.entity].append(one)
+            else:
+                kind = CardVelocity if CardVelocity.has(one) else _KINDS[one.source]
+                of_traffic[kind, one.entity, one.of].append(one)
+        self.traffic = {(made := kind(own)).name: made for (kind, _, _), own in of_traffic.items()}
+        """By table. The scorers write these."""
+        self.outcomes = [Outcomes(own, label_delay) for own in of_labels.values()]
+        """The feedback service writes these."""
+        self.memory = max((one.memory for one in self.traffic.values()), default=0) * SECOND
+        """How far back a payment's traffic reaches."""
+
+    def __bool__(self) -> bool:
+        return bool(self.traffic or self.outcomes)
+
+    def wanted(self, batch: Transactions) -> dict[str, list[str]]:
+        """By table, the keys that the batch reads."""
+        wanted = {name: keys_of(batch, one.entity).names for name, one in self.traffic.items()}
+        for one in self.outcomes:
+            wanted |= dict.fromkeys(one.tables, [EVERYONE, *keys_of(batch, one.entity).names])
+        return wanted
+
+    def measure(self, payments: Payments, state: State) -> Measured:
+        measured = Measured({}, np.zeros(len(payments.batch), bool), {})
+        for name, profile in self.traffic.items():
+            columns, changes = profile.follow(payments, state)
+            measured.updates[name] = changes._replace(memory=profile.memory)
+            measured.columns.update(zip((one.name for one in profile.statistics), columns, strict=True))
+        for outcomes in self.outcomes:
+            columns, unknown = outcomes.read(payments.batch, state)
+            measured.columns.update(zip((one.name for one in outcomes.statistics), columns, strict=True))
+            measured.unknown[unknown] = True
+        return measured
+
+    def count_outcomes(self, batch: Transactions, labels: Floats, label_times: Floats) -> State:
+        """A state with no traffic yet, and the outcomes of a whole history."""
+        parts = (one.count(batch, labels, label_times) for one in self.outcomes)
+        return {name: table for part in parts for name, table in part.items()}
+
+
+@lru_cache(16)
+def profiles_of(contract: Contract) -> Profiles:
+    return Profiles(contract.profiled, contract.label_delay)
+
+
+def apply(updates: Updates, state: State) -> None:
+    for name, changes in updates.items():
+        changes.apply(state.setdefault(name, {}))

@@ -1,0 +1,39 @@
+-- Add to profiles, and move the checkpoints that they reflect, unless someone else has moved those.
+-- KEYS: each checkpoint, and beside it that checkpoint's topic id; then the profiles, table by table.
+-- ARGV: the number of checkpoints and the topic's id; for each checkpoint the expected value and the new one;
+--       then for each table its lifetime in seconds, its number of keys and its number of rewrites,
+--       each rewrite as its key's place, the start to replace and its replacement, and each key's addition.
+local marks, topic = 2 * tonumber(ARGV[1]), ARGV[2]
+for i = 1, marks, 2 do
+  local checkpoint, its_topic = redis.call('GET', KEYS[i]) or '0', redis.call('GET', KEYS[i + 1]) or ''
+  if checkpoint ~= '0' and topic ~= '' and its_topic ~= '' and its_topic ~= topic then
+    checkpoint = '-1'
+  end
+  if checkpoint ~= ARGV[2 + i] then
+    return 0
+  end
+end
+for i = 1, marks, 2 do
+  redis.call('MSET', KEYS[i], ARGV[3 + i], KEYS[i + 1], topic)
+end
+
+local done, at = marks, marks + 3
+while at <= #ARGV do
+  local lifetime, keys, rewrites = ARGV[at], tonumber(ARGV[at + 1]), tonumber(ARGV[at + 2])
+  local rewrite_of = {}
+  for i = at + 3, at + 3 * rewrites, 3 do
+    rewrite_of[ARGV[i] + 1] = i
+  end
+  at = at + 3 + 3 * rewrites
+  for place = 1, keys do
+    local key, rewrite = KEYS[done + place], rewrite_of[place]
+    local value = redis.call('GET', key) or ''
+    -- The scorer of another partition may have added to the value since it was read, or rewritten it.
+    if rewrite and value:sub(1, #ARGV[rewrite + 1]) == ARGV[rewrite + 1] then
+      value = ARGV[rewrite + 2] .. value:sub(#ARGV[rewrite + 1] + 1)
+    end
+    redis.call('SET', key, value .. ARGV[at + place - 1], 'EX', lifetime)
+  end
+  done, at = done + keys, at + keys
+end
+return 1
