@@ -50,8 +50,8 @@ def train(
     few_shot
         The few-shot learner's encoder. Unless given, mlp, and none for the paper's recipe.
     label_delay
-        How long after a payment its label is known. Or `realistic`, as in `dubio replay`: profiles then hear of
-        most frauds as late as chargebacks come, which suits a history without label times.
+        How long after a payment its label is known. Or `realistic`, as in `dubio replay`: profiles then
+        hear of many frauds as late as chargebacks come, which suits a history without label times.
     entity
         A column to keep profiles of, or several joined by +, as in card1+addr1. Repeat it for more.
     search

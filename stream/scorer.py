@@ -167,8 +167,8 @@ class Scorer:
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
         return ServiceError(
-            f"The profiles in Redis reflect partition {partition} up to offset {checkpoint}, but Kafka has it "
-            f"decided only up to {committed}. Going on would count payments twice. Stop all scorers. If "
+            f"The profiles in Redis reflect partition {partition} up to offset {checkpoint}, but Kafka has "
+            f"it decided only up to {committed}. Going on would count payments twice. Stop all scorers. If "
             "Kafka lost the group's offsets, set them to the checkpoints in Redis. If you mean to decide "
             "from Kafka's offsets on, or this Redis served another Kafka, delete the keys "
             f"{self._settings.prefix}dubio:{FORMAT}:*; the profiles are then rebuilt."

@@ -21,7 +21,7 @@ class Accusations:
         self._found = ledger.standing_of([], LATEST)
 
     def follow(self, snapshot: Snapshot) -> pd.DataFrame:
-        """In the columns of `Ledger.standing_of`, the latest first. It is the same object until it changes."""
+        """In the columns of `Ledger.standing_of`, the latest first. The same object until it changes."""
         since, found = snapshot.at - self._oldest, self._found
         if (news := self._news(since)) or (found.time < since).any():
             changed = [self._ledger.standing_of(news, since)] if news else []

@@ -28,7 +28,7 @@ BATCH = 8192
 def inputs_of(ledger: Ledger, entries: Ints, contract: Contract, more: pa.Schema | None = None) -> pa.Table:
     """As `Ledger.rows`, the `input_columns` of a model and any `more`.
 
-    A feature that was recorded stays as the scorer computed it. The others are derived as they would have been.
+    A recorded feature stays as the scorer computed it. The others are derived as they would have been.
     """
     table = ledger.rows(entries, pa.unify_schemas([input_columns(contract), more or pa.schema({})]))
     found = table["entry"].to_numpy()

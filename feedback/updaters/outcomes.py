@@ -1,8 +1,8 @@
 """Keeping the outcomes of a model's entities up to date in the state store, from the ledger.
 
 Values are counted afresh and overwritten, never added to, so that no restart counts a label twice.
-`EVERYONE` is written last, and a table without it is unknown. So a scorer never takes a half-built table for a
-clean record, and an updater that finds it changed knows that the store has lost something.
+`EVERYONE` is written last, and a table without it is unknown. So a scorer never takes a half-built table for
+a clean record, and an updater that finds it changed knows that the store has lost something.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence

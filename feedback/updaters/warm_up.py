@@ -1,6 +1,6 @@
 """Warming a new model's traffic profiles in Redis from the ledger, before scorers are told of the model.
 
-A scorer would rebuild them from Kafka by itself. But it decides nothing meanwhile, and Kafka holds less history.
+A scorer would rebuild them from Kafka by itself. But it decides nothing meanwhile, and Kafka holds less.
 """
 
 import logging
@@ -49,7 +49,7 @@ class WarmUp:
         self._cut: Cut | None = None
 
     def is_ready(self, bundle: Bundle, serving: ModelLocation | None) -> bool:
-        """It takes two calls, between which the ledger must catch up: only then does it hold all of the cut."""
+        """Warming takes two calls. The ledger must catch up between them, to hold all of the cut."""
         if bundle.version != self._ready and (tables := _unkept(bundle, serving)):
             cut = self._cut or self._cut_now()
             if cold := self._cold(tables, cut):

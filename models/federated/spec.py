@@ -49,7 +49,7 @@ class Charter:
         if differences := Conventions.of(contract).differences(self.layout.description.conventions):
             raise InputError(
                 f"This bank's model does not match the federation's charter: {'; '.join(differences)}. "
-                "Train one that does, with --entity and --no-search for a profile that it lacks, and promote it."
+                "Train one that does, and promote it. --entity with --no-search gives a missing profile."
             )
 
 

@@ -1,1 +1,1 @@
-"""Finding the entities whose profiles help, and the statistics of each that do, on the training days alone."""
+"""Finding the entities whose profiles help, and the statistics of each that do."""

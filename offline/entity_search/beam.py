@@ -1,4 +1,4 @@
-"""A beam search over combinations of columns, for the entity whose past frauds best explain a model's misses."""
+"""A beam search for the combination of columns whose past frauds best explain a model's misses."""
 
 from collections.abc import Collection, Mapping
 
@@ -65,7 +65,7 @@ class Beam:
         return codes
 
     def _gain(self, judge: Judge, codes: Ints) -> float:
-        """Rao's score statistic: how far one Newton step on the entity's outcomes would lower the log loss."""
+        """Rao's score statistic: how far a Newton step on the entity's outcomes would lower the loss."""
         own = codes[self._judged]
         payments, frauds = _counts(codes, own, self._closed), _counts(codes[self._frauds], own, self._known)
         risk = (frauds + PRIOR_RISK) / (np.maximum(payments, frauds) + 1)

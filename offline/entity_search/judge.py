@@ -61,7 +61,7 @@ class Judge:
         return judge.adding(np.empty((len(logits), 0)))
 
     def adding(self, inputs: Floats) -> Self:
-        """With the logits of a logistic regression on the present ones and these inputs, by Newton's method."""
+        """With the logits of a logistic regression on the present ones and these inputs."""
         inputs = np.column_stack([np.ones(len(inputs)), self.logits, inputs])
         fitted, logits, truth = (part[~self.validates] for part in (inputs, self.logits, self.is_fraud))
         weights = np.zeros(inputs.shape[1])

@@ -1,4 +1,4 @@
-"""Choosing a model's profiles: entities are proposed, and each group of their statistics must earn its place."""
+"""Choosing a model's profiles: entities are proposed, and their statistics are kept only if they help."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

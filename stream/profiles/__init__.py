@@ -1,1 +1,1 @@
-"""Profiles: what Dubio remembers of each card, merchant or other entity, and the features derived from that."""
+"""Profiles: what Dubio remembers of each card, merchant or other entity."""

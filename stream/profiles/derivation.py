@@ -1,4 +1,4 @@
-"""Derived features: those of the payment itself, and its profiles'. Training and all scoring get them here."""
+"""Derived features: the payment's own, and its profiles'. Training and all scoring get them here."""
 
 from functools import lru_cache
 from typing import NamedTuple

@@ -66,7 +66,7 @@ class Profiles:
         """By table, the keys that the batch reads."""
         wanted = {name: keys_of(batch, one.entity).names for name, one in self.traffic.items()}
         for one in self.outcomes:
-            wanted |= dict.fromkeys(one.tables, [EVERYONE, *keys_of(batch, one.entity).names])
+            wanted |= {table: [EVERYONE, *keys_of(batch, one.entity).names] for table in one.tables}
         return wanted
 
     def measure(self, payments: Payments, state: State) -> Measured:

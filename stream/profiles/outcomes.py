@@ -25,7 +25,7 @@ LONGEST_BACKLOG = 35
 SILENCE = 7
 """After so many days without any label, outcomes are unknown."""
 PRIOR_RISK = 0.01
-"""The risk of a value without payments. Clean payments bring it down, which a plain share of 0 cannot show."""
+"""The risk of a value without payments. Clean payments bring it down, which a share of 0 cannot show."""
 
 _FROM_REPORTS = "frauds", "fraud_risk"
 
@@ -135,7 +135,7 @@ class _Found(NamedTuple):
         return sums
 
     def latest_fraud_share(self, window: int) -> Floats:
-        """A small merchant's last day or week is often empty. Its latest payments tell if a breach goes on."""
+        """A small merchant's last week may be empty. Its latest payments tell if a breach goes on."""
         latest = self._replace(starts=np.maximum(self.starts[window], self.ends - 1))
         share: Floats = latest.sums("frauds") / latest.sums("payments").clip(min=1)
         return share

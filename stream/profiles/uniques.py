@@ -74,7 +74,7 @@ class Uniques(TrafficProfile):
 
 
 def _moves(cells: Cells, turns: Ints) -> tuple[Events, Ints]:
-    """A member counts at its latest time. So a later sighting adds 1 at its own, and takes 1 from the last."""
+    """A member counts at its latest time. So a later sighting adds 1 there, and takes 1 from the last."""
     members = by_owner_and_time(cells.owners, cells.records["member"].astype(np.int64))
     order = members.argsort(kind="stable")
     is_first, seconds = starts_of_runs(members[order]), cells.records["second"][order].astype(np.int64)

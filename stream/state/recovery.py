@@ -1,4 +1,4 @@
-"""Crash recovery: rebuilding the traffic of profiles, and deduplication windows up to what Kafka has committed.
+"""Crash recovery: rebuilding profiles and deduplication windows up to what Kafka has committed.
 
 Redis is outside Kafka's transaction and is written after it. So it may trail: by a batch after a crash, by
 more when it comes back old or empty. The ids for deduplication are not stored at all. The missing records

@@ -1,4 +1,4 @@
-"""State stores for the tables of profiles. Each table of traffic has checkpoints: the offsets that it reflects."""
+"""State stores for profiles. Each table of traffic has checkpoints: the offsets that it reflects."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
