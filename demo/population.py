@@ -87,6 +87,10 @@ class Population:
         times: Floats = np.floor(days) + rng.normal(self.hours[cards], 3.5) % 24 / 24
         return times
 
+    def devices_of(self, cards: Ints, times: Floats) -> Floats:
+        """When the device that each card's holder has at that time was first seen."""
+        return np.where(times >= self.replacements[cards], self.replacements[cards], self.devices[cards])
+
     def pay(
         self, rng: np.random.Generator, cards: Ints, times: Floats, merchants: Ints | None = None
     ) -> pd.DataFrame:
@@ -95,7 +99,6 @@ class Population:
         if merchants is None:
             usual = self.haunts[cards, (rng.geometric(0.25, count) - 1) % USUAL_MERCHANTS]
             merchants = np.where(rng.random(count) < 0.85, usual, rng.integers(len(self.prices), size=count))
-        replaced = times >= self.replacements[cards]
         return pd.DataFrame(
             {
                 "card": cards,
@@ -105,6 +108,6 @@ class Population:
                 "online": rng.random(count) < self.online[merchants],
                 "country": self.homes[cards],
                 "distance": rng.lognormal(1.5, 1.2, count),
-                "device_age": times - np.where(replaced, self.replacements[cards], self.devices[cards]),
+                "device": self.devices_of(cards, times),
             }
         )

@@ -126,4 +126,4 @@ def _on_new_devices(
 ) -> pd.DataFrame:
     first_seen = payments["time"].groupby(run).transform("min") - _by_run(rng.exponential(1, len(run)), run)
     new = _some_runs(rng, run, chance)
-    return payments.assign(device_age=payments["device_age"].mask(new, payments["time"] - first_seen))
+    return payments.assign(device=payments["device"].mask(new, first_seen))

@@ -28,6 +28,7 @@ from ..stream.currencies import ORIGINAL_CURRENCY
 from ..stream.feed.symptoms import feed_with_gaps, frequencies
 from ..stream.feed.validation import forced_reviews
 from ..stream.profiles.outcomes import LONGEST_LABEL_DELAY
+from .entity_search.candidates import id_columns
 from .entity_search.search import Choice, choose_profiles
 from .examples import training_rows
 from .history import History
@@ -55,8 +56,9 @@ def contract_of(history: History, currency: str | None = None, label_delay: int 
             f"The column {unusable[0]!r} cannot name a feature of a message, for it holds a double quote, "
             "a backslash or a line break. Rename it, or leave it out with --ignore."
         )
+    keys = tuple(name for name in id_columns(history.transactions) if name in schema.categorical)
     contract = Contract(
-        roles=history.roles,
+        roles=replace(history.roles, keys=keys),
         schema=schema,
         derived=(),
         currency=_currency(history, currency),
