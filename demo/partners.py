@@ -10,10 +10,10 @@ from ..models.bundle import Bundle, Contract
 from ..models.data.examples import Examples
 from ..models.federated.bank_profile import Conventions
 from ..models.federated.local_training import LocalTraining
+from ..offline.examples import examples_of
 from ..offline.federation.consortium import SimulatedBank, charter_of, rounds
 from ..offline.period import Period
 from ..offline.reading import read_history
-from ..offline.training import examples_of
 from .simulator import simulate
 from .sizes import Size
 
