@@ -35,18 +35,24 @@ class Contract:
     card_key: str | None = None
     """The fingerprint of the key, if some of its categories are tokens of card numbers."""
     statistics: tuple[Statistic, ...] = ()
-    """The derived features that come from profiles. A bundle before format 6 declares none."""
+    """Those that are kept for it, whether or not it reads them. A bundle before format 6 declares none."""
 
     def __post_init__(self) -> None:
         columns = {*self.schema.names, *CARD * bool(self.roles.card), *MERCHANT * bool(self.roles.merchant)}
-        known = {*PAYMENT_FEATURES, *(one.name for one in self.profiled if columns >= {*one.entity, *one.of})}
-        if unknown := [name for name in self.derived if name not in known]:
+        known = {*PAYMENT_FEATURES, *(one.name for one in self.kept if columns >= {*one.entity, *one.of})}
+        names = *self.derived, *(one.name for one in self.statistics)
+        if unknown := [name for name in names if name not in known]:
             raise InputError(f'This Dubio cannot derive the feature "{unknown[0]}". Upgrade Dubio.')
+
+    @property
+    def kept(self) -> tuple[Statistic, ...]:
+        """The statistics whose tables are kept up to date."""
+        return self.statistics or tuple(BUILT_IN[name] for name in self.derived if name in BUILT_IN)
 
     @property
     def profiled(self) -> tuple[Statistic, ...]:
         """The statistics behind `derived`."""
-        return self.statistics or tuple(BUILT_IN[name] for name in self.derived if name in BUILT_IN)
+        return tuple(one for one in self.kept if one.name in self.derived)
 
     def declaring(self, statistics: Iterable[Statistic]) -> Self:
         """With these in place of its own."""

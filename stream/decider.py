@@ -10,6 +10,7 @@ from ..arrays import Bools, Floats, Ints
 from ..clock import HOUR
 from ..models.bundle import Bundle
 from ..models.cascade.cascade import Cascade
+from ..models.data.profiles import Source
 from ..models.fewshot.support import Support
 from ..models.hardware import CPU, Hardware
 from ..models.policy.policy import Policy
@@ -61,6 +62,9 @@ class Decider:
         self._cascade = Cascade(bundle.model, bundle.distilled, hardware, exact=exact)
         self._support: Support | None = None
         self._lacks_labels = False
+        # A model that declares no profiles was not trained to do without them, and decides as it always did.
+        reads_outcomes = any(one.source is Source.OUTCOMES for one in bundle.contract.profiled)
+        self._may_degrade = reads_outcomes and bool(bundle.contract.statistics)
 
     @property
     def policy(self) -> Policy:
@@ -87,8 +91,7 @@ class Decider:
         features, unknown, updates = profiled.derived
         self._watch_labels(unknown[rows])
         derived = derived_without(findings.withheld, features, self.bundle)
-        # A model that declares no profiles was not trained to do without them, and decides as it always did.
-        unprofiled = unknown[rows] & bool(self.bundle.contract.statistics)
+        unprofiled = unknown[rows] & self._may_degrade
         decisions, debts = self._judge(batch[rows], derived[rows], findings[rows], unprofiled, recent.debts)
         return Scored(derived, decisions, updates, Recent(profiled.feed, debts))
 

@@ -250,8 +250,21 @@ def model(history_file, run_folder, made_once):
 
     folder = run_folder / "model"
     options = ["--until", "2025-02-01", "--recipe", "quick", "--passes", "4", "--out", str(folder)]
-    assert made_once("model", lambda: main(["train", str(history_file), *options])) == 0
+    assert made_once("model", lambda: main(["train", str(history_file), "--no-search", *options])) == 0
     return folder
+
+
+@pytest.fixture(scope="session")
+def repeatable_model(history, run_folder, made_once):
+    """Like `model`, but its scores do not depend on the order in which partitions are read."""
+    from dubio.models.training.recipes import choose_recipe
+    from dubio.offline.period import Period
+    from dubio.offline.reading import parse_bound
+    from tests.repeatable import train_repeatable
+
+    january = Period.of(history, until=parse_bound("2025-02-01", history.roles))
+    recipe = choose_recipe("quick", "emcd", None, 4, "none")
+    return made_once("repeatable", lambda: train_repeatable(january, recipe, run_folder / "repeatable"))
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,10 @@
 """Deriving profile features from the ledger, for rows that were scored before a model had them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -18,6 +19,9 @@ from ...stream.batches import Transactions
 from ...stream.codecs.scored import input_columns, read_inputs
 from ...stream.profiles.derivation import derive
 from ...stream.profiles.engine import apply, profiles_of
+from ...stream.profiles.entities import keys_of
+from ...stream.profiles.outcome_tables import count_days
+from ...stream.profiles.packing import Keys
 from ...stream.profiles.profile import State
 from ..labels.reject_inference import outcome_labels
 from .ledger import Ledger
@@ -68,6 +72,13 @@ def followed(transactions: Transactions, contract: Contract, state: State) -> It
         yield features
 
 
+def days_of(closing_facts: pd.DataFrame, keys: Keys, withdrawn: Collection[str] = ()) -> dict[str, bytes]:
+    """An entity's table of days, from some `Ledger.closing_facts` and their values of it."""
+    labels, kept = outcome_labels(closing_facts, keys.places, withdrawn)
+    times, amounts = closing_facts.time.to_numpy(), closing_facts.amount.to_numpy()
+    return count_days(times[kept], keys.take(kept), amounts[kept], labels[kept])
+
+
 def _unrecorded(ledger: Ledger, entries: Ints, statistics: Sequence[Statistic]) -> dict[Statistic, Bools]:
     """For each statistic that some of these rows were scored without, those rows."""
     lacking: dict[Statistic, Bools] = {}
@@ -86,11 +97,16 @@ def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps:
     reach = max(
         [profiles.memory, *(one.remembered_days * clock.DAY + one.delay for one in profiles.outcomes)]
     )
-    facts = ledger.facts(ledger.snapshot(int(times.max())), max(int(times.min()) - reach, 0))
+    since, until = max(int(times.min()) - reach, 0), int(times.max())
+    facts = ledger.facts(ledger.snapshot(until), since)
     transactions = transactions_of(ledger, facts.entry.to_numpy(), contract)
-    labels, _ = outcome_labels(facts, np.arange(len(facts)))
-    label_times = np.where(facts.label == 1, facts.known_at, facts.first_heard)
-    state = profiles.count_outcomes(transactions, labels, label_times)
+    state = profiles.count_outcomes(transactions, facts.label.to_numpy(float), facts.known_at.to_numpy(float))
+    if profiles.outcomes:
+        closing = ledger.closing_facts(since, until, contract.label_delay)
+        rows = facts.set_index("entry").index.get_indexer(closing.entry)
+        closing, rows = closing[rows >= 0], rows[rows >= 0]
+        for one in profiles.outcomes:
+            state[one.days] = days_of(closing, keys_of(transactions, one.entity).take(rows))
     derived = np.vstack([*followed(transactions, contract, state), np.full(len(contract.derived), np.nan)])
     # A payment that the ledger holds twice is a fact only once, and its copy gets the last row.
     return derived[facts.set_index("entry").index.get_indexer(entries)]

@@ -15,14 +15,13 @@ from ...clock import DAY
 from ...models.bundle import Contract
 from ...stream.profiles.engine import profiles_of
 from ...stream.profiles.entities import keys_of
-from ...stream.profiles.outcome_tables import EVERYONE, count_days, count_reports, merge_days
+from ...stream.profiles.outcome_tables import EVERYONE, count_reports, merge_days
 from ...stream.profiles.outcomes import LONGEST_LABEL_DELAY, Outcomes
 from ...stream.profiles.packing import Keys
 from ...stream.state.stores import Store
-from ..labels.reject_inference import outcome_labels
 from ..ledger.accusations import Accusations
 from ..ledger.ledger import Ledger, Snapshot
-from ..ledger.rederivation import only, transactions_of
+from ..ledger.rederivation import days_of, only, transactions_of
 
 MOST_REPORTS = 1_000_000
 """The latest labels of fraud that are followed."""
@@ -54,12 +53,15 @@ class OutcomeUpdater:
         snapshot, counted, self._counted = self._ledger.snapshot(now), self._counted, None
         if not counted or stored != self._everyone or counted[1] != set(withdrawn):
             self._everyone, self._accused, self._reports, counted = stored, None, {}, None
-        self._count_days(snapshot, counted[0] if counted else None, withdrawn)
-        if self._reported:
-            self._count_reports(snapshot)
+        accused = self._accusations.follow(snapshot)
+        self._count_days(snapshot, counted[0] if counted else None, accused, withdrawn)
+        if self._reported and accused is not self._accused:
+            self._count_reports(snapshot, accused)
         self._counted = snapshot, set(withdrawn)
 
-    def _count_days(self, snapshot: Snapshot, before: Snapshot | None, withdrawn: Collection[str]) -> None:
+    def _count_days(
+        self, snapshot: Snapshot, before: Snapshot | None, accused: pd.DataFrame, withdrawn: Collection[str]
+    ) -> None:
         """Count what may have changed, up to the day after the next to close: a scorer must find it ready."""
         ledger, delay = self._ledger, self._delay
         closing = (snapshot.at - delay) // DAY
@@ -74,11 +76,10 @@ class OutcomeUpdater:
         if first > closing + 1:
             return
         facts = ledger.closing_facts(first * DAY, (closing + 2) * DAY - 1, delay)
-        times, amounts = facts.time.to_numpy(), facts.amount.to_numpy()
+        # A day whose only label was withdrawn must be counted again all the same, or its fraud would stay.
+        facts.loc[facts.label.isna() & facts.entry.isin(accused.entry[~accused.is_fraud]), "label"] = 0
         for one, keys in self._keys(self._outcomes, facts.entry.to_numpy()):
-            labels, kept = outcome_labels(facts, keys.places, withdrawn)
-            days = count_days(times[kept], Keys(keys.names, keys.places[kept]), amounts[kept], labels[kept])
-            if days:
+            if days := days_of(facts, keys, withdrawn):
                 old = self._store.read({one.days: list(days)})[0].get(one.days, {})
                 own = merge_days(
                     {EVERYONE: self._everyone[one.days]}, {EVERYONE: days[EVERYONE]}, one.remembered_days
@@ -86,10 +87,8 @@ class OutcomeUpdater:
                 merged = merge_days(old, days, one.remembered_days)
                 self._put(one.days, {key: new for key, new in merged.items() if new != old.get(key)} | own)
 
-    def _count_reports(self, snapshot: Snapshot) -> None:
+    def _count_reports(self, snapshot: Snapshot, accused: pd.DataFrame) -> None:
         """A label counts as it comes. One that was withdrawn or overruled takes its fraud back."""
-        if (accused := self._accusations.follow(snapshot)) is self._accused:
-            return
         new = np.setdiff1d(entries := accused.entry.to_numpy(), self._values.index.to_numpy(np.int64))
         values = {
             one.days: np.array([*names, None], object)[places]

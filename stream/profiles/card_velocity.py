@@ -43,6 +43,7 @@ class CardVelocity(TrafficProfile):
 
     def __init__(self, statistics: Sequence[Statistic]) -> None:
         super().__init__(statistics)
+        self.memory = MEMORY // SECOND  # all models share the table, whichever windows they read
         self._windows = sorted({one.seconds * SECOND for one in statistics} | {LONGEST_WINDOW})
 
     @staticmethod

@@ -70,7 +70,8 @@ def are_keys(contract: Contract) -> Bools:
 def _input_schema(contract: Contract) -> Schema:
     """Profiles are unknown without Redis, outcomes without labels, and the latest ones once labels stop."""
     first = len(contract.schema.numeric)
-    places = {first + contract.derived.index(one.name): one for one in contract.statistics}
+    declared = contract.profiled if contract.statistics else ()
+    places = {first + contract.derived.index(one.name): one for one in declared}
     outcomes = tuple(place for place, one in places.items() if one.source is Source.OUTCOMES)
     latest = tuple(place for place in outcomes if places[place].seconds * SECOND <= SILENCE * DAY)
     optional = tuple(dict.fromkeys(filter(None, (tuple(places), outcomes, latest))))

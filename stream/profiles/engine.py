@@ -89,7 +89,7 @@ class Profiles:
 
 @lru_cache(16)
 def profiles_of(contract: Contract) -> Profiles:
-    return Profiles(contract.profiled, contract.label_delay)
+    return Profiles(contract.kept, contract.label_delay)
 
 
 def apply(updates: Updates, state: State) -> None:

@@ -59,8 +59,7 @@ class Outcomes:
             frauds = (labels == 1) & (batch.amounts >= 0)
             known_at = np.where(np.isnan(label_times), batch.times + self.delay, label_times)
             known_at = np.maximum(known_at, batch.times)[frauds].astype(np.int64)
-            of_frauds = Keys(keys.names, keys.places[frauds])
-            state[self.reports] = count_reports(known_at, of_frauds, merged=merged)
+            state[self.reports] = count_reports(known_at, keys.take(frauds), merged=merged)
         return state
 
     def read(self, batch: Transactions, state: State) -> tuple[list[Floats], Bools]:

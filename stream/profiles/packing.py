@@ -31,6 +31,9 @@ class Keys(NamedTuple):
         names = coded.dictionary.to_numpy(zero_copy_only=False).tolist()
         return cls(names, coded.indices.fill_null(-1).to_numpy().astype(np.int64))
 
+    def take(self, rows: NDArray[Any]) -> "Keys":
+        return Keys(self.names, self.places[rows])
+
 
 class Cells(NamedTuple):
     """The records of several values of an entity, end to end."""

@@ -31,6 +31,7 @@ class Ranges(NamedTuple):
 
     rows: Ints
     order: Ints
+    keys: Ints  # of the events in that order: their blocks and times
     starts: Ints  # (windows, rows)
     ends: Ints  # (rows,)
 
@@ -40,6 +41,12 @@ class Ranges(NamedTuple):
         np.cumsum(values.take(self.order), out=running[1:])
         sums: Ints = running.take(self.ends) - running.take(self.starts)
         return sums
+
+    def latest(self, seconds: Ints) -> Ints:
+        """(events,) -> (rows,): the greatest among the events of each row's block, up to its end."""
+        running = np.maximum.accumulate(by_owner_and_time(self.keys >> _TIME_BITS, seconds.take(self.order)))
+        latest: Ints = running.take(self.ends - 1) % 2**_TIME_BITS
+        return latest
 
 
 def by_owner_and_time(owners: Ints, seconds: Ints) -> Ints:
@@ -68,7 +75,7 @@ def earlier(events: Events, rows: Events, since: Ints) -> Iterator[Ranges]:
         keys = keys[order := keys.argsort(kind="stable")]
         ends = keys.searchsorted(by_owner_and_time(blocks, rows.seconds[askers]), "right")
         starts = keys.searchsorted(by_owner_and_time(blocks, since[:, askers].clip(min=0)))
-        return Ranges(askers, sources[order], np.minimum(starts, ends), ends)
+        return Ranges(askers, sources[order], keys, np.minimum(starts, ends), ends)
 
     stored, fresh = np.flatnonzero(events.turns == STORED), np.flatnonzero(events.turns != STORED)
     if len(stored):

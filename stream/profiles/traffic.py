@@ -2,7 +2,8 @@
 
 A value's state is a log of cells, each the sum of some payments. Scorers only append to it, so several may
 share a value. When it grows long, cells merge into time buckets: fine for the latest, and coarse for the old.
-A window therefore starts at the edge of a bucket, and may be longer than its name by one bucket.
+A window therefore starts at the edge of a bucket, and may be longer than its name by one bucket. And a
+late row may see payments that are dated after it, within its own bucket, or miss those that are long merged.
 """
 
 from collections.abc import Sequence
@@ -66,9 +67,10 @@ class Traffic(TrafficProfile):
         turns = np.concatenate([np.full(len(stored.owners), STORED), asking.turns[counted]])
         seen = _Seen(stored.followed_by(arriving), turns, asking, self._starts(stored, asking, len(keys)))
         features = np.full((len(self.statistics), len(batch)), np.nan)
+        amounts = np.where(payments.priced, batch.amounts, np.nan)[rows]
         for feature, statistic in zip(features, self.statistics, strict=True):
             window = self._windows.index(statistic.seconds)
-            feature[rows] = seen.measure(statistic.measure, window, batch.amounts[rows])
+            feature[rows] = seen.measure(statistic.measure, window, amounts)
 
         due = stored.take(self._are_due(stored, arriving, len(keys))[stored.owners])
         additions = arriving if starts_of_runs(arriving.owners).all() else self._merged(arriving)
@@ -161,11 +163,13 @@ class _Seen:
     def _ends(self) -> Floats:
         """The first and the last second that each window has seen: (2, windows, rows)."""
         ends = np.full((2, *self._shape), np.nan)
-        for rows, order, starts, stops in self._parts:
-            first = self._records["first"][order.take(starts, mode="clip")]
-            last = self._records["last"][order[stops - 1]]
-            ends[0][:, rows] = np.fmin(ends[0][:, rows], np.where(starts < stops, first, np.nan))
-            ends[1][:, rows] = np.fmax(ends[1][:, rows], np.where(starts < stops, last, np.nan))
+        for part in self._parts:
+            rows, has_any = part.rows, part.starts < part.ends
+            first = self._records["first"][part.order.take(part.starts, mode="clip")]
+            # Cells may overlap, so the one that starts last need not end last.
+            last = part.latest(self._records["last"].astype(np.int64))
+            ends[0][:, rows] = np.fmin(ends[0][:, rows], np.where(has_any, first, np.nan))
+            ends[1][:, rows] = np.fmax(ends[1][:, rows], np.where(has_any, last, np.nan))
         return ends
 
 

@@ -83,7 +83,9 @@ class MemoryStore:
         return True
 
     def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
-        self._state.setdefault(table, {}).update(values)
+        (stored := self._state.setdefault(table, {})).update(values)
+        for key in values.keys() - compress(values, values.values()):
+            del stored[key]
 
     def clear(self, table: str) -> None:
         self._state.pop(table, None)

@@ -11,35 +11,55 @@ from zlib import crc32
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from redis import Redis
 
 from dubio.infra.kafka.topics import Topic
 from tests.deployment import DECISIONS, read, scored
+from tests.repeatable import daily_totals, stored_totals, table
 
 DAY = 86_400_000
 CARD_MEMORY = 1000
+SURELY_REMEMBERED = 240
+"""Of a value's 256 latest members. Among the oldest, those of one second may be kept in any order."""
 
 
 class Owed:
     def __init__(self, settings):
         self.transactions, self.labels, self.dead_letters = set(), Counter(), set()
-        payments = defaultdict(list)
+        payments, counted, addresses, said = defaultdict(list), [], {}, defaultdict(dict)
         for record in read(settings, Topic.TRANSACTIONS):
             sent = _object(record, "transaction_id", "timestamp", "amount")
             if not sent or sent["transaction_id"] in self.transactions:
                 self.dead_letters.add(_place(record))
                 continue
             self.transactions.add(sent["transaction_id"])
+            if sent["amount"] >= 0:
+                addresses[sent["transaction_id"]] = sent["features"]["ip"]
             if sent["amount"] >= 0 and sent["timestamp"] <= record.timestamp()[1] + DAY:
+                counted.append(sent | sent["features"])
                 fields = sent["timestamp"], sent["amount"], crc32(sent["merchant_id"].encode())
                 payments[sent["card_id"]].append(struct.pack("<qfI", *fields))
         self.cards = {card: b"".join(own[-CARD_MEMORY:]) for card, own in payments.items()}
+        # The values of different entities differ, so the tables of one kind are checked as one.
+        self.traffic = daily_totals(
+            (one[name], one["timestamp"], one["amount"])
+            for one in counted
+            for name in ("merchant_id", "device_id", "ip")
+        )
+        self.uniques = _latest_members(
+            (one[name], one["timestamp"] // 1000, crc32(one["card_id"].encode()))
+            for one in counted
+            for name in ("device_id", "ip")
+            if one[name]
+        )
 
         for record in read(settings, Topic.LABELS):
             if label := _object(record, "transaction_id", "source"):
                 self.labels[label["transaction_id"], label["source"]] += 1
+                said[label["transaction_id"]][label["source"]] = label["is_fraud"]
             else:
                 self.dead_letters.add(_place(record))
+        frauds = (name for name, by in said.items() if by.get("chargeback", by.get("investigator")))
+        self.frauds = Counter(filter(None, map(addresses.get, frauds)))
 
 
 def check(settings, undisturbed, verdicts):
@@ -58,7 +78,10 @@ def check(settings, undisturbed, verdicts):
         | {"wrong": _differences(usual_routes, routes)},
         "final decisions": _once_each(owed.transactions, final),
         "dead letters": _once_each(owed.dead_letters, places),
-        "card states": {"owed": len(owed.cards), "wrong": _differences(owed.cards, _cards(settings))},
+        "card states": _alike(owed.cards, table(settings, "card")),
+        "days of traffic": _alike(owed.traffic, stored_totals(table(settings, "traffic.??????????"))),
+        "distinct cards": _alike(owed.uniques, _latest_members(_pairs(settings, "uniques"))),
+        "known frauds": _alike(owed.frauds, _reported(settings)),
         "ledger rows": _once_each(owed.transactions, Counter(rows["transaction_id"].to_pylist()))
         | {"wrong": _differences(_features(scored(undisturbed)), _features(rows))},
         "ledger labels": _once_each(owed.labels.keys(), Counter(pairs)),
@@ -81,6 +104,10 @@ def _once_each(owed, found):
         "lost": len(owed - found.keys()),
         "doubled": sum(count - (name in owed) for name, count in found.items()),
     }
+
+
+def _alike(expected, found):
+    return {"owed": len(expected), "wrong": _differences(expected, found)}
 
 
 def _differences(expected, found):
@@ -111,10 +138,28 @@ def _verdicts(investigated, labels):
     return _once_each(investigated | given.keys(), given)
 
 
-def _cards(settings):
-    redis, start = Redis.from_url(settings.redis), f"{settings.prefix}dubio:1:card:"
-    keys = redis.keys(f"{start}*")
-    return dict(zip((key.decode().removeprefix(start) for key in keys), redis.mget(keys), strict=True))
+def _pairs(settings, kind):
+    """Each value of the tables of this kind, with each of its pairs of numbers."""
+    values = table(settings, f"{kind}.??????????").items()
+    return ((value, *pair) for value, packed in values for pair in struct.iter_unpack("<II", packed))
+
+
+def _latest_members(sightings):
+    latest = defaultdict(dict)
+    for value, second, member in sightings:
+        latest[value][member] = max(second, latest[value].get(member, 0))
+    return {
+        value: sorted((second, member) for member, second in own.items())[-SURELY_REMEMBERED:]
+        for value, own in latest.items()
+    }
+
+
+def _reported(settings):
+    frauds = Counter()
+    for value, _, count in _pairs(settings, "reports"):
+        frauds[value] += count
+    del frauds[""]
+    return frauds
 
 
 def _ledger(settings, name):

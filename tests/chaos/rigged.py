@@ -94,16 +94,15 @@ def _keep_producers():
 
 
 def _ignore_checkpoints():
+    from dubio.stream.profiles.engine import profiles_of
     from dubio.stream.scorer import Scorer
     from dubio.stream.state.stores import RedisStore
 
-    def write(store, cards, *_):
-        return not cards or store._redis.mset(
-            dict(zip(store._keys("card", cards), cards.values(), strict=True))
-        )
+    def read(_, store, decider, arrivals, *rest):
+        return store.read(profiles_of(decider.bundle.contract).wanted(arrivals.transactions))[0]
 
-    Scorer._current_state = lambda _, store, __, arrivals, *rest: store.read(arrivals.transactions, [])[0]
-    RedisStore.write = write
+    fenced = RedisStore.write
+    Scorer._current_state, RedisStore.write = read, lambda store, updates, *_: fenced(store, updates, {}, {})
 
 
 def run(arguments, log, traps, sabotage):

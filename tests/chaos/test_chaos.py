@@ -47,15 +47,19 @@ def endured(servers, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("sabotage", "fault", "breach"),
+    ("sabotage", "fault", "breaches"),
     [
-        ("transactions", "scorer killed before the commit", ("first decisions", "doubled")),
-        ("checkpoint", "scorer killed after the commit", ("card states", "wrong")),
+        ("transactions", "scorer killed before the commit", {("first decisions", "doubled")}),
+        (
+            "checkpoint",
+            "scorer killed after the commit",
+            {("card states", "wrong"), ("days of traffic", "wrong")},
+        ),
     ],
 )
-def test_the_checker_fails_when_a_safeguard_is_switched_off(endured, servers, sabotage, fault, breach):
+def test_the_checker_fails_when_a_safeguard_is_switched_off(endured, servers, sabotage, fault, breaches):
     shared = SimpleNamespace(settings=servers, is_whole=lambda: True)  # these faults harm no server
-    assert breach in checker.breaches(endured(shared, sabotage, [fault], sabotage=sabotage))
+    assert breaches <= checker.breaches(endured(shared, sabotage, [fault], sabotage=sabotage)).keys()
 
 
 def test_faults_leave_nothing_lost_doubled_or_wrong(endured, native_programs, tmp_path):

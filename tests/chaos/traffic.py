@@ -7,16 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dubio.cli.app import main
 from dubio.demo.simulator import simulate
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
+from dubio.models.data.profiles import CARD, Statistic
+from dubio.models.training.recipes import choose_recipe
+from dubio.offline.period import Period
+from dubio.offline.reading import read_history
 from tests.deployment import DECISIONS
+from tests.repeatable import train_repeatable
 
 DAYS = 30
 """Short of a card's memory, so that the checker need not know how payments age."""
 DAY = 86_400_000
 FIELDS = ("transaction_id", "timestamp", "amount", "currency", "card_id", "merchant_id")
+UNREAD = (
+    *(Statistic((name,), "count") for name in ("merchant_id", "device_id", "ip")),
+    *(Statistic((name,), "uniques", of=CARD) for name in ("device_id", "ip")),
+    Statistic(("ip",), "frauds"),
+)
+"""Profiles that span partitions."""
 BROKEN = (
     None,
     b"",
@@ -38,24 +48,10 @@ class Message(NamedTuple):
 
 
 def card_model(folder, recipe="default"):
-    """Without merchant features, for those follow the labels' timing, and routes could not be compared."""
-    simulate(cards=300, days=DAYS).drop(columns="merchant_id").to_parquet(
-        history := folder / "history.parquet"
-    )
-    options = [
-        "--members",
-        "3",
-        "--passes",
-        "8",
-        "--few-shot",
-        "none",
-        "--currency",
-        "EUR",
-        "--out",
-        str(folder / "model"),
-    ]
-    assert main(["train", str(history), "--recipe", recipe, *options]) == 0
-    return folder / "model"
+    """It reads only cards, or routes could not be compared: all else follows the timing of other writers."""
+    simulate(cards=300, days=DAYS).to_parquet(file := folder / "history.parquet")
+    period, chosen = Period(read_history([file]), 0), choose_recipe(recipe, "emcd", 3, 8, "none")
+    return train_repeatable(period, chosen, folder / "model", UNREAD, outcomes=False, currency="EUR")
 
 
 def messages(transactions, seed):

@@ -45,7 +45,7 @@ from tests.deployment import (
 )
 from tests.feedback.review.conftest import database_url, office, postgresql  # noqa: F401
 from tests.feedback.review.reviews import Office, review
-from tests.stream.batches import VISA, VISA_TOKEN, payments
+from tests.stream.batches import VISA, VISA_TOKEN
 
 pytestmark = pytest.mark.long
 
@@ -200,9 +200,9 @@ def test_cards_and_merchants_that_redis_kept_under_numbers_and_hashes_keep_their
         redis.set(f"{start}card:{card}", state, ex=1000)
     redis.set(f"{start}merchant:{AMEX}", days := bytes(range(12)))
     store.replace_card_numbers(Tokens(settings))
-    state, _ = store.read(payments([(VISA_TOKEN, 5, 1, merchant), ("c-1", 5, 1, merchant)]), [])
-    assert state.cards == {VISA_TOKEN: paid(1, 2, 3, at=merchant), "c-1": paid(4, at=merchant)}
-    assert state.merchants == {merchant: days}
+    state, _ = store.read({"card": [VISA_TOKEN, "c-1"], "merchant": [merchant]})
+    assert state["card"] == {VISA_TOKEN: paid(1, 2, 3, at=merchant), "c-1": paid(4, at=merchant)}
+    assert state["merchant"] == {merchant: days}
     assert 900 < redis.ttl(f"{start}card:{VISA_TOKEN}") <= 1000
     assert leaks(everything_written(settings)) == {}
 

@@ -134,7 +134,9 @@ def test_an_announced_model_that_is_gone_fails(doctor, settings, model, bundle, 
 
 def test_redis_matters_only_to_a_model_with_cards_or_merchants(doctor, settings, model, bundle, tmp_path):
     roles = replace(bundle.contract.roles, card=None, merchant=None)
-    save_bundle(replace(bundle, contract=replace(bundle.contract, roles=roles)), tmp_path / "bare")
+    save_bundle(
+        replace(bundle, contract=replace(bundle.contract.declaring(()), roles=roles)), tmp_path / "bare"
+    )
     without = replace(settings, redis=f"redis://{LOOPBACK}:{free_ports(1)[0]}")
     assert failed(doctor(without, model)) == {"redis"}
     assert failed(doctor(without, tmp_path / "bare")) == set()

@@ -22,12 +22,20 @@ from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.retraining.registry import Registry
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
+from dubio.models.data.profiles import OF_CARDS, Statistic
 from dubio.models.storage import save_bundle
+from dubio.models.training.recipes import choose_recipe
+from dubio.offline.period import Period
 from dubio.offline.publishing import in_time_order, label_events, publish, transaction_events
-from dubio.stream.profiles.merchant_risk import EVERYONE
+from dubio.offline.reading import parse_bound
+from dubio.offline.training import contract_of, train
+from dubio.stream.profiles.engine import profiles_of
+from dubio.stream.profiles.outcome_tables import EVERYONE
 from dubio.stream.rollout.announcements import Announcer
+from tests import repeatable
 from tests.conftest import wait_until
-from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
+from tests.deployment import decisions, feedback, read, scored, scorer, send, server_flags, wait_until_decided
+from tests.models.later_bundles import with_unknown_profile
 
 pytestmark = pytest.mark.long
 
@@ -122,7 +130,7 @@ def test_labels_retrain_the_model_which_is_swapped_under_load_and_rolled_back(
 
 
 def test_replay_and_the_live_path_give_the_same_decisions(
-    settings, dubio, history_file, history, model, bundle, tmp_path, monkeypatch
+    settings, dubio, history_file, history, repeatable_model, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("DUBIO_PRECISION", "fp32")
     # A budget's threshold depends on the order in which the partitions are read.
@@ -130,7 +138,16 @@ def test_replay_and_the_live_path_give_the_same_decisions(
     shared += ["--extra-reviews", "0"]  # live, a support set is renewed within the day; in a replay, after it
     # No investigators, as in the live run; and past the first day whose labels only the feedback service has.
     span, end = ["--from", GO_LIVE, "--until", "2025-02-12"], int(pd.Timestamp("2025-02-12").value // 10**6)
-    replay = ["replay", str(model), str(history_file), *span, "--capacity", "0", "--out", str(tmp_path)]
+    replay = [
+        "replay",
+        str(repeatable_model),
+        str(history_file),
+        *span,
+        "--capacity",
+        "0",
+        "--out",
+        str(tmp_path),
+    ]
     assert main([*replay, *shared]) == 0
     expected = pd.read_parquet(tmp_path / "decisions.parquet")
 
@@ -138,7 +155,7 @@ def test_replay_and_the_live_path_give_the_same_decisions(
     rows, labels = so_far["transactions"], so_far["labels"]
     future = history[rows:]
     events = in_time_order(transaction_events(future.transactions), label_events(future, 7 * DAY))
-    with scorer(settings, model) as scoring, feedback(settings, *shared) as service:
+    with scorer(settings, repeatable_model) as scoring, feedback(settings, *shared) as service:
         wait_for_ledger(settings, scoring, service, rows=rows, labels=labels)
         wait_until(lambda: b"policy" in [record.key() for record in read(settings, Topic.MODELS)])
         for _, day in groupby(
@@ -220,7 +237,9 @@ def test_a_killed_service_loses_nothing_and_counts_nothing_twice(
     assert [one["cause"] for one in letters if one["topic"].endswith(b"labels")] == [b"invalid"]
 
 
-def test_a_damaged_bundle_leaves_the_old_one_serving(settings, dubio, history_file, model, bundle, tmp_path):
+def test_a_damaged_or_later_bundle_leaves_the_old_one_serving(
+    settings, dubio, history_file, model, bundle, tmp_path
+):
     other = save_bundle(replace(bundle, origin=replace(bundle.origin, rows=1)), folder := tmp_path / "other")
     tensors = next(folder.glob("*.safetensors"))
     whole = shutil.copy(tensors, tmp_path)
@@ -239,9 +258,58 @@ def test_a_damaged_bundle_leaves_the_old_one_serving(settings, dubio, history_fi
         Announcer(settings).bundle(folder, other.version)
         assert any("is damaged" in line for line in scoring.stderr)
         assert versions_deciding(11) == {bundle.version}
+        later = save_bundle(with_unknown_profile(bundle, measure="median_amount"), tmp_path / "later")
+        Announcer(settings).bundle(tmp_path / "later", later.version)
+        assert any("does not know the profile" in line for line in scoring.stderr)
+        assert versions_deciding(12) == {bundle.version}
         shutil.copy(whole, tensors)
+        Announcer(settings).bundle(folder, other.version)
         assert any("replaces" in line for line in scoring.stderr)
-        assert versions_deciding(12) == {other.version}
+        assert versions_deciding(13) == {other.version}
+
+
+def test_a_new_entity_is_warmed_from_the_ledger_before_its_model_serves(
+    settings, dubio, history_file, history, repeatable_model, tmp_path
+):
+    def decide(since, until):
+        dubio("produce", history_file, "--from", since, "--until", until)
+        wait_until_decided(settings, scoring)
+
+    def announced():
+        return [record.value().decode() for record in read(settings, Topic.MODELS) if record.value()]
+
+    count, period = (
+        Statistic(("channel",), "count"),
+        Period.of(history, until=parse_bound(GO_LIVE, history.roles)),
+    )
+    recipe = choose_recipe("quick", "emcd", 2, 2, "none")
+    contract = contract_of(history).declaring([*OF_CARDS, count, Statistic(("channel",), "frauds")])
+    new = save_bundle(train(period, contract, recipe)[0], tmp_path / "new")
+    (table,) = profiles_of(contract).traffic.keys() - {"card"}
+
+    dubio("backfill", history_file, "--from", "2025-01-24", "--until", GO_LIVE)
+    with scorer(settings, repeatable_model, stderr=subprocess.PIPE) as scoring:
+        with feedback(settings, "--retrain-every", "never") as service:
+            decide(GO_LIVE, "2025-02-02")
+            wait_for_ledger(settings, service, rows=len(scored(settings)), labels=0)
+        dubio("models", "promote", tmp_path / "new", "--force")
+        decide("2025-02-02", "2025-02-03")
+        assert not any(new.version in message for message in announced())
+
+        with feedback(settings, "--retrain-every", "never"):
+            assert any("replaces" in line and new.version in line for line in scoring.stderr)
+            warmed = repeatable.table(settings, table)
+        decide("2025-02-03", "2025-02-04")
+        scoring.terminate()
+        assert "Rebuilding profiles" not in scoring.stderr.read()
+
+    payments = pd.read_parquet(history_file).query("timestamp >= '2025-01-24'")
+    for until, found in (("2025-02-03", warmed), ("2025-02-04", repeatable.table(settings, table))):
+        sent = payments[payments.timestamp < until]
+        rows = zip(sent.channel, sent.timestamp.dt.as_unit("ms").astype(int), sent.amount, strict=True)
+        assert repeatable.stored_totals(found) == repeatable.daily_totals(rows)
+    latest = [one for one in decisions(settings) if one["timestamp"] >= "2025-02-03"]
+    assert {(one["model_version"], one["degraded"]) for one in latest} == {(new.version, None)}
 
 
 def test_a_restart_stops_only_if_retention_took_what_the_ledger_needs(settings, dubio, history_file, model):

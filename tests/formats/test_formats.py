@@ -24,6 +24,7 @@ from dubio.models.policy.policy import Audit, Policy
 from dubio.models.storage import load_bundle
 from dubio.stream.codecs.scored import input_columns, read_chunk, read_inputs
 from dubio.stream.decider import Decider
+from dubio.stream.profiles.engine import profiles_of
 from dubio.stream.rollout.announcements import Listener
 from dubio.stream.state.stores import RedisStore
 from tests.deployment import send
@@ -48,7 +49,7 @@ def test_a_stored_model_scores_stored_rows_on_stored_state_as_it_did(sample, exp
     Redis.from_url(settings.redis).mset(
         {settings.prefix + key: bytes.fromhex(value) for key, value in keys.items()}
     )
-    state, checkpoints = RedisStore(settings).read(batch, [0])
+    state, checkpoints = RedisStore(settings).read(profiles_of(bundle.contract).wanted(batch), ["card"], [0])
 
     # Its calibration is NaN. `uncalibrated.json` has the scores that its release gives without that.
     with pytest.raises(InputError, match="gives no scores"):
@@ -57,10 +58,28 @@ def test_a_stored_model_scores_stored_rows_on_stored_state_as_it_did(sample, exp
     scored = Decider(bundle, Policy()).decide(
         batch, np.full(len(batch), clock.now()), np.ones(len(batch), bool), state
     )
-    assert checkpoints == {0: expected["checkpoint"]}
+    assert checkpoints == {"card": {0: expected["checkpoint"]}}
     np.testing.assert_array_equal(scored.derived, derived)
     scores = json.loads((sample / "uncalibrated.json").read_text())
     np.testing.assert_allclose(scored.decisions.prediction.probability, scores, rtol=1e-4, equal_nan=False)
+    unlabelled = Decider(bundle, Policy()).decide(batch, batch.times, np.ones(len(batch), bool), {}).decisions
+    assert not unlabelled.degraded.any()
+    assert "degraded" not in unlabelled.reasons
+
+
+def test_a_stored_model_with_entities_reads_its_stored_profiles_as_it_did(settings):
+    bundle = load_bundle(folder := Path(__file__).with_name("bundle-6"))
+    stored, rows = json.loads(folder.with_suffix(".json").read_text()), folder.with_suffix(".arrows")
+    batch, derived = read_inputs(read_chunk(rows.read_bytes()), bundle.contract)
+    Redis.from_url(settings.redis).mset(
+        {settings.prefix + key: bytes.fromhex(value) for key, value in stored["redis"].items()}
+    )
+    state, _ = RedisStore(settings).read(profiles_of(bundle.contract).wanted(batch))
+    scored = Decider(bundle, Policy(), exact=True).decide(
+        batch, batch.times, np.ones(len(batch), bool), state
+    )
+    np.testing.assert_allclose(scored.derived, derived, rtol=1e-6)
+    np.testing.assert_allclose(scored.decisions.prediction.probability, stored["probability"], rtol=1e-4)
 
 
 def test_a_stored_ledger_and_registry_open_whole(sample, expected):

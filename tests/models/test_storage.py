@@ -15,6 +15,7 @@ from dubio.models.ensemble.model import Predictor
 from dubio.models.policy.policy import Policy
 from dubio.models.policy.traffic import Traffic
 from dubio.models.storage import load_bundle, save_bundle
+from tests.models.later_bundles import with_unknown_profile
 
 
 @pytest.fixture
@@ -75,6 +76,13 @@ def test_an_earlier_bundle_is_copied_as_it_is_and_its_successor_has_no_category(
     assert name in (tmp_path / "bundle.json").read_text()
     save_bundle(replace(earlier, origin=replace(earlier.origin, parent=earlier.version)), tmp_path)
     assert name not in (tmp_path / "bundle.json").read_text()
+
+
+@pytest.mark.parametrize("change", [{"measure": "median_amount"}, {"window": "2w"}, {"half_life": "1d"}])
+def test_a_bundle_with_a_profile_of_a_later_dubio_is_refused(bundle, tmp_path, change):
+    save_bundle(with_unknown_profile(bundle, **change), tmp_path)
+    with pytest.raises(InputError, match="does not know the profile.*Upgrade Dubio"):
+        load_bundle(tmp_path)
 
 
 def test_saving_over_a_bundle_replaces_it_and_spares_other_files(bundle, paper_model, tmp_path):

@@ -10,11 +10,12 @@ import pytest
 import dubio
 from dubio.cli.app import main
 from dubio.errors import InputError
+from dubio.offline.examples import training_rows
 from dubio.offline.options import Reading
 from dubio.offline.period import Period
 from dubio.offline.publishing import transaction_events
 from dubio.offline.reading.rates import read_rates
-from dubio.offline.training import contract_of, examples_of
+from dubio.offline.training import contract_of
 
 RATES = "date,currency,rate\n2026-03-01,USD,0.5\n2026-03-03,usd,0.25\n"
 PAYMENTS = pd.DataFrame(
@@ -39,7 +40,7 @@ def test_training_converts_by_billing_amounts_and_by_the_rate_of_the_day(rates, 
     period = Period.read([PAYMENTS], Reading(rates=rates))
     contract = contract_of(period.history)
     assert (contract.currency, contract.schema.categorical) == ("EUR", ("original_currency",))
-    rows, examples = examples_of(period, contract)
+    rows, examples = training_rows(period, contract)
     assert rows.transactions.amounts.tolist() == [10, 20, 10, 6]
     assert examples.features.categorical.ravel().tolist() == ["EUR", "USD", "USD", "JPY"]
     assert "1 rows in another currency (CHF). Convert them to EUR with --rates" in caplog.text

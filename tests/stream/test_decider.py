@@ -10,7 +10,7 @@ from dubio.offline.period import Period
 from dubio.offline.prediction import predict
 from dubio.stream.codecs.scored import chunks
 from dubio.stream.decider import Decider
-from dubio.stream.profiles.derivation import State
+from dubio.stream.profiles.profile import State
 
 
 @pytest.fixture
@@ -48,15 +48,25 @@ def test_an_unfamiliar_number_does_not_change_the_action(decide, batch, bundle):
 @pytest.mark.parametrize(("column", "value"), [("amounts", -5), ("times", clock.LATEST)])
 def test_refunds_and_future_payments_are_not_a_cards_spending(decide, batch, column, value):
     batch = batch[batch.amounts > 0][:5]
-    assert decide(batch).cards
-    assert not decide(replace(batch, **{column: np.full_like(getattr(batch, column), value)})).cards
+    assert all(changes.keys for changes in decide(batch).updates.values())
+    updates = decide(replace(batch, **{column: np.full_like(getattr(batch, column), value)})).updates
+    assert "card" in updates
+    assert not any(changes.keys for changes in updates.values())
 
 
 def test_missing_merchant_labels_are_warned_of_and_break_nothing(decide, batch, caplog):
     decide(batch)
     assert not caplog.messages
     assert "incomplete" not in decide(batch, state=State()).decisions.reasons
-    assert "merchant features are missing" in caplog.text
+    assert "outcomes of merchants and other entities are unknown" in caplog.text
+
+
+def test_a_decision_without_labels_says_that_its_profiles_were_unknown(decide, batch):
+    assert not any("profiles" in (names or ()) for names in decide(batch).decisions.degraded)
+    decisions = decide(batch, state=State()).decisions
+    assert decisions.table(batch.times, 0)["degraded"].to_pylist() == [["profiles"]] * len(batch)
+    assert "certain" not in decisions.reasons
+    assert not decisions.reviewed[decisions.reasons == "degraded"].any()
 
 
 def test_scored_chunks_fit_a_record_and_lose_no_row():

@@ -10,6 +10,7 @@ from redis import Redis
 
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
+from dubio.stream.profiles.packing import Changes
 from dubio.stream.state.stores import RedisStore
 from tests.deployment import decisions, scorer, send, wait_until_decided
 
@@ -52,16 +53,16 @@ STALLS_IN_A_TRANSACTION = ("-c", DIES.format("clients.send = send_and_stall"))
 
 
 @pytest.fixture
-def warm(live_week, settings, model):
+def warm(live_week, settings, repeatable_model):
     """The rehearsal with its backfill taken in."""
     live_week.backfill()
-    with scorer(settings, model) as process:
+    with scorer(settings, repeatable_model) as process:
         wait_until_decided(settings, process)
     return live_week
 
 
-def finish(live_week, model):
-    with scorer(live_week.settings, model) as process:
+def finish(live_week, repeatable_model):
+    with scorer(live_week.settings, repeatable_model) as process:
         wait_until_decided(live_week.settings, process)
     live_week.check()
 
@@ -70,27 +71,31 @@ def keys(settings, pattern):
     return Redis.from_url(settings.redis).keys(f"{settings.prefix}dubio:1:{pattern}")
 
 
-def test_killed_scorer_leaves_one_decision_per_transaction(warm, settings, model):
+def profiles(settings):
+    return keys(settings, "card*") + keys(settings, "traffic*")
+
+
+def test_killed_scorer_leaves_one_decision_per_transaction(warm, settings, repeatable_model):
     warm.produce()
     for program in (INSIDE_A_TRANSACTION, BETWEEN_KAFKA_AND_REDIS):
-        with scorer(settings, model, *SMALL_BATCHES, program=program) as process:
+        with scorer(settings, repeatable_model, *SMALL_BATCHES, program=program) as process:
             assert process.wait(120) == -signal.SIGKILL
-    with scorer(settings, model, *SMALL_BATCHES) as process:
+    with scorer(settings, repeatable_model, *SMALL_BATCHES) as process:
         wait_until_decided(settings, process, share=0.9)
         process.kill()
     decided_before = len(decisions(settings))
 
-    finish(warm, model)
+    finish(warm, repeatable_model)
     assert (
         0 < decided_before < len(decisions(settings)) < len(decisions(settings, isolation="read_uncommitted"))
     )
 
 
-def test_scorers_share_the_work_and_a_paused_one_does_no_harm(warm, settings, model):
+def test_scorers_share_the_work_and_a_paused_one_does_no_harm(warm, settings, repeatable_model):
     flags = (*SMALL_BATCHES, "--json")
     with (
-        scorer(settings, model, *flags, stderr=subprocess.PIPE) as first,
-        scorer(settings, model, *flags, stderr=subprocess.PIPE) as second,
+        scorer(settings, repeatable_model, *flags, stderr=subprocess.PIPE) as first,
+        scorer(settings, repeatable_model, *flags, stderr=subprocess.PIPE) as second,
     ):
         for process in (first, second):
             assert any("Scoring partitions" in line and "[]" not in line for line in process.stderr)
@@ -107,27 +112,27 @@ def test_scorers_share_the_work_and_a_paused_one_does_no_harm(warm, settings, mo
     warm.check()
 
 
-def test_scorer_goes_on_after_kafka_gave_up_on_its_transaction(warm, settings, model):
+def test_scorer_goes_on_after_kafka_gave_up_on_its_transaction(warm, settings, repeatable_model):
     warm.produce()
-    with scorer(settings, model, *SMALL_BATCHES, program=STALLS_IN_A_TRANSACTION) as process:
+    with scorer(settings, repeatable_model, *SMALL_BATCHES, program=STALLS_IN_A_TRANSACTION) as process:
         wait_until_decided(settings, process)
     warm.check()
     assert len(decisions(settings)) < len(decisions(settings, isolation="read_uncommitted"))
 
 
 @pytest.mark.parametrize("redis_returns", ["empty", "old"])
-def test_cards_are_rebuilt_when_redis_loses_them(live_week, settings, model, redis_returns):
+def test_profiles_are_rebuilt_when_redis_loses_them(live_week, settings, repeatable_model, redis_returns):
     redis = Redis.from_url(settings.redis)
     live_week.backfill()
-    with scorer(settings, model) as process:
+    with scorer(settings, repeatable_model) as process:
         wait_until_decided(settings, process)
         with redis.pipeline() as snapshot:
-            names = keys(settings, "card*")
+            names = profiles(settings)
             old = dict(zip(names, snapshot.mget(names).execute()[0], strict=True))
         live_week.produce(until="2025-02-04")
         wait_until_decided(settings, process)
         with redis.pipeline() as restore:
-            restore.delete(*keys(settings, "card*"))
+            restore.delete(*profiles(settings))
             if redis_returns == "old":
                 restore.mset(old)
             restore.execute()
@@ -137,7 +142,7 @@ def test_cards_are_rebuilt_when_redis_loses_them(live_week, settings, model, red
 
 
 def test_a_redis_that_is_ahead_of_kafka_stops_the_scorer(settings, model):
-    assert RedisStore(settings).write({}, {0: 0}, {0: 500})
+    assert RedisStore(settings).write({"card": Changes()}, {0: 0}, {0: 500})
     with scorer(settings, model, stderr=subprocess.PIPE) as process:
         assert "would count payments twice" in process.communicate(timeout=120)[1]
     assert process.returncode == 1
@@ -166,19 +171,23 @@ def paid(letters):
     return b"".join(letter.encode() * 16 for letter in letters)
 
 
+def paying(forgotten, gained):
+    """What a batch does to the cards "1", "2" and so on."""
+    names = [str(place + 1) for place in range(len(gained))]
+    return {"card": Changes(names, [*map(paid, forgotten)], [b""] * len(names), [*map(paid, gained)])}
+
+
 def test_a_write_from_behind_the_checkpoint_changes_nothing(settings):
     store = RedisStore(settings)
-    assert store.write({"c": paid("a")}, {0: 0, 1: 0}, {0: 10})
-    assert not store.write({"c": paid("b")}, {0: 0, 1: 0}, {0: 5, 1: 5})
+    assert store.write(paying([""], "a"), {0: 0, 1: 0}, {0: 10})
+    assert not store.write(paying([""], "b"), {0: 0, 1: 0}, {0: 5, 1: 5})
     assert Redis.from_url(settings.redis).mget(keys(settings, "card-checkpoint:*")) == [b"10"]
     assert cards(settings) == [paid("a")]
 
 
 def test_two_scorers_that_read_one_card_at_once_both_add_to_it(settings):
-    store, known = RedisStore(settings), {"1": paid("ab"), "2": paid("ab"), "3": paid("ab")}
-    assert store.write(known, {0: 0}, {0: 1})
-    first = {"1": paid("abc"), "2": paid("bc"), "3": paid("abc"), "4": paid("c")}
-    second = {"1": paid("abD"), "2": paid("bD"), "3": paid("D"), "4": paid("D")}
-    assert store.write(first, {0: 1}, {0: 2}, known)
-    assert store.write(second, {1: 0}, {1: 1}, known)
+    store = RedisStore(settings)
+    assert store.write(paying([""] * 3, ["ab"] * 3), {0: 0}, {0: 1})
+    assert store.write(paying(["", "a", "", ""], "cccc"), {0: 1}, {0: 2})
+    assert store.write(paying(["", "a", "ab", ""], "DDDD"), {1: 0}, {1: 1})
     assert cards(settings) == [paid("abcD"), paid("bcD"), paid("cD"), paid("cD")]

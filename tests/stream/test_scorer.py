@@ -24,11 +24,11 @@ def messages(history, count):
     return [json.loads(event.record.value) for event in transaction_events(history.transactions[:count])]
 
 
-def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(live_week, settings, model):
+def test_live_decisions_equal_offline_ones_and_sigterm_stops_cleanly(live_week, settings, repeatable_model):
     live_week.backfill()
     live_week.produce()
     (port,) = free_ports(1)
-    with scorer(settings, model, "--json", "--metrics-port", port, fresh=True) as process:
+    with scorer(settings, repeatable_model, "--json", "--metrics-port", port, fresh=True) as process:
         wait_until_decided(settings, process)
         passes = [decision["passes"] for decision in decisions(settings)]
         found = metrics(port)

@@ -6,11 +6,11 @@ import pytest
 from dubio.clock import DAY
 from dubio.feedback.labels.weights import training_set
 from dubio.feedback.retraining.comparison import Comparison, shortfall_of
-from dubio.feedback.updaters.merchant_outcomes import MerchantOutcomes
+from dubio.feedback.updaters.outcomes import OutcomeUpdater
 from dubio.models.ensemble.uncertainty import Prediction
 from dubio.models.policy.policy import Policy
-from dubio.stream.profiles.derivation import State
-from dubio.stream.profiles.merchant_risk import BUCKET
+from dubio.stream.profiles.outcome_tables import BUCKET
+from dubio.stream.profiles.profile import State
 from dubio.stream.state.stores import MemoryStore
 from tests.feedback.ledgers import label_rows, scored_rows
 
@@ -69,16 +69,16 @@ def test_a_challenger_that_forgets_what_the_champion_declines_loses(ledger, bund
     assert (shortfall_of(scores), scores.frauds) == ("it ranks no better", 40)
 
 
-def test_a_merchant_does_not_look_clean_because_its_frauds_were_declined(ledger):
+def test_a_merchant_does_not_look_clean_because_its_frauds_were_declined(ledger, bundle):
     add(ledger, "breached", 200)
     add(ledger, "doubtful", 200, probability=0.2)
     add(ledger, "cleared", 180)
     ledger.labels.append(label_rows(add(ledger, "cleared", 20), 11, False, "investigator"), {}, 0)
     add(ledger, "unknown", 5, declined=False)
     add(ledger, "unknown", 200, version="bad")
-    MerchantOutcomes(ledger, MemoryStore(state := State())).refresh(20 * DAY, 7 * DAY, {"bad"})
+    OutcomeUpdater(ledger, MemoryStore(state := State()), bundle.contract).refresh(20 * DAY, {"bad"})
     (_, *breached), (_, *doubtful), (_, *cleared), (_, *unknown) = (
-        np.frombuffer(state.merchants[name], BUCKET).item()
+        np.frombuffer(state["merchant"][name], BUCKET).item()
         for name in ("breached", "doubtful", "cleared", "unknown")
     )
     assert [*breached, *doubtful, *cleared] == pytest.approx([200, 180, 200, 40, 200, 8], abs=12)

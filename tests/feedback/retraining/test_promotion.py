@@ -16,7 +16,7 @@ from dubio.feedback.retraining.registry import Registry
 from dubio.feedback.retraining.triggers import Triggers
 from dubio.models.policy.policy import Policy
 from dubio.models.storage import save_bundle
-from dubio.stream.profiles.derivation import State
+from dubio.stream.profiles.profile import State
 from dubio.stream.state.stores import MemoryStore
 from tests.deployment import server_flags
 from tests.feedback.ledgers import as_scored, label_rows

@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 from dubio.clock import DAY
+from dubio.feedback.ledger.accusations import Accusations
 from dubio.feedback.ledger.ledger import Ledger
-from dubio.feedback.updaters.support_set import SupportSetUpdater, VerifiedFrauds
+from dubio.feedback.updaters.support_set import OLDEST, SupportSetUpdater
 from tests.feedback.ledgers import backfill, label_rows, scored_rows
 
 
@@ -15,8 +16,8 @@ def test_the_latest_frauds_are_those_whose_best_label_stands_with_any_type_that_
     )
     # From a chargeback without a type, a refusal, and a label that is dated after the ledger's time.
     ledger.labels.append(label_rows(list("bce"), [5, 5, 9], is_fraud=[True, False, True]), {}, 5 * DAY)
-    frauds = VerifiedFrauds(ledger).latest(ledger.snapshot(62 * DAY)).fillna("")
-    assert frauds[["transaction_id", "fraud_type"]].to_numpy().tolist() == [
+    frauds = Accusations(ledger, OLDEST, 10).follow(ledger.snapshot(62 * DAY)).query("is_fraud")
+    assert frauds[["transaction_id", "fraud_type"]].fillna("").to_numpy().tolist() == [
         ["e", ""],
         ["d", "skimming"],
         ["b", "skimming"],
@@ -25,10 +26,10 @@ def test_the_latest_frauds_are_those_whose_best_label_stands_with_any_type_that_
 
 def test_a_label_that_comes_before_its_payment_counts_once_that_has_come(ledger):
     ledger.labels.append(label_rows(["a", "b"], 1), {}, DAY)
-    frauds = VerifiedFrauds(ledger)
-    assert frauds.latest(ledger.snapshot()).empty
+    accusations = Accusations(ledger, OLDEST, 10)
+    assert accusations.follow(ledger.snapshot()).empty
     ledger.scored.append(scored_rows(["a", "b"], [1, 300]), {}, DAY)
-    assert frauds.latest(ledger.snapshot()).transaction_id.tolist() == ["a"]
+    assert accusations.follow(ledger.snapshot()).query("is_fraud").transaction_id.tolist() == ["b", "a"]
 
 
 @pytest.fixture
@@ -48,6 +49,12 @@ def test_the_support_set_follows_the_labels_and_their_withdrawal(ledger, bundle,
     for withdrawn, left in ((20, [rows.ids[10]]), (10, None)):
         ledger.labels.append(label_rows(rows.ids[withdrawn], now / DAY + 1, is_fraud=None), {}, now)
         assert ((support := support_updater.support(now)) and support.cases.ids.tolist()) == left
+
+
+def test_a_fraud_with_a_stray_date_stays_out_of_the_support_set(ledger, bundle, rows):
+    ledger.scored.append(scored_rows(["stray"], [ledger.now / DAY + 300]), {}, now := ledger.now)
+    ledger.labels.append(label_rows(["stray", rows.ids[10]], now / DAY), {}, now)
+    assert SupportSetUpdater(ledger, bundle, share=0.01).support(now).cases.ids.tolist() == [rows.ids[10]]
 
 
 def test_the_latest_rows_are_those_dated_last_though_others_arrived_after_them(ledger):

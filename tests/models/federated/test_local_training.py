@@ -7,10 +7,13 @@ import torch
 from dubio.models.data.categories import Vocabulary
 from dubio.models.data.examples import Examples
 from dubio.models.data.features import Features, Schema
+from dubio.models.data.profiles import over
 from dubio.models.ensemble.model import Predictor
 from dubio.models.federated.averaging import Update, average, faults
+from dubio.models.federated.bank_profile import Conventions
 from dubio.models.federated.columns import Columns
 from dubio.models.federated.local_training import LocalTraining
+from dubio.models.federated.spec import found_charter
 from tests.models.conftest import draw
 
 ATTACK = -3, 3, -3
@@ -87,6 +90,45 @@ def test_the_order_of_a_banks_columns_changes_no_score(charter, contract, future
         layout.learner(own).embed(turned), charter.layout.learner(weights).embed(features)
     )
     np.testing.assert_equal(columns.outward(own), weights)
+
+
+def test_banks_with_different_extra_profiles_share_a_model_that_reads_neither(contract, description):
+    common, recent = over(("channel",), "count", "30d 1h")
+    (frauds,) = over(("channel",), "frauds")
+    contracts = [contract.declaring(each) for each in ([common, recent], [frauds, recent, common], [common])]
+    descriptions = {
+        str(place): replace(
+            description,
+            conventions=Conventions.of(own),
+            scales=description.scales | dict.fromkeys(own.derived, description.scales["noise"]),
+        )
+        for place, own in enumerate(contracts)
+    }
+    charter, rng = found_charter(descriptions, members=2), np.random.default_rng(0)
+    assert charter.layout.description.conventions.derived == contracts[2].derived
+    features, is_fraud, _ = draw(4000, 0)
+    profiles = {name: rng.normal(size=4000).astype(np.float32) for name in contracts[1].derived}
+
+    def inputs(own):
+        numeric = np.column_stack([features.numeric, *map(profiles.get, own.derived)])
+        return Features(Schema(own.schema.numeric + own.derived, ("channel",)), numeric, features.categorical)
+
+    updates, vocabulary = [], Vocabulary([["web"]])
+    for own in contracts[:2]:
+        charter.require_match(own)
+        columns, rows = (
+            Columns(charter, own),
+            Examples(inputs(own), is_fraud, np.ones(4000), np.full(4000, None)),
+        )
+        update = LocalTraining(columns.charter, rows, 0).contribution(columns.charter.weights)
+        updates.append(Update(columns.outward(update.weights), update.labels))
+    weights = average(updates)
+
+    shared = Predictor(charter.layout.model(weights, vocabulary)).predict(inputs(contracts[2])[:200])
+    local = columns.charter.layout.model(columns.inward(weights), vocabulary)
+    found = Predictor(local).predict(inputs(contracts[1])[:200])
+    np.testing.assert_allclose(found.probability, shared.probability, rtol=1e-4)
+    assert not np.array_equal(weights["ensemble.weights.0"], charter.weights["ensemble.weights.0"])
 
 
 def test_adapting_trains_some_members_and_leaves_the_others_as_shared(charter):

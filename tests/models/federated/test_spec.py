@@ -5,6 +5,7 @@ import pytest
 
 from dubio.errors import InputError
 from dubio.models.data.features import Schema
+from dubio.models.data.roles import Roles
 from dubio.models.federated.bank_profile import Conventions, read_description, save_description
 from dubio.models.federated.spec import agree, found_charter, load_charter, save_charter
 
@@ -15,7 +16,7 @@ MISMATCHES = [
         {"schema": Schema(("signal", "noise"), ("channel", "sometimes"))},
         'extra categorical features "sometimes"',
     ),
-    ({"derived": ("card_count_1h",)}, 'extra derived features "card_count_1h"'),
+    ({"roles": Roles(card="card"), "derived": ("card_count_1h",)}, 'extra derived features "card_count_1h"'),
 ]
 
 
@@ -31,7 +32,7 @@ def test_a_mismatch_is_refused_by_name(charter, contract, description, change, w
 
 
 def test_the_label_delay_must_match_only_where_features_depend_on_it(contract):
-    merchants = replace(contract, derived=("merchant_fraud_share_1d",))
+    merchants = replace(contract, roles=Roles(merchant="shop"), derived=("merchant_fraud_share_1d",))
     for agreed, expected in ((contract, []), (merchants, ["its label delay is 2 days, not 0"])):
         assert (
             Conventions.of(replace(agreed, label_delay=172_800_000)).differences(Conventions.of(agreed))

@@ -16,7 +16,8 @@ from dubio.stream.codecs.json import Decoder
 from dubio.stream.codecs.outputs import outputs
 from dubio.stream.codecs.scored import read_chunk
 from dubio.stream.decider import REVIEW_WINDOW, Decider
-from dubio.stream.profiles.derivation import State
+from dubio.stream.profiles.engine import apply
+from dubio.stream.profiles.profile import State
 from dubio.stream.redaction.records import Redaction
 from dubio.stream.redaction.tokens import Tokens
 from tests.stream.batches import record
@@ -119,7 +120,8 @@ def check_transactions(decider, sent):
 
     scored = decider.decide(rows, arrivals.sent_at, arrivals.live, State())
     # What the first batch leaves of its cards must not spoil the next.
-    scored = decider.decide(rows, arrivals.sent_at, arrivals.live, State(scored.cards))
+    apply(scored.updates, state := State())
+    scored = decider.decide(rows, arrivals.sent_at, arrivals.live, state)
     kept, settled = [], []
     for topic, key, value, _ in outputs(arrivals, scored, contract.derived, REVIEW_WINDOW, {}):
         assert len(key or b"") + len(value or b"") < LARGEST_RECORD

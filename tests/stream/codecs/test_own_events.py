@@ -21,7 +21,7 @@ from dubio.models.policy.policy import Audit, Policy
 from dubio.stream.codecs.json import Decoder
 from dubio.stream.codecs.outputs import outputs
 from dubio.stream.decider import Decider
-from dubio.stream.profiles.derivation import State
+from dubio.stream.profiles.profile import State
 from dubio.stream.redaction.tokens import Tokens
 from tests.stream.batches import VISA, VISA_TOKEN, record
 

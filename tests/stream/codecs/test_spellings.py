@@ -18,7 +18,7 @@ from dubio.models.policy.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
 from dubio.stream.codecs.json import Decoder
 from dubio.stream.decider import Decider
-from dubio.stream.profiles.derivation import State
+from dubio.stream.profiles.profile import State
 from tests import deployment
 from tests.conftest import wait_until
 from tests.stream.batches import VISA, record

@@ -6,25 +6,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dubio.clock import DAY, HOUR
-from dubio.stream.profiles.card_velocity import CARD_FEATURES, PAYMENT, card_features
+from dubio.models.data.profiles import OF_CARDS
+from dubio.stream.profiles.card_velocity import PAYMENT
 from tests.stream.batches import payments
+from tests.stream.profiles.streams import followed
 
 
 def in_batches(rows, size):
-    batch, state, parts = payments(rows), {}, []
-    for start in range(0, len(rows), size):
-        part = batch[start : start + size]
-        features, cards = card_features(part, part.amounts >= 0, state)
-        state |= cards
-        parts.append(features)
-    return np.concatenate(parts), state
+    features = followed(OF_CARDS, payments(rows), range(size, len(rows), size), state := {})
+    return features, state["card"]
 
 
 def one_by_one(rows):
     """The definition, as a loop that forgets nothing."""
     for place, (card, time, amount, merchant) in enumerate(rows):
         if card is None:
-            yield [nan] * len(CARD_FEATURES)
+            yield [nan] * len(OF_CARDS)
             continue
         earlier = [(time - t, a, m) for c, t, a, m in rows[:place] if c == card and a >= 0]
         windows = [[p for p in earlier if 0 <= p[0] < span] for span in (HOUR, DAY, 7 * DAY, 30 * DAY)]

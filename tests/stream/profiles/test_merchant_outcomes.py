@@ -3,30 +3,25 @@ from math import nan
 import numpy as np
 
 from dubio.clock import DAY
-from dubio.stream.profiles.merchant_risk import (
-    BUCKET,
-    MERCHANT_FEATURES,
-    count_history,
-    merchant_features,
-    merge_days,
-)
+from dubio.models.data.profiles import OF_MERCHANTS
+from dubio.stream.profiles.outcome_tables import BUCKET, merge_days
+from dubio.stream.profiles.outcomes import Outcomes
 from tests.stream.batches import payments
 
-DELAY = 7 * DAY
+OUTCOMES = Outcomes(OF_MERCHANTS, delay=7 * DAY)
 
 
 def days(*rows):
     """From tuples of (merchant, day, label) or (merchant, day, label, the day it arrived)."""
     batch = payments([(None, row[1] * DAY + 5, 10, row[0]) for row in rows])
     arrivals = np.array([row[3] * DAY if row[3:] else nan for row in rows])
-    return count_history(batch, np.array([row[2] for row in rows], dtype=float), arrivals, DELAY)
+    return OUTCOMES.count(batch, np.array([row[2] for row in rows], dtype=float), arrivals)
 
 
 def seen(state, merchant, time):
-    values = merchant_features(payments([(None, time, 1, merchant)]), state, DELAY)[0]
-    return {
-        name.removeprefix("merchant_"): value for name, value in zip(MERCHANT_FEATURES, values, strict=True)
-    }
+    values, _ = OUTCOMES.read(payments([(None, time, 1, merchant)]), state)
+    pairs = zip(OF_MERCHANTS, values, strict=True)
+    return {one.name.removeprefix("merchant_"): value.item() for one, value in pairs}
 
 
 def test_features_of_a_merchant_worked_by_hand():
@@ -60,4 +55,5 @@ def test_features_are_missing_without_labels_or_merchant_and_zero_for_a_new_one(
 
 def test_merging_replaces_recounted_days_and_drops_the_ancient():
     old, new = days(("m", 1, 1), ("m", 99, 0), ("m", 100, 0)), days(("m", 100, 1), ("m", 100, 1))
-    assert np.frombuffer(merge_days(old, new)["m"], BUCKET).tolist() == [(99, 1, 0), (100, 2, 2)]
+    merged = merge_days(old["merchant"], new["merchant"], OUTCOMES.remembered_days)
+    assert np.frombuffer(merged["m"], BUCKET).tolist() == [(99, 1, 0), (100, 2, 2)]
