@@ -18,20 +18,22 @@ def backfill(
 ) -> None:
     """Start the features and the ledger with history and its labels, before going live.
 
-    The rows get no decision. Send each once: beyond the scorer's --duplicate-window, it would count twice.
+    The rows get no decision. Sent again with more columns, they add those to the ledger and count only once,
+    if the ledger is in --home or they are within the scorer's --duplicate-window.
 
     Example: `dubio backfill 2026.csv --until 2026-04-01`
     """
     import numpy as np
 
+    from ..feedback.ledger.ledger import Ledger
     from ..feedback.updaters.outcomes import backfill_outcomes
     from ..infra.kafka.topics import Topic, require_topics
     from ..models.data.profiles import usual_statistics
-    from ..offline.publishing import in_time_order, label_events, publish, transaction_events
+    from ..offline.publishing import as_supplements, in_time_order, label_events, publish, transaction_events
     from ..stream.profiles.engine import Profiles
     from ..stream.state.stores import RedisStore
 
-    period, delay = read_to_send(history, reading, model, label_delay, servers)
+    period, delay = read_to_send(history, reading, model, label_delay, servers, others=True)
     rows = period.rows
     require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
     contract = contract_in(model)
@@ -42,8 +44,9 @@ def backfill(
             backfill_outcomes(
                 store, one, one.count(past.transactions, past.labels, past.label_times, merged=True)
             )
+    known = Ledger(servers.ledger).holds(rows.transactions.ids, rows.transactions.times)
     events = in_time_order(
-        transaction_events(rows.transactions, rows.roles, backfill=True),
+        as_supplements(transaction_events(rows.transactions, rows.roles, backfill=True), known),
         label_events(rows, delay, backfill=True),
     )
     with progress_bars() as progress:
@@ -53,4 +56,7 @@ def backfill(
 
     result = {"transactions": sent[Topic.TRANSACTIONS], "labels": sent[Topic.LABELS]}
     sentence = "Sent {transactions:,} transactions and {labels:,} labels. The scorer takes them in first."
+    if known.any():
+        result["supplements"] = int(known.sum())
+        sentence += " The ledger already has {supplements:,} of them, which only add their new columns."
     report(result, sentence.format_map(result), as_json)

@@ -28,15 +28,22 @@ def read(
     tokens: "Tokens | None" = None,
     *,
     currency: str | None = None,
+    others: bool = False,
 ) -> "Period":
     from ..offline.period import Period
 
     with progress_bars(transient=True) as progress:
-        return Period.read(files, reading, contract, progress, tokens, currency=currency)
+        return Period.read(files, reading, contract, progress, tokens, currency=currency, others=others)
 
 
 def read_to_send(
-    files: list[Path], reading: Selection, model: Path | None, label_delay: str | None, servers: Settings
+    files: list[Path],
+    reading: Selection,
+    model: Path | None,
+    label_delay: str | None,
+    servers: Settings,
+    *,
+    others: bool = False,
 ) -> tuple["Period", int]:
     """The rows and their labels' delay, both as `model` has them unless they are given."""
     from ..offline.inspection import warn_of_left_out
@@ -45,7 +52,7 @@ def read_to_send(
 
     contract = contract_in(model)
     delay = contract.label_delay if contract and not label_delay else parse_duration(label_delay or "7d")
-    period = read(files, reading, contract, Tokens(servers))
+    period = read(files, reading, contract, Tokens(servers), others=others)
     if not contract:
         warn_of_left_out(period.rows)
     return period, delay

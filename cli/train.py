@@ -6,23 +6,29 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from ..errors import InputError
+from ..infra.settings import Settings
 from ..offline.options import RECOGNISED, Reading
-from .history import Files, read
+from .history import read
 from .options import ANY_HARDWARE, HardwareOptions, Json
 from .output import progress_bars, report
 
 
 def train(
-    history: Files,
+    history: Annotated[
+        tuple[Path, ...], Parameter(help="One or more CSV, Parquet or JSON Lines files.")
+    ] = (),
     /,
     *,
     out: Path,
+    ledger: bool = False,
+    prefix: str = "",
     method: Literal["mcd", "ensemble", "emcd"] = "emcd",
     recipe: Literal["default", "quick", "paper"] = "default",
     members: int | None = None,
     passes: int | None = None,
     few_shot: Literal["mlp", "resnet", "none"] | None = None,
-    label_delay: str = "7d",
+    label_delay: str | None = None,
     entity: Annotated[tuple[str, ...], Parameter(negative=())] = (),
     search: Annotated[bool, Parameter(negative="--no-search")] = True,
     currency: str | None = None,
@@ -39,6 +45,10 @@ def train(
     ----------
     out
         The folder to write the model to.
+    ledger
+        Train on the ledger in --home, and not on files. Columns, currency and label delay are the champion's.
+    prefix
+        With --ledger, the deployment's prefix.
     method
         Monte Carlo dropout on one network, a deep ensemble, or both together.
     recipe
@@ -50,8 +60,9 @@ def train(
     few_shot
         The few-shot learner's encoder. Unless given, mlp, and none for the paper's recipe.
     label_delay
-        How long after a payment its label is known. Or `realistic`, as in `dubio replay`: profiles then
-        hear of many frauds as late as chargebacks come, which suits a history without label times.
+        How long after a payment its label is known: 7d unless given. Or `realistic`, as in `dubio replay`:
+        profiles then hear of many frauds as late as chargebacks come, which suits a history without
+        label times.
     entity
         A column to keep profiles of, or several joined by +, as in card1+addr1. Repeat it for more.
     search
@@ -61,16 +72,33 @@ def train(
     seed
         The same seed, history and machine give the same model.
     """
+    if ledger == bool(history):
+        raise InputError("Name one or more history files, or else say --ledger, but not both.")
+
     from sklearn.metrics import average_precision_score
 
     from ..models.storage import save_bundle
     from ..models.training.recipes import choose_recipe
     from ..offline import training
-    from ..offline.replay.simulated_world import label_delay_of
+    from ..offline.replay.simulated_world import FixedDelay, label_delay_of
 
-    chosen, delay = choose_recipe(recipe, method, members, passes, few_shot), label_delay_of(label_delay)
+    chosen, delay = (
+        choose_recipe(recipe, method, members, passes, few_shot),
+        label_delay_of(label_delay or "7d"),
+    )
     place = hardware.choose()
-    period = read(history, reading, currency=currency)
+    if ledger:
+        from ..feedback.ledger.ledger import Ledger
+        from ..offline.ledger_history import champion_contract, read_ledger
+
+        settings = Settings(home=reading.home, prefix=prefix)
+        if champion := champion_contract(settings):
+            currency = currency or champion.currency
+            delay = delay if label_delay else FixedDelay(champion.label_delay)
+        wait = delay.delay if isinstance(delay, FixedDelay) else training.LABEL_DELAY
+        period = read_ledger(Ledger(settings.ledger), reading, champion, wait, entity)
+    else:
+        period = read(list(history), reading, currency=currency)
     out.mkdir(parents=True, exist_ok=True)  # fails now, if it must, and not after the work
     with progress_bars() as progress:
         bundle, held_out, choices = training.first_model(

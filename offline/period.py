@@ -60,11 +60,12 @@ class Period:
         tokens: Tokens | None = None,
         *,
         currency: str | None = None,
+        others: bool = False,
     ) -> Self:
         """Read files or DataFrames; as a model expects them and in its currency, if its contract is given.
 
         `tokens` are a deployment's, whose settings then give the rates, fields and minor units too.
-        `currency` is that of a model yet to be trained.
+        `currency` is that of a model yet to be trained. `others` also reads the features that a model lacks.
         """
         tokens = tokens or (Tokens(reading) if isinstance(reading, Reading) else Tokens())
         settings, fields = tokens.settings, tokens.settings.transaction_fields
@@ -90,6 +91,7 @@ class Period:
             names(reading.include),
             amount_format=amount_format,
             fields=fields,
+            others=others,
         )
         history = replace(history, rates=rates)
         since, until = (

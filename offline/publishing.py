@@ -13,7 +13,7 @@ import pyarrow as pa
 from confluent_kafka import KafkaError, KafkaException, Message, murmur2
 
 from .. import clock
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..errors import InputError, ServiceError
 from ..infra.kafka import clients
 from ..infra.kafka.topics import Topic
@@ -27,6 +27,7 @@ from ..stream.codecs.messages import (
     BACKFILL_HEADER,
     NATIVE_HEADER,
     PRESUMED_HEADER,
+    SUPPLEMENT_HEADER,
     Label,
     Transaction,
 )
@@ -60,6 +61,13 @@ def transaction_events(
         for moment, message in zip(batch.times.tolist(), messages, strict=True):
             key = str(message.card_id or message.transaction_id).encode()
             yield Event(moment, Record(Topic.TRANSACTIONS, key, _encode(message), headers))
+
+
+def as_supplements(events: Iterable[Event], known: Bools) -> Iterator[Event]:
+    """With a mark on each `known` transaction, so that no profile counts it again."""
+    for event, is_known in zip(events, known.tolist(), strict=True):
+        headers = {**(event.record.headers or {}), SUPPLEMENT_HEADER: "1"}
+        yield Event(event.time, event.record._replace(headers=headers)) if is_known else event
 
 
 def label_events(history: History, delay: int, *, backfill: bool = False) -> Iterator[Event]:

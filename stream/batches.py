@@ -31,11 +31,12 @@ class Transactions:
     cards: Texts
     merchants: Texts
     features: Features
-    # These four are None where no row has a value, and else NaN or None in the rows that have none.
+    # These five are None where no row has a value, and else NaN or None in the rows that have none.
     billing_amounts: Floats | None = None  # what the sender converted the amount to
     billing_currencies: Texts | None = None  # of those; where not stated, the model's
     original_amounts: Floats | None = None  # of the payments that `currencies.convert` has converted
     original_currencies: Texts | None = None
+    kept: Texts | None = None  # the features that the model does not read, as JSON; see `codecs.kept`
 
     @cached_property
     def known_keys(self) -> dict[tuple[str, ...], Keys]:

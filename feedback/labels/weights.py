@@ -1,5 +1,6 @@
 """Inverse-propensity weights for the ledger's payments, which correct for selective and delayed labels."""
 
+import logging
 from collections.abc import Collection
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...models.bundle import Contract
 from ...models.data.normalisation import currency_code
 from ...models.policy.reasons import Reason, Trait
 from ...stream.codecs.scored import input_columns
+from ..ledger.feature_gaps import described, feature_gaps, in_any
 from ..ledger.ledger import Ledger, Snapshot
 from ..ledger.rederivation import inputs_of
 from .delays import Delays
@@ -18,6 +20,8 @@ from .reject_inference import impute_declines
 MOST_ROWS = 1_000_000
 MOST_CELLS = 60_000_000
 """Of a training set's inputs, which bounds the memory of a retraining."""
+
+_log = logging.getLogger(__name__)
 
 
 def evidence(
@@ -39,6 +43,7 @@ def training_set(
     """The weighed facts that a model of this contract can learn from, their inputs, and the delays.
 
     `impute` adds the declines that have no label, but for those of the `withdrawn` versions.
+    Rows that predate one of its features are left out, for their nulls say nothing of the payment.
     """
     columns = input_columns(contract)
     rows, complaints = evidence(ledger, snapshot, most=min(MOST_ROWS, MOST_CELLS // len(columns)))
@@ -47,7 +52,17 @@ def training_set(
     others = [code for code in rows.currency.dropna().unique() if currency_code(code) != contract.currency]
     foreign = rows.currency.isin(others) & bool(contract.currency)
     rows = rows[(rows.weight > 0) & ~rows.reason.isin(Reason.having(Trait.UNFIT_TO_TRAIN)) & ~foreign]
-    return rows, inputs_of(ledger, rows.entry.to_numpy(), contract), complaints
+    inputs = inputs_of(ledger, rows.entry.to_numpy(), contract)
+    if gaps := feature_gaps(ledger, inputs):
+        early = in_any(list(gaps.values()), len(inputs))
+        _log.warning(
+            "Not learning from %d of %d rows, which predate %s. `dubio backfill` can add features to them.",
+            early.sum(),
+            len(early),
+            described(gaps),
+        )
+        rows, inputs = rows[~early], inputs.filter(~early)
+    return rows, inputs, complaints
 
 
 def complaint_delays(delays: pd.DataFrame) -> Delays:

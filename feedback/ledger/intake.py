@@ -25,6 +25,7 @@ from ..labels.decoding import decode_labels
 from .card_migration import replace_card_numbers, tokenised
 from .ledger import Ledger
 from .segments import SegmentedTable
+from .sent_features import without_supplements
 from .watermark import Watermark
 
 AT_ONCE = 200
@@ -90,16 +91,21 @@ class Intake:
 
     def _write_scored(self, records: list[Message], caught_up: bool) -> None:
         chunks: list[tuple[Message, pa.Table]] = []
-        dead_letters = []
+        supplements, dead_letters = [], []
         for record in records:
             try:
-                chunks.append((record, rows := read_chunk(record.value())))
+                rows, more = without_supplements(read_chunk(record.value()))
+                chunks.append((record, rows))
+                supplements += [more] if len(more) else []
                 self._watermark.observe(rows, record.timestamp()[1])
             except Refusal as refusal:
                 dead_letters.append(DeadLetter(received(record), refusal.cause, refusal.detail))
         table, reached = self._ledger.scored, self._cursor.positions[self._scored]
         self._dead_letters.send(Topic.SCORED, reached.topic_id, dead_letters)
         now = self._watermark.advance() if caught_up else self._ledger.now
+        # Before the offsets move on. A supplement that is written twice changes nothing.
+        for _, alike in groupby(supplements, key=lambda more: more.schema):
+            self._ledger.supplements.append(pa.concat_tables(alike), {}, now)
         # Models may differ in their columns, and a file has one schema.
         runs = [list(run) for _, run in groupby(chunks, key=lambda chunk: chunk[1].schema)]
         for run in runs:

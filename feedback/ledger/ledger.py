@@ -17,12 +17,13 @@ from duckdb import DuckDBPyConnection
 from filelock import FileLock, Timeout
 
 from ... import clock
-from ...arrays import Ints, Texts
+from ...arrays import Bools, Ints, Texts
 from ...errors import InputError
 from ...stream.batches import NAMES, TIME
 from ..labels.decoding import LABELS
 from . import sql
 from .segments import ENTRY, Segment, SegmentedTable, despite_merges
+from .sent_features import is_feature, read_rows, supplemented
 
 _DECIDED = pa.schema(
     {"entry": pa.int64(), "timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_()}
@@ -66,6 +67,8 @@ class Ledger:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.scored, self.labels = SegmentedTable(folder / "scored"), SegmentedTable(folder / "labels")
+        self.supplements = SegmentedTable(folder / "supplements")
+        """Features that a later backfill added to payments in `scored`."""
         self._reading = FileLock(folder / "reading.lock")
 
     @property
@@ -108,6 +111,7 @@ class Ledger:
         """Compact the segments and delete those before `keep_from`, unless a reader holds the ledger."""
         with suppress(Timeout), self._reading.acquire(blocking=False):
             self.scored.tidy(keep_from)
+            self.supplements.tidy(keep_from)
             # A fraud that outlived its label would be taken for genuine, and a label may be dated too early.
             self.labels.tidy(min(keep_from, self.scored.oldest_after(0)), by_arrival=True)
 
@@ -232,17 +236,32 @@ class Ledger:
         return entries
 
     def entries_since(self, since: int) -> Ints:
-        """The entries of all rows dated from then on, in the order of their arrival."""
+        """The first entry of each payment dated from then on, in the order of their arrival."""
         recent = pyarrow.dataset.field("timestamp") >= pa.scalar(max(since, 0), TIME)
-        return np.sort(_dataset(self.scored.parts(since), _DECIDED).to_table(["entry"], recent)["entry"])
+        columns = {"id": _ID, "entry": pc.field("entry")}
+        rows = _dataset(self.scored.parts(since), _DECIDED).to_table(columns, recent)
+        return np.sort(rows.group_by("id").aggregate([("entry", "min")])["entry_min"])
+
+    @despite_merges
+    def holds(self, ids: Texts, times: Ints) -> Bools:
+        """Which of these payments it has, under the same id and at the same time."""
+        parts = self.scored.parts(times.min(initial=clock.LATEST), times.max(initial=0))
+        among = _ID.isin(pa.array(ids, pa.string()))
+        there = _dataset(parts, _DECIDED).to_table({"id": _ID, "time": pc.field("timestamp")}, among)
+        pairs = [there["id"].to_numpy(), there["time"].cast(pa.int64()).to_numpy()]
+        return np.asarray(pd.MultiIndex.from_arrays([ids, times]).isin(pd.MultiIndex.from_arrays(pairs)))
 
     @despite_merges
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
         """The scored rows of these entries that are still there, in this order, each with its `entry`.
 
-        A column is null in rows that were scored without it.
+        A feature is read from whatever was sent. Any other column is null in rows scored without it.
         """
-        columns = columns.append(ENTRY)
+        asked = columns = columns.append(ENTRY)
+        if has_supplements := any(map(is_feature, columns)) and bool(self.supplements.parts()):
+            columns = pa.unify_schemas(
+                [columns, pa.schema({"transaction_id": pa.string(), "timestamp": TIME})]
+            )
         tables = [columns.empty_table()]
         before = 0
         for part in self.scored.parts():
@@ -252,9 +271,10 @@ class Ledger:
             with pq.ParquetFile(part.path) as file:
                 wanted = np.isin(file.read(["entry"])["entry"], entries)
                 if wanted.any():
-                    there = set(file.schema_arrow) & set(columns)
-                    tables.append(file.read([column.name for column in there]).filter(wanted))
+                    tables.append(read_rows(file, wanted, columns))
         table = pa.concat_tables(tables, promote_options="default")
+        if has_supplements:
+            table = supplemented(table, self.supplements).select(asked.names)
         return table.take(np.searchsorted(table["entry"], entries[np.isin(entries, table["entry"])]))
 
     def _query(

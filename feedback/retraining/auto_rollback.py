@@ -75,12 +75,12 @@ class AutoRollback:
         if not decline_surge(declined, np.zeros_like(declined), justified):
             return None  # whatever the other model would do
         policy = self._registry.policy()
-        if unrecorded(previous.contract, self._registry.load(self.version).contract):
+        rows = self._ledger.rows(own.entry.to_numpy(), input_columns(previous.contract))
+        if unrecorded(previous.contract, self._registry.load(self.version).contract, rows):
             # The ledger lacks its inputs now, so its declines in training have to do.
             before = np.arange(len(own)) < MARGIN * usual_declines(previous, policy) * len(own)
             suspects = own[declined]
         else:
-            rows = self._ledger.rows(own.entry.to_numpy(), input_columns(previous.contract))
             routes = Routes.of(previous, rows, policy)
             # On a broken feed, neither model's word tells which is the better.
             sound = ~routes.strange

@@ -17,6 +17,7 @@ from ...models.policy.traffic import SAMPLE_ROWS
 from ...stream.batches import ROUTE_NAMES
 from ...stream.codecs.scored import input_columns, read_inputs
 from ...stream.decider import Decider
+from ..ledger.feature_gaps import feature_gaps, in_any
 from ..ledger.ledger import Ledger
 from ..ledger.rederivation import inputs_of
 from .registry import Registry
@@ -76,8 +77,8 @@ class Trial:
         except InputError:
             return cls(0, {}, {}, [f"the champion {serving} is damaged, so the two cannot be compared"])
         tables = _recent_rows(ledger, champion.contract, candidate.contract)
-        objections = _mismatches(candidate.contract, champion.contract, payments := len(tables[0]))
-        if not payments:
+        objections = _mismatches(candidate.contract, champion.contract, tables[1])
+        if not (payments := len(tables[1])):
             return cls(0, {}, {}, objections)
         policy = registry.policy()
         old, new = Routes.of(champion, tables[0], policy), Routes.of(candidate, tables[1], policy)
@@ -115,11 +116,11 @@ def usual_declines(bundle: Bundle, policy: Policy) -> float:
     return float(policy.declines(bundle.usual.prediction, bundle.usual.amounts).mean())
 
 
-def unrecorded(wanted: Contract, serving: Contract) -> list[str]:
-    """The inputs of a model that the ledger does not get while the other one serves."""
+def unrecorded(wanted: Contract, serving: Contract, rows: pa.Table) -> list[str]:
+    """The features of a model that the serving one does not read, and that none of these `rows` came with."""
     recorded = input_columns(serving)
     sent = (column for column in input_columns(wanted) if not column.name.startswith("derived."))
-    return [column.name for column in sent if column not in recorded]
+    return [one.name for one in sent if one not in recorded and rows[one.name].null_count == len(rows)]
 
 
 def far_exceeds(count: float, usual: float, factor: float = SURGE) -> bool:
@@ -146,22 +147,24 @@ def _collapse(new: Bools, old: Bools, usual: float) -> str | None:
 
 
 def _recent_rows(ledger: Ledger, *contracts: Contract) -> list[pa.Table]:
-    """The same payments, with the inputs of each contract."""
+    """The same payments, with the inputs of each contract. None predates a feature that is sent now."""
     if not ledger.folder.is_dir():
         return [input_columns(contract).empty_table() for contract in contracts]
     with ledger.held():
         entries = ledger.latest_entries(SAMPLE_ROWS)
-        return [inputs_of(ledger, entries, contract) for contract in contracts]
+        tables = [inputs_of(ledger, entries, contract) for contract in contracts]
+        gaps = [rows for table in tables for rows in feature_gaps(ledger, table).values()]
+    return [table.filter(~in_any(gaps, len(table))) for table in tables]
 
 
-def _mismatches(candidate: Contract, champion: Contract, payments: int) -> list[str]:
+def _mismatches(candidate: Contract, champion: Contract, rows: pa.Table) -> list[str]:
     found = []
     if candidate.currency and champion.currency and candidate.currency != champion.currency:
         found.append(f"its amounts are in {candidate.currency}, and the champion's in {champion.currency}")
-    lacking = unrecorded(candidate, champion)
+    lacking = unrecorded(candidate, champion, rows)
     # Without traffic nothing shows what is sent, and a few new features are an ordinary renewal.
     is_foreign = 2 * sum(name.startswith("features.") for name in lacking) > len(candidate.schema.names)
-    if lacking and (payments or is_foreign):
+    if lacking and (len(rows) or is_foreign):
         names = ", ".join(name.partition(".")[2] for name in lacking[:5]) + ", …" * (len(lacking) > 5)
         found.append(f"it needs inputs that the champion does not get, so it cannot be tried: {names}")
     return found

@@ -18,6 +18,8 @@ from .packed import are_packed_dates
 from .personal import holds_secrets, is_personal
 from .sheet import Column, Sheet, is_number, matches
 
+CARD_NUMBERS = "card numbers are never features"
+
 _STRAY_SHARE = 0.1
 """Up to this share of words among numbers is taken for mistakes, not for a column of categories."""
 
@@ -25,7 +27,7 @@ _STRAY_SHARE = 0.1
 class _Kind(Enum):
     """Where files disagree on a column, the kind that stands first here wins."""
 
-    CARD_NUMBERS = "card numbers are never features"
+    CARD_NUMBERS = CARD_NUMBERS
     SECURITY_CODES = "security codes are never kept"
     PERSONAL = "who the cardholder is must not decide, unless you name it in --include"
     NESTED = "nested and binary values are never features"

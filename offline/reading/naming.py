@@ -68,10 +68,18 @@ def recognise(role: str, columns: Sequence[str]) -> str | None:
     )
 
 
+def is_known_code(name: str) -> bool:
+    """Whether the numbers in a column of this name are categories."""
+    return _CODES.fullmatch(_bare(name)) is not None
+
+
 def resolve(
-    sheets: Sequence[Sheet], roles: Roles, schema: Schema | None
+    sheets: Sequence[Sheet], roles: Roles, schema: Schema | None, *, others: bool = False
 ) -> tuple[Roles, list[str], dict[str, str]]:
-    """The roles as these files have them, the columns that remain to be features, and why others do not."""
+    """The roles as these files have them, the columns that remain to be features, and why others do not.
+
+    With `others`, the columns that `schema` lacks remain too.
+    """
     columns: dict[str, str] = {}
     for sheet in sheets:
         columns |= {fold(name): name for name in sheet.names if fold(name) not in columns}
@@ -126,12 +134,12 @@ def resolve(
         ignored |= {name: reason for name, bare in free.items() if re.fullmatch(pattern, bare)}
 
     rest = [name for name in columns.values() if name not in found.values()]
-    wanted = set(present(schema.names)) if schema else set(rest)
+    wanted = set(present(schema.names)) if schema and not others else set(rest)
     remaining = [name for name in rest if name in wanted and name not in ignored]
     codes = present(roles.categorical)
     resolved = Roles(
         **found,
-        categorical=tuple(name for name in remaining if name in codes or _CODES.fullmatch(_bare(name))),
+        categorical=tuple(name for name in remaining if name in codes or is_known_code(name)),
         ignore=tuple(name for name in rest if name not in remaining),
         time_zone=roles.time_zone,
         dates=roles.dates,

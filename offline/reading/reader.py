@@ -51,12 +51,14 @@ def read_history(
     *,
     amount_format: AmountFormat = AmountFormat(),  # noqa: B008
     fields: FieldMapping | None = None,
+    others: bool = False,
 ) -> History:
     """The transactions of CSV, Parquet or JSON Lines files, or of DataFrames, in time order.
 
     Roles that `roles` leaves open are recognised from the columns' names. With a trained bundle's
     `schema`, the features are exactly those; without one, every column that has no role is a feature,
     but a personal one only if it is in `include`. Card numbers become `tokens`. Amounts are not converted.
+    `others` adds to a `schema` the further columns that could be features.
     Whatever cannot be read beyond doubt raises an `InputError`.
     """
     if not sources:
@@ -73,7 +75,7 @@ def read_history(
     # Like a time's unit, a model's sign belongs to its column.
     if negated and not amount_format.spending and negated.removeprefix(NEGATED) in sheets[0]:
         amount_format = replace(amount_format, spending="negative")
-    roles, features, left_out = naming.resolve(sheets, roles, schema)
+    roles, features, left_out = naming.resolve(sheets, roles, schema, others=others)
     _require_in_each(sheets, [roles.time, roles.amount, roles.card, roles.merchant])
     if schema is None:
         _require_in_each(sheets, [roles.id, roles.currency, roles.billing_amount, roles.label, *features])
@@ -91,6 +93,12 @@ def read_history(
     else:
         _warn_of_absent(sheets, features, schema)
         way_out = "empty it: the model takes this column as numbers"
+        if further := [name for name in features if fold(name) not in map(fold, schema.names)]:
+            more, dates, unfit = infer_schema(sheets, further, roles.categorical, asked, moments)
+            schema = Schema(schema.numeric + more.numeric, schema.categorical + more.categorical)
+            left_out |= unfit
+            roles = replace(roles, ignore=tuple(left_out), dates=roles.dates + dates)
+            way_out += ". If the model does not read the column, name it in --categorical or --ignore"
     order = np.argsort(moments, kind="stable")
     event_times = moments[order].astype(np.int64)
 

@@ -27,6 +27,7 @@ class Arrivals:
     offsets: Ints
     dead_letters: list[DeadLetter]
     redaction: Redaction  # for whatever is passed on of the records and their keys
+    supplements: Transactions | None = None  # backfill that only adds features to payments sent before
 
     @cached_property
     def proper_keys(self) -> NDArray[np.object_]:

@@ -113,6 +113,7 @@ class ColumnReader:
             features=self._features(chunk, fields, times, refusals),
             billing_amounts=billed,
             billing_currencies=billing_currencies,
+            kept=_texts(chunk.kept) if any(chunk.kept) else None,
         )
         if refusals:
             batch = batch[np.delete(np.arange(len(batch)), list(refusals))]

@@ -23,6 +23,7 @@ from .arrivals import Arrivals
 from .columns import REQUIRED, ColumnReader
 from .envelopes import with_advice
 from .framing import registry_of, unframed
+from .kept import Keeper
 from .limits import MOST_FEATURES, SHORTEST_FEATURE, parse, require_few_features
 from .messages import BACKFILL_HEADER, NATIVE_HEADER
 from .shapes import Chunk, Shape
@@ -45,6 +46,7 @@ class Decoder:
         tokens = tokens or Tokens()
         self._mapping, self._registry = tokens.settings.transaction_fields, registry_of(tokens.settings)
         self._reader = ColumnReader(schema, tokens, roles, currency)
+        self._keeper = Keeper(tokens, roles)
         self._shape, self._native_shape = map(self._shape_of, (self._mapping, FieldMapping()))
         self._most_features = max(MOST_FEATURES, len(schema.names))
         self.redaction = Redaction(tokens, schema.numeric, self._mapping)
@@ -101,7 +103,7 @@ class Decoder:
         return self._shape.unread()
 
     def _shape_of(self, mapping: FieldMapping) -> Shape:
-        return Shape(self._reader.slots(mapping), [mapping.path(FEATURES)])
+        return Shape(self._reader.slots(mapping), mapping.path(FEATURES), mapping.features, self._keeper)
 
     def _event(self, record: Received) -> tuple[Any, bool]:
         """The event, and whether it came in Dubio's own shape and units whatever the settings say."""

@@ -17,6 +17,8 @@ PREFIX = 5
 
 BACKFILL_HEADER = "dubio-backfill"
 """Marks a transaction of the past: it feeds the features and gets no decision."""
+SUPPLEMENT_HEADER = "dubio-supplement"
+"""Marks backfill that the ledger already holds: it adds its new features there, and feeds no profile."""
 ASSUMED_TIME_HEADER = "dubio-assumed-time"
 """Marks a label of the past whose time is a guess, and so says nothing of how long labels take."""
 PRESUMED_HEADER = "dubio-presumed"

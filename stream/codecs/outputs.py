@@ -18,7 +18,7 @@ from ..redaction.records import Redaction
 from ..redaction.security_codes import without_secrets
 from .arrivals import Arrivals
 from .messages import Decision, Transaction
-from .scored import chunks, scored_table
+from .scored import chunks, scored_table, with_supplements
 
 ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
 
@@ -53,10 +53,12 @@ def _scored_records(
     decisions: pa.Table,
     position: dict[str, str],
 ) -> Iterator[Fields]:
-    if len(arrivals.transactions) or arrivals.dead_letters:  # even without rows, for the sake of its position
+    # Even without rows, for the sake of its position.
+    if len(arrivals.transactions) or arrivals.dead_letters or arrivals.supplements:
         table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
         table = table.append_column("partition", pa.array(arrivals.partitions, pa.int32()))
-        for chunk in chunks(table.append_column("offset", pa.array(arrivals.offsets))):
+        table = table.append_column("offset", pa.array(arrivals.offsets))
+        for chunk in chunks(with_supplements(table, arrivals.supplements)):
             yield Record(Topic.SCORED, None, chunk, position)
 
 

@@ -23,12 +23,20 @@ LARGEST_CHUNK = 512 * 1024
 _FULL_CHUNK = LARGEST_CHUNK * 7 // 8
 """The most bytes of data in a chunk, which leaves room for the schema."""
 
+FEATURE = "features."
+"""The start of a feature's column name."""
+KEPT = "kept"
+"""The column of the features that the model does not read, as a JSON object."""
+SUPPLEMENT = "supplement"
+"""The column that marks a row as no payment, but more features of one that was sent before."""
+DATE_IN_ZONE, FILLED_WITH = b"date_in_zone", b"filled_with"
+"""Metadata of `input_columns`, which say how a feature is worked out from what was sent."""
+
 
 def scored_table(
     batch: Transactions, live: Bools, scored: Scored, derived_names: Sequence[str], decisions: pa.Table
 ) -> pa.Table:
     """One row for each transaction. `decisions` are those of the `live` rows; the others get nulls."""
-    features = without_secrets(batch.features)
     columns = {
         "transaction_id": pa.array(batch.ids, pa.string()),
         "timestamp": pa.array(batch.times, TIME),
@@ -55,11 +63,23 @@ def scored_table(
     resembles = pa.array(map(cases.get, range(len(decisions))), NAMES)
     columns["resembles"] = resembles.take(decision_of_row)
 
-    categorical = [pa.array(column, pa.string()) for column in features.categorical.T]
-    values = [*_numbers(features.numeric), *categorical]
-    columns |= {f"features.{name}": v for name, v in zip(features.schema.names, values, strict=True)}
+    columns |= _feature_columns(batch)
     columns |= {f"derived.{name}": v for name, v in zip(derived_names, _numbers(scored.derived), strict=True)}
     return pa.table(columns, metadata={"dubio.format": str(FORMAT)})
+
+
+def with_supplements(table: pa.Table, supplements: Transactions | None) -> pa.Table:
+    """With the column `SUPPLEMENT`, and for each a row of backfill with only its id, time and features."""
+    table = table.append_column(SUPPLEMENT, pa.repeat(False, len(table)))
+    if not supplements:
+        return table
+    columns = {
+        "transaction_id": pa.array(supplements.ids, pa.string()),
+        "timestamp": pa.array(supplements.times, TIME),
+    }
+    columns |= dict.fromkeys(["backfill", SUPPLEMENT], pa.repeat(True, len(supplements)))
+    rows = pa.table(columns | _feature_columns(supplements))
+    return pa.concat_tables([table, rows], promote_options="default")
 
 
 def chunks(table: pa.Table) -> Iterator[bytes]:
@@ -91,12 +111,17 @@ def read_chunk(content: bytes | None) -> pa.Table:
 
 def input_columns(contract: Contract) -> pa.Schema:
     """The columns that a model of this contract reads."""
+    roles = contract.roles
+    notes = {name: {DATE_IN_ZONE: roles.time_zone or "UTC"} for name in roles.dates}
+    notes |= {name: {FILLED_WITH: contract.currency or ""} for name in roles.filled}
+    kinds = (contract.schema.numeric, pa.float32()), (contract.schema.categorical, pa.string())
     return pa.schema(
-        {"transaction_id": pa.string(), "timestamp": TIME, "amount": pa.float64()}
-        | dict.fromkeys(["currency", "card_id", "merchant_id"], pa.string())
-        | {f"features.{name}": pa.float32() for name in contract.schema.numeric}
-        | {f"features.{name}": pa.string() for name in contract.schema.categorical}
-        | {f"derived.{name}": pa.float32() for name in contract.derived}
+        [
+            *{"transaction_id": pa.string(), "timestamp": TIME, "amount": pa.float64()}.items(),
+            *((name, pa.string()) for name in ("currency", "card_id", "merchant_id")),
+            *(pa.field(FEATURE + n, kind, metadata=notes.get(n)) for names, kind in kinds for n in names),
+            *((f"derived.{name}", pa.float32()) for name in contract.derived),
+        ]
     )
 
 
@@ -135,6 +160,14 @@ def of_a_sound_feed(table: pa.Table) -> Bools:
     """The rows whose `degraded` names no input. They may have lacked their profiles."""
     sound: Bools = pc.equal(pc.binary_join(table["degraded"], " "), PROFILES).fill_null(True).to_numpy()
     return sound
+
+
+def _feature_columns(batch: Transactions) -> dict[str, pa.Array]:
+    features = without_secrets(batch.features)
+    values = [*_numbers(features.numeric), *(pa.array(one, pa.string()) for one in features.categorical.T)]
+    columns = {FEATURE + name: one for name, one in zip(features.schema.names, values, strict=True)}
+    kept = pa.nulls(len(batch), pa.string()) if batch.kept is None else pa.array(batch.kept, pa.string())
+    return columns | {KEPT: kept}
 
 
 def _numbers(matrix: Floats) -> list[pa.Array]:

@@ -5,8 +5,7 @@ are matched whatever their case, and numbers written as text are tidied. The typ
 the keys that were met. That changes only the speed: an event gives the same values either way.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -20,6 +19,7 @@ from ...arrays import Floats, Texts
 from ...errors import InputError
 from ...infra.field_mapping import Path
 from ...models.data.normalisation import fold
+from .kept import UNFIT_NAME, Keeper
 from .values import number_in
 
 MOST_UNREAD = 2000
@@ -27,7 +27,6 @@ MOST_UNREAD = 2000
 LONGEST_PAUSE = 1024
 """Rewritten events between two compilations, at most."""
 
-_UNFIT_KEY = re.compile(r'["\\\x00-\x1f]|.{200}')
 _object_in = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
@@ -50,12 +49,22 @@ class Chunk(NamedTuple):
     fields: list[list[Any]]  # a column for each
     numbers: Floats  # (events, slots), float32
     categories: Texts  # (events, slots), as they were written
+    kept: list[str | None]  # the features that no slot reads
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
-        fields, numbers, categories = zip(*chunks, strict=True)
+        fields, numbers, categories, kept = zip(*chunks, strict=True)
         columns = [list(chain.from_iterable(parts)) for parts in zip(*fields, strict=True)]
-        return cls(columns, np.concatenate(numbers), np.concatenate(categories))
+        return cls(
+            columns, np.concatenate(numbers), np.concatenate(categories), list(chain.from_iterable(kept))
+        )
+
+
+class Values(dict[str, Raw]):
+    """The JSON of each slot that an event has, by the slot's name."""
+
+    def __init__(self) -> None:
+        self.unread_features: dict[str, Raw] = {}
 
 
 @dataclass
@@ -68,34 +77,51 @@ class _Key:
     slot: Slot | None = None
     within: dict[str, "_Key"] = field(default_factory=dict)  # by folded name
     unread: dict[str, None] = field(default_factory=dict)
+    holds_features: bool = False
+    features: dict[str, str] = field(default_factory=dict)
+    """The names of the unread features that --field places here, by their folded keys."""
     compiled: str = ""
     """As the compiled types spell it."""
 
+    def feature_at(self, unread: str) -> str | None:
+        """The name of the feature under one of its unread keys, if that is one."""
+        return self.features.get(fold(unread), unread if self.holds_features else None)
+
 
 class Shape:
-    """Reads `slots` from events. `groups` are objects whose unread keys are to be named one by one."""
+    """Reads `slots` from events, and gives the features that no slot reads to the `keeper`.
 
-    def __init__(self, slots: Sequence[Slot], groups: Sequence[Path] = ()) -> None:
-        self._slots, self._top = slots, _Key("", "")
+    Those are the other keys of the object at `group`, and the ones `placed` elsewhere, by their names.
+    """
+
+    def __init__(
+        self, slots: Sequence[Slot], group: Path, placed: Mapping[str, Path], keeper: Keeper
+    ) -> None:
+        self._slots, self._top, self._keeper = slots, _Key("", ""), keeper
+        self._rewritten_features: dict[int, tuple[Any, dict[str, Raw]]] = {}
+        """By the identity of their event, which is held so that no other takes it."""
         for slot in slots:
             if (key := self._key_at(slot.path, slot.name)).within:
                 raise _overlap(slot.name, slot.path)
             key.slot = slot
-        for path in groups:
-            self._key_at(path, "features")
+        self._key_at(group, "features").holds_features = True
+        for name, path in placed.items():
+            self._key_at(path[:-1], f"features.{name}").features[fold(path[-1])] = name
         self._unread = self._rewritten = self._compilations = 0
         self._compile()
 
-    def values_in(self, text: str) -> dict[str, Raw]:
-        """The JSON of each slot that an event has, by the slot's name."""
-        values: dict[str, Raw] = {}
+    def values_in(self, text: str) -> Values:
+        values = Values()
         self._gather(self._top, text, "$", values)
         self._rewritten += 1
         return values
 
-    def event_of(self, values: dict[str, Raw]) -> Any:
+    def event_of(self, values: Values) -> Any:
         """What `decode` would give for an event with these values."""
-        return self.decode(msgspec.json.encode(_rewritten(self._top, values)))
+        event = self.decode(msgspec.json.encode(_rewritten(self._top, values)))
+        if values.unread_features:
+            self._rewritten_features[id(event)] = event, values.unread_features
+        return event
 
     def columns_of(self, events: Sequence[Any]) -> Chunk:
         """Of all the events since the last call. The types may then be compiled anew."""
@@ -111,12 +137,22 @@ class Shape:
                     whole = len(columns) == matrix.shape[1]
                     matrix[:, slice(None) if whole else columns] = part.reshape(len(rows), len(columns))
                     start = end
+        kept = self._kept_of(events)
         self._adapt()
-        return Chunk(fields, numbers, categories)
+        return Chunk(fields, numbers, categories, kept)
 
     def unread(self) -> list[str]:
         """The dotted names of the fields that have arrived and are not read."""
         return list(_unread_within(self._top, ""))
+
+    def _kept_of(self, events: Sequence[Any]) -> list[str | None]:
+        columns = {name: list(map(value_of, events)) for name, value_of in self._unread_features.items()}
+        kept: list[str | None] = self._keeper.of_columns(columns) if columns else [None] * len(events)
+        rewritten, self._rewritten_features = self._rewritten_features, {}
+        for row, event in enumerate(events) if rewritten else ():
+            if found := rewritten.get(id(event)):
+                kept[row] = self._keeper.of_event(found[1])
+        return kept
 
     def _key_at(self, path: Path, name: str) -> _Key:
         key = self._top
@@ -126,7 +162,7 @@ class Shape:
                 raise _overlap(name, path)
         return key
 
-    def _gather(self, parent: _Key, text: str | Raw, place: str, values: dict[str, Raw]) -> None:
+    def _gather(self, parent: _Key, text: str | Raw, place: str, values: Values) -> None:
         try:
             found = _object_in(text)
         except msgspec.ValidationError as error:
@@ -134,16 +170,18 @@ class Shape:
         taken: set[str] = set()
         for name, value in found.items():
             if not (key := parent.within.get(fold(name))):
-                if name not in parent.unread and self._unread < MOST_UNREAD and not _UNFIT_KEY.search(name):
+                if name not in parent.unread and self._unread < MOST_UNREAD and not UNFIT_NAME.search(name):
                     parent.unread[name] = None
                     self._unread += 1
+                if feature := parent.feature_at(name):
+                    values.unread_features[feature] = value
                 continue
             if name != key.declared and key.declared in found:
                 continue
             if key.declared in taken:
                 raise msgspec.ValidationError(f"Object has `{key.declared}` in two spellings - at `{place}`")
             taken.add(key.declared)
-            key.latest = key.latest if _UNFIT_KEY.search(name) else name
+            key.latest = key.latest if UNFIT_NAME.search(name) else name
             if key.slot:
                 values[key.slot.name] = _tidied(value, key.slot)
             elif bytes(value) != b"null":
@@ -162,6 +200,7 @@ class Shape:
         place = {slot.name: at for slots in columns.values() for at, slot in enumerate(slots)}
         attributes: dict[str, str] = {}
         self._holders: list[tuple[Any, list[int], list[int]]] = []
+        self._unread_features: dict[str, Any] = {}
 
         def struct_of(parent: _Key, path: str) -> tuple[Any, bool]:
             keys = sorted(parent.within.values(), key=lambda key: _ROLES.index(_role(key)))
@@ -175,7 +214,10 @@ class Shape:
                     kind, is_required = struct_of(key, f"{path}{name}.")
                     default = None if is_required else kind()
                 fields.append((name, kind) if is_required else (name, kind, default))
-            fields += [(f"f{at}", Raw, None) for at in range(len(keys), len(keys) + len(parent.unread))]
+            for at, unread in enumerate(parent.unread, len(keys)):
+                fields.append((f"f{at}", Raw, None))
+                if (feature := parent.feature_at(unread)) and self._keeper.wants(feature):
+                    self._unread_features[feature] = attrgetter(f"{path}f{at}")
             own = [[place[key.slot.name] for key in keys if key.slot and key.slot.role == r] for r in _ROLES]
             if own[0] or own[1]:
                 self._holders.append((attrgetter(path[:-1]) if path else lambda event: event, own[0], own[1]))

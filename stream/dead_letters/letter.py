@@ -8,7 +8,7 @@ from prometheus_client import Counter
 
 from ...infra.kafka.topics import Topic
 from ...infra.records import Received, Record
-from ..codecs.messages import BACKFILL_HEADER, LONGEST_ID, NATIVE_HEADER
+from ..codecs.messages import BACKFILL_HEADER, LONGEST_ID, NATIVE_HEADER, SUPPLEMENT_HEADER
 from ..redaction.records import Redaction
 
 Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "conflicting-duplicate"]
@@ -18,7 +18,7 @@ Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "c
 KEPT_OF_KEY = 64 * 1024
 KEPT_OF_VALUE = 768 * 1024
 KEPT_OF_DETAIL = 1000
-PASSED_ON = (BACKFILL_HEADER, NATIVE_HEADER)
+PASSED_ON = (BACKFILL_HEADER, NATIVE_HEADER, SUPPLEMENT_HEADER)
 """The headers that a letter keeps for its retry."""
 RECODED_HEADER = "recoded"
 DUPLICATES = ("duplicate", "conflicting-duplicate")

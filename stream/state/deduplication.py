@@ -3,17 +3,21 @@
 A record is a duplicate if one of the `size` offsets before it, in its partition, holds a valid transaction of
 the same id. That depends on the topic alone, so nothing is stored: whoever takes a partition over reads
 those offsets again, and comes to the same answers.
+
+Backfill that repeats a payment with more features is a supplement: the ledger gets it, and no profile does.
 """
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...arrays import Ints
+from ...arrays import Ints, Texts
 from ..codecs.arrivals import Arrivals
+from ..codecs.messages import SUPPLEMENT_HEADER
 from ..dead_letters.letter import DeadLetter
 
 DUPLICATE_WINDOW = 25_000
@@ -21,6 +25,8 @@ DUPLICATE_WINDOW = 25_000
 
 _LIVE = 1
 """The bit of a fingerprint that tells a live transaction from backfill."""
+_FEATURES = 2**32 - 1 - _LIVE
+"""The bits that stand for the features. The higher ones stand for the payment's other fields."""
 
 
 @dataclass(frozen=True)
@@ -84,19 +90,28 @@ class DeduplicationWindow:
 def deduplicate(
     arrivals: Arrivals, windows: dict[int, DeduplicationWindow]
 ) -> tuple[Arrivals, dict[int, BatchIds]]:
-    """The arrivals with duplicates as dead letters, and what each window is to remember once committed."""
-    fingerprints, batch_ids = _fingerprints(arrivals), {}
-    kept, letters = np.ones(len(fingerprints), bool), []
-    for partition in np.unique(arrivals.partitions).tolist():
-        rows = np.flatnonzero(arrivals.partitions == partition)
+    """The arrivals without duplicates and supplements, and what each window is to remember once committed."""
+    fingerprints, batch_ids, letters = _fingerprints(arrivals), {}, []
+    supplements = np.zeros(len(fingerprints), bool)
+    for row in np.flatnonzero(~arrivals.live).tolist():
+        supplements[row] = arrivals.records[row].is_marked(SUPPLEMENT_HEADER)
+    new, unread = ~supplements, arrivals.transactions.kept
+    for partition in np.unique(arrivals.partitions[new]).tolist():
+        rows = np.flatnonzero((arrivals.partitions == partition) & new)
         ids = arrivals.transactions.ids[rows].tolist()
         batch_ids[partition] = seen = windows[partition].find_duplicates(
             ids, arrivals.offsets[rows], fingerprints[rows]
         )
         for row, first in zip(rows[seen.duplicates], seen.fingerprints[seen.duplicates], strict=True):
-            kept[row] = False
-            letters.append(_letter(arrivals, row, differs=(fingerprints[row] ^ first) & ~_LIVE != 0))
-    return arrivals.only(kept, letters) if letters else arrivals, batch_ids
+            new[row], changes = False, int(fingerprints[row] ^ first) & ~_LIVE
+            may_add = changes or (unread is not None and unread[row])
+            if may_add and not arrivals.live[row] and not changes & ~_FEATURES:
+                supplements[row] = True
+            else:
+                letters.append(_letter(arrivals, row, differs=changes != 0))
+    if new.all():
+        return arrivals, batch_ids
+    return replace(arrivals.only(new, letters), supplements=arrivals.transactions[supplements]), batch_ids
 
 
 def _letter(arrivals: Arrivals, row: int, *, differs: bool) -> DeadLetter:
@@ -110,17 +125,22 @@ def _letter(arrivals: Arrivals, row: int, *, differs: bool) -> DeadLetter:
 def _fingerprints(arrivals: Arrivals) -> Ints:
     """A hash of each row's decoded values: the order of fields and the spelling of a time do not matter."""
     batch = arrivals.transactions
-    texts = np.column_stack([batch.currencies, batch.cards, batch.merchants, batch.features.categorical])
-    parts = (
+    payments = _hashes(
         np.column_stack([batch.times, batch.amounts.view(np.int64)]),
-        np.fromiter(map(hash, texts.ravel().tolist()), np.int64, texts.size).reshape(texts.shape),
-        batch.features.numeric.view(np.int32),
+        np.column_stack([batch.currencies, batch.cards, batch.merchants]),
     )
-    fingerprints = np.zeros(len(batch), np.int64)
-    for seed, part in enumerate(parts):
-        fingerprints += np.einsum("rc,c->r", part, _weights(seed, part.shape[1]))
-    fingerprints ^= fingerprints >> 32  # a difference in an amount's sign alone must outlast the shift
-    return fingerprints << 1 | arrivals.live
+    features = _hashes(batch.features.numeric.view(np.int32), batch.features.categorical)
+    fingerprints: Ints = payments << 32 | features << 1 & _FEATURES | arrivals.live
+    return fingerprints
+
+
+def _hashes(numbers: NDArray[np.integer], texts: Texts) -> Ints:
+    """One for each row, whose lower half alone depends on every bit."""
+    codes = np.fromiter(map(hash, texts.ravel().tolist()), np.int64, texts.size).reshape(texts.shape)
+    hashes = np.zeros(len(numbers), np.int64)
+    for seed, part in enumerate((numbers, codes)):
+        hashes += np.einsum("rc,c->r", part, _weights(seed, part.shape[1]))
+    return hashes ^ hashes >> 32
 
 
 @cache
