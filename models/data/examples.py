@@ -48,5 +48,9 @@ class TrainingBatch:
         return len(self.targets)
 
     def followed_by(self, more: Self) -> Self:
-        numeric, codes, targets = map(np.concatenate, zip(self.columns, more.columns, strict=True))
-        return type(self)(numeric, codes, targets, self.optional)
+        return type(self)(
+            np.concatenate([self.numeric, more.numeric]),
+            np.concatenate([self.codes, more.codes]),
+            np.concatenate([self.targets, more.targets]),
+            self.optional,
+        )

@@ -12,7 +12,7 @@ from ...models.data.examples import Examples, TrainingBatch
 from ...models.training.augmentation import boosted_trees
 from ...models.training.recipes import Recipe
 
-LEARNING, FITTING = 0.5, 0.75
+LEARNING, FITTING = 0.4, 0.8
 """Of the frauds in time order, where the trees' rows end, and those on which an addition is fitted."""
 FEWEST_FRAUDS = 80
 MOST_FRAUDS, GENUINE_PER_FRAUD = 12_000, 6
@@ -93,6 +93,7 @@ def as_steps(features: Floats) -> Floats:
     """Each feature as a flag for its gaps and a step at each of some quantiles, which fit any shape."""
     steps = []
     for values in features.T:
-        cuts = np.unique(np.quantile(known, _CUTS)) if len(known := values[~np.isnan(values)]) else []
+        known = values[~np.isnan(values)]
+        cuts = np.unique(np.quantile(known, _CUTS)) if len(known) else known
         steps += [np.isnan(values), *(values > cut for cut in cuts)]
     return np.column_stack(steps).astype(float)

@@ -18,10 +18,10 @@ from .beam import Beam
 from .candidates import coded_columns, declared_entities, groups_of, id_columns
 from .judge import Judge, as_steps
 
-MOST_FOUND, MOST_IDS = 4, 6
+MOST_FOUND, MOST_IDS = 5, 6
 MOST_ROWS = 500_000
 """The latest of the training period, on which the search runs."""
-LEAST_SHARE, LEAST_ERRORS = 0.005, 2
+LEAST_SHARE, LEAST_ERRORS = 0.01, 2
 """What a group of statistics must gain."""
 
 
@@ -72,8 +72,9 @@ def choose_profiles(
             selection.consider(entity, is_declared=entity in declared)
         for done in range(len(proposed), len(proposed) + MOST_FOUND):
             progress("Finding entities", done, len(proposed) + MOST_FOUND)
-            if not (found := selection.propose()) or not selection.consider(found, is_declared=False):
+            if not (found := selection.propose()):
                 break
+            selection.consider(found, is_declared=False)
         progress("Finding entities", 1, 1)
     else:
         for entity in declared:
@@ -91,6 +92,7 @@ class _Selection:
         self._period, self.contract, self._ids = period, contract, ids
         self.choices: list[Choice] = []
         self._tried: list[Entity] = []
+        self._proposed: list[Entity] = []
 
     def begin(self, recipe: Recipe, seed: int) -> bool:
         """False if there is nothing to search, or too little to judge by."""
@@ -102,11 +104,17 @@ class _Selection:
         return judge is not None
 
     def propose(self) -> Entity | None:
-        judged = self._judged + self._period.start - self._first
+        judged = self._judged[~self._judge.validates] + self._period.start - self._first
         beam = Beam(self._period.as_told[self._first :], self._columns, judged, self.contract.label_delay)
-        return beam.best(self._judge, [one for one in self._tried if self._columns.keys() >= set(one)])
+        kept = {one.entity for one in self.contract.statistics}
+        tried = [one for one in self._tried if self._columns.keys() >= set(one)]
+        helped, dropped = [one for one in tried if one in kept], [one for one in tried if one not in kept]
+        # Once a proposal has failed on the validation days, what is left to find by rows is mostly bursts.
+        found = beam.best(self._judge, helped, dropped, by_value=not kept >= set(self._proposed))
+        self._proposed += filter(None, [found])
+        return found
 
-    def consider(self, entity: Entity, *, is_declared: bool) -> bool:
+    def consider(self, entity: Entity, *, is_declared: bool) -> None:
         """Keep each of its groups that helps. A declared entity keeps its outcomes in any case."""
         self._tried.append(entity)
         groups = self._groups(entity)
@@ -124,7 +132,6 @@ class _Selection:
         if kept:
             precisions = before.average_precision, self._judge.average_precision
             self.choices.append(Choice(label(entity), is_declared, kept, *precisions))
-        return bool(kept)
 
     def take_whole(self, entity: Entity) -> None:
         for group in (groups := self._groups(entity)).values():
