@@ -13,7 +13,6 @@ from dubio.models.policy.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
 from dubio.stream.decider import Decider, Recent
 from dubio.stream.offline_scorer import OfflineScorer
-from dubio.stream.profiles.derivation import State
 from dubio.stream.state.stores import MemoryStore
 
 ROWS = 2000
@@ -50,7 +49,7 @@ BREAKS = {
 
 def decide(decider, batches, state, recent):
     """The decisions, and the state and recent traffic after them."""
-    state, tables = State(dict(state.cards), state.merchants), []
+    state, tables = {name: dict(table) for name, table in state.items()}, []
     scorer = OfflineScorer(decider, MemoryStore(state), recent)
     for batch, sent_at, live in batches:
         scored = scorer.decide(batch, sent_at, live)

@@ -10,9 +10,10 @@ from benchmarks.reference_sets import SETS, TITLES, model_for
 from dubio.models.hardware import CPU
 from dubio.models.policy.policy import Policy
 from dubio.models.storage import MANIFEST, load_bundle, save_bundle
+from dubio.offline.examples import examples_of, training_rows
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict
-from dubio.offline.training import contract_of, examples_of, train
+from dubio.offline.training import contract_of, train
 from dubio.stream.decider import Decider
 
 RUNS = 3
@@ -52,7 +53,7 @@ def full_size_bundle(options):
 
 def at_full_size(measure, options):
     bundle = full_size_bundle(options)
-    rows, examples = examples_of(SETS["ieee-cis"][1].read(options.data, bundle.contract), bundle.contract)
+    rows, examples = training_rows(SETS["ieee-cis"][1].read(options.data, bundle.contract), bundle.contract)
     known = examples.features, rows.transactions.amounts, examples.is_fraud
     return measure(bundle.model, bundle.distilled, *known, CPU)
 

@@ -1,5 +1,8 @@
 """Dubio against LightGBM on the same rows and features, with its calibration."""
 
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -11,6 +14,7 @@ from dubio.models.metrics.calibration import Reliability
 from dubio.models.metrics.cards import card_codes, daily_card_precision
 from dubio.models.policy.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
+from dubio.offline.period import Period
 from dubio.offline.prediction import predict
 from dubio.stream.decider import Decider
 
@@ -34,26 +38,38 @@ def detection(rows, scores):
     }
 
 
+def predicted(period, bundle):
+    return predict(period, Decider(bundle, DEFAULT_POLICY))["fraud_probability"].to_numpy()
+
+
+def alone(period):
+    """Its rows with none before them, and without their labels."""
+    return Period(replace(period.rows, labels=np.full(len(period.rows), np.nan)), 0)
+
+
 def main():
     options = parser(__doc__).parse_args()
     detected, calibrated = [], []
     for name in options.sets:
         bundle = load_bundle(model_for(name, options))
         future = SETS[name][1].read(options.data, bundle.contract)
-        ours = predict(future, Decider(bundle, DEFAULT_POLICY))["fraud_probability"].to_numpy()
+        ours = predicted(future, bundle)
         theirs = booster_for(name, bundle.contract, options).predict(frame(future, bundle.contract))
 
         kept = not_yet_blocked(future, bundle)
         rows = future.rows[kept]
-        for model, scores in (("Dubio", ours), ("LightGBM", theirs)):
+        scored = {"Dubio": ours, "LightGBM": theirs}
+        if bundle.contract.profiled:
+            scored["Dubio, with no labels or history"] = predicted(alone(future), bundle)
+        for model, scores in scored.items():
             size = {"rows": len(rows), "frauds": int(rows.labels.sum())}
             detected.append({"set": name, "model": model} | size | detection(rows, scores[kept]))
-        for band in Reliability.of_fraud(rows.labels == 1, ours[kept]).bins():
-            calibrated.append(
-                {"set": name, "band": f"{band.low:g}–{band.high:g}", "rows": band.rows}
+        for model in (model for model in scored if model != "LightGBM"):
+            calibrated += [
+                {"set": name, "model": model, "band": f"{band.low:g}–{band.high:g}", "rows": band.rows}
                 | {"predicted": band.predicted, "observed": band.observed}
-                | {"ratio": band.predicted / band.observed if band.observed else None}
-            )
+                for band in Reliability.of_fraud(rows.labels == 1, scored[model][kept]).bins()
+            ]
     print_table(detected)
     print_table(calibrated)
 

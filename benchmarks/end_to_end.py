@@ -1,5 +1,6 @@
-"""Each test set through `dubio produce`, real Kafka and `dubio score`, against the same rows offline."""
+"""Each test set through `dubio produce`, Kafka, the scorer and the feedback service, against `predict`."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,14 +13,22 @@ from benchmarks.memory import peak_gib
 from benchmarks.reference_sets import SETS, model_for, parser
 from benchmarks.tables import print_table
 from dubio.cli.app import main as dubio
+from dubio.clock import DAY
+from dubio.feedback.ledger.ledger import Ledger
 from dubio.infra.kafka.topics import create_topics
 from dubio.infra.local import local_servers
 from dubio.models.storage import load_bundle
-from dubio.offline.training import derive_period
+from dubio.offline.examples import derive_period
 from tests import deployment
+from tests.conftest import wait_until
 
 NO_BUDGET = "--review-budget", "none"
 """A budget's threshold depends on the order in which the partitions are read."""
+FROZEN = "--retrain-every", "never", "--extra-reviews", "0", "--audit-approvals", "0", "--audit-declines", "0"
+SPEED = "21600"
+"""A day in four seconds, which leaves the feedback service time to count its labels."""
+SETTLING = 20
+"""Seconds for it to count the backfill."""
 
 
 def run(name, model, data, settings):
@@ -27,10 +36,18 @@ def run(name, model, data, settings):
     create_topics(settings)
     predicted = settings.home / f"{name}.parquet"
     assert dubio(["predict", str(model), *split.arguments(data), *NO_BUDGET, "--out", str(predicted)]) == 0
-    if split.since:
-        assert dubio(["backfill", str(data / split.file), "--until", split.since, *flags]) == 0
-    assert dubio(["produce", *split.arguments(data), *flags]) == 0
-    with deployment.scorer(settings, model, *NO_BUDGET, fresh=True) as scorer:
+    flags += ["--model", str(model)]
+    with (
+        deployment.scorer(settings, model, fresh=True) as scorer,
+        deployment.feedback(settings, model, *FROZEN, *NO_BUDGET, fresh=True),
+    ):
+        if split.since:
+            assert dubio(["backfill", *map(str, split.files(data)), "--until", split.since, *flags]) == 0
+            deployment.wait_until_decided(settings, scorer, patience=1800)
+            start = split.read(data).rows.transactions.times[0]
+            wait_until(lambda: Ledger(settings.ledger).now > start - DAY, patience=1800, pause=1)
+            time.sleep(SETTLING)
+        assert dubio(["produce", *split.arguments(data), "--with-labels", "--speed", SPEED, *flags]) == 0
         deployment.wait_until_decided(settings, scorer, patience=1800)
         memory = peak_gib(scorer.pid)
 
@@ -52,9 +69,10 @@ def run(name, model, data, settings):
         "doubled": int(received.index.duplicated().sum()),
         "other action": int((live.action != offline.action).sum()),
         "other route": int((live.route != offline.route).sum()),
-        "other features": int((~np.isclose(seen, computed, rtol=0, atol=0, equal_nan=True)).sum()),
+        "other features": f"{(~np.isclose(seen, computed, rtol=0, atol=0, equal_nan=True)).mean():.2%}",
         "largest score gap": f"{(live.fraud_probability - offline.fraud_probability).abs().max():.0e}",
         "AP": average_precision_score(period.rows.labels, live.fraud_probability),
+        "predict's AP": average_precision_score(period.rows.labels, offline.fraud_probability),
         "scorer's peak, GiB": f"{memory:.2f}",
     }
 

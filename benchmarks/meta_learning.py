@@ -26,10 +26,11 @@ from dubio.models.fewshot.support import Cases, gather_support, worth_keeping
 from dubio.models.fewshot.training import PRACTICES, fit_learner, practise
 from dubio.models.training.fit import validation_start
 from dubio.models.training.recipes import DEFAULT
+from dubio.offline.examples import examples_of
 from dubio.offline.federation.consortium import charter_of, rounds
 from dubio.offline.federation.holdings import Holdings, deal
 from dubio.offline.federation.split import Split
-from dubio.offline.training import contract_of, examples_of
+from dubio.offline.training import contract_of
 
 BANKS = 8
 SPLIT_BY = {"ieee-cis": "card1", "ulb": "V1"}

@@ -15,18 +15,28 @@ class Split:
     file: str
     since: str | None = None
     until: str | None = None
+    earlier: tuple[str, ...] = ()
+    """Files whose rows only warm the profiles."""
+
+    def files(self, data):
+        return [data / file for file in (*self.earlier, self.file)]
 
     def arguments(self, data):
         """As the commands take it."""
-        return [str(data / self.file), *(["--from", self.since, "--until", self.until] if self.since else [])]
+        bounds = {"--from": self.since, "--until": self.until}
+        return [*map(str, self.files(data)), *(word for pair in bounds.items() if pair[1] for word in pair)]
 
     def read(self, data, contract=None):
-        return Period.read([data / self.file], Reading(since=self.since, until=self.until), contract)
+        return Period.read(self.files(data), Reading(since=self.since, until=self.until), contract)
 
 
 HANDBOOK = "handbook/transactions.parquet"
+DAY_108, BEFORE_IEEE_TEST = str(108 * 86_400), ("ieee-cis/train.parquet", "ieee-cis/gap.parquet")
 SETS = {
-    "ieee-cis": (Split("ieee-cis/train.parquet"), Split("ieee-cis/test.parquet")),
+    "ieee-cis": (
+        Split("ieee-cis/train.parquet"),
+        Split("ieee-cis/test.parquet", DAY_108, earlier=BEFORE_IEEE_TEST),
+    ),
     "ulb": (Split("ulb/train.parquet"), Split("ulb/test.parquet")),
     "handbook": (Split(HANDBOOK, "2018-07-25", "2018-08-01"), Split(HANDBOOK, "2018-08-08", "2018-08-15")),
 }

@@ -55,12 +55,15 @@ class Bench:
             )
 
     def retraining(self, delays):
-        ((_, frozen),) = self.replay("frozen", "--retrain-every", "never")
-        yield {"labels": "frozen model", "new models": "", "AP": frozen["AP"], "gain": ""}
         for delay in delays:
             ((summary, test),) = self.replay(delay, "--retrain-every", "14d", "--label-delay", delay)
             models = f"{summary['promotions']} of {len(summary['retrainings'])}"
-            yield {"labels": delay, "new models": models, "AP": test["AP"], "gain": test["AP"] - frozen["AP"]}
+            yield {"labels": delay, "new models": models, "AP": test["AP"]}
+
+    def frozen(self, delays):
+        for delay in delays:
+            ((_, test),) = self.replay(f"frozen-{delay}", "--retrain-every", "never", "--label-delay", delay)
+            yield {"labels": delay} | test
 
     def budget(self):
         flags = ["--retrain-every", "never", "--policy", "entropy,expected-loss", "--review-budget", "0,1%"]
@@ -87,13 +90,14 @@ class Bench:
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--out", type=Path, default=Path("build/replay"))
-    arguments.add_argument("--parts", nargs="+", default=["speed", "budget", "retraining"])
+    arguments.add_argument("--parts", nargs="+", default=["speed", "budget", "frozen", "retraining"])
     arguments.add_argument("--delays", nargs="+", default=["1d", "7d", "30d", "realistic"])
     options = arguments.parse_args()
     bench = Bench(options)
     parts = {
         "speed": bench.speed,
         "budget": bench.budget,
+        "frozen": lambda: bench.frozen(options.delays),
         "retraining": lambda: bench.retraining(options.delays),
     }
     for part in options.parts:

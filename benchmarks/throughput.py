@@ -18,10 +18,10 @@ from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
 from dubio.models.fewshot.support import EXTRA_REVIEWS, Cases, gather_support, worth_keeping
 from dubio.models.storage import load_bundle
+from dubio.offline.examples import derive_period, training_rows
 from dubio.offline.period import Period
-from dubio.offline.training import derive_period, examples_of
 from dubio.stream.kafka.positions import GROUP
-from dubio.stream.profiles.merchant_risk import REMEMBERED_DAYS, count_history
+from dubio.stream.profiles.engine import profiles_of
 from dubio.stream.rollout.announcements import Announcer
 from dubio.stream.state.stores import RedisStore
 from tests import deployment
@@ -52,18 +52,18 @@ def drain(settings, records, start, prepare=lambda _: None):
 
 
 def warm_state(period, contract):
-    """Gives Redis the cards and merchants that a scorer would have had when the period began."""
-    earlier = Period(period.history[: period.start], period.start - 1)
-    state = earlier.starting_state(contract)
-    derive_period(earlier, contract, state)
-    times = period.history.transactions.times
-    kept = period.history[times >= times[-1] - REMEMBERED_DAYS * DAY]
-    merchants = count_history(kept.transactions, kept.labels, kept.label_times, contract.label_delay)
+    """Gives Redis the traffic that a scorer would have had when the period began, and all outcomes."""
+    state, history = {}, period.history
+    derive_period(Period(history[: period.start], period.start - 1), contract, state)
+    for outcomes in profiles_of(contract).outcomes:
+        since = history.transactions.times[-1] - outcomes.remembered_days * DAY
+        kept = history[history.transactions.times >= since]
+        state |= outcomes.count(kept.transactions, kept.labels, kept.label_times, merged=True)
 
     def prepare(settings):
         store = RedisStore(settings)
-        store.write(state.cards, {}, {})
-        store.add_merchant_days(merchants)
+        for table, values in state.items():
+            store.put(table, values)
 
     return prepare
 
@@ -71,7 +71,7 @@ def warm_state(period, contract):
 def with_support(name, bundle, options, prepare=lambda _: None):
     """Also announces a support set, as the feedback service does, so that the few-shot learner runs."""
     contract = bundle.contract
-    rows, examples = examples_of(SETS[name][0].read(options.data, contract), contract)
+    rows, examples = training_rows(SETS[name][0].read(options.data, contract), contract)
     frauds = np.flatnonzero(examples.is_fraud)[::-1]
     frauds = frauds[worth_keeping(examples.fraud_types[frauds])]
     embed, latest = bundle.learner.embed, examples[-TRAFFIC_ROWS:]
@@ -100,10 +100,11 @@ def runs_of(name, options):
         prepare = with_support(name, bundle, options, warm_state(period, contract))
         return {"Dubio": (records, scorer, prepare), "copy": (records, pipelines.copier)}
 
-    rows = SETS[name][1].read(options.data, contract).rows.transactions
-    records = list(pipelines.repeated(pipelines.records_of(rows), EVENTS))
+    period = SETS[name][1].read(options.data, contract)
+    records = list(pipelines.repeated(pipelines.records_of(period.rows.transactions), EVENTS))
+    warm = [warm_state(period, contract)] if contract.profiled and period.start else []
     runs = {
-        "Dubio": (records, scorer, with_support(name, bundle, options)),
+        "Dubio": (records, scorer, with_support(name, bundle, options, *warm)),
         "copy": (records, pipelines.copier),
     }
     if name == "ulb":

@@ -4,7 +4,7 @@ import lightgbm
 import pandas as pd
 
 from benchmarks.reference_sets import SETS
-from dubio.offline.training import derive_period
+from dubio.offline.examples import derive_period
 from dubio.stream.profiles.derivation import model_inputs
 
 

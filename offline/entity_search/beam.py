@@ -45,7 +45,7 @@ class Beam:
     def best(
         self, judge: Judge, kept: Collection[Entity], dropped: Collection[Entity], *, by_value: bool
     ) -> Entity | None:
-        """A new entity. It may be a variant of one that was `kept`, but starts like none that was `dropped`."""
+        """A new entity. It may vary one that was `kept`, but starts like none that was `dropped`."""
         met, spent = set(map(frozenset, kept)), {one[0] for one in dropped} - {one[0] for one in kept}
         met |= set(map(frozenset, dropped))
         beam: list[Entity] = [()]
