@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from ....errors import InputError
+from ....stream.profiles.derivation import PROFILES
 from .. import cases, queue, verdicts
 from ..auth import audit
 from ..cases import Case
@@ -74,6 +75,7 @@ def _gather(
             "case": case and case_views(turn, [case])[0],
             "payment": payment and told[payment.entry],
             "why": _why(case, payment, findings),
+            "profiles_unknown": PROFILES in ((payment and payment.degraded) or ()),
             "features": _features(turn, case, findings),
             "on_the_card": [told[one.entry] for one in on_the_card],
             "open_on_the_card": others,
@@ -83,6 +85,7 @@ def _gather(
             "recomputed": None,
             "members": [],
             "pushes": [],
+            "entities": [],
         }
         | (_explanation(findings, payment.fraud_probability or 0) if findings and payment else {})
     )
@@ -109,28 +112,30 @@ def _why(case: Case | None, payment: Payment | None, findings: Findings | None) 
     if not decided or not decided.reason:
         return "This payment came as backfill, to warm the features. Dubio did not decide it."
     policy = (payment and payment.policy_version) or ""
-    return wording.why(decided.reason, decided.fraud_probability or 0, policy, decided.currency, findings)
+    degraded = (payment and payment.degraded) or []
+    return wording.why(
+        decided.reason, decided.fraud_probability or 0, policy, decided.currency, findings, degraded
+    )
 
 
 def _features(turn: Turn, case: Case | None, findings: Findings | None) -> list[tuple[str, str]]:
     """The features as they were sent, where a case has kept that; and the others as the model read them."""
-    read = (
-        {push.feature: wording.value(push.feature, push.value) for push in findings.pushes}
-        if findings
-        else {}
-    )
+    statistics = findings.statistics if findings else {}
+    read = {push.feature: push.value for push in findings.pushes} | findings.entities if findings else {}
     sent = features_in(cases.message_of(turn, case)) if case else {}
-    spelled = read | {name: wording.value(name, value) for name, value in sent.items()}
-    return sorted((wording.feature(name), value) for name, value in spelled.items())
+    return sorted(
+        (wording.feature(name, statistics.get(name)), wording.value(name, value, statistics.get(name)))
+        for name, value in (read | sent).items()
+    )
 
 
 def _explanation(findings: Findings, recorded: float) -> dict[str, object]:
-    score = findings.score
+    score, statistic_of = findings.score, findings.statistics.get
     pushes = [
         views.Push(
-            feature=wording.feature(push.feature),
-            value=wording.value(push.feature, push.value),
-            usual=wording.usual(push),
+            feature=wording.feature(push.feature, statistic_of(push.feature)),
+            value=wording.value(push.feature, push.value, statistic_of(push.feature)),
+            usual=wording.usual(push, statistic_of(push.feature)),
             log_odds=push.log_odds,
         )
         for push in findings.pushes[:MOST_PUSHES]
@@ -143,4 +148,5 @@ def _explanation(findings: Findings, recorded: float) -> dict[str, object]:
             for own in findings.votes
         ],
         "pushes": pushes,
+        "entities": [(wording.feature(name), value) for name, value in findings.entities.items() if value],
     }

@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from .... import clock
 from ....models.metrics import formats
+from ....stream.profiles.derivation import PROFILES
 from ....stream.redaction.card_numbers import mask
 from ...updaters.support_set import LONGEST_TYPE
 from ..auth.passwords import LONGEST, SHORTEST
@@ -45,9 +46,13 @@ HEADERS = {
 def page(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
     visitor = getattr(request.state, "visitor", None)
     survey = request.app.state.explainer.survey
-    broken = wording.listed(survey.broken_inputs) if visitor and survey else None
+    degraded = survey.broken_inputs if visitor and survey else []
     content = _templates.get_template(f"{template}.html").render(
-        visitor=visitor, path=request.url.path, broken_inputs=broken, **values
+        visitor=visitor,
+        path=request.url.path,
+        broken_inputs=wording.listed(wording.broken(degraded)),
+        profiles_unknown=PROFILES in degraded,
+        **values,
     )
     return HTMLResponse(content, status)
 
@@ -86,6 +91,7 @@ _templates.filters |= {
     "decimal": formats.decimal,
     "mask": mask,
     "money": "{:,.2f}".format,
+    "paid": wording.paid,
     "odds": lambda log_odds: f"{'×' if log_odds > 0 else '÷'} {math.exp(min(abs(log_odds), 9)):,.1f}",
     "duration": wording.duration,
     "from_now": _from_now,

@@ -169,6 +169,10 @@ class Dossier(View):
     payment: Payment | None
     """Null until it has reached the ledger, and after the ledger's retention."""
     why: Masked
+    profiles_unknown: bool
+    """The model decided without some of its profiles, as happens when labels stop."""
+    entities: list[tuple[Masked, Masked]]
+    """The payment's device, address and the like, each after its caption."""
     recomputed: Recomputation | None
     """Null where the model that decided cannot be had."""
     members: list[Member]

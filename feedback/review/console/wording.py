@@ -1,46 +1,122 @@
-"""Reasons, features and times in an investigator's words."""
+"""Reasons, features, profiles and times in an investigator's words."""
 
 import calendar
+import math
 import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from ....clock import DAY, HOUR, MINUTE, SECOND
+from ....models.data.profiles import MEASURES, Statistic
 from ....models.explanation import Push
 from ....models.metrics.formats import percent
 from ....models.policy.reasons import Reason
+from ....stream.currencies import from_minor_units
+from ....stream.profiles.derivation import PROFILES
 from ..evidence.explanation import Findings
 
 REASONS = {reason.value: reason.caption for reason in Reason if "review" in reason.routes}
 WIDE_SPREAD = 0.25
 """Between the members' probabilities."""
 
-_WINDOWS = {"1h": "hour", "1d": "day", "7d": "7 days", "30d": "30 days"}
-_BY_WINDOW = {
-    "card_count": "Card's payments",
-    "card_mean_amount": "Card's mean amount",
-    "merchant_daily_payments": "Merchant's payments a day",
-    "merchant_fraud_share": "Merchant's share of fraud",
-}
 _FEATURES = {
     "card_id": "Card",
     "merchant_id": "Merchant",
+    "device_id": "Device",
+    "ip": "IP address",
     "timestamp": "Date",
     "hour_of_day": "Time of day (UTC)",
     "day_of_week": "Day of the week",
-    "card_seconds_since_last": "Time since the card's last payment",
-    "card_amount_over_usual": "Amount against the card's usual",
-    "card_merchant_is_new": "Merchant is new to the card",
-    "merchant_latest_fraud_share": "Merchant's latest share of fraud",
-    "merchant_days_since_first_fraud": "Days since the merchant's first fraud",
-} | {
-    f"{name}_{key}": f"{words}, {span}"
-    for name, words in _BY_WINDOW.items()
-    for key, span in _WINDOWS.items()
 }
+_PREPOSITIONS = {"card": "on", "device": "on", "merchant": "at", "IP address": "from"}
+_UNITS = {"m": "minute", "h": "hour", "d": "day"}
 
 
-def why(reason: str, probability: float, policy: str, currency: str | None, findings: Findings | None) -> str:
+def _plain(number: float) -> str:
+    if 1000 <= abs(number) < 1e9:
+        return f"{number:,.0f}"
+    return f"{number:.4g}" if abs(number) >= 10 else f"{number:.2g}"
+
+
+def _seconds(number: float) -> str:
+    return duration(number * SECOND)
+
+
+def _counted(number: float, unit: str) -> str:
+    return f"{number:,.0f} {unit}{'s' * (round(number) != 1)}"
+
+
+class Words(NamedTuple):
+    """How the console names a measure and writes its values."""
+
+    caption: str
+    """`{here}` becomes "on this device", `{members}` "cards", and `{column}` the first one that it reads."""
+    spell: Callable[[float], str] = _plain
+    missing: str = "unknown"
+    """For a count, "none" would pass for 0."""
+
+
+_MONEY = "{:,.2f}".format
+WORDS = {
+    "count": Words("Earlier payments {here}"),
+    "total_amount": Words("Total amount {here}", _MONEY),
+    "mean_amount": Words("Mean amount {here}", _MONEY, "none"),
+    "amount_spread": Words(
+        "Spread of amounts {here}", lambda logs: f"a factor of {math.exp(logs):.1f}", "none"
+    ),
+    "amount_over_usual": Words("Amount against the usual {here}", lambda ratio: f"{_plain(ratio)}×", "none"),
+    "seconds_since_last": Words("Time since the last payment {here}", _seconds, "none"),
+    "seconds_since_first": Words("Time since the first payment {here}", _seconds, "none"),
+    "merchant_is_new": Words("Merchant is new to the card", lambda is_new: "yes" if is_new else "no"),
+    "uniques": Words("Different {members} {here}"),
+    "km_from_last": Words("Distance from the last payment {here}, by {column}", "{:,.0f} km".format, "none"),
+    "kmh_from_last": Words("Speed since the last payment {here}, by {column}", "{:,.0f} km/h".format, "none"),
+    "frauds": Words("Frauds {here} (known, or declined as fraud)"),
+    "fraud_risk": Words("Fraud risk {here} (from known and declined frauds)", percent),
+    "daily_payments": Words("Payments a day {here}"),
+    "fraud_share": Words("Share of fraud {here}", percent),
+    "latest_fraud_share": Words("Latest share of fraud {here}", percent),
+    "days_since_first_fraud": Words(
+        "Time since the first recent fraud {here}", lambda days: _counted(days, "day") if days else "no fraud"
+    ),
+}
+"""By the measures of `models/data/profiles.py`."""
+
+UNKNOWN_PROFILES = (
+    "Some profiles were unknown, such as the earlier frauds of its merchant or device, so the score rests on "
+    "less than usual. If this goes on, have somebody check that labels arrive, and that the feedback service "
+    "and Redis are running."
+)
+
+
+def why(
+    reason: str,
+    probability: float,
+    policy: str,
+    currency: str | None,
+    findings: Findings | None,
+    degraded: Sequence[str] = (),
+) -> str:
     """The reason for a decision, in sentences for an investigator."""
     score = f"The model puts the chance of fraud at {percent(probability)}"
+    if reason != Reason.DEGRADED:
+        told = _reasoning(reason, score, policy, currency, findings)
+    elif degraded and not broken(degraded):
+        told = f"{score}, and decided alone."
+    else:
+        inputs = listed(broken(degraded)) or "some of its data"
+        told = f"The feed was broken, so {inputs} could not be trusted. {score}, but had less to go by."
+    return f"{told} {UNKNOWN_PROFILES}" if PROFILES in degraded else told
+
+
+def broken(degraded: Sequence[str]) -> list[str]:
+    """Of what decisions name as `degraded`, the inputs that the payment system sends."""
+    return [name for name in degraded if name != PROFILES]
+
+
+def _reasoning(reason: str, score: str, policy: str, currency: str | None, findings: Findings | None) -> str:
     if reason == Reason.UNCERTAIN:
         return f"{score}. {_doubt(policy, findings)}"
     if reason == Reason.INCOMPLETE:
@@ -48,9 +124,6 @@ def why(reason: str, probability: float, policy: str, currency: str | None, find
         return f"The payment came without {lacking}. {score}, but had to guess at what is missing."
     if reason == Reason.UNFAMILIAR:
         return f"{_strangeness(currency, findings)} {score}, but has nothing like it to go by."
-    if reason == Reason.DEGRADED:
-        broken = listed(findings.degraded) if findings and findings.degraded else "some of its data"
-        return f"The feed was broken, so {broken} could not be trusted. {score}, but had less to go by."
     sentences: dict[str, str] = {
         Reason.CAPPED: f"{score} and would have declined, but the cap on declines was reached.",
         Reason.FUTURE_DATED: f"The payment is dated more than a day after it arrived. {score}.",
@@ -63,42 +136,66 @@ def why(reason: str, probability: float, policy: str, currency: str | None, find
     return sentences.get(reason, f'{score}. The scorer gives "{reason}" as its reason.')
 
 
-def feature(name: str) -> str:
+def feature(name: str, statistic: Statistic | None = None) -> str:
+    """A feature's caption. A profile's comes from its `statistic`.
+
+    >>> feature("device_age"), feature("V12"), feature("", Statistic(("card1", "ip"), "count", "7d"))
+    ('Device age', 'V12', 'Earlier payments with this card1 and IP address, 7 days')
     """
-    >>> feature("card_count_1h"), feature("device_age"), feature("V12")
-    ("Card's payments, hour", 'Device age', 'V12')
-    """
-    return _FEATURES.get(name) or name[:1].upper() + name[1:].replace("_", " ")
+    if not statistic:
+        return _FEATURES.get(name) or name[:1].upper() + name[1:].replace("_", " ")
+    *others, last = map(_noun, statistic.entity)
+    here = (
+        f"with this {', '.join(others)} and {last}"
+        if others
+        else f"{_PREPOSITIONS.get(last, 'with')} this {last}"
+    )
+    column = statistic.of[0] if statistic.of else ""
+    caption = WORDS[statistic.measure].caption.format(
+        here=here, members=_plural(column), column=_noun(column)
+    )
+    if not MEASURES[statistic.measure].has_window:
+        return caption
+    window = _counted(int(statistic.window[:-1]), _UNITS[statistic.window[-1]])
+    return f"{caption}, {window.removeprefix('1 ')}"
 
 
-def value(name: str, number: float | str | None) -> str:
+def value(name: str, number: float | str | None, statistic: Statistic | None = None) -> str:
     """
     >>> value("hour_of_day", 3.5), value("day_of_week", 0), value("age", 1234.56), value("age", None)
     ('03:30', 'Monday', '1,235', 'none')
     """
-    if number is None or isinstance(number, str):
-        return "none" if number is None else number
+    if isinstance(number, str):
+        return number
+    if statistic:
+        words = WORDS[statistic.measure]
+        return words.missing if number is None else words.spell(number)
+    if number is None:
+        return "none"
     if name == "hour_of_day":
         return "{:02}:{:02}".format(*divmod(int(number * 60), 60))
     if name == "day_of_week":
         return calendar.day_name[int(number) % 7]
-    if name == "card_seconds_since_last":
-        return duration(number * SECOND)
-    if name == "card_merchant_is_new":
-        return "yes" if number else "no"
-    if re.fullmatch(r"merchant_(latest_)?fraud_share.*", name):
-        return percent(number)
-    if 1000 <= abs(number) < 1e9:
-        return f"{number:,.0f}"
-    return f"{number:.4g}" if abs(number) >= 10 else f"{number:.2g}"
+    return _MONEY(number) if name == "amount" else _plain(number)
 
 
-def usual(push: Push) -> str:
+def usual(push: Push, statistic: Statistic | None = None) -> str:
     """A feature's usual value, with its usual range where that means something."""
-    ends = [value(push.feature, end) for end in push.usual_range or ()]
-    middle = value(push.feature, push.usual)
-    is_a_scale = len(set(ends)) == 2 and push.feature not in ("day_of_week", "card_merchant_is_new")
+    ends = [value(push.feature, end, statistic) for end in push.usual_range or ()]
+    middle = value(push.feature, push.usual, statistic)
+    kind = statistic.measure if statistic else push.feature
+    is_a_scale = len(set(ends)) == 2 and kind not in ("day_of_week", "merchant_is_new")
     return f"{middle} ({' to '.join(ends)})" if is_a_scale else middle
+
+
+def paid(amount: float, currency: str | None) -> str:
+    """With as many decimals as the currency has.
+
+    >>> paid(1250.5, "USD"), paid(1250, "JPY"), paid(1.25, "KWD")
+    ('1,250.50 USD', '1,250 JPY', '1.250 KWD')
+    """
+    minor_unit = from_minor_units(np.ones(1), np.array([currency], object), "EUR")[0]
+    return f"{amount:,.{round(-math.log10(minor_unit))}f} {currency or ''}".rstrip()
 
 
 def duration(milliseconds: float) -> str:
@@ -138,3 +235,20 @@ def _strangeness(currency: str | None, findings: Findings | None) -> str:
 def listed(names: list[str]) -> str:
     named = ", ".join(f"“{feature(name)}”" for name in names[:3])
     return f"{named} and {len(names) - 3} more" if len(names) > 3 else named
+
+
+def _noun(column: str) -> str:
+    """
+    >>> [_noun(column) for column in ("card_id", "DeviceID", "ip_addr", "billing_zip", "id")]
+    ['card', 'device', 'IP address', 'billing zip', 'id']
+    """
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", column).lower()
+    return re.sub(r"\bip( addr(ess)?)?$", "IP address", words.removesuffix(" id"))
+
+
+def _plural(column: str) -> str:
+    noun = _noun(column)
+    if noun.endswith("address"):
+        return f"{noun}es"
+    is_regular = re.search(r"\b(card|merchant|device|account|customer|user|email|token|fingerprint)$", noun)
+    return f"{noun}s" if is_regular else f"values of {noun}"

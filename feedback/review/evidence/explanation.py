@@ -12,7 +12,10 @@ from .... import clock
 from ....arrays import Floats
 from ....errors import InputError
 from ....infra.settings import Settings
+from ....models.bundle import Contract
+from ....models.data.profiles import Statistic
 from ....models.explanation import Explainer, Push, guess, votes
+from ....stream.batches import Transactions
 from ....stream.codecs.scored import input_columns, read_inputs, scored_inputs
 from ....stream.feed.imputation import transactions_without
 from ....stream.profiles.derivation import feed, model_inputs
@@ -44,7 +47,10 @@ class Findings:
     outlying: list[str]
     currency: str | None
     """The model's."""
-    degraded: list[str]
+    statistics: dict[str, Statistic]
+    """What the profiles' features are, by name."""
+    entities: dict[str, str | None]
+    """The payment's values in the columns that name an entity, but for its card and merchant."""
 
 
 class CaseExplainer:
@@ -71,14 +77,16 @@ class CaseExplainer:
         excesses = bundle.novelty.excesses(received.numeric)[0]
         cast = votes(bundle.model, inputs, payment.passes or 0)
         distilled = bundle.distilled if payment.passes == 0 else None
+        pushes = self._explainer(version, clock.now() // clock.HOUR).pushes(inputs)
         return Findings(
             guess(bundle.model, distilled.student, inputs) if distilled else float(cast.mean()),
             cast,
-            self._explainer(version, clock.now() // clock.HOUR).pushes(inputs),
+            [push for push in pushes if push.feature not in bundle.contract.roles.keys],
             [received.schema.names[place] for place in np.flatnonzero(missing)],
             [received.schema.numeric[place] for place in (-excesses).argsort() if excesses[place] > 0],
             bundle.contract.currency,
-            payment.degraded or [],
+            {one.name: one for one in bundle.contract.profiled},
+            _entities(batch, bundle.contract),
         )
 
     def precedents(self, payment: Payment) -> list[tuple[Confirmed, float]]:
@@ -113,3 +121,11 @@ class CaseExplainer:
         bundle, end = self._bundle(version), self._ledger.scored.mark.entries
         latest = self._ledger.rows(np.arange(max(end - USUAL_ROWS, 0), end), input_columns(bundle.contract))
         return Explainer(bundle.model, scored_inputs(latest, bundle.contract))
+
+
+def _entities(payment: Transactions, contract: Contract) -> dict[str, str | None]:
+    own = payment.features
+    codes = (None if np.isnan(code) else f"{code:.9g}" for code in own.numeric[0].tolist())
+    values = dict(zip(own.schema.names, (*codes, *own.categorical[0]), strict=True))
+    columns = [*contract.roles.keys, *(column for one in contract.profiled for column in one.entity)]
+    return {column: values[column] for column in columns if column in values}

@@ -2,10 +2,13 @@ import csv
 import io
 from dataclasses import replace
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from dubio.clock import DAY, stamp
 from dubio.feedback.ledger.ledger import Ledger
+from dubio.stream.batches import NAMES
 from tests.feedback.ledgers import as_scored
 from tests.stream.batches import VISA_TOKEN
 
@@ -149,3 +152,25 @@ def test_every_page_tells_of_a_broken_feed_while_it_lasts(office, app, ana, brow
     for page in pages_after(replace(sound, amounts=sound.amounts * 100)):
         assert "The feed is broken.</strong> “Amount” cannot be trusted" in page
     assert not any("The feed is broken" in page for page in pages_after(sound))
+
+
+def test_unknown_profiles_are_told_apart_from_a_broken_feed(office, app, ana, browser_of, decided, history):
+    rows, place = decided[-1:], decided.schema.get_field_index("degraded")
+    rows = rows.set_column(place, "degraded", pa.array([["profiles"]], NAMES))
+    Ledger(office.settings.ledger).scored.append(rows, {}, int(history.transactions.times[-1]))
+    app.state.explainer.renew_survey()
+    case, browser = office.open(history.transactions.ids[-1]), browser_of(ana)
+    for page in (browser.get(f"/cases/{case}").text, browser.get("/payments/0").text):
+        assert "Profiles are unknown.</strong>" in page
+        assert ">Profiles unknown</span>" in page
+        assert "The feed is broken" not in page
+
+
+def test_a_case_shows_its_device_and_address_and_its_profiles_in_words(
+    office, ana, browser_of, ledger, history_file
+):
+    sent = pd.read_parquet(history_file).dropna(subset="device_id").iloc[-1]
+    page = browser_of(ana).get(f"/cases/{office.open(sent.transaction_id)}").text
+    assert page.count(f"<dt>Device</dt><dd><bdi>{sent.device_id}</bdi>") == 2
+    assert f"<dt>IP address</dt><dd><bdi>{sent.ip}</bdi>" in page
+    assert "Earlier payments on this card, 7 days" in page
