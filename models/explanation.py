@@ -26,6 +26,7 @@ class Push:
     usual: float | str | None
     """The median or the commonest category; None if the feature is mostly missing."""
     usual_range: tuple[float, float] | None
+    """Among the payments that have the feature, however few."""
     log_odds: float
     """What the value adds to the model's logit, against the usual one."""
 
@@ -59,12 +60,13 @@ class Explainer:
     def __init__(self, model: Model, ordinary: Features) -> None:
         self._predictor = Predictor(replace(model, passes=0))
         low, median, high = quantiles(ordinary.numeric, [USUAL_RANGE[0], 0.5, USUAL_RANGE[1]])
-        median = np.where(np.isnan(ordinary.numeric).mean(0) > 0.5, np.nan, median).astype(np.float32)
+        missing = np.isnan(ordinary.numeric)
+        median = np.where(missing.mean(0) > 0.5, np.nan, median).astype(np.float32)
         commonest = [Counter(column.tolist()).most_common(1)[0][0] for column in ordinary.categorical.T]
         self._usual = Features(ordinary.schema, median[None], np.array([commonest], object))
         self._ranges = [
-            None if np.isnan(middle) else (float(a), float(b))
-            for a, middle, b in zip(low, median, high, strict=True)
+            None if is_absent else (float(a), float(b))
+            for a, b, is_absent in zip(low, high, missing.mean(0) == 1, strict=True)
         ] + [None] * len(commonest)
 
     def pushes(self, payment: Features) -> list[Push]:

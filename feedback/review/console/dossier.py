@@ -123,10 +123,13 @@ def _features(turn: Turn, case: Case | None, findings: Findings | None) -> list[
     statistics = findings.statistics if findings else {}
     read = {push.feature: push.value for push in findings.pushes} | findings.entities if findings else {}
     sent = features_in(cases.message_of(turn, case)) if case else {}
-    return sorted(
-        (wording.feature(name, statistics.get(name)), wording.value(name, value, statistics.get(name)))
-        for name, value in (read | sent).items()
-    )
+    values = read | sent
+    # Profiles come last and as they are declared, which keeps a measure's windows together and in order.
+    names = sorted(values.keys() - statistics.keys(), key=wording.feature) + list(statistics)
+    return [
+        (wording.feature(name, statistics.get(name)), wording.value(name, values[name], statistics.get(name)))
+        for name in names
+    ]
 
 
 def _explanation(findings: Findings, recorded: float) -> dict[str, object]:

@@ -180,8 +180,14 @@ def value(name: str, number: float | str | None, statistic: Statistic | None = N
 
 
 def usual(push: Push, statistic: Statistic | None = None) -> str:
-    """A feature's usual value, with its usual range where that means something."""
+    """A feature's usual value, with its usual range where that means something.
+
+    >>> usual(Push("age", 5, 30, (20, 60), 0)), usual(Push("age", 5, None, (20, 60), 0))
+    ('30 (20 to 60)', 'mostly absent, else 20 to 60')
+    """
     ends = [value(push.feature, end, statistic) for end in push.usual_range or ()]
+    if ends and push.usual is None:
+        return f"mostly absent, else {' to '.join(dict.fromkeys(ends))}"
     middle = value(push.feature, push.usual, statistic)
     kind = statistic.measure if statistic else push.feature
     is_a_scale = len(set(ends)) == 2 and kind not in ("day_of_week", "merchant_is_new")
