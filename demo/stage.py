@@ -11,6 +11,7 @@ from ..feedback.loop import Plan
 from ..feedback.retraining.triggers import Triggers
 from ..infra.settings import Settings
 from ..models.bundle import Bundle
+from ..models.data.profiles import CARD, over
 from ..models.fewshot.support import EXTRA_REVIEWS
 from ..models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT
 from ..models.progress import Progress, silently
@@ -38,6 +39,14 @@ WARNING_DAYS = 3
 """The partners' fraud arrives so long before the round, for the gate needs a few cases to see the gain."""
 NEW_FRAUD = "account-takeover"
 """Absent from the simulated past, so that only the labels can teach it."""
+DEVICE, ADDRESS = ("device_id",), ("ip",)
+PROFILES = (
+    *over(DEVICE, "uniques", "1h 1d", *CARD),
+    *over(DEVICE, "count", "7d"),
+    *over(ADDRESS, "uniques", "1d", *CARD),
+    *over(ADDRESS, "frauds", "30d"),
+)
+"""Of a history that has these columns. The list is fixed, for a search would slow the demo."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,8 @@ def set_stage(
     # Far quicker than real chargebacks, or none would come before the demo ends.
     delay = min(DAY, int(np.ptp(history.transactions.times[now:end])) // 15)
     contract = contract_of(history, currency, delay)
+    possible = (one for one in PROFILES if history.roles.card and set(one.entity) <= set(contract.roles.keys))
+    contract = contract.declaring([*contract.statistics, *possible])
     history = history.converted(contract)
     past, future = Period(history[:now], 0), history[now:end]
     bundle = save_bundle(train(past, contract, size.recipe, progress=progress)[0], folder / "model")
