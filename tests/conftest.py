@@ -257,6 +257,7 @@ def model(history_file, run_folder, made_once):
 @pytest.fixture(scope="session")
 def repeatable_model(history, run_folder, made_once):
     """Like `model`, but its scores do not depend on the order in which partitions are read."""
+    from dubio.models.data.profiles import MERCHANT, OF_MERCHANTS, Statistic
     from dubio.models.training.recipes import choose_recipe
     from dubio.offline.period import Period
     from dubio.offline.reading import parse_bound
@@ -264,7 +265,8 @@ def repeatable_model(history, run_folder, made_once):
 
     january = Period.of(history, until=parse_bound("2025-02-01", history.roles))
     recipe = choose_recipe("quick", "emcd", None, 4, "none")
-    return made_once("repeatable", lambda: train_repeatable(january, recipe, run_folder / "repeatable"))
+    folder, outcomes = run_folder / "repeatable", (*OF_MERCHANTS, Statistic(MERCHANT, "frauds", "7d"))
+    return made_once("repeatable", lambda: train_repeatable(january, recipe, folder, outcomes))
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from redis import Redis
 
-from dubio.models.data.profiles import CARD, MERCHANT, Source, Statistic
+from dubio.models.data.profiles import MERCHANT, OF_CARDS, Statistic
 from dubio.models.storage import save_bundle
 from dubio.offline.training import contract_of, train
 
@@ -14,13 +14,10 @@ DAY = 86_400_000
 MONTHLY_COUNT = Statistic(MERCHANT, "count", "30d")
 
 
-def train_repeatable(period, recipe, folder, unread=(MONTHLY_COUNT,), *, outcomes=True, currency=None):
-    """It reads only cards and perhaps outcomes. The `unread` statistics are kept for it all the same."""
-    contract = contract_of(period.history, currency)
-    read = [
-        one for one in contract.kept if one.entity == CARD or (outcomes and one.source is Source.OUTCOMES)
-    ]
-    keys = tuple({one.entity[0] for one in unread} & set(contract.schema.categorical))
+def train_repeatable(period, recipe, folder, outcomes=(), unread=(MONTHLY_COUNT,), currency=None):
+    """It reads only cards and these `outcomes`. The `unread` statistics are kept for it all the same."""
+    contract, read = contract_of(period.history, currency), (*OF_CARDS, *outcomes)
+    keys = {one.entity[0] for one in unread} & set(contract.schema.categorical)
     contract = replace(contract.declaring(read), roles=replace(contract.roles, keys=tuple(sorted(keys))))
     save_bundle(train(period, replace(contract, statistics=(*read, *unread)), recipe)[0], folder)
     return folder

@@ -65,7 +65,8 @@ def count_reports(known_at: Ints, keys: Keys, *, merged: bool = True) -> dict[st
     firsts = np.flatnonzero(alone | starts_of_runs(by_owner_and_time(owners, seconds * SECOND // DAY)))
     reports = np.empty(len(firsts), REPORT)
     reports["frauds"] = frauds = np.diff(firsts, append=len(owners))
-    reports["second"] = seconds[firsts + frauds - 1]
+    # A value's frauds must never count too soon. Everyone's only say from when labels are heard at all.
+    reports["second"] = seconds[np.where(owners[firsts] == 0, firsts, firsts + frauds - 1)]
     return pack(names, Cells(owners[firsts], reports))
 
 

@@ -51,7 +51,7 @@ def card_model(folder, recipe="default"):
     """It reads only cards, or routes could not be compared: all else follows the timing of other writers."""
     simulate(cards=300, days=DAYS).to_parquet(file := folder / "history.parquet")
     period, chosen = Period(read_history([file]), 0), choose_recipe(recipe, "emcd", 3, 8, "none")
-    return train_repeatable(period, chosen, folder / "model", UNREAD, outcomes=False, currency="EUR")
+    return train_repeatable(period, chosen, folder / "model", unread=UNREAD, currency="EUR")
 
 
 def messages(transactions, seed):

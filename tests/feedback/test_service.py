@@ -22,7 +22,7 @@ from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.retraining.registry import Registry
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
-from dubio.models.data.profiles import OF_CARDS, Statistic
+from dubio.models.data.profiles import OF_CARDS, OF_MERCHANTS, Statistic
 from dubio.models.storage import save_bundle
 from dubio.models.training.recipes import choose_recipe
 from dubio.offline.period import Period
@@ -40,6 +40,12 @@ from tests.models.later_bundles import with_unknown_profile
 pytestmark = pytest.mark.long
 
 GO_LIVE = "2025-02-01"
+SMALL = choose_recipe("quick", members=2, passes=2, few_shot="none")
+
+
+@pytest.fixture
+def january(history):
+    return Period.of(history, until=parse_bound(GO_LIVE, history.roles))
 
 
 @pytest.fixture
@@ -130,8 +136,10 @@ def test_labels_retrain_the_model_which_is_swapped_under_load_and_rolled_back(
 
 
 def test_replay_and_the_live_path_give_the_same_decisions(
-    settings, dubio, history_file, history, repeatable_model, tmp_path, monkeypatch
+    settings, dubio, history_file, history, january, tmp_path, monkeypatch
 ):
+    # Without counts of reported frauds, which a replay renews at its steps, and the service at once.
+    model = repeatable.train_repeatable(january, SMALL, tmp_path / "model", OF_MERCHANTS)
     monkeypatch.setenv("DUBIO_PRECISION", "fp32")
     # A budget's threshold depends on the order in which the partitions are read.
     shared = ["--review-budget", "none", "--audit-approvals", "2%", "--retrain-every", "never"]
@@ -140,7 +148,7 @@ def test_replay_and_the_live_path_give_the_same_decisions(
     span, end = ["--from", GO_LIVE, "--until", "2025-02-12"], int(pd.Timestamp("2025-02-12").value // 10**6)
     replay = [
         "replay",
-        str(repeatable_model),
+        str(model),
         str(history_file),
         *span,
         "--capacity",
@@ -155,7 +163,7 @@ def test_replay_and_the_live_path_give_the_same_decisions(
     rows, labels = so_far["transactions"], so_far["labels"]
     future = history[rows:]
     events = in_time_order(transaction_events(future.transactions), label_events(future, 7 * DAY))
-    with scorer(settings, repeatable_model) as scoring, feedback(settings, *shared) as service:
+    with scorer(settings, model) as scoring, feedback(settings, *shared) as service:
         wait_for_ledger(settings, scoring, service, rows=rows, labels=labels)
         wait_until(lambda: b"policy" in [record.key() for record in read(settings, Topic.MODELS)])
         for _, day in groupby(
@@ -269,7 +277,7 @@ def test_a_damaged_or_later_bundle_leaves_the_old_one_serving(
 
 
 def test_a_new_entity_is_warmed_from_the_ledger_before_its_model_serves(
-    settings, dubio, history_file, history, repeatable_model, tmp_path
+    settings, dubio, history_file, history, january, repeatable_model, tmp_path
 ):
     def decide(since, until):
         dubio("produce", history_file, "--from", since, "--until", until)
@@ -278,13 +286,10 @@ def test_a_new_entity_is_warmed_from_the_ledger_before_its_model_serves(
     def announced():
         return [record.value().decode() for record in read(settings, Topic.MODELS) if record.value()]
 
-    count, period = (
-        Statistic(("channel",), "count"),
-        Period.of(history, until=parse_bound(GO_LIVE, history.roles)),
+    contract = contract_of(history).declaring(
+        [*OF_CARDS, *(Statistic(("channel",), name) for name in ("count", "frauds"))]
     )
-    recipe = choose_recipe("quick", "emcd", 2, 2, "none")
-    contract = contract_of(history).declaring([*OF_CARDS, count, Statistic(("channel",), "frauds")])
-    new = save_bundle(train(period, contract, recipe)[0], tmp_path / "new")
+    new = save_bundle(train(january, contract, SMALL)[0], tmp_path / "new")
     (table,) = profiles_of(contract).traffic.keys() - {"card"}
 
     dubio("backfill", history_file, "--from", "2025-01-24", "--until", GO_LIVE)
@@ -303,13 +308,13 @@ def test_a_new_entity_is_warmed_from_the_ledger_before_its_model_serves(
         scoring.terminate()
         assert "Rebuilding profiles" not in scoring.stderr.read()
 
-    payments = pd.read_parquet(history_file).query("timestamp >= '2025-01-24'")
+    payments = pd.read_parquet(history_file)
     for until, found in (("2025-02-03", warmed), ("2025-02-04", repeatable.table(settings, table))):
-        sent = payments[payments.timestamp < until]
+        sent = payments[(payments.timestamp >= "2025-01-24") & (payments.timestamp < until)]
         rows = zip(sent.channel, sent.timestamp.dt.as_unit("ms").astype(int), sent.amount, strict=True)
         assert repeatable.stored_totals(found) == repeatable.daily_totals(rows)
     latest = [one for one in decisions(settings) if one["timestamp"] >= "2025-02-03"]
-    assert {(one["model_version"], one["degraded"]) for one in latest} == {(new.version, None)}
+    assert {(one["model_version"], one.get("degraded")) for one in latest} == {(new.version, None)}
 
 
 def test_a_restart_stops_only_if_retention_took_what_the_ledger_needs(settings, dubio, history_file, model):

@@ -81,7 +81,7 @@ def test_an_earlier_bundle_is_copied_as_it_is_and_its_successor_has_no_category(
 @pytest.mark.parametrize("change", [{"measure": "median_amount"}, {"window": "2w"}, {"half_life": "1d"}])
 def test_a_bundle_with_a_profile_of_a_later_dubio_is_refused(bundle, tmp_path, change):
     save_bundle(with_unknown_profile(bundle, **change), tmp_path)
-    with pytest.raises(InputError, match="does not know the profile.*Upgrade Dubio"):
+    with pytest.raises(InputError, match=r"does not know the profile.*Upgrade Dubio"):
         load_bundle(tmp_path)
 
 
