@@ -8,7 +8,16 @@ import pandas as pd
 from .simulator import simulate
 
 TIME_ZONE = "Europe/Berlin"
-FEATURES = ("merchant_category", "channel", "country", "distance_from_home", "device_age", "card_age")
+FEATURES = (
+    "merchant_category",
+    "channel",
+    "country",
+    "distance_from_home",
+    "device_age",
+    "card_age",
+    "device_id",
+    "ip",
+)
 
 
 def write_export(path: Path, cards: int) -> int:

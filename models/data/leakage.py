@@ -18,6 +18,8 @@ PURITY = 0.95
 SHARE_BY_MARK, SHARE_BY_THRESHOLD = 0.25, 0.9
 """Of all frauds. The far tail of an honest score can be pure too, so a threshold must pick out nearly all."""
 FEWEST_ROWS = 5
+MOST_CATEGORIES = 100
+"""Among more, such as devices, some are used by fraudsters alone, and that is no leak."""
 
 
 @dataclass(frozen=True)
@@ -63,4 +65,5 @@ def _by_category(values: Texts, is_fraud: Bools) -> Iterator[tuple[Bools, float]
     codes = pd.factorize(values, use_na_sentinel=False)[0]
     rows, frauds = np.bincount(codes), np.bincount(codes, is_fraud)
     yield codes != (rows - frauds).argmax(), SHARE_BY_MARK
-    yield ((rows >= FEWEST_ROWS) & (frauds >= PURITY * rows))[codes], SHARE_BY_MARK
+    if len(rows) <= MOST_CATEGORIES:
+        yield ((rows >= FEWEST_ROWS) & (frauds >= PURITY * rows))[codes], SHARE_BY_MARK

@@ -36,7 +36,6 @@ class Judge:
     is_fraud: Bools
     logits: Floats
     validates: Bools
-    genuine_weight: float
 
     @classmethod
     def of(cls, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Self | None:
@@ -57,7 +56,7 @@ class Judge:
         table = table[:, ~np.isnan(table[:start]).all(0)]
         trees = boosted_trees(recipe, int(is_fraud[:start].sum()), rng).fit(table[:start], is_fraud[:start])
         logits = trees.decision_function(table[start:])
-        judge = cls(rows[start:], is_fraud[start:], logits, np.arange(start, len(rows)) >= end, kept / chance)
+        judge = cls(rows[start:], is_fraud[start:], logits, np.arange(start, len(rows)) >= end)
         return judge.adding(np.empty((len(logits), 0)))
 
     def adding(self, inputs: Floats) -> Self:
@@ -73,20 +72,13 @@ class Judge:
 
     def gain_over(self, before: Self) -> Gain:
         gains = (losses := before.losses[self.validates]) - self.losses[self.validates]
-        return Gain(gains.sum() / losses.sum(), gains.sum() / (np.linalg.norm(gains - gains.mean()) or 1))
+        total = float(gains.sum())
+        return Gain(total / float(losses.sum()), total / float(np.linalg.norm(gains - gains.mean()) or 1))
 
     @property
     def losses(self) -> Floats:
         losses: Floats = np.logaddexp(0, np.where(self.is_fraud, -self.logits, self.logits))
         return losses
-
-    @property
-    def average_precision(self) -> float:
-        from sklearn.metrics import average_precision_score
-
-        is_fraud = self.is_fraud[self.validates]
-        weights = np.where(is_fraud, 1, self.genuine_weight)
-        return float(average_precision_score(is_fraud, self.logits[self.validates], sample_weight=weights))
 
 
 def as_steps(features: Floats) -> Floats:

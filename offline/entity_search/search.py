@@ -33,13 +33,11 @@ class Choice:
     declared: bool
     kept: list[str]
     """The groups, such as outcomes and traffic."""
-    average_precision_before: float | None = None
-    """Of quick trees on the validation days, with the earlier choices. None if nothing was measured."""
-    average_precision_after: float | None = None
+    gain: float | None = None
+    """The share of the validation days' log loss that they removed, after the earlier choices."""
 
     def __str__(self) -> str:
-        before, after = self.average_precision_before, self.average_precision_after
-        gain = f", average precision {before:.3f} to {after:.3f}" if before and after else ""
+        gain = "" if self.gain is None else f", which lower the log loss by {self.gain:.1%}"
         return f"{self.entity}: {', '.join(self.kept)}{gain}"
 
 
@@ -59,14 +57,11 @@ def choose_profiles(
     """
     declared, period = declared_entities(entities, period.history), period.converted(contract)
     period = replace(period, start=max(period.start, len(period.history) - MOST_ROWS))
-    ids = id_columns(period.rows.transactions)
-    keys = tuple(name for name in ids if name in contract.schema.categorical)
-    selection = _Selection(
-        period, replace(contract, roles=replace(contract.roles, keys=keys)), ids[:MOST_IDS]
-    )
+    ids = id_columns(period.rows.transactions)[:MOST_IDS]
+    selection = _Selection(period, contract, ids)
     if search and selection.begin(recipe, seed):
         roles = [CARD] * bool(contract.roles.card) + [MERCHANT] * bool(contract.roles.merchant)
-        proposed = list(dict.fromkeys([*declared, *((name,) for name in ids[:MOST_IDS]), *roles]))
+        proposed = list(dict.fromkeys([*declared, *((name,) for name in ids), *roles]))
         for done, entity in enumerate(proposed):
             progress("Finding entities", done, len(proposed) + MOST_FOUND)
             selection.consider(entity, is_declared=entity in declared)
@@ -129,9 +124,10 @@ class _Selection:
                 self._judge = judge if gain.share > 0 else self._judge
                 self._keep(group)
                 kept.append(name)
+            elif not kept and entity in self._proposed:  # it was proposed for its outcomes
+                break
         if kept:
-            precisions = before.average_precision, self._judge.average_precision
-            self.choices.append(Choice(label(entity), is_declared, kept, *precisions))
+            self.choices.append(Choice(label(entity), is_declared, kept, self._judge.gain_over(before).share))
 
     def take_whole(self, entity: Entity) -> None:
         for group in (groups := self._groups(entity)).values():

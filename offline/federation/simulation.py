@@ -18,9 +18,10 @@ from ...models.hardware import CPU, Hardware
 from ...models.progress import Progress, silently
 from ...models.training.fit import calibrated, fit
 from ...models.training.recipes import DEFAULT, Recipe
-from ..examples import examples_of, train
+from ..examples import examples_of
 from ..outcomes import require_labels, warn_of_hindsight
 from ..period import Period
+from ..training import train
 from .consortium import charter_of, rounds
 from .holdings import Holdings, deal
 from .results import Precisions, Results, average_precision

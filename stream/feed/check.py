@@ -14,6 +14,7 @@ from ...infra.settings import Settings
 from ..batches import NAMES
 from ..codecs.scored import read_chunk
 from ..dead_letters.letter import Refusal
+from ..profiles.derivation import PROFILES
 from .reporting import LATEST_ROWS, broken_inputs, listed
 
 _SPANS = (2 * clock.SECOND, 30 * clock.SECOND, 10 * clock.MINUTE)
@@ -27,11 +28,15 @@ def check_feed(settings: Settings) -> list[Finding]:
         return [Finding("feed", "skipped", f"It needs the right to read `scored`. {error}")]
     if not len(degraded):
         return [Finding("feed", "skipped", "Nothing was decided in the last 10 minutes.")]
-    if inputs := broken_inputs(degraded):
+    named = broken_inputs(degraded)
+    if inputs := [name for name in named if name != PROFILES]:
         advice = (
             "The scorers' logs say what is wrong with it. Mend the sender, and the incident ends by itself."
         )
         return [Finding("feed", "failed", f"Payments are being decided without {listed(inputs)}. {advice}")]
+    if named:
+        advice = "Check that labels arrive, and that `dubio feedback` runs and keeps up."
+        return [Finding("feed", "warning", f"Payments are being decided without their outcomes. {advice}")]
     return [Finding("feed", "ok", "The latest decisions name no broken input.")]
 
 

@@ -49,3 +49,10 @@ def test_honest_column_is_not(values):
 
 def test_too_few_frauds_show_nothing():
     assert leaks_in(ROW < 4, ROW < 4) == []
+
+
+def test_devices_that_only_fraudsters_use_are_no_leak():
+    rows = np.arange(5000)
+    devices = np.array([f"d-{row // 10}" for row in rows], object)[:, None]
+    features = Features(Schema((), ("device",)), np.empty((len(rows), 0), np.float32), devices)
+    assert find_leaks(features, rows < 100) == []
