@@ -99,14 +99,14 @@ def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps:
     )
     since, until = max(int(times.min()) - reach, 0), int(times.max())
     facts = ledger.facts(ledger.snapshot(until), since)
-    transactions = transactions_of(ledger, facts.entry.to_numpy(), contract)
+    transactions, places = transactions_of(ledger, facts.entry.to_numpy(), contract), pd.Index(facts.entry)
     state = profiles.count_outcomes(transactions, facts.label.to_numpy(float), facts.known_at.to_numpy(float))
     if profiles.outcomes:
         closing = ledger.closing_facts(since, until, contract.label_delay)
-        rows = facts.set_index("entry").index.get_indexer(closing.entry)
+        rows = places.get_indexer(pd.Index(closing.entry))
         closing, rows = closing[rows >= 0], rows[rows >= 0]
         for one in profiles.outcomes:
             state[one.days] = days_of(closing, keys_of(transactions, one.entity).take(rows))
     derived = np.vstack([*followed(transactions, contract, state), np.full(len(contract.derived), np.nan)])
     # A payment that the ledger holds twice is a fact only once, and its copy gets the last row.
-    return derived[facts.set_index("entry").index.get_indexer(entries)]
+    return derived[places.get_indexer(pd.Index(entries))]

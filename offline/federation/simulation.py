@@ -18,7 +18,6 @@ from ...models.hardware import CPU, Hardware
 from ...models.progress import Progress, silently
 from ...models.training.fit import calibrated, fit
 from ...models.training.recipes import DEFAULT, Recipe
-from ..examples import examples_of
 from ..outcomes import require_labels, warn_of_hindsight
 from ..period import Period
 from ..training import train
@@ -73,7 +72,7 @@ def simulate(
     pooled = pooled or train(past, contract, recipe, seed=seed, hardware=hardware, progress=progress)[0]
     warn_of_hindsight(int(test.rows.transactions.times[0]), pooled)
     # With the features of all rows, as one bank would compute them.
-    rows, everyone = examples_of(replace(test, until=None), contract)
+    rows, everyone = training_rows(replace(test, until=None), contract)
     owners = split.owners(rows)
     pooled_tests = {name: everyone[owners == name] for name in banks}
     return Results(

@@ -138,7 +138,11 @@ class Symptoms:
             expected[Symptom(CARD, Kind.REPEATED)] = known.repeated_cards
         self.all, self.expected = tuple(expected), np.array(list(expected.values()))
         self.place = {symptom: place for place, symptom in enumerate(self.all)}
-        self.numeric, self.categorical = schema.numeric, contract.schema.categorical
+        self.numeric = schema.numeric
+        self.categorical = tuple(
+            name for name in contract.schema.categorical if name not in contract.roles.keys
+        )
+        """Those that the model reads."""
         self._kinds = {kind: np.array([symptom.kind is kind for symptom in self.all]) for kind in Kind}
         self.normal_from = np.array([_NORMAL_FROM.get(symptom.kind, np.inf) for symptom in self.all])
 

@@ -148,9 +148,10 @@ class RedisStore:
         with explained(self._redis), self._redis.pipeline(transaction=False) as pipeline:
             while some := list(islice(pairs, _AT_ONCE)):
                 for key, value in some:
-                    pipeline.execute_command(
-                        *(("SET", key, value, "EX", lifetime) if value else ("DEL", key))
-                    )
+                    if value:
+                        pipeline.set(key, value, ex=lifetime)
+                    else:
+                        pipeline.delete(key)
                 pipeline.execute()
 
     def clear(self, table: str) -> None:

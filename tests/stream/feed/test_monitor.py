@@ -11,6 +11,7 @@ from benchmarks.broken_feeds import BREAKS, decide, respelled
 from dubio.clock import DAY, LATEST
 from dubio.models.policy.policy import DEFAULT_POLICY, Policy
 from dubio.models.progress import silently
+from dubio.models.storage import load_bundle
 from dubio.offline.period import Period
 from dubio.stream.decider import Decider, Recent
 from dubio.stream.feed.monitor import ceiling
@@ -140,7 +141,8 @@ def test_amounts_that_one_sender_of_two_has_shrunk_are_named(feed):
 
 def test_a_huge_amount_is_declined_in_a_unit_that_makes_it_look_ordinary(feed):
     batch, huge = feed.later[:600], (np.arange(600) % 50 == 49) & (np.arange(600) > 300)
-    amounts = np.where(huge, 20 * ceiling(feed.decider.bundle), batch.amounts)
+    # The unit is judged by the second largest of the latest amounts, so the others must be ordinary.
+    amounts = np.where(huge, 20 * ceiling(feed.decider.bundle), batch.amounts.clip(max=200))
     assert set(feed.send(replace(batch, amounts=amounts / 100)).action[huge]) == {"decline"}
 
 
@@ -203,9 +205,16 @@ def test_a_million_is_never_approved(feed, fault):
     assert set(decisions.action[huge]) == {"decline"}
 
 
+@pytest.fixture(scope="module")
+def feed_without_shared_traffic(repeatable_model, history):
+    """A flood adds to its merchants' traffic, which would move the scores whatever the monitor did."""
+    return Feed(load_bundle(repeatable_model), history, 2 * ROWS)
+
+
 @pytest.mark.parametrize("flood", ["new cards", "a few cards", "known cards at once", "half of all cards"])
 @pytest.mark.parametrize("restarted", [False, True])
-def test_a_flood_of_odd_payments_buys_no_approval(feed, flood, restarted):
+def test_a_flood_of_odd_payments_buys_no_approval(feed_without_shared_traffic, flood, restarted):
+    feed = feed_without_shared_traffic
     real = feed.later[:ROWS]
     stopped = np.flatnonzero(feed.sound.action[:ROWS] == "decline")
     each = 1 if flood == "half of all cards" else 40
@@ -241,7 +250,9 @@ def test_a_lasting_change_becomes_normal_unless_it_is_another_unit(feed, change,
     days = [replace(part := feed.later[:300], times=part.times + day * DAY) for day in range(30)]
     decisions = feed.send(*map(change, days))
     assert decisions.degraded[:2000].notna().any()
-    doubted = decisions.reason[-1000:].isin(["degraded", "incomplete", "unfamiliar"]).mean()
+    last = decisions[-1000:]
+    only_unlabelled = (last.reason == "degraded") & (last.degraded.str.join(" ") == "profiles")
+    doubted = (last.reason.isin(["degraded", "incomplete", "unfamiliar"]) & ~only_unlabelled).mean()
     assert doubted < 0.03 if becomes_normal else doubted > 0.9
 
 
