@@ -109,4 +109,5 @@ def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps:
             state[one.days] = days_of(closing, keys_of(transactions, one.entity).take(rows))
     derived = np.vstack([*followed(transactions, contract, state), np.full(len(contract.derived), np.nan)])
     # A payment that the ledger holds twice is a fact only once, and its copy gets the last row.
-    return derived[places.get_indexer(pd.Index(entries))]
+    found: Floats = derived[places.get_indexer(pd.Index(entries))]
+    return found

@@ -132,7 +132,9 @@ def test_the_cases_get_their_right_results_from_a_live_scorer(settings, issuer_m
     assert of("category-spellings").fraud_probability.tolist() == pytest.approx([clean] * 6)
     assert of("feature-name-case").fraud_probability.tolist() == pytest.approx([clean] * 2)
     assert rows["derived.card_count_1h"]["padded-ids/v-padded"] == 4
-    assert ledger.frauds_among(["padded-ids/pad1"], 0).transaction_id.tolist() == ["padded-ids/pad1"]
+    assert ledger.standing_of(["padded-ids/pad1"], 0).query("is_fraud").transaction_id.tolist() == [
+        "padded-ids/pad1"
+    ]
 
     spelled = of("refused-spellings")
     assert len(spelled) == 10
