@@ -18,6 +18,7 @@ from ...models.hardware import CPU, Hardware
 from ...models.progress import Progress, silently
 from ...models.training.fit import calibrated, fit
 from ...models.training.recipes import DEFAULT, Recipe
+from ..examples import training_rows
 from ..outcomes import require_labels, warn_of_hindsight
 from ..period import Period
 from ..training import train

@@ -112,5 +112,5 @@ def test_ids_that_an_earlier_release_stored_with_spaces_still_join(ledger):
     ledger.labels.append(label_rows(["a", "b ", " c "], 2), {}, 3 * DAY)
     facts = ledger.facts(ledger.snapshot())
     assert dict(zip(facts.transaction_id, facts.label, strict=True)) == {"a": 1, "b": 1, "c": 1}
-    assert ledger.frauds_among(["a"], 0).transaction_id.tolist() == ["a"]
+    assert ledger.standing_of(["a"], 0).query("is_fraud").transaction_id.tolist() == ["a"]
     assert ledger.new_rows(NOTHING, 0)["transaction_id"].to_pylist() == ["a", "b", "c"]

@@ -178,7 +178,7 @@ def test_avro_gets_the_decisions_of_its_plain_twin_across_a_schema_change_and_an
         for file in own.home.glob("*cases.sqlite*"):
             file.unlink()
     assert sorted(one["transaction_id"] for one in decisions() if one["decided_by"] == "deadline") == reviews
-    assert Ledger(own.ledger).frauds_among(["t0", "t1"], 0).transaction_id.tolist() == ["t0"]
+    assert Ledger(own.ledger).standing_of(["t0", "t1"], 0).query("is_fraud").transaction_id.tolist() == ["t0"]
 
     with pytest.raises(ServiceError, match="--schema-registry"):
         DecisionFormat(plain).read(received(deployment.read(own, Topic.REVIEW)[0]))
