@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Ints
-from ...clock import DAY
+from ...clock import DAY, LATEST
 from ...models.bundle import Contract
 from ...stream.profiles.engine import profiles_of
 from ...stream.profiles.entities import keys_of
@@ -57,6 +57,7 @@ class OutcomeUpdater:
         self._count_days(snapshot, counted[0] if counted else None, accused, withdrawn)
         if self._reported and accused is not self._accused:
             self._count_reports(snapshot, accused)
+        self._accused = accused
         self._counted = snapshot, set(withdrawn)
 
     def _count_days(
@@ -65,9 +66,11 @@ class OutcomeUpdater:
         """Count what may have changed, up to the day after the next to close: a scorer must find it ready."""
         ledger, delay = self._ledger, self._delay
         closing = (snapshot.at - delay) // DAY
-        first = closing - self._span
-        if before:
+        first, cleared = closing - self._span, accused[~accused.is_fraud]
+        if before and self._accused is not None:
+            taken_back = cleared.time[~cleared.entry.isin(self._accused.entry[~self._accused.is_fraud])]
             changed = (
+                int(taken_back.to_numpy().min(initial=LATEST)) // DAY,
                 (before.at - delay) // DAY + 2,
                 ledger.scored.oldest_after(before.rows) // DAY,
                 (ledger.labels.oldest_after(before.labels) - delay) // DAY - 1,
@@ -76,8 +79,8 @@ class OutcomeUpdater:
         if first > closing + 1:
             return
         facts = ledger.closing_facts(first * DAY, (closing + 2) * DAY - 1, delay)
-        # A day whose only label was withdrawn must be counted again all the same, or its fraud would stay.
-        facts.loc[facts.label.isna() & facts.entry.isin(accused.entry[~accused.is_fraud]), "label"] = 0
+        # A fraud is taken back even from a closed day, which stays labelled if that was its only label.
+        facts.loc[facts.entry.isin(cleared.entry), "label"] = 0
         for one, keys in self._keys(self._outcomes, facts.entry.to_numpy()):
             if days := days_of(facts, keys, withdrawn):
                 old = self._store.read({one.days: list(days)})[0].get(one.days, {})
@@ -107,7 +110,6 @@ class OutcomeUpdater:
             # Until the ledger has a fraud, the table may be one that `dubio backfill` has just written.
             self._put(one.reports, changed | ({EVERYONE: counted.get(EVERYONE, b"")} if len(accused) else {}))
             self._reports[one.reports] = reports
-        self._accused = accused
 
     def _keys(self, outcomes: Sequence[Outcomes], entries: Ints) -> Iterator[tuple[Outcomes, Keys]]:
         batch = transactions_of(self._ledger, entries, self._contract)

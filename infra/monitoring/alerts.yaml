@@ -70,6 +70,16 @@ groups:
         annotations:
           summary: The feed's {{ $labels.input }} is broken, and payments are decided without it.
 
+      - alert: DubioOutcomesUnknown
+        expr: |
+          sum(rate(dubio_decisions_total{job="dubio-scorer", reason="degraded"}[5m]))
+          / sum(rate(dubio_decisions_total{job="dubio-scorer"}[5m])) > 0.05
+          unless on () max(dubio_feed_incident{job="dubio-scorer"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the payments are decided without their profiles' outcomes."
+
       - alert: DubioOddPayments
         expr: |
           sum by (reason) (rate(dubio_decisions_total{job="dubio-scorer", reason=~"incomplete|unfamiliar|future-dated"}[5m]))

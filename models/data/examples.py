@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints, Texts
 from .categories import Vocabulary
-from .features import Features, Rows
+from .features import Features, OptionalGroup, Rows
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class TrainingBatch:
     numeric: Floats  # (rows, numeric), float32
     codes: Ints  # (rows, categorical)
     targets: Floats  # (rows,): 1 for fraud, 0 for genuine, or a teacher's probability
-    optional: tuple[tuple[int, ...], ...] = ()  # as in `Schema`
+    optional: tuple[OptionalGroup, ...] = ()
 
     @classmethod
     def of(cls, features: Features, is_fraud: Bools, vocabulary: Vocabulary) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,14 +11,20 @@ from ...arrays import Bools, Floats, Ints, Texts
 Rows = slice | Ints | Bools
 
 
+class OptionalGroup(NamedTuple):
+    """Numeric columns that may be unknown together, and the share of its rows in which training hides them."""
+
+    columns: tuple[int, ...]
+    share: float
+
+
 @dataclass(frozen=True)
 class Schema:
     """The names of the features, by kind and in column order."""
 
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
-    optional: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
-    """Groups of numeric columns that may be unknown together. Training hides each of them now and then."""
+    optional: tuple[OptionalGroup, ...] = field(default=(), compare=False)
 
     @property
     def names(self) -> tuple[str, ...]:

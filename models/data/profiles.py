@@ -140,5 +140,5 @@ BUILT_IN = {statistic.name: statistic for statistic in (*OF_CARDS, *OF_MERCHANTS
 
 def usual_statistics(roles: Roles) -> tuple[Statistic, ...]:
     """Those that a new model has of its cards and merchants, whatever the search finds."""
-    live = *over(MERCHANT, "count", "1h 1d"), *over(MERCHANT, "frauds", "7d")
-    return OF_CARDS * bool(roles.card) + (OF_MERCHANTS + live) * bool(roles.merchant)
+    of_merchants = (*OF_MERCHANTS, Statistic(MERCHANT, "frauds", "7d"))
+    return OF_CARDS * bool(roles.card) + of_merchants * bool(roles.merchant)

@@ -4,13 +4,14 @@ On the rows themselves a network fits as well as trees do. It loses where later 
 so it is also shown blends of real rows with the trees' verdict on each. The trees are not kept.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...arrays import Bools, Floats
 from ..data.examples import TrainingBatch
+from ..data.features import OptionalGroup
 from .recipes import Recipe
 
 BLENDS_PER_FRAUD = 100
@@ -21,8 +22,8 @@ MOST_SWAPPED = 0.4
 """Of a row's features, which a blend takes from another row."""
 FRAUD_SHARE = 0.2
 """Of the rows that are blended."""
-HIDDEN_SHARE = 0.3
-"""Of the rows that a model is shown, which lack one group of their optional features."""
+TAUGHT_APART = 0.25
+"""An optional group that is hidden this often has trees of its own, which never saw it."""
 
 
 def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.Generator) -> TrainingBatch:
@@ -34,19 +35,27 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
     is_fraud = real.targets[rows] == 1
     within_class = np.concatenate([weights[part] / weights[part].sum() for part in (frauds, genuine)])
 
-    trees = boosted_trees(recipe, len(frauds), rng)
     odds = weights[real.targets == 1].sum() / weights[real.targets == 0].sum()
-    told = ~np.isnan(table).all(0)  # the trees refuse a column without a value
-    trees.fit(table[:, told], is_fraud, within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds))
+    row_weights = within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds)
+
+    def teacher(hidden: Sequence[int] = ()) -> Callable[[Floats], Floats]:
+        told = ~np.isnan(table).all(0)  # the trees refuse a column without a value
+        told[list(hidden)] = False
+        trees = boosted_trees(recipe, len(frauds), rng).fit(table[:, told], is_fraud, row_weights)
+        return lambda rows: trees.predict_proba(rows[:, told])[:, 1].astype(np.float32)
 
     chances = within_class * np.where(is_fraud, FRAUD_SHARE, 1 - FRAUD_SHARE)
-    count = min(BLENDS_PER_FRAUD * len(frauds), MOST_BLENDS)
+    count, teach = min(BLENDS_PER_FRAUD * len(frauds), MOST_BLENDS), teacher()
     blended, donors = table[rng.choice(len(rows), (2, count), p=chances)]
     np.copyto(blended, donors, where=swaps(blended.shape, rng))
+    targets, start = np.empty(count, np.float32), 0
+    for columns, share in real.optional:
+        if share >= TAUGHT_APART:
+            apart = slice(start, start := start + round(share * count))
+            blended[apart, columns], targets[apart] = np.nan, teacher(columns)(blended[apart])
+    targets[start:] = teach(blended[start:])
     numeric, codes = np.hsplit(blended, [real.numeric.shape[1]])
-    return TrainingBatch(
-        numeric, codes.astype(np.int64), trees.predict_proba(blended[:, told])[:, 1].astype(np.float32)
-    )
+    return TrainingBatch(numeric, codes.astype(np.int64), targets)
 
 
 def boosted_trees(recipe: Recipe, frauds: int, rng: np.random.Generator) -> Any:
@@ -65,13 +74,12 @@ def boosted_trees(recipe: Recipe, frauds: int, rng: np.random.Generator) -> Any:
     )
 
 
-def hidden_cells(groups: Sequence[Sequence[int]], shape: Sequence[int], rng: np.random.Generator) -> Bools:
+def hidden_cells(groups: Sequence[OptionalGroup], shape: Sequence[int], rng: np.random.Generator) -> Bools:
     """Which numbers to show as unknown, so that a model is calibrated without them too: (rows, numeric)."""
     patterns = np.zeros((len(groups) + 1, shape[1]), bool)
     for pattern, group in zip(patterns, groups, strict=False):
-        pattern[list(group)] = True
-    drawn = rng.random(shape[0]) * len(groups) / HIDDEN_SHARE
-    return patterns.take(drawn.astype(np.int64), axis=0, mode="clip")
+        pattern[list(group.columns)] = True
+    return patterns[np.cumsum([group.share for group in groups]).searchsorted(rng.random(shape[0]))]
 
 
 def swaps(shape: tuple[int, ...], rng: np.random.Generator) -> Bools:

@@ -133,7 +133,7 @@ class Trainer:
     def _untrained(self, real: TrainingBatch, vocabulary: Vocabulary, recipe: Recipe, seed: int) -> Model:
         widths = recipe.draw_widths(self._rng)
         for row, group in enumerate(real.optional):  # so that the encoder has a flag for each group's gaps
-            real.numeric[row, group] = np.nan
+            real.numeric[row, group.columns] = np.nan
         encoder = ENCODERS[recipe.encoder].fit(real.numeric, real.codes, real.targets == 1, self._rng)
         architecture = Architecture(
             inputs=encoder.channels,

@@ -76,7 +76,7 @@ class Optimiser:
         numeric, codes = self._numeric[rows], self._codes[rows]
         if self._optional:
             unknown = torch.from_numpy(hidden_cells(self._optional, numeric.shape, self._rng))
-            numeric.masked_fill_(unknown.to(numeric.device), torch.nan)
+            numeric.masked_fill_(unknown.to(numeric.device) & (rows < self._real)[:, None], torch.nan)
         inputs = self._encoder(numeric, codes)
         hidden = torch.rand(codes.shape, device=codes.device) < self._recipe.category_dropout
         logits = self._ensemble(inputs, codes.masked_fill(hidden, UNKNOWN))

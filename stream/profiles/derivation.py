@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import FLOAT32_MAX, Bools, Floats, Ints
 from ...clock import DAY, HOUR, SECOND
 from ...models.bundle import PAYMENT_FEATURES, Contract
-from ...models.data.features import Features, Schema
+from ...models.data.features import Features, OptionalGroup, Schema
 from ...models.data.profiles import Source
 from ..batches import Transactions
 from ..currencies import foreign
@@ -20,6 +20,8 @@ FARTHEST_AHEAD = DAY
 """A transaction may be dated this long after it was sent: enough for any time zone passed off as UTC."""
 PROFILES = "profiles"
 """What a decision names in `degraded` if some of its profiles were unknown."""
+HIDDEN_SHARES = 0.4, 0.05, 0.03
+"""Of the training rows, those shown without outcomes, without any profile, and without the latest outcomes."""
 
 
 class Derived(NamedTuple):
@@ -74,7 +76,8 @@ def _input_schema(contract: Contract) -> Schema:
     places = {first + contract.derived.index(one.name): one for one in declared}
     outcomes = tuple(place for place, one in places.items() if one.source is Source.OUTCOMES)
     latest = tuple(place for place in outcomes if places[place].seconds * SECOND <= SILENCE * DAY)
-    optional = tuple(dict.fromkeys(filter(None, (tuple(places), outcomes, latest))))
+    groups = zip((outcomes, tuple(places), latest), HIDDEN_SHARES, strict=True)
+    optional = tuple(OptionalGroup(columns, share) for columns, share in groups if columns)
     return Schema(contract.schema.numeric + contract.derived, contract.schema.categorical, optional)
 
 

@@ -187,6 +187,7 @@ def test_schema_describes_each_message(dubio):
     assert dubio("schema", "label") == schemas["label"]
 
 
+@pytest.mark.server  # its built-in broker
 def test_the_demo_decides_every_transaction_without_servers(dubio, frame, tmp_path):
     frame[-5000:].to_parquet(tmp_path / "own.parquet")
     result = dubio("demo", "--quick", "--data", tmp_path / "own.parquet")

@@ -145,6 +145,10 @@ TROUBLES = {
     "all are malformed": (UNSTARTED | {MALFORMED: counter(120)}, "DubioDeadLetters DubioNoDecisions"),
     "one file of labels is unreadable": ({BAD_LABELS: counter(0, 500, minutes=1)}, "DubioDeadLetters"),
     "a tenth are incomplete": ({INCOMPLETE: counter(1, 600)}, "DubioOddPayments"),
+    "no labels are known": (
+        {INCOMPLETE.replace("incomplete", "degraded"): counter(1, 600)},
+        "DubioOutcomesUnknown",
+    ),
     "the amounts are in cents": ({INCIDENT: ["_"] * CALM + [1] * (END - CALM)}, "DubioBrokenFeed"),
     "five times the declines": ({DECLINED: counter(30, 150)}, "DubioDeclineSurge"),
     "many declines after none": ({DECLINED: ["_"] * CALM + counter(150)}, "DubioDeclineSurge"),

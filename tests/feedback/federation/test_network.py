@@ -18,7 +18,7 @@ from dubio.infra.local.ports import free_ports
 from dubio.models.federated.spec import load_charter
 from tests.feedback.federation.alliance import Alliance, dubio, needs_encryption
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.server]  # the coordinator
 
 ALL = (1.15, 0.005)
 """The factor and shift of the average of the banks in scripted.py, at shares of 0.5, 0.3 and 0.2."""

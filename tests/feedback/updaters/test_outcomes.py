@@ -76,6 +76,13 @@ def test_a_withdrawn_or_overruled_label_takes_its_fraud_back(service, is_fraud, 
     assert service.seen(109) == [0, 0]
 
 
+def test_a_fraud_is_taken_back_weeks_after_its_day_has_closed(service):
+    service.label("ab", 101)
+    assert service.seen(120) == [2, 0.5]
+    service.label("a", 125, None)
+    assert service.seen(125.1) == [1, 0.25]
+
+
 def test_a_label_that_comes_before_its_payment_counts_once_that_has_come(service):
     service.label("z", 101)
     assert service.seen(101.1) == [None, None]

@@ -11,7 +11,6 @@ from benchmarks.broken_feeds import BREAKS, decide, respelled
 from dubio.clock import DAY, LATEST
 from dubio.models.policy.policy import DEFAULT_POLICY, Policy
 from dubio.models.progress import silently
-from dubio.models.storage import load_bundle
 from dubio.offline.period import Period
 from dubio.stream.decider import Decider, Recent
 from dubio.stream.feed.monitor import ceiling
@@ -205,16 +204,9 @@ def test_a_million_is_never_approved(feed, fault):
     assert set(decisions.action[huge]) == {"decline"}
 
 
-@pytest.fixture(scope="module")
-def feed_without_shared_traffic(repeatable_model, history):
-    """A flood adds to its merchants' traffic, which would move the scores whatever the monitor did."""
-    return Feed(load_bundle(repeatable_model), history, 2 * ROWS)
-
-
 @pytest.mark.parametrize("flood", ["new cards", "a few cards", "known cards at once", "half of all cards"])
 @pytest.mark.parametrize("restarted", [False, True])
-def test_a_flood_of_odd_payments_buys_no_approval(feed_without_shared_traffic, flood, restarted):
-    feed = feed_without_shared_traffic
+def test_a_flood_of_odd_payments_buys_no_approval(feed, flood, restarted):
     real = feed.later[:ROWS]
     stopped = np.flatnonzero(feed.sound.action[:ROWS] == "decline")
     each = 1 if flood == "half of all cards" else 40
