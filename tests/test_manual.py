@@ -46,6 +46,7 @@ def printed_until(process, wanted):
     return "".join(lines)
 
 
+@pytest.mark.server  # the demo's built-in broker
 def test_the_readmes_commands_are_the_demo_and_what_ci_runs():
     demo, test = (line.partition("#")[0].strip() for line in "".join(blocks("README.md", "sh")).splitlines())
     assert (ROOT / ".ci/run").read_text().endswith(f" {test}\n")

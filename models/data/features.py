@@ -12,7 +12,7 @@ Rows = slice | Ints | Bools
 
 
 class OptionalGroup(NamedTuple):
-    """Numeric columns that may be unknown together, and the share of its rows in which training hides them."""
+    """Numeric columns that may be unknown together, and the share of rows in which training hides them."""
 
     columns: tuple[int, ...]
     share: float

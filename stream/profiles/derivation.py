@@ -21,7 +21,7 @@ FARTHEST_AHEAD = DAY
 PROFILES = "profiles"
 """What a decision names in `degraded` if some of its profiles were unknown."""
 HIDDEN_SHARES = 0.4, 0.05, 0.03
-"""Of the training rows, those shown without outcomes, without any profile, and without the latest outcomes."""
+"""Of the training rows, those without outcomes, without any profile, and without the latest outcomes."""
 
 
 class Derived(NamedTuple):
