@@ -30,7 +30,7 @@ def train(
     few_shot: Literal["mlp", "resnet", "none"] | None = None,
     label_delay: str | None = None,
     entity: Annotated[tuple[str, ...], Parameter(negative=())] = (),
-    search: Annotated[bool, Parameter(negative="--no-search")] = True,
+    no_search: bool = False,
     currency: str | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0,
     reading: Reading = RECOGNISED,
@@ -65,8 +65,8 @@ def train(
         label times.
     entity
         A column to keep profiles of, or several joined by +, as in card1+addr1. Repeat it for more.
-    search
-        Look for more entities, and keep only the statistics that help on the latest days.
+    no_search
+        Look for no more entities, and keep all statistics of each --entity, whether or not they help.
     currency
         The model's currency. Others are converted by billing amounts or --rates, or else go to review.
     seed
@@ -107,7 +107,7 @@ def train(
             currency=currency,
             labels=delay,
             entities=entity,
-            search=search,
+            search=not no_search,
             seed=seed,
             hardware=place,
             progress=progress,

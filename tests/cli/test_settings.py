@@ -218,3 +218,8 @@ def test_the_repr_of_settings_holds_no_secret():
     shadow = Shadow.of(live, "wider")
     assert shadow.kafka == live.kafka
     assert "s3cret" not in repr(shadow)
+
+
+def test_file_can_turn_the_search_for_entities_off():
+    Path("dubio.toml").write_text("no-search = true\n")
+    assert parsed("train", "a.csv", "--out", "model")["no_search"] is True
