@@ -70,7 +70,11 @@ def read_ledger(
     )
     times, labels = facts.time.to_numpy(), facts.target.to_numpy()
     learned = ~np.isnan(labels) & (times >= (since or 0)) & (times < (until or clock.LATEST))
-    asked = [*names(reading.include), *names(reading.categorical), *"+".join(entities).split("+")]
+    asked = [
+        *names(reading.include),
+        *names(reading.categorical),
+        *"+".join(names(tuple(entities))).split("+"),
+    ]
     too_new = _too_new(table, gaps, learned, [*asked, *(champion.schema.names if champion else ())])
     kinds = contract.schema.numeric, contract.schema.categorical
     numeric, categorical = (tuple(name for name in kind if name not in too_new) for kind in kinds)

@@ -14,6 +14,7 @@ from ...stream.batches import Transactions
 from ...stream.profiles.entities import keys_of, numbers_of
 from ...stream.profiles.packing import Keys
 from ..history import History
+from ..spelling import names as listed
 
 MOST_DECLARED, MOST_COLUMNS = 16, 8
 LARGEST_CODE = 2**24
@@ -45,7 +46,7 @@ def declared_entities(written: Sequence[str], history: History) -> list[Entity]:
         return column
 
     entities = []
-    for entity in written:
+    for entity in (one for text in written for one in ([text] if fold(text) in known else listed(text))):
         names = [entity] if fold(entity) in known else entity.split("+")
         entities.append(tuple(dict.fromkeys(column_of(name, entity) for name in names)))
     if len(entities) > MOST_DECLARED or max(map(len, entities), default=0) > MOST_COLUMNS:

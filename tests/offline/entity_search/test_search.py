@@ -92,3 +92,9 @@ def test_realistic_training_hears_of_some_frauds_at_once_and_of_others_weeks_lat
         for one in (period, replace(period, simulated_label_times=times))
     )
     assert late < 0.95 * prompt
+
+
+def test_commas_separate_entities_as_they_do_the_columns_of_other_options():
+    frame = payments(repeat_offenders=False)[:200].assign(**{"a,b": np.arange(200) % 7})
+    _, choices = chosen(frame, "till, issuer+region", "a,b", search=False)
+    assert [one.entity for one in choices] == ["till", "issuer+region", "a,b"]
