@@ -95,10 +95,14 @@ def read_history(
         way_out = "empty it: the model takes this column as numbers"
         if further := [name for name in features if fold(name) not in map(fold, schema.names)]:
             more, dates, unfit = infer_schema(sheets, further, roles.categorical, asked, moments)
-            schema = Schema(schema.numeric + more.numeric, schema.categorical + more.categorical)
+            # A stray cell in a column that the model does not read stops nothing: the column is kept as text.
+            sound = tuple(name for name in more.numeric if _is_readable(sheets, name, is_date=name in dates))
+            as_text = tuple(name for name in more.names if name not in sound)
+            schema = Schema(schema.numeric + sound, schema.categorical + as_text)
             left_out |= unfit
-            roles = replace(roles, ignore=tuple(left_out), dates=roles.dates + dates)
-            way_out += ". If the model does not read the column, name it in --categorical or --ignore"
+            roles = replace(
+                roles, ignore=tuple(left_out), dates=(*roles.dates, *filter(sound.__contains__, dates))
+            )
     order = np.argsort(moments, kind="stable")
     event_times = moments[order].astype(np.int64)
 
@@ -178,6 +182,14 @@ def _sheet(
 def _read(sheets: Sequence[Sheet], name: str | None, convert: Callable[[Column], NDArray[_T]]) -> NDArray[_T]:
     """One column of all the files, in their order."""
     return np.concatenate([convert(sheet[name]) for sheet in sheets])
+
+
+def _is_readable(sheets: Sequence[Sheet], name: str, *, is_date: bool) -> bool:
+    try:
+        _read(sheets, name, feature_dates if is_date else partial(numbers, way_out="", truths=True))
+    except InputError:
+        return False
+    return True
 
 
 def _require_in_each(sheets: Sequence[Sheet], names: Sequence[str | None]) -> None:
