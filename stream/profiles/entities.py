@@ -1,5 +1,6 @@
 """The value of an entity in each payment, as the key under which its profile is kept."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...arrays import Floats
 from ...models.data.normalisation import fold_category
 from ...models.data.profiles import CARD, MERCHANT, Entity
 from ..batches import Transactions
+from ..redaction.security_codes import secret_values, without_secrets
 from .packing import Keys
 
 _SEPARATOR = "\x1f"
@@ -34,6 +36,8 @@ def numbers_of(batch: Transactions, name: str) -> Floats:
 def _texts(batch: Transactions, name: str) -> pa.Array:
     if (name,) in (CARD, MERCHANT):
         return pa.array(batch.cards if (name,) == CARD else batch.merchants, pa.string())
+    if secret_values(name):  # keys are stored
+        batch = replace(batch, features=without_secrets(batch.features))
     if name in (categorical := batch.features.schema.categorical):
         written, places = Keys.of(batch.features.categorical[:, categorical.index(name)])
         folded = pa.array([_folded(one) or None for one in written], pa.string())
