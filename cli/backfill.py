@@ -44,7 +44,9 @@ def backfill(
             backfill_outcomes(
                 store, one, one.count(past.transactions, past.labels, past.label_times, merged=True)
             )
-    known = Ledger(servers.ledger).holds(rows.transactions.ids, rows.transactions.times)
+    known = Ledger(servers.ledger).holds(
+        rows.transactions.ids, rows.transactions.times, rows.transactions.cards
+    )
     events = in_time_order(
         as_supplements(transaction_events(rows.transactions, rows.roles, backfill=True), known),
         label_events(rows, delay, backfill=True),

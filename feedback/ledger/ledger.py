@@ -20,6 +20,7 @@ from ... import clock
 from ...arrays import Bools, Ints, Texts
 from ...errors import InputError
 from ...stream.batches import NAMES, TIME
+from ...stream.redaction.tokens import TOKEN
 from ..labels.decoding import LABELS
 from . import sql
 from .segments import ENTRY, Segment, SegmentedTable, despite_merges
@@ -243,13 +244,23 @@ class Ledger:
         return np.sort(rows.group_by("id").aggregate([("entry", "min")])["entry_min"])
 
     @despite_merges
-    def holds(self, ids: Texts, times: Ints) -> Bools:
-        """Which of these payments it has, under the same id and at the same time."""
+    def holds(self, ids: Texts, times: Ints, cards: Texts | None = None) -> Bools:
+        """Which of these payments it has, under the same id and at the same time.
+
+        But not those whose card has another token in `cards`: under a new key, no profile knows it.
+        """
         parts = self.scored.parts(times.min(initial=clock.LATEST), times.max(initial=0))
         among = _ID.isin(pa.array(ids, pa.string()))
-        there = _dataset(parts, _DECIDED).to_table({"id": _ID, "time": pc.field("timestamp")}, among)
-        pairs = [there["id"].to_numpy(), there["time"].cast(pa.int64()).to_numpy()]
-        return np.asarray(pd.MultiIndex.from_arrays([ids, times]).isin(pd.MultiIndex.from_arrays(pairs)))
+        columns = {"id": _ID, "time": pc.field("timestamp"), "card": pc.field("card_id")}
+        there = _dataset(parts, _DECIDED.append(pa.field("card_id", pa.string()))).to_table(columns, among)
+        own = [ids, times]
+        stored = [there["id"].to_numpy(), there["time"].cast(pa.int64()).to_numpy()]
+        if cards is None:
+            return _are_among(own, stored)
+        tokens, stored_tokens = _tokens_in(pa.array(cards, pa.string())), _tokens_in(there["card"])
+        has_no_token = _are_among(own, stored) & (tokens == "")
+        has_no_token |= _are_among(own, [column[stored_tokens == ""] for column in stored])
+        return has_no_token | _are_among([*own, tokens], [*stored, stored_tokens])
 
     @despite_merges
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
@@ -316,3 +327,14 @@ def _newer(parts: list[Segment], entries: int, schema: pa.Schema, columns: list[
 
 def _dataset(parts: list[Segment], schema: pa.Schema) -> pyarrow.dataset.Dataset:
     return pyarrow.dataset.dataset([part.path for part in parts], schema, "parquet")
+
+
+def _are_among(rows: list[np.ndarray], others: list[np.ndarray]) -> Bools:
+    """Both are given column by column."""
+    return np.asarray(pd.MultiIndex.from_arrays(rows).isin(pd.MultiIndex.from_arrays(others)))
+
+
+def _tokens_in(cards: pa.Array | pa.ChunkedArray) -> Texts:
+    """Empty where a card is no token."""
+    tokens = pc.if_else(pc.match_substring_regex(cards, TOKEN.pattern), cards, "").fill_null("")
+    return np.asarray(tokens, object)

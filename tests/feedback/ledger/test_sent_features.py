@@ -104,3 +104,13 @@ def test_only_features_that_are_not_sent_are_unrecorded(ledger):
     wanted = contract(("absent",), ("device",))
     rows = ledger.rows(np.arange(1), input_columns(wanted))
     assert unrecorded(wanted, replace(wanted, schema=Schema()), rows) == ["features.absent"]
+
+
+def test_a_backfill_under_a_new_card_key_counts_anew_but_only_once(ledger):
+    old, new = ("card-" + letter * 24 for letter in "kz")
+    ids, cards = np.array(list("abcde"), object), np.array([new, old, None, new, None], object)
+    assert not ledger.holds(ids, np.full(5, DAY), cards).any()
+    ledger.scored.append(scored_rows(list("abcd"), 1, card_id=[old, old, old, None]), {}, 0)
+    assert ledger.holds(ids, np.full(5, DAY), cards).tolist() == [False, True, True, True, False]
+    ledger.scored.append(scored_rows(["a"], 1, card_id=[new]), {}, 0)
+    assert ledger.holds(ids, np.full(5, DAY), cards)[0]
