@@ -39,8 +39,8 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
     row_weights = within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds)
 
     def teacher(hidden: Sequence[int] = ()) -> Callable[[Floats], Floats]:
-        told = ~np.isnan(table).all(0)  # the trees refuse a column without a value
-        told[list(hidden)] = False
+        # The trees refuse a column without a value.
+        told = np.setdiff1d(np.flatnonzero(~np.isnan(table).all(0)), hidden)
         trees = boosted_trees(recipe, len(frauds), rng).fit(table[:, told], is_fraud, row_weights)
         return lambda rows: trees.predict_proba(rows[:, told])[:, 1].astype(np.float32)
 

@@ -53,13 +53,14 @@ def choose_profiles(
 ) -> tuple[Contract, list[Choice]]:
     """The contract with the profiles of the declared `entities`, and of any others that the `search` finds.
 
-    Without a search, or with too few frauds for one, a declared entity keeps all its statistics.
+    With no search, too few frauds for one or a recipe that does not validate, a declared entity keeps
+    all its statistics.
     """
     declared, period = declared_entities(entities, period.history), period.converted(contract)
     period = replace(period, start=max(period.start, len(period.history) - MOST_ROWS))
     ids = id_columns(period.rows.transactions)[:MOST_IDS]
     selection = _Selection(period, contract, ids)
-    if search and selection.begin(recipe, seed):
+    if search and recipe.validation and selection.begin(recipe, seed):
         roles = [CARD] * bool(contract.roles.card) + [MERCHANT] * bool(contract.roles.merchant)
         proposed = list(dict.fromkeys([*declared, *((name,) for name in ids), *roles]))
         for done, entity in enumerate(proposed):
