@@ -27,6 +27,11 @@ LARGEST = 16 * 1024
 UNFIT_NAME = re.compile(r'["\\\x00-\x1f]|.{200}')
 
 _SHORTEST_CARD_NUMBER = 1e10
+_CREDENTIAL = re.compile(
+    r"(pass(word|wd|phrase|code)|secret|api.?key|(access|auth|session|refresh).?token|cookie|\botp|cryptogram"
+    r"|expiry|exp(iry|iration)?.?(date|month|year))\W*$",
+    re.IGNORECASE,
+)
 _SUSPECT = rf"{SUSPECT}|{PREFIX}|@|[^ -~]|^ | $|^$|(?i:{security_codes.HINT})"
 _CACHED = 2**16
 _encoder, _decode = msgspec.json.Encoder(), msgspec.json.Decoder().decode
@@ -59,7 +64,7 @@ class Keeper:
 
     def _wants(self, name: str) -> bool:
         is_fit = name.strip() and not UNFIT_NAME.search(name) and self._tokens.text(name) == name
-        return bool(is_fit) and fold(name) not in self._unwanted
+        return bool(is_fit) and fold(name) not in self._unwanted and not _CREDENTIAL.search(name)
 
     def _column(self, name: str, written: Sequence[Raw | None]) -> list[Any]:
         """A column of small numbers, or of texts, takes few steps of Python."""

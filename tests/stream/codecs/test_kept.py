@@ -45,6 +45,8 @@ def test_features_that_the_model_does_not_read_are_kept_as_they_were_sent():
         ("cvv", "123"),
         ("cardCVV2", 123),
         ("track2", f"{VISA}=25121010000"),
+        ("userPassword", "hunter2"),
+        ("card_expiry", "12/29"),
         ("gender", "f"),
         ("customer_name", "Ann Lee"),
         ("contact", "ann@example.com"),
