@@ -260,7 +260,8 @@ class Ledger:
         tokens, stored_tokens = _tokens_in(pa.array(cards, pa.string())), _tokens_in(there["card"])
         has_no_token = _are_among(own, stored) & (tokens == "")
         has_no_token |= _are_among(own, [column[stored_tokens == ""] for column in stored])
-        return np.logical_or(has_no_token, _are_among([*own, tokens], [*stored, stored_tokens]))
+        known: Bools = has_no_token | _are_among([*own, tokens], [*stored, stored_tokens])
+        return known
 
     @despite_merges
     def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
