@@ -19,11 +19,13 @@ from ..ensemble.network import Architecture, Ensemble
 from ..ensemble.uncertainty import Prediction, RunningMoments
 from ..hardware import CPU, Hardware, seeded
 from ..progress import Progress, silently
-from .augmentation import blends
+from .augmentation import TAUGHT_APART, blends
 from .optimiser import Optimiser
 from .recipes import Recipe
 
 FEW_FRAUDS = 100
+LONGER_FOR_TWO = 1.25
+"""The factor on the epochs of a model that learns to score both with some features and without."""
 VALIDATION_PASSES = 8
 """Of each member, at most: enough to calibrate their mean."""
 
@@ -56,6 +58,8 @@ def fit(
     then starts again on all rows: the freshest ones are too valuable to leave out.
     """
     _require_both_classes(is_fraud)
+    if recipe.validation and any(group.share >= TAUGHT_APART for group in features.schema.optional):
+        recipe = replace(recipe, epochs=int(recipe.epochs * LONGER_FOR_TWO))
     with seeded(seed, hardware.device):
         validation = (
             _validate(features, is_fraud, recipe, seed, hardware, progress) if recipe.validation else None

@@ -20,7 +20,7 @@ FARTHEST_AHEAD = DAY
 """A transaction may be dated this long after it was sent: enough for any time zone passed off as UTC."""
 PROFILES = "profiles"
 """What a decision names in `degraded` if some of its profiles were unknown."""
-HIDDEN_SHARES = 0.4, 0.05, 0.03
+HIDDEN_SHARES = 0.5, 0.05, 0.03
 """Of the training rows, those without outcomes, without any profile, and without the latest outcomes."""
 
 
