@@ -14,7 +14,7 @@ from ...infra.kafka.reading import read_to_end, received
 from ...infra.kafka.topics import Topic, require_topics
 from ...infra.settings import Settings
 from ...infra.shadow import Shadow
-from ...stream.batches import TIME
+from ...stream.batches import NAMES, TIME
 from ...stream.codecs.scored import read_chunk
 from ...stream.dead_letters.letter import Refusal
 from ..labels.decoding import LABELS, decode_labels
@@ -24,7 +24,7 @@ from .agreement import Cell, Stance
 
 _DECIDED = pa.schema(
     {"timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_(), "review_chance": pa.float32()}
-    | {"fraud_probability": pa.float64()}
+    | {"fraud_probability": pa.float64(), "degraded": NAMES}
     | dict.fromkeys(["transaction_id", "currency", "merchant_id", "route", "action", "reason"], pa.string())
     | dict.fromkeys(["model_version", "policy_version"], pa.string())
 )
@@ -89,7 +89,8 @@ def _decisions(settings: Settings, since: int) -> Iterator[pa.Table]:
         tables = [_DECIDED.empty_table()]
         for record in records:
             with suppress(Refusal):  # the feedback service makes a dead letter of it
-                tables.append(read_chunk(record.value()).select(_DECIDED.names))
+                chunk = read_chunk(record.value())
+                tables.append(chunk.select([name for name in _DECIDED.names if name in chunk.column_names]))
         rows = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
         yield rows.filter(~rows["backfill"].to_numpy())
 

@@ -19,7 +19,8 @@ from .symptoms import AMOUNT, CARD, SINCE_LAST, TIME, Kind, Symptom, Symptoms, d
 
 CROWDING = 8
 """Traffic is crowded at this many times the mean rate of payments, over the latest `CROWD` of them."""
-CROWD = 6
+CROWD = 4
+"""So many of each burst pass for witnesses, before it shows as one."""
 BEYOND_USUAL = 10
 """An amount is excessive at this many times what one payment in a thousand reaches, and above any seen."""
 LARGEST_UNIT_ERROR = 1000

@@ -29,7 +29,7 @@ def test_an_incident_shows_in_decisions_the_log_a_metric_and_doctor_until_it_end
         wait_until(lambda: metrics(port).get(("dubio_feed_incident", "amount")) == 1)
         status, message = doctor()
         assert (status, "without amount" in message) == (1, True)
-        assert sum(one.get("degraded") == ["amount"] for one in decisions(settings)) > 800
+        assert sum(one.get("degraded") == ["amount", "profiles"] for one in decisions(settings)) > 800
 
         pay(payments[1000:2000])
         wait_until(lambda: not metrics(port).get(("dubio_feed_incident", "amount")))

@@ -29,13 +29,15 @@ def scores(history, bundle, since, until):
 def test_changing_labels_that_have_not_arrived_changes_no_score(history):
     today = parse_bound("2025-02-10", history.roles)
 
+    noon = today + DAY // 2
+
     def todays_scores(history):
         bundle, _ = train(Period.of(history, until=today - 7 * DAY), contract_of(history), TINY)
-        return scores(history, bundle, today, today + DAY)
+        return scores(history, bundle, today, noon)
 
     times, expected = history.transactions.times, todays_scores(history)
-    assert todays_scores(flipped(history, times >= today - 7 * DAY)) == expected
-    withheld = np.where(times >= today - 7 * DAY, np.nan, history.labels)
+    assert todays_scores(flipped(history, times >= noon - 7 * DAY)) == expected
+    withheld = np.where(times >= noon - 7 * DAY, np.nan, history.labels)
     assert todays_scores(replace(history, labels=withheld)) == expected
 
 

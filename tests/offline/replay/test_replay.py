@@ -104,7 +104,11 @@ def test_the_same_seed_gives_the_same_and_labels_yet_to_come_change_nothing(lear
     at, reviewed = learned.retrainings[0].snapshot.at, ~np.isnan(learned.outcomes.verdict_times)
     unknown = history.transactions.times > np.where(reviewed, at, at - DAY)
     again = run(replace(history, labels=np.where(unknown, 1 - history.labels, history.labels)), bundle)
-    assert again.decisions.equals(learned.decisions)
+    assert again.retrainings[0].version == learned.retrainings[0].version
+    # Until the next step of six hours, at which the first of those labels reach the profiles.
+    rows = int(learned.period.rows.transactions.times.searchsorted(at + DAY // 4))
+    assert learned.decisions["model_version"][rows - 1].as_py() == learned.retrainings[0].version
+    assert again.decisions[:rows].equals(learned.decisions[:rows])
 
 
 def test_a_challenger_that_is_no_better_is_rejected(attack, bundle, monkeypatch):
