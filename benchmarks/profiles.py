@@ -59,7 +59,7 @@ def busy_value(count):
 
 def model_of(history, folder, *flags):
     if not (folder / MANIFEST).exists():
-        arguments = [str(history), "--until", TRAINED_UNTIL, "--no-search", "--out", str(folder), *flags]
+        arguments = [str(history), "--until", TRAINED_UNTIL, "--out", str(folder), *flags]
         assert dubio(["train", *arguments]) == 0
     return folder
 
@@ -70,8 +70,9 @@ def runs_of(folder, cards):
     simulate(cards=cards, days=50).to_parquet(history := folder / "simulated.parquet")
     more = [flag for entity in MORE_ENTITIES for flag in ("--entity", entity)]
     models = {
-        "cards and merchants": model_of(history, folder / "simulated"),
-        "and three more entities": model_of(history, folder / "simulated-entities", *more),
+        "cards and merchants": model_of(history, folder / "simulated", "--no-search"),
+        "three more, searched": model_of(history, folder / "simulated-searched", *more),
+        "three more, every statistic": model_of(history, folder / "simulated-entities", *more, "--no-search"),
     }
     for name, model in models.items():
         contract = load_bundle(model).contract
