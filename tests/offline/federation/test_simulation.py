@@ -27,7 +27,7 @@ def test_a_simulation_compares_the_three_ways_on_the_same_rows(
     options = ["--banks", 2, "--members", 2, "--rounds", 3, "--pooled", model, "--out", tmp_path, "--json"]
     assert simulate("--split-by", "card_id", "--quick", *options) == 0
     result = json.loads(capsys.readouterr().out)
-    assert main(["evaluate", str(model), str(history_file), "--from", "2025-02-08", "--json"]) == 0
+    assert main(["evaluate", str(model), str(history_file), "--from", "2025-02-08", "--exact", "--json"]) == 0
     evaluated = json.loads(capsys.readouterr().out)
 
     assert result["pooled"]["average_precision"] == pytest.approx(evaluated["average_precision"], abs=1e-3)
