@@ -21,6 +21,15 @@ def fold(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def words_of(name: str) -> str:
+    """A column's name as lower-case words, for telling what it holds.
+
+    >>> words_of("cardHolder_name"), words_of(" IP-address")
+    ('card holder name', 'ip address')
+    """
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
+
+
 def category(value: str | float | bool | None) -> str | None:
     """A category as text, whether a file or a message held it as text or as a number.
 

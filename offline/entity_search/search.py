@@ -146,7 +146,7 @@ class _Selection:
     @cached_property
     def _first(self) -> int:
         """The first row whose label the beam reads."""
-        return max(0, min(self._period.start, len(self._period.history) - MOST_ROWS))
+        return max(0, len(self._period.history) - MOST_ROWS)
 
     @cached_property
     def _columns(self) -> dict[str, Ints]:

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from ...models.data.normalisation import words_of
+
 _PERSON = (
     "card|holder|cardholder|customer|cust|client|user|account|owner|member|payer|buyer|sender|recipient"
     "|beneficiary|contact|billing|bill|shipping|ship|first|last|middle|full|given|family|maiden|sur|fore|nick"
@@ -56,5 +58,5 @@ def may_be_personal(name: str) -> bool:
 
 @lru_cache(4096)
 def _rules_for(name: str) -> tuple[bool, ...]:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
+    words = words_of(name)
     return tuple(bool(rule.search(words)) for rule in (_WHATEVER_IT_HOLDS, _IF_TEXT, _IF_LONG_NUMBERS))

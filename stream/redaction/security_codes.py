@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...models.data.features import Features
+from ...models.data.normalisation import words_of
 
 _CODE = (
     r"cv[vcnd]2?|cv2|ccv2?|cav2|csc|(?:card|amex).?cid|security.?code|card.?(?:code|verification)"
@@ -34,7 +35,7 @@ def is_secret(name: str, value: str) -> bool:
 @lru_cache(4096)
 def secret_values(name: str) -> str | None:
     """The pattern of the values that are secret under this name, if any are."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
+    words = words_of(name)
     if re.search(rf"\b(?:{_STRIPE})\b", words):
         return r".{8,}"
     if re.search(rf"(?:\b|card)(?:{_CODE})(?: ?(?:code|value|number|no))?$", words):
