@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 from ..errors import InputError
 from .cascade.student import DistilledModel
 from .data.features import Schema
-from .data.profiles import BUILT_IN, CARD, MERCHANT, Statistic
+from .data.normalisation import fold
+from .data.profiles import BUILT_IN, CARD, MERCHANT, Counter, Statistic
 from .data.roles import Roles
 from .data.validation import Completeness, Frequencies, Novelty
 from .ensemble.model import Model
@@ -40,6 +41,7 @@ class Contract:
     def __post_init__(self) -> None:
         columns = {*self.schema.names, *CARD * bool(self.roles.card), *MERCHANT * bool(self.roles.merchant)}
         known = {*PAYMENT_FEATURES, *(one.name for one in self.kept if columns >= {*one.entity, *one.of})}
+        known |= {one.name for one in self.kept if isinstance(one, Counter)}
         names = *self.derived, *(one.name for one in self.statistics)
         if unknown := [name for name in names if name not in known]:
             raise InputError(f'This Dubio cannot derive the feature "{unknown[0]}". Upgrade Dubio.')
@@ -53,6 +55,18 @@ class Contract:
     def profiled(self) -> tuple[Statistic, ...]:
         """The statistics behind `derived`."""
         return tuple(one for one in self.kept if one.name in self.derived)
+
+    @property
+    def counters(self) -> tuple[Statistic, ...]:
+        """The statistics that are kept for rules, and that are not among `derived`."""
+        return tuple(
+            one for one in self.statistics if isinstance(one, Counter) and one.name not in self.derived
+        )
+
+    def counting(self, counters: Iterable[Counter]) -> Self:
+        """With these kept as well. One that the model reads anyway is not kept twice."""
+        new = tuple(one for one in counters if fold(one.name) not in map(fold, self.derived))
+        return replace(self, statistics=(*self.kept, *new)) if new else self
 
     def declaring(self, statistics: Iterable[Statistic]) -> Self:
         """With these in place of its own."""

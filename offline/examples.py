@@ -24,7 +24,7 @@ def derive_period(period: Period, contract: Contract, state: State, progress: Pr
     """The derived features of the period's rows. `state` is brought up to the period's end."""
     parts = []
     for batch, sent_at, live in period.batches(contract, "Deriving features", progress):
-        derived, _, updates = derive(batch, sent_at, state, contract)
+        derived, _, updates, _ = derive(batch, sent_at, state, contract)
         apply(updates, state)
         parts.append(derived[live])
     return np.concatenate(parts)

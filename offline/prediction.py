@@ -16,7 +16,7 @@ from .period import Period
 
 
 def score_period(period: Period, decider: Decider, progress: Progress = silently) -> Iterator[Scored]:
-    contract = decider.bundle.contract
+    contract = decider.contract
     if tokens := period.history.tokens:
         decider.bundle.model.vocabulary.accept(tokens.text)
     scorer = OfflineScorer(decider, MemoryStore(period.starting_state(contract)))

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -12,12 +13,16 @@ from ..models.cascade.cascade import Sample
 from ..models.data.features import Features, Rows
 from ..models.ensemble.uncertainty import Prediction
 from ..models.fewshot.support import Resemblance
+from ..models.policy.actions import ACTION_NAMES, Action
 from .profiles.packing import Keys
 
 TIME = pa.timestamp("ms", "UTC")
 NAMES = pa.list_(pa.field("element", pa.string()))
 """The Arrow type of a list of texts, as Parquet gives it back."""
-ROUTE_NAMES = ("review", "declined", "approved")
+ROUTE_NAMES = ("approved", "declined", "challenge", "review")
+"""In the order of `Action`."""
+
+_objects_in = msgspec.json.Decoder(dict[str, Any]).decode_lines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +48,14 @@ class Transactions:
         """The cache of `entities.keys_of`."""
         return {}
 
+    @cached_property
+    def kept_objects(self) -> tuple[list[dict[str, Any]], set[str]]:
+        """`kept`, decoded, and all the names in it."""
+        objects = (
+            [] if self.kept is None else _objects_in("\n".join([one or "{}" for one in self.kept.tolist()]))
+        )
+        return objects, set().union(*objects)
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -53,14 +66,19 @@ class Transactions:
 
 @dataclass(frozen=True, kw_only=True)
 class Decisions:
-    """The model's decision on each of `transactions`."""
+    """The decision on each of `transactions`."""
 
     transactions: Transactions
     prediction: Prediction
     reviewed: Bools
     review_chances: Floats
-    declined: Bools  # the action, whether or not a review follows
+    actions: Ints  # each an `Action`, whether or not a review follows
     reasons: Texts
+    reason_codes: Texts  # lists; None for a plain approval
+    rules: Texts  # the name of the rule or list that decided; None where the policy did
+    rule_hits: Texts  # lists of all the rules that were true; None where none was
+    policy_actions: Ints  # what the policy would have done without rules
+    policy_reasons: Texts  # and why, but for a review that it might have asked for
     degraded: Texts  # lists of the inputs that could not be trusted; None where all could
     resemblances: dict[int, Resemblance]  # by row
     passes: Ints
@@ -74,7 +92,17 @@ class Decisions:
     @property
     def routes(self) -> Ints:
         """Each row's route, as an index into `ROUTE_NAMES`."""
-        return np.where(self.reviewed, 0, 2 - self.declined)
+        return np.where(self.reviewed, Action.REVIEW, self.actions)
+
+    @property
+    def declined(self) -> Bools:
+        declined: Bools = self.actions == Action.DECLINE
+        return declined
+
+    @property
+    def challenged(self) -> Bools:
+        challenged: Bools = self.actions == Action.CHALLENGE
+        return challenged
 
     def table(self, decided_at: Ints, review_window: int) -> pa.Table:
         """The fields that every `Decision` message has, in their order."""
@@ -85,9 +113,9 @@ class Decisions:
                 "card_id": pa.array(self.transactions.cards, pa.string()),
                 "timestamp": pa.array(self.transactions.times, TIME),
                 "route": pa.array(ROUTE_NAMES).take(self.routes),
-                "action": pa.array(["approve", "decline"]).take(self.declined.astype(np.int8)),
+                "action": pa.array(ACTION_NAMES).take(self.actions),
                 "reason": pa.array(self.reasons, pa.string()),
-                "decided_by": pa.repeat("model", rows),
+                "decided_by": pa.array(["model", "rule"]).take(self.rules.astype(bool).view(np.int8)),
                 "decided_at": pa.array(decided_at, TIME),
                 "review_by": pa.array(decided_at + review_window, TIME, mask=~self.reviewed),
                 "fraud_probability": self.prediction.probability,
@@ -97,5 +125,8 @@ class Decisions:
                 "model_version": pa.repeat(self.model_version, rows),
                 "policy_version": pa.array(self.policy_versions, pa.string()),
                 "degraded": pa.array(self.degraded, NAMES),
+                "rule": pa.array(self.rules, pa.string()),
+                "reason_codes": pa.array(self.reason_codes, NAMES),
+                "rule_hits": pa.array(self.rule_hits, NAMES),
             }
         )

@@ -1,6 +1,7 @@
 """The decision pipeline, shared by the Kafka scorer, `predict` and `evaluate`."""
 
 import logging
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from ..arrays import Bools, Floats, Ints
 from ..clock import HOUR
 from ..models.bundle import Bundle
 from ..models.cascade.cascade import Cascade
+from ..models.data.normalisation import fold
 from ..models.data.profiles import Source
 from ..models.fewshot.support import Support
 from ..models.hardware import CPU, Hardware
@@ -23,6 +25,8 @@ from .feed.monitor import FeedState, Monitor
 from .feed.reporting import log_incidents
 from .profiles.engine import Updates
 from .profiles.profile import State
+from .rules.fields import Lookup
+from .rules.ruleset import NO_RULES, RuleSet, Ruling
 
 REVIEW_WINDOW = 4 * HOUR
 
@@ -48,17 +52,26 @@ class Scored:
     decisions: Decisions  # for its live rows
     updates: Updates  # what it adds to the profiles, for the caller to keep
     recent: Recent  # for the caller to give with the next batch
+    counters: Mapping[str, Floats]  # for every row, those that only rules read
+    listed: Mapping[Lookup, Floats]  # for its live rows, what the rules found on lists
 
 
 class Decider:
-    """A model and a policy, ready to decide batches. It reads and writes no server, and keeps no state."""
+    """A model, a policy and rules, ready to decide batches. It touches no server, and keeps no state."""
 
     def __init__(
-        self, bundle: Bundle, policy: Policy, hardware: Hardware = CPU, *, exact: bool = False
+        self,
+        bundle: Bundle,
+        policy: Policy,
+        hardware: Hardware = CPU,
+        *,
+        exact: bool = False,
+        rules: RuleSet = NO_RULES,
     ) -> None:
         bundle.require_sound()
         self.bundle, self._hardware, self._exact = bundle, hardware, exact
-        self._monitor, self._router = Monitor(bundle), Router(policy, bundle.usual)
+        self._monitor = Monitor(bundle)
+        self._govern(policy, rules)
         self._cascade = Cascade(bundle.model, bundle.distilled, hardware, exact=exact)
         self._support: Support | None = None
         self._lacks_labels = False
@@ -70,14 +83,16 @@ class Decider:
     def policy(self) -> Policy:
         return self._router.policy
 
-    def replaced(self, bundle: Bundle, policy: Policy, support: Support | None = None) -> "Decider":
-        """A decider with this model, policy and support set.
+    def replaced(
+        self, bundle: Bundle, policy: Policy, support: Support | None = None, rules: RuleSet = NO_RULES
+    ) -> "Decider":
+        """A decider with this model, policy, support set and rules.
 
         The present one is not changed, for it may be in use.
         """
         is_same = bundle.version == self.bundle.version
         successor = copy(self) if is_same else Decider(bundle, policy, self._hardware, exact=self._exact)
-        successor._router = Router(policy, bundle.usual)
+        successor._govern(policy, rules)
         successor._support = support if support and support.model_version == bundle.version else None
         return successor
 
@@ -88,43 +103,72 @@ class Decider:
         profiled = self.profile(batch, sent_at, live, state, recent.feed)
         findings, rows = profiled.findings, slice(None) if live.all() else live  # a slice copies nothing
         log_incidents(recent.feed, findings, profiled.feed)
-        features, unknown, updates = profiled.derived
+        features, unknown, updates, counters = profiled.derived
         self._watch_labels(unknown[rows])
         derived = derived_without(findings.withheld, features, self.bundle)
         unprofiled = unknown[rows] & self._may_degrade
-        decisions, debts = self._judge(batch[rows], derived[rows], findings[rows], unprofiled, recent.debts)
-        return Scored(derived, decisions, updates, Recent(profiled.feed, debts))
+        sent = batch if isinstance(rows, slice) else batch[rows]  # it has caches
+        counted = {name: values[rows] for name, values in counters.items()}
+        decisions, ruling, debts = self._judge(
+            sent, sent_at[rows], derived[rows], counted, findings[rows], unprofiled, recent.debts
+        )
+        return Scored(derived, decisions, updates, Recent(profiled.feed, debts), counters, ruling.listed)
 
     def profile(
         self, batch: Transactions, sent_at: Ints, live: Bools, state: State, feed_state: FeedState | None
     ) -> stages.Profiled:
         """The first stage alone, which is all that it takes to rebuild the profiles."""
-        return stages.profile(batch, sent_at, live, state, feed_state, self._monitor, self.bundle.contract)
+        return stages.profile(batch, sent_at, live, state, feed_state, self._monitor, self.contract)
 
     def judge(self, batch: Transactions, sent_at: Ints, derived: Floats) -> Decisions:
         """Decide rows whose derived features are known, as if no traffic had come before them."""
+        unknown = dict.fromkeys((one.name for one in self.contract.counters), np.full(len(batch), np.nan))
         findings, _ = self._monitor.watch(batch, derived, sent_at, np.ones(len(batch), bool), None)
         derived = derived_without(findings.withheld, derived, self.bundle)
-        return self._judge(batch, derived, findings, np.zeros(len(batch), bool), {})[0]
+        return self._judge(batch, sent_at, derived, unknown, findings, np.zeros(len(batch), bool), {})[0]
+
+    def _govern(self, policy: Policy, rules: RuleSet) -> None:
+        self._router = Router(policy, self.bundle.usual)
+        self.rules = rules if policy.step_up else rules.without_challenges()
+        self.contract = self.bundle.contract.counting(self.rules.counters)
+        """The model's, with the counters of the rules among the statistics to keep."""
+        read = {*(one.name for one in self.rules.fields), *(fold(one.name) for one in self.rules.counters)}
+        self._read_by_rules = {
+            name: at for at, name in enumerate(self.contract.derived) if fold(name) in read
+        }
 
     def _judge(
-        self, sent: Transactions, derived: Floats, findings: Findings, unprofiled: Bools, debts: Debts
-    ) -> tuple[Decisions, Debts]:
+        self,
+        sent: Transactions,
+        sent_at: Ints,
+        derived: Floats,
+        counters: Mapping[str, Floats],
+        findings: Findings,
+        unprofiled: Bools,
+        debts: Debts,
+    ) -> tuple[Decisions, Ruling, Debts]:
         """The stages that follow the profiles."""
         rows = stages.validate(sent, derived, findings, self.bundle)
         resemblances = stages.match_known_frauds(rows, self.bundle, self._support)
         audit_draws = self.policy.audit.draws(sent.ids, self.bundle.version)
         answers = stages.predict(rows, resemblances, audit_draws, self._cascade, self.policy)
-        routing = stages.route(rows, answers, resemblances, audit_draws, self._router, debts)
-        reasons = stages.give_reasons(rows, routing, unprofiled)
+        profiled = {**counters, **{name: derived[:, at] for name, at in self._read_by_rules.items()}}
+        ruling = stages.apply_rules(sent, sent_at, profiled, answers.prediction, self.rules)
+        routing = stages.route(rows, answers, ruling, resemblances, audit_draws, self._router, debts)
+        reasons, policy_reasons = stages.give_reasons(rows, ruling, routing, unprofiled)
 
         decisions = Decisions(
             transactions=sent,
             prediction=answers.prediction,
             reviewed=routing.reviewed,
             review_chances=routing.review_chances,
-            declined=routing.declined,
+            actions=routing.actions,
             reasons=reasons,
+            reason_codes=np.full(len(sent), None),
+            rules=ruling.names,
+            rule_hits=ruling.hits,
+            policy_actions=routing.policy_actions,
+            policy_reasons=policy_reasons,
             degraded=stages.name_degraded(findings, unprofiled),
             resemblances={row: like for row, like in resemblances.items() if routing.resembling[row]},
             passes=answers.passes,
@@ -132,7 +176,7 @@ class Decider:
             model_version=self.bundle.version,
             policy_versions=routing.policy_versions,
         )
-        return decisions, routing.debts
+        return decisions, ruling, routing.debts
 
     def _watch_labels(self, unknown: Bools) -> None:
         """Warn each time that outcomes become unknown."""

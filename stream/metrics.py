@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram
@@ -75,6 +76,7 @@ class FeatureCounts(Collector):
 
 
 DECISIONS = Counter("dubio_decisions", "First decisions.", ["route", "reason"])
+RULE_HITS = Counter("dubio_rule_hits", "Payments that a rule or list was true of, in shadow too.", ["rule"])
 REGISTRY.register(LATENCY := Latencies())
 REGISTRY.register(FEATURES := FeatureCounts())
 LAG = Gauge("dubio_lag_records", "Offsets that wait, in this scorer's partitions.", ["partition"])
@@ -105,6 +107,8 @@ def count(records: int, arrivals: Arrivals, decisions: Decisions) -> None:
     pairs = collections.Counter(zip(decisions.routes.tolist(), decisions.reasons.tolist(), strict=True))
     for (route, reason), decided in pairs.items():
         DECISIONS.labels(ROUTE_NAMES[route], reason).inc(decided)
+    for rule, hits in collections.Counter(chain(*filter(None, decisions.rule_hits.tolist()))).items():
+        RULE_HITS.labels(rule).inc(hits)
 
     escalated = np.count_nonzero(decisions.passes)
     ANSWERS.labels("ensemble").inc(int(escalated))

@@ -17,7 +17,7 @@ class OfflineScorer:
         self.decider, self.recent, self._store = decider, recent, store
 
     def decide(self, batch: Transactions, sent_at: Ints, live: Bools) -> Scored:
-        state, _ = self._store.read(profiles_of(self.decider.bundle.contract).wanted(batch))
+        state, _ = self._store.read(profiles_of(self.decider.contract).wanted(batch))
         scored = self.decider.decide(batch, sent_at, live, state, self.recent)
         self._store.write(scored.updates, {}, {})
         self.recent = scored.recent

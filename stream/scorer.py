@@ -38,7 +38,7 @@ TOPICS = (Topic.TRANSACTIONS, *ROUTES.values(), Topic.DEAD_LETTERS, Topic.SCORED
 class Scorer:
     """One member of the scorers' consumer group.
 
-    `decider` is asked before each batch. `store` is called only for a model with profiles.
+    `decider` is asked before each batch. `store` is called only if there are profiles or counters.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Scorer:
         """Decide and commit one batch. False if nothing of it was written."""
         decider = self._decider()
         contract = decider.bundle.contract
-        store, recovery = self._store_for(contract), self._recovery(source.layout.id, contract)
+        store, recovery = self._store_for(decider.contract), self._recovery(source.layout.id, contract)
         arrivals = recovery.decoder.decode(batch.records)
         state = self._current_state(store, decider, arrivals, batch, source) if store else State()
         if state is None or (windows := recovery.windows_at(batch.before)) is None or not batch.after:
@@ -128,7 +128,7 @@ class Scorer:
         metrics.show_model(decider.bundle.version, decider.policy.version)
 
     def _require_store(self) -> None:
-        if store := self._store_for(self._decider().bundle.contract):
+        if store := self._store_for(self._decider().contract):
             store.read({"merchant": [EVERYONE]})
 
     def _store_for(self, contract: Contract) -> Store | None:
@@ -142,7 +142,7 @@ class Scorer:
     ) -> State | None:
         """The state as of the committed offsets; None if told to stop, or replaced, before it is rebuilt."""
         contract, topic_id = decider.bundle.contract, source.layout.id
-        profiles = profiles_of(contract)
+        profiles = profiles_of(decider.contract)
         wanted = profiles.wanted(convert(arrivals.transactions, contract, self._rates()))
         while True:
             state, checkpoints = store.read(wanted, profiles.traffic, batch.before, topic_id)

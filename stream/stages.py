@@ -10,7 +10,10 @@ from ..arrays import Bools, Floats, Ints, Texts
 from ..models.bundle import Bundle, Contract
 from ..models.cascade.cascade import Answers, Cascade
 from ..models.data.features import Features
+from ..models.data.normalisation import fold
+from ..models.ensemble.uncertainty import Prediction
 from ..models.fewshot.support import Resemblance, Support
+from ..models.policy.actions import NO_RULE, Action
 from ..models.policy.policy import Policy
 from ..models.policy.reasons import Reason
 from ..models.policy.routing import Debts, Evidence, Router, Routing
@@ -20,6 +23,8 @@ from .feed.imputation import transactions_without
 from .feed.monitor import FeedState, Monitor
 from .profiles.derivation import PROFILES, Derived, derive, feed, model_inputs
 from .profiles.profile import State
+from .rules.fields import ANSWERS, Inputs
+from .rules.ruleset import RuleSet, Ruling
 
 Resemblances = dict[int, Resemblance]
 """The few-shot learner's matches with verified frauds, by row."""
@@ -100,15 +105,25 @@ def predict(
     )
 
 
+def apply_rules(
+    sent: Transactions, sent_at: Ints, profiled: Mapping[str, Floats], prediction: Prediction, rules: RuleSet
+) -> Ruling:
+    """Find what the fraud team's rules and lists ask for. They read a payment's values as they were sent."""
+    answers = {name: getattr(prediction, name.removeprefix("fraud_")) for name in ANSWERS}
+    inputs = Inputs(sent, {fold(name): values for name, values in profiled.items()} | answers)
+    return rules.apply(inputs, np.minimum(sent.times, sent_at))  # a date ahead must not outrun an expiry
+
+
 def route(
     rows: Validated,
     answers: Answers,
+    ruling: Ruling,
     resemblances: Resemblances,
     audit_draws: Floats,
     router: Router,
     debts: Debts,
 ) -> Routing:
-    """Choose each row's action by cost, and the reviews and audits that the budget allows."""
+    """Choose each row's action by rule or else by cost, and the reviews and audits that the budget allows."""
     evidence = Evidence(
         prediction=answers.prediction,
         amounts=rows.batch.amounts,
@@ -119,20 +134,22 @@ def route(
         resembling=_mask(resemblances, rows),
         draws=audit_draws,
         weekly=rows.findings.weekly,
+        ruled=ruling.actions,
     )
     return router.route(evidence, debts)
 
 
-def give_reasons(rows: Validated, routing: Routing, unprofiled: Bools) -> Texts:
-    """For each row, the first `Reason` that holds.
+def give_reasons(rows: Validated, ruling: Ruling, routing: Routing, unprofiled: Bools) -> tuple[Texts, Texts]:
+    """For each row, the first `Reason` that holds: with the rules, and without them.
 
     The model is calibrated without its profiles too, so their lack changes no route. But it is not `certain`.
     """
     holding = {
+        Reason.RULE: np.zeros(len(rows.batch), bool),
         **rows.doubts,
         Reason.DEGRADED: rows.degraded,
         Reason.CAPPED: routing.capped,
-        Reason.UNCERTAIN: routing.uncertain,
+        Reason.UNCERTAIN: routing.uncertain | (routing.policy_actions == Action.CHALLENGE),
         Reason.RESEMBLES_FRAUD: routing.resembling,
         Reason.AUDIT: routing.audited,
         Reason.CERTAIN: np.ones(len(rows.batch), bool),
@@ -140,7 +157,8 @@ def give_reasons(rows: Validated, routing: Routing, unprofiled: Bools) -> Texts:
     first = np.argmax([holding[reason] for reason in Reason], axis=0)
     reasons: Texts = np.array([reason.value for reason in Reason], dtype=object)[first]
     reasons[unprofiled & (reasons == Reason.CERTAIN.value)] = Reason.DEGRADED.value
-    return reasons
+    of_rules = np.array([Reason.RULE.value, Reason.AUDIT.value], object)[routing.audited.view(np.int8)]
+    return np.where(ruling.actions == NO_RULE, reasons, of_rules), reasons
 
 
 def name_degraded(findings: Findings, unprofiled: Bools) -> Texts:

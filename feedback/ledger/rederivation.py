@@ -14,7 +14,8 @@ from ...arrays import Bools, Floats, Ints
 from ...infra import health
 from ...models.bundle import Contract
 from ...models.data.features import Schema
-from ...models.data.profiles import Statistic
+from ...models.data.normalisation import fold
+from ...models.data.profiles import CARD, MERCHANT, Statistic
 from ...stream.batches import Transactions
 from ...stream.codecs.scored import input_columns, read_inputs
 from ...stream.profiles.derivation import derive
@@ -51,10 +52,11 @@ def inputs_of(ledger: Ledger, entries: Ints, contract: Contract, more: pa.Schema
 
 def only(contract: Contract, statistics: Sequence[Statistic]) -> Contract:
     """The contract of these statistics alone, with just the features that they read."""
-    read = {name for one in statistics for name in (*one.entity, *one.of)}
+    read = {fold(name) for one in statistics for name in (*one.entity, *one.of)} - {*CARD, *MERCHANT}
     kinds = contract.schema.numeric, contract.schema.categorical
-    numeric, categorical = (tuple(filter(read.__contains__, kind)) for kind in kinds)
-    return replace(contract.declaring(statistics), schema=Schema(numeric, categorical))
+    numeric, categorical = (tuple(name for name in kind if fold(name) in read) for kind in kinds)
+    of_rules = tuple(sorted(read - set(map(fold, contract.schema.names))))
+    return replace(contract.declaring(statistics), schema=Schema(numeric, categorical + of_rules))
 
 
 def transactions_of(ledger: Ledger, entries: Ints, contract: Contract) -> Transactions:
@@ -67,7 +69,7 @@ def followed(transactions: Transactions, contract: Contract, state: State) -> It
     for start in range(0, len(transactions), BATCH):
         health.alive("ledger")
         batch = transactions[start : start + BATCH]
-        features, _, updates = derive(batch, np.full(len(batch), clock.now()), state, contract)
+        features, _, updates, _ = derive(batch, np.full(len(batch), clock.now()), state, contract)
         apply(updates, state)
         yield features
 

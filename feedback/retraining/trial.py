@@ -103,7 +103,7 @@ class Trial:
         return cls(payments, moves, declines, objections, new_profiles)
 
 
-_ROUTES = tuple(enumerate(ROUTE_NAMES))[::-1]
+_ROUTES = tuple((place, name) for place, name in enumerate(ROUTE_NAMES) if name != "challenge")
 
 
 def decline_surge(new: Bools, old: Bools, justified: float) -> str | None:

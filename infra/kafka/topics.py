@@ -25,6 +25,7 @@ class Topic(StrEnum):
     TRANSACTIONS = "transactions"
     APPROVED = "decisions.approved"
     DECLINED = "decisions.declined"
+    CHALLENGE = "decisions.challenge"
     REVIEW = "decisions.review"
     LABELS = "labels"
     DEAD_LETTERS = "dead-letters"

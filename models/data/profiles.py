@@ -57,6 +57,7 @@ MEASURES = {
     "km_from_last": Measure(Source.TRAVEL, has_window=False, columns=2),
     "kmh_from_last": Measure(Source.TRAVEL, has_window=False, columns=2),
     "frauds": Measure(Source.OUTCOMES),
+    "known_frauds": Measure(Source.OUTCOMES),
     "fraud_risk": Measure(Source.OUTCOMES),
     "daily_payments": Measure(Source.OUTCOMES),
     "fraud_share": Measure(Source.OUTCOMES),
@@ -109,6 +110,11 @@ class Statistic:
         ):
             return "its window does not fit its measure"
         return "only cards have it" if measure.source is Source.CARD and self.entity != CARD else None
+
+
+@dataclass(frozen=True)
+class Counter(Statistic):
+    """A statistic that a rule reads. Its columns may be features that the model does not read."""
 
 
 def label(entity: Entity) -> str:

@@ -1,4 +1,4 @@
-"""The decision policy: from a prediction to approve, decline or review.
+"""The decision policy: from a prediction to approve, decline, challenge or review.
 
 A policy is apart from the model, and has no state. `routing` holds its budget as the traffic passes.
 """
@@ -41,6 +41,26 @@ class Costs:
     def expected(self, fraud: Floats, amounts: Floats) -> tuple[Floats, Floats]:
         """The losses of approving and of declining, at these probabilities of fraud."""
         return fraud * self.of_missed_fraud(amounts), (1 - fraud) * self.of_false_decline(amounts)
+
+
+@dataclass(frozen=True)
+class StepUp:
+    """What a challenge, such as 3-D Secure or a one-time code, costs and lets through."""
+
+    fee: float = 0.2
+    abandonment: float = 0.1
+    """The share of customers who give up, each of which costs a false decline."""
+    fraud_passing: float = 0.2
+    """The share of fraudsters who pass."""
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.fee < np.inf and 0 <= self.abandonment <= 1 and 0 <= self.fraud_passing <= 1):
+            raise InputError(f"A challenge has a fee from 0 up and two shares; {astuple(self)} is not that.")
+
+    def expected(self, of_approving: Floats, of_declining: Floats) -> Floats:
+        """The loss of a challenge, from those of the other two actions."""
+        loss: Floats = self.fee + self.fraud_passing * of_approving + self.abandonment * of_declining
+        return loss
 
 
 @dataclass(frozen=True)
@@ -93,8 +113,12 @@ class Policy:
     """Under a budget, a further share for payments that resemble a verified fraud."""
     max_declines: float | None = None
     """A share of traffic. Beyond it, only the declines that save the most are made."""
+    step_up: StepUp | None = None
+    """With it, a payment is challenged where that is the cheapest action. It is then not reviewed."""
 
     def __post_init__(self) -> None:
+        if self.step_up and self.name != "expected-loss":
+            raise InputError(f"Challenges are chosen by cost, so --challenge cannot go with {self.name}.")
         if self.name != "expected-loss" and not 0 <= self.threshold <= 1:
             raise InputError(f"The threshold is in bits, from 0 to 1; {self.threshold} is not.")
         if not 0 <= self.threshold < np.inf:
@@ -116,6 +140,8 @@ class Policy:
         parts = [f"{self.name}>{self.threshold:.12g}"]
         if self.name == "expected-loss":
             parts.append("costs=" + ",".join(f"{cost:g}" for cost in astuple(self.costs)))
+        if self.step_up:
+            parts.append("challenge=" + ",".join(f"{term:g}" for term in astuple(self.step_up)))
         if self.audit.approvals or self.audit.declines:
             parts.append(f"audit={self.audit.approvals:g},{self.audit.declines:g}")
         return " ".join(parts)
@@ -127,7 +153,8 @@ class Policy:
             case "mutual-information":
                 return prediction.mutual_information
             case "expected-loss":
-                return np.minimum(*self.costs.expected(prediction.probability, amounts))
+                loss = np.minimum(*self.costs.expected(prediction.probability, amounts))
+                return np.where(self.challenges(prediction, amounts), 0, loss) if self.step_up else loss
 
     def reviews(self, prediction: Prediction, amounts: Floats) -> Bools:
         return self.doubt(prediction, amounts) > self.threshold
@@ -137,7 +164,14 @@ class Policy:
         if self.name != "expected-loss":
             return prediction.probability > 0.5
         of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
-        return of_approving > of_declining
+        return (of_approving > of_declining) & ~self.challenges(prediction, amounts)
+
+    def challenges(self, prediction: Prediction, amounts: Floats) -> Bools:
+        if not self.step_up:
+            return np.zeros(np.shape(amounts), bool)
+        losses = self.costs.expected(prediction.probability, amounts)
+        cheapest: Bools = (self.step_up.expected(*losses) < np.minimum(*losses)) & (amounts >= 0)
+        return cheapest
 
     def saving(self, prediction: Prediction, amounts: Floats) -> Floats:
         """What a decline is expected to save."""
@@ -146,12 +180,14 @@ class Policy:
 
     def approves(self, prediction: Prediction, amounts: Floats) -> Bools:
         """Which rows are approved outright, with no review."""
-        return ~(self.reviews(prediction, amounts) | self.declines(prediction, amounts))
+        stopped = self.declines(prediction, amounts) | self.challenges(prediction, amounts)
+        return ~(self.reviews(prediction, amounts) | stopped)
 
     def differs(self, one: Prediction, other: Prediction, amounts: Floats) -> Bools:
         """Where two predictions differ in route or action. If they do not, neither does any between them."""
-        other_route = np.logical_xor(self.reviews(one, amounts), self.reviews(other, amounts))
-        return other_route | np.logical_xor(self.declines(one, amounts), self.declines(other, amounts))
+        choices = self.reviews, self.declines, self.challenges
+        differing: Bools = np.any([chooses(one, amounts) ^ chooses(other, amounts) for chooses in choices], 0)
+        return differing
 
 
 DEFAULT_POLICY = Policy(0, "expected-loss", budget=DEFAULT_BUDGET)

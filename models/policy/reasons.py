@@ -1,9 +1,9 @@
-"""Reason codes: why a payment was decided as it was, and what each implies for the rest of Dubio."""
+"""Reasons: why a payment took its route, and what each implies for the rest of Dubio."""
 
 from enum import Flag, StrEnum, auto
 from typing import Self
 
-_ANY = ("review", "declined", "approved")
+_ANY = ("review", "declined", "approved", "challenge")
 
 
 class Trait(Flag):
@@ -25,12 +25,13 @@ class Reason(StrEnum):
     (True, ['degraded', 'incomplete'])
     """
 
+    RULE = "rule", "Rule", _ANY, Trait.NONE
     DEGRADED = "degraded", "Broken feed", _ANY, Trait.FORCED | Trait.UNFIT_TO_TRAIN
     INCOMPLETE = "incomplete", "Incomplete", _ANY, Trait.FORCED | Trait.UNFIT_TO_TRAIN
     UNFAMILIAR = "unfamiliar", "Unfamiliar", _ANY, Trait.FORCED
     FUTURE_DATED = "future-dated", "Future-dated", _ANY, Trait.FORCED
     CAPPED = "capped", "Decline capped", ("review", "approved"), Trait.NONE
-    UNCERTAIN = "uncertain", "Uncertain", ("review",), Trait.NONE
+    UNCERTAIN = "uncertain", "Uncertain", ("review", "challenge"), Trait.NONE
     RESEMBLES_FRAUD = "resembles-fraud", "Resembles fraud", ("review",), Trait.CONFIDENT
     AUDIT = "audit", "Spot check", ("review",), Trait.CONFIDENT
     CERTAIN = "certain", "Certain", ("declined", "approved"), Trait.CONFIDENT

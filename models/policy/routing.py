@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import FLOAT32_MAX, Bools, Floats, Ints, Texts
 from ..ensemble.uncertainty import Prediction
+from .actions import NO_RULE, Action
 from .budget import Quotas, within_budget
 from .policy import Policy
 from .quota import Quota
@@ -34,13 +35,19 @@ class Evidence:
     """For audits."""
     weekly: Ints
     """The number of payments in a week, as known by then."""
+    ruled: Ints
+    """The `Action` that the rules ask for, or `NO_RULE`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Routing:
     """The router's result: each payment's action and causes for review, and the quotas' new debts."""
 
-    declined: Bools
+    actions: Ints
+    policy_actions: Ints
+    """Those that the policy would have taken without rules."""
+    referred: Bools
+    """Reviewed because a rule says so, outside the budget."""
     capped: Bools
     """Approved only because of the cap on declines."""
     sampled: Bools
@@ -53,8 +60,13 @@ class Routing:
     debts: Debts
 
     @property
+    def declined(self) -> Bools:
+        declined: Bools = self.actions == Action.DECLINE
+        return declined
+
+    @property
     def reviewed(self) -> Bools:
-        return self.sampled | self.uncertain | self.resembling | self.audited
+        return self.referred | self.sampled | self.uncertain | self.resembling | self.audited
 
 
 class Router:
@@ -82,36 +94,49 @@ class Router:
             )
             return admitted, thresholds
 
+        referred = evidence.ruled == Action.REVIEW
+        overruled = (evidence.ruled != NO_RULE) & ~referred
+        saving, challenged = policy.saving(prediction, amounts), policy.challenges(prediction, amounts)
+        # A review needs an action that can stand at its deadline, which a challenge cannot.
+        wanted = policy.declines(prediction, amounts) | (challenged & referred & (saving > 0))
         # An excessive amount stands outside the cap, or a flood of them would use it up.
-        wanted = policy.declines(prediction, amounts) & ~evidence.excessive
-        declined, _ = admit("declines", wanted, policy.saving(prediction, amounts), -np.inf)
-        capped, declined = wanted & ~declined, declined | evidence.excessive
+        counted = wanted & ~evidence.excessive & ~overruled
+        capped = counted & ~admit("declines", counted, saving, -np.inf)[0]
+        own = np.where(challenged & ~referred, Action.CHALLENGE, Action.APPROVE)
+        own[(wanted & ~capped) | evidence.excessive] = Action.DECLINE
+        actions = np.where(overruled, evidence.ruled, own)
+        declined, challenged = actions == Action.DECLINE, actions == Action.CHALLENGE
+        open_to_review = ~(overruled | referred | challenged)
 
-        unlimited = evidence.odd & ~evidence.degraded & (policy.budget is None)
-        suspects, _ = admit("suspects", (evidence.odd | evidence.degraded) & ~unlimited, at_risk, -np.inf)
-        suspects |= unlimited
+        unlimited = evidence.odd & ~evidence.degraded & (policy.budget is None) & open_to_review
+        doubted = (evidence.odd | evidence.degraded) & open_to_review
+        suspects = admit("suspects", doubted & ~unlimited, at_risk, -np.inf)[0] | unlimited
 
-        chances = policy.audit.chances(declined)
+        chances = policy.audit.chances(declined) * ~(referred | challenged)
         audited, divisors = admit("audits", ~suspects, chances / evidence.draws.clip(min=1e-30), 1)
 
         doubts = policy.doubt(prediction, amounts)
         if policy.name == "expected-loss":
             doubts = np.where(capped, policy.costs.expected(prediction.probability, amounts)[0], doubts)
-        doubts = np.where(evidence.odd | evidence.cleared, -np.inf, doubts)
+        doubts = np.where(evidence.odd | evidence.cleared | ~open_to_review, -np.inf, doubts)
         stakes = np.where(suspects, 2 * FLOAT32_MAX, doubts)
         admitted, thresholds = admit("reviews", stakes > -np.inf, stakes, policy.threshold, exempt=audited)
         sampled, uncertain = suspects & admitted & (stakes > thresholds), doubts > thresholds
 
-        unnoticed = evidence.resembling & ~(declined | sampled | uncertain)
+        unnoticed = evidence.resembling & open_to_review & ~(declined | sampled | uncertain)
         resembling, _ = admit("resemblances", unnoticed, at_risk, -np.inf)
         return Routing(
-            declined=declined,
+            actions=actions,
+            policy_actions=own,
+            referred=referred,
             capped=capped,
             sampled=sampled,
             uncertain=uncertain,
             resembling=resembling,
             audited=audited,
-            review_chances=np.where(sampled | uncertain | resembling, 1, chances / divisors * ~suspects),
+            review_chances=np.where(
+                referred | sampled | uncertain | resembling, 1, chances / divisors * ~suspects
+            ),
             policy_versions=self._versions(thresholds),
             debts=debts,
         )

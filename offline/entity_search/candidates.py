@@ -11,8 +11,9 @@ from ...models.bundle import Contract
 from ...models.data.normalisation import fold, words_of
 from ...models.data.profiles import CARD, MERCHANT, Entity, Statistic, over
 from ...stream.batches import Transactions
-from ...stream.profiles.entities import keys_of, numbers_of
+from ...stream.profiles.entities import keys_of
 from ...stream.profiles.packing import Keys
+from ...stream.sent import numbers_of
 from ..history import History
 from ..spelling import names as listed
 

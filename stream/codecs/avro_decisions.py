@@ -17,7 +17,7 @@ from ...infra.settings import Settings
 from .framing import registry_of, unframed
 from .messages import LARGEST_MESSAGE, PREFIX, is_framed
 
-TOPICS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
+TOPICS = (Topic.APPROVED, Topic.DECLINED, Topic.CHALLENGE, Topic.REVIEW)
 
 _TIME, _TEXTS = {"type": "long", "logicalType": "timestamp-millis"}, {"type": "array", "items": "string"}
 _TYPES: dict[str, Any] = {
@@ -37,6 +37,9 @@ _TYPES: dict[str, Any] = {
     "resembled_type": ["null", "string"],
     "converted_amount": ["null", "double"],
     "converted_currency": ["null", "string"],
+    "rule": ["null", "string"],
+    "reason_codes": ["null", _TEXTS],
+    "rule_hits": ["null", _TEXTS],
 }
 SCHEMA = {
     "type": "record",
@@ -47,6 +50,8 @@ SCHEMA = {
     ],
 }
 _PARSED = fastavro.parse_schema(SCHEMA)
+_START = fastavro.parse_schema(SCHEMA | {"fields": SCHEMA["fields"][:5]})
+"""Up to `action`, which every version of the schema begins with."""
 _fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -97,6 +102,6 @@ class DecisionFormat:
 
 def _is_decision(framed: bytes) -> bool:
     with suppress(Exception):  # fastavro raises whatever the bytes happen to cause
-        decision: Any = fastavro.schemaless_reader(BytesIO(framed[PREFIX:]), _PARSED, None)
-        return decision["action"] in ("approve", "decline")
+        decision: Any = fastavro.schemaless_reader(BytesIO(framed[PREFIX:]), _START, None)
+        return decision["action"] in ("approve", "decline", "challenge")
     return False

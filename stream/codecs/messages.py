@@ -37,9 +37,10 @@ Time = (
 )
 Stamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
-Route = Literal["approved", "declined", "review"]
-LabelSource = Literal["chargeback", "customer", "investigator"]
+Route = Literal["approved", "declined", "challenge", "review"]
+LabelSource = Literal["chargeback", "customer", "investigator", "authentication"]
 Action = Literal["approve", "decline"]
+"""What a review ends in."""
 Settler = Literal["investigator", "deadline"]
 """Who ends a review."""
 
@@ -67,9 +68,11 @@ class Decision(Struct, omit_defaults=True, gc=False):
     card_id: str | None
     timestamp: Stamp
     route: Route
-    action: Action
+    action: Annotated[
+        Literal["approve", "decline", "challenge"], Meta(description="A challenge only with --challenge.")
+    ]
     reason: Annotated[str, Meta(description="New reasons may appear in any release.")]
-    decided_by: Literal["model", "investigator", "deadline"]
+    decided_by: Literal["model", "rule", "investigator", "deadline"]
     decided_at: Stamp
     review_by: Stamp | None
     fraud_probability: float
@@ -81,6 +84,13 @@ class Decision(Struct, omit_defaults=True, gc=False):
     degraded: Annotated[
         list[str] | None,
         Meta(description="The inputs that could not be trusted, during an incident of the feed."),
+    ] = None
+    rule: Annotated[str | None, Meta(description="The name of the rule or list that decided.")] = None
+    reason_codes: Annotated[
+        list[str] | None, Meta(description="On all but plain approvals: up to three, the strongest first.")
+    ] = None
+    rule_hits: Annotated[
+        list[str] | None, Meta(description="All rules and lists that were true, in shadow or outranked too.")
     ] = None
     transaction: Annotated[Any, Meta(description="On a review: the transaction as it was sent.")] = None
     resembles: Annotated[

@@ -21,6 +21,8 @@ from .messages import Decision, Transaction
 from .scored import chunks, scored_table, with_supplements
 
 ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
+"""Those that every deployment has."""
+ALL_ROUTES = ROUTES | {"challenge": Topic.CHALLENGE}
 
 _encode = msgspec.json.Encoder().encode
 
@@ -67,6 +69,7 @@ def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> It
     batch = scored.decisions.transactions
     known = {"transaction_id": batch.ids, "card_id": batch.cards, "reason": scored.decisions.reasons}
     known |= {"policy_version": scored.decisions.policy_versions, "degraded": scored.decisions.degraded}
+    known |= {"reason_codes": scored.decisions.reason_codes, "rule_hits": scored.decisions.rule_hits}
     columns = {
         name: known[name].tolist() if name in known else _values(table[name]) for name in table.column_names
     }
@@ -78,7 +81,7 @@ def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> It
     for row, resemblance in scored.decisions.resemblances.items():
         decisions[row].resembled_type, decisions[row].resembles = resemblance
     keys = arrivals.decision_keys()[origins].tolist()
-    return zip(map(ROUTES.__getitem__, columns["route"]), keys, map(_encode, decisions), repeat(None))
+    return zip(map(ALL_ROUTES.__getitem__, columns["route"]), keys, map(_encode, decisions), repeat(None))
 
 
 class _Payment(msgspec.Struct):

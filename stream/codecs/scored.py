@@ -12,6 +12,7 @@ from ...arrays import Bools, Floats
 from ...errors import ServiceError
 from ...models.bundle import Contract
 from ...models.data.features import Features
+from ...models.policy.actions import ACTION_NAMES
 from ..batches import NAMES, TIME, Transactions
 from ..dead_letters.letter import Refusal
 from ..decider import Scored
@@ -59,12 +60,20 @@ def scored_table(
     undescribed = [name for name in decisions.column_names if name not in columns]
     columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}
     columns["review_chance"] = pa.array(scored.decisions.review_chances, pa.float32()).take(decision_of_row)
+    is_own = ~scored.decisions.rules.astype(bool)
+    policy_actions = pa.array(ACTION_NAMES).take(pa.array(scored.decisions.policy_actions, mask=is_own))
+    policy_reasons = pa.array(scored.decisions.policy_reasons, pa.string(), mask=is_own)
+    columns["policy_action"] = policy_actions.take(decision_of_row)
+    columns["policy_reason"] = policy_reasons.take(decision_of_row)
+    for lookup, answers in scored.listed.items():
+        columns[lookup.column] = pa.array(answers == 1, mask=np.isnan(answers)).take(decision_of_row)
     cases = {row: found.cases for row, found in scored.decisions.resemblances.items()}
     resembles = pa.array(map(cases.get, range(len(decisions))), NAMES)
     columns["resembles"] = resembles.take(decision_of_row)
 
     columns |= _feature_columns(batch)
     columns |= {f"derived.{name}": v for name, v in zip(derived_names, _numbers(scored.derived), strict=True)}
+    columns |= {f"derived.{name}": pa.array(v, from_pandas=True) for name, v in scored.counters.items()}
     return pa.table(columns, metadata={"dubio.format": str(FORMAT)})
 
 

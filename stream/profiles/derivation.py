@@ -31,6 +31,8 @@ class Derived(NamedTuple):
     unknown: Bools
     """Some of the row's profiles cannot be known at present, which differs from their being empty."""
     updates: Updates
+    counters: dict[str, Floats]
+    """Those of `contract.counters`, as float32 too."""
 
 
 def derive(
@@ -48,7 +50,8 @@ def derive(
         measured, unknown, updates = profiles.measure(Payments(batch, counted, priced), state)
         columns |= measured
     features = np.column_stack([columns[name] for name in contract.derived])
-    return Derived(features.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32), unknown, updates)
+    counters = {one.name: columns[one.name].astype(np.float32) for one in contract.counters}
+    return Derived(features.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32), unknown, updates, counters)
 
 
 def future_dated(batch: Transactions, sent_at: Ints) -> Bools:

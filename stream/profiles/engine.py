@@ -10,7 +10,7 @@ import numpy as np
 from ...arrays import Bools, Floats
 from ...clock import SECOND
 from ...models.bundle import Contract
-from ...models.data.profiles import Entity, Source, Statistic
+from ...models.data.profiles import Counter, Entity, Source, Statistic
 from ..batches import Transactions
 from .card_velocity import CardVelocity
 from .entities import keys_of
@@ -44,16 +44,20 @@ class Profiles:
     """Some statistics, grouped by the tables that they are computed from."""
 
     def __init__(self, statistics: Sequence[Statistic], label_delay: int) -> None:
-        of_traffic = defaultdict[tuple[type[TrafficProfile], Entity, Entity], list[Statistic]](list)
+        of_traffic = defaultdict[tuple[type[TrafficProfile], Entity, Entity, int], list[Statistic]](list)
         of_labels = defaultdict[Entity, list[Statistic]](list)
         for one in statistics:
             if one.source is Source.OUTCOMES:
                 of_labels[one.entity].append(one)
             else:
                 kind = CardVelocity if CardVelocity.has(one) else _KINDS[one.source]
-                of_traffic[kind, one.entity, one.of].append(one)
-        self.traffic = {(made := kind(own)).name: made for (kind, _, _), own in of_traffic.items()}
+                # A table's layout depends on its windows, so a new rule must not add one to a warm table.
+                of_traffic[kind, one.entity, one.of, one.seconds * isinstance(one, Counter)].append(one)
+        self.traffic: dict[str, TrafficProfile] = {}
         """By table. The scorers write these."""
+        for (kind, *_), own in of_traffic.items():
+            twin = self.traffic.get(name := kind(own).name)
+            self.traffic[name] = kind([*(twin.statistics if twin else ()), *own])
         self.outcomes = [Outcomes(own, label_delay) for own in of_labels.values()]
         """The feedback service writes these."""
         self.memory = max((one.memory for one in self.traffic.values()), default=0) * SECOND
@@ -78,7 +82,8 @@ class Profiles:
         for outcomes in self.outcomes:
             columns, unknown = outcomes.read(payments.batch, state)
             measured.columns.update(zip((one.name for one in outcomes.statistics), columns, strict=True))
-            measured.unknown[unknown] = True
+            if not all(isinstance(one, Counter) for one in outcomes.statistics):
+                measured.unknown[unknown] = True
         return measured
 
     def count_outcomes(self, batch: Transactions, labels: Floats, label_times: Floats) -> State:

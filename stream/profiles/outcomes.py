@@ -27,7 +27,7 @@ SILENCE = 7
 PRIOR_RISK = 0.01
 """The risk of a value without payments. Clean payments bring it down, which a share of 0 cannot show."""
 
-_FROM_REPORTS = "frauds", "fraud_risk"
+_FROM_REPORTS = "frauds", "known_frauds", "fraud_risk"
 
 
 class Outcomes:
@@ -83,6 +83,8 @@ class Outcomes:
             match name:
                 case "frauds":
                     values = frauds[at]
+                case "known_frauds":
+                    values = reports.sums("frauds")[at]
                 case "fraud_risk":
                     values = (frauds[at] + PRIOR_RISK) / (np.maximum(payments[at], frauds[at]) + 1)
                 case "daily_payments":

@@ -1,6 +1,6 @@
 """Profiles as packed bytes, which is how Redis and the memory store hold them, and the changes to those."""
 
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -33,6 +33,18 @@ class Keys(NamedTuple):
 
     def take(self, rows: NDArray[Any]) -> "Keys":
         return Keys(self.names, self.places[rows])
+
+    def mapped(self, change: Callable[[str], str]) -> "Keys":
+        """With each value changed. Those that become equal are one, and one that becomes empty is none.
+
+        >>> Keys.of(np.array(["b", " ", "b "], object)).mapped(str.strip)
+        Keys(names=['b'], places=array([ 0, -1,  0]))
+        """
+        if (changed := list(map(change, self.names))) == self.names and "" not in changed:
+            return self
+        names = [name for name in dict.fromkeys(changed) if name]
+        places = dict(zip(names, range(len(names)), strict=True))
+        return Keys(names, np.array([*map(places.get, changed, repeat(-1)), -1])[self.places])
 
 
 class Cells(NamedTuple):

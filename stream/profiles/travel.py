@@ -7,7 +7,8 @@ import numpy as np
 from ...arrays import Floats
 from ...clock import HOUR, MINUTE, SECOND
 from ...models.data.profiles import Statistic
-from .entities import keys_of, numbers_of
+from ..sent import numbers_of
+from .entities import keys_of
 from .packing import Cells, Changes, Records, changes, places_from_the_end, unpack
 from .profile import Payments, State, TrafficProfile, table_name
 

@@ -1,4 +1,7 @@
-"""The `models` topic: the model, policy and support set to run. The latest under each key counts."""
+"""The `models` topic: the model, policy, support set, rules and lists to run.
+
+The latest under each key counts.
+"""
 
 import logging
 from contextlib import suppress
@@ -20,6 +23,7 @@ from ...models.fewshot.storage import save_support
 from ...models.fewshot.support import Support
 from ...models.policy.policy import Policy
 from ...models.storage import load_bundle, manifest_hash
+from ..rules.definitions import ListDefinition, Rule
 
 FORMAT = 1
 KEPT_SUPPORTS = 10
@@ -56,6 +60,29 @@ class SupportFile:
     """The path of the file, which is named by its hash."""
 
 
+@dataclass(frozen=True)
+class RuleVersion:
+    """The announced rules."""
+
+    version: int
+    rules: tuple[Rule, ...]
+
+
+@dataclass(frozen=True)
+class ListFile:
+    """An announced list, and the path of the file of its `Members`."""
+
+    definition: ListDefinition
+    place: str
+
+
+@dataclass(frozen=True)
+class ListFiles:
+    """All announced lists. They change far more often than the rules, and so are announced apart."""
+
+    files: tuple[ListFile, ...] = ()
+
+
 class Announcer:
     """Publishes to the `models` topic. It skips what is unchanged, and returns when Kafka has the record."""
 
@@ -64,6 +91,8 @@ class Announcer:
         self._version: str | None = None
         self._policy: Policy | None = None
         self._support: Support | Literal["unsaid"] | None = "unsaid"
+        self._rules: RuleVersion | None = None
+        self._lists: ListFiles | None = None
 
     def bundle(self, folder: Path, version: str) -> None:
         if version != self._version:
@@ -87,11 +116,21 @@ class Announcer:
         for file in files[:-KEPT_SUPPORTS] if support else files:
             file.unlink()
 
+    def rules(self, rules: RuleVersion) -> None:
+        if rules != self._rules:
+            self._publish("rules", rules)
+            self._rules = rules
+
+    def lists(self, lists: ListFiles) -> None:
+        if lists != self._lists:
+            self._publish("lists", lists)
+            self._lists = lists
+
     def offer(self, folder: Path, version: str) -> None:
         """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
         self._publish("offered", ModelLocation.of(folder, version))
 
-    def _publish(self, key: str, value: ModelLocation | Policy | SupportFile | None) -> None:
+    def _publish(self, key: str, value: object) -> None:
         message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value)) if value else None
         clients.deliver(self._producer, self._topic, [(key.encode(), message, None)])
 
@@ -107,6 +146,8 @@ class Listener:
         self.offered: ModelLocation | None = None
         self.policy: Policy | None = None
         self.support: SupportFile | None = None
+        self.rules: RuleVersion | None = None
+        self.lists = ListFiles()
         self._settings, self._topic = settings, Topic.MODELS.named(settings)
         self._heard: dict[bytes | None, tuple[int | None, int]] = {}
         self._consumer = self._connect()
@@ -160,6 +201,10 @@ class Listener:
                 self.policy = _decode(value, Policy)
             case b"support":
                 self.support = _decode(value, SupportFile)
+            case b"rules":
+                self.rules = _decode(value, RuleVersion)
+            case b"lists":
+                self.lists = _decode(value, ListFiles) or ListFiles()
 
 
 def _decode(value: bytes | None, kind: type) -> Any:

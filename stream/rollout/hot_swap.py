@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from threading import Event
@@ -20,7 +20,9 @@ from ...models.fewshot.support import Support
 from ...models.policy.policy import Policy
 from ..decider import Decider
 from ..redaction.tokens import Tokens
+from ..rules.ruleset import NO_RULES, RuleSet
 from .announcements import Listener, ModelLocation, SupportFile
+from .rule_swap import RuleSwapper
 
 RETRY = 5.0
 """Seconds before a bundle that could not be read is tried again: a shared folder may lag."""
@@ -33,14 +35,21 @@ _log = logging.getLogger(__name__)
 
 
 class ModelSwapper:
-    """Keeps a decider for the announced model, policy and support set.
+    """Keeps a decider for the announced model, policy, support set and rules.
 
     What is announced overrides the `bundle` and `policy` that the scorer was started with.
     """
 
     def __init__(
-        self, listener: Listener, bundle: Bundle | None, policy: Policy, first: NewDecider, tokens: Tokens
+        self,
+        listener: Listener,
+        bundle: Bundle | None,
+        policy: Policy,
+        first: NewDecider,
+        tokens: Tokens,
+        rules: Callable[[], RuleSet],
     ) -> None:
+        self._follow_rules, self._rules = rules, NO_RULES
         self._listener, self._own_policy, self._first, self._tokens = listener, policy, first, tokens
         self._bundle = bundle and self._admitted(bundle)
         self._policy = policy
@@ -53,17 +62,17 @@ class ModelSwapper:
     def follow(self, seconds: float) -> None:
         self._listener.listen(seconds)
         bundle, policy = self._announced_bundle() or self._bundle, self._listener.policy or self._own_policy
-        support = self._announced_support()
+        support, rules = self._announced_support(), self._follow_rules()
         is_unchanged = bundle is self._bundle and policy == self._policy and support is self._support
-        if not bundle or (self.decider and is_unchanged):
+        if not bundle or (self.decider and is_unchanged and rules is self._rules):
             return
         if self._bundle and bundle is not self._bundle:
             _log.warning("Model %s is announced, and replaces %s.", bundle.version, self._bundle.version)
         if self._policy is self._own_policy and policy != self._policy:
             _log.warning('The policy "%s" is announced, and replaces this scorer\'s own.', policy.version)
-        self._bundle, self._policy, self._support = bundle, policy, support
+        self._bundle, self._policy, self._support, self._rules = bundle, policy, support, rules
         decider = self.decider or self._first(bundle, policy)
-        self.decider = decider.replaced(bundle, policy, support)
+        self.decider = decider.replaced(bundle, policy, support, rules)
 
     def _admitted(self, bundle: Bundle) -> Bundle:
         self._tokens.admit(bundle.contract)
@@ -102,11 +111,27 @@ class ModelSwapper:
 
 @contextmanager
 def hot_swapping(
-    settings: Settings, bundle: Bundle | None, policy: Policy, stop: Event, first: NewDecider = Decider
+    settings: Settings,
+    bundle: Bundle | None,
+    policy: Policy,
+    stop: Event,
+    first: NewDecider = Decider,
+    rules: RuleSet = NO_RULES,
 ) -> Iterator[Callable[[], Decider] | None]:
     """Gives a function that returns the decider now in force; or None, if stopped before there was one."""
-    with closing(Listener(settings)) as listener, ThreadPoolExecutor(1) as background:
-        swapper, done = ModelSwapper(listener, bundle, policy, first, Tokens(settings)), Event()
+    with (
+        closing(Listener(settings)) as listener,
+        # A shadow decides under the live rules, so that a comparison shows what its model changes.
+        nullcontext(listener) if settings.live is settings else closing(Listener(settings.live)) as live,
+        ThreadPoolExecutor(1) as background,
+    ):
+        rule_swapper, done = RuleSwapper(live, rules), Event()
+
+        def announced_rules() -> RuleSet:
+            live.listen(0)
+            return rule_swapper.follow()
+
+        swapper = ModelSwapper(listener, bundle, policy, first, Tokens(settings), announced_rules)
         swapper.follow(0)
         if not swapper.decider:
             _log.warning("Waiting for a model. Give MODEL, or announce one with `dubio models promote`.")

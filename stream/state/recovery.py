@@ -78,7 +78,7 @@ class Recovery:
         _log.info("Rebuilding profiles from offsets %d to %d of partition %d.", start, end, partition)
         self._recall(partition, start)
         self._forget_refused()
-        feed, contract = None, decider.bundle.contract
+        feed, contract = None, decider.contract
         for arrivals, reached in self._replay(partition, end):
             batch = convert(arrivals.transactions, contract, self._rates())
             state, _ = store.read(profiles_of(contract).wanted(batch))

@@ -23,7 +23,12 @@ def evidence(scores=None, **marked):
         flags[name][rows] = True
     draws = np.random.default_rng(2).random(ROWS)
     return Evidence(
-        prediction=scores.prediction, amounts=scores.amounts, draws=draws, weekly=np.full(ROWS, WEEK), **flags
+        ruled=np.full(ROWS, -1),
+        prediction=scores.prediction,
+        amounts=scores.amounts,
+        draws=draws,
+        weekly=np.full(ROWS, WEEK),
+        **flags,
     )
 
 

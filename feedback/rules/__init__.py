@@ -1,0 +1,1 @@
+"""Managing rules and lists: their versions, publishing, back-tests and suggestions."""

@@ -1,0 +1,21 @@
+"""What can be done with a payment, as codes in a column."""
+
+from enum import IntEnum
+from typing import Literal
+
+Then = Literal["approve", "decline", "challenge", "review"]
+"""What a rule or a list may ask for."""
+
+
+class Action(IntEnum):
+    """In order of precedence among rules. A review is a route, so only a rule has it for its action."""
+
+    APPROVE = 0
+    DECLINE = 1
+    CHALLENGE = 2
+    REVIEW = 3
+
+
+ACTION_NAMES = tuple(action.name.lower() for action in Action)
+NO_RULE = -1
+"""In a column of the rules' actions."""
