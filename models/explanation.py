@@ -1,20 +1,23 @@
 """Explaining one payment's score: feature attributions, the passes' votes, and embeddings for similarity."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..arrays import Floats
+from .attribution import Attributor
+from .bundle import Bundle
 from .cascade.student import Student
-from .data.encoding import quantiles
+from .data.categories import MISSING
 from .data.features import Features
 from .ensemble.model import Model, Predictor
 from .hardware import CPU
+from .reason_codes import CODES, ReasonCode
 
-USUAL_RANGE = 0.1, 0.9
+ANY_CATEGORY = "average of all"
+"""A category's usual value. A model keeps no category's name."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,13 @@ class Push:
     feature: str
     value: float | str | None
     usual: float | str | None
-    """The median or the commonest category; None if the feature is mostly missing."""
+    """The typical number in training, or `ANY_CATEGORY`; None if the feature is mostly missing."""
     usual_range: tuple[float, float] | None
-    """Among the payments that have the feature, however few."""
+    """Of all but the outermost thousandths in training, for the numbers that a payment is sent with."""
     log_odds: float
     """What the value adds to the model's logit, against the usual one."""
+    code: ReasonCode = ReasonCode.OTHER_DETAILS
+    """The reason code that it counts towards."""
 
 
 def votes(model: Model, payment: Features, passes: int = 0) -> Floats:
@@ -55,46 +60,28 @@ def likeness(model: Model, features: Features) -> Tensor:
 
 
 class Explainer:
-    """Attributes a score to features, against the usual values in `ordinary`, a sample of the traffic."""
+    """One payment's attributions, with the values behind them. The scorer's reason codes have the same."""
 
-    def __init__(self, model: Model, ordinary: Features) -> None:
-        self._predictor = Predictor(replace(model, passes=0))
-        low, median, high = quantiles(ordinary.numeric, [USUAL_RANGE[0], 0.5, USUAL_RANGE[1]])
-        missing = np.isnan(ordinary.numeric)
-        median = np.where(missing.mean(0) > 0.5, np.nan, median).astype(np.float32)
-        commonest = [Counter(column.tolist()).most_common(1)[0][0] for column in ordinary.categorical.T]
-        self._usual = Features(ordinary.schema, median[None], np.array([commonest], object))
-        self._ranges = [
-            None if is_absent else (float(a), float(b))
-            for a, b, is_absent in zip(low, high, missing.mean(0) == 1, strict=True)
-        ] + [None] * len(commonest)
+    def __init__(self, bundle: Bundle) -> None:
+        self._attributor, novelty = Attributor(bundle), bundle.novelty
+        numeric, codes = self._attributor.baseline
+        self._usual = [*_numbers(numeric), *(None if code == MISSING else ANY_CATEGORY for code in codes)]
+        lows, highs = (np.sinh([novelty.lows, novelty.highs]) * novelty.sizes).tolist()
+        checked = *bundle.contract.schema.numeric, "amount"
+        self._ranges = dict(zip(checked, zip(lows, highs, strict=True), strict=True))
 
     def pushes(self, payment: Features) -> list[Push]:
-        """Each feature's attribution, the strongest first.
-
-        Each is the mean of two changes: this payment with the feature made usual, and the usual payment
-        given its value. The first alone misses features that stand in for each other.
-        """
-        log_odds = (self._changes(self._usual, payment) - self._changes(payment, self._usual)) / 2
+        """Each feature's attribution, the strongest first."""
         columns = (
             payment.schema.names,
-            _values(payment),
-            _values(self._usual),
-            self._ranges,
-            log_odds.tolist(),
+            [*_numbers(payment.numeric[0]), *payment.categorical[0]],
+            self._usual,
+            map(self._ranges.get, payment.schema.names),
+            self._attributor.log_odds(payment)[0].tolist(),
+            [CODES[place] for place in self._attributor.places(payment)[0]],
         )
         return sorted(map(Push, *columns), key=lambda push: -abs(push.log_odds))
 
-    def _changes(self, start: Features, other: Features) -> Tensor:
-        """In the logit, as each feature in turn takes the other's value."""
-        features = len(start.schema.names)
-        swapped = np.eye(features + 1, features, dtype=bool)  # the last row stays as it is
-        logits = self._predictor.logits(start.blended(other, swapped)).mean(0)
-        return logits[:-1] - logits[-1]
 
-
-def _values(row: Features) -> list[float | str | None]:
-    return [
-        *(None if np.isnan(number) else number for number in row.numeric[0].tolist()),
-        *row.categorical[0],
-    ]
+def _numbers(row: Floats) -> list[float | None]:
+    return [None if np.isnan(number) else number for number in row.tolist()]

@@ -1,9 +1,12 @@
-"""Reason codes: what a cardholder may be told of a decision, and the code that each feature counts towards."""
+"""Reason codes: what a cardholder may be told of a decision, and which code each feature counts towards."""
 
 import re
 from enum import StrEnum
 from typing import Self
 
+import numpy as np
+
+from ..arrays import Floats, Texts
 from .bundle import Contract
 from .data.normalisation import words_of
 from .data.profiles import CARD, MERCHANT, Source, Statistic
@@ -31,7 +34,7 @@ class ReasonCode(StrEnum):
     AMOUNT = "amount", "Amount", "The amount, or the recent spending, was unusual."
     TIME = "time", "Time", "The payment was made at an unusual time."
     CARD_ACTIVITY = "card-activity", "Card's pace", "The recent use of the card was unusual."
-    NEW_MERCHANT = "new-merchant", "New merchant", "The card had not been used at this merchant lately."
+    NEW_MERCHANT = "new-merchant", "New merchant", "The choice of merchant was unusual for this card."
     TRAVEL = "travel", "Travel", "The place of the payment did not fit that of earlier payments."
     CARD_HISTORY = "card-history", "Card's fraud history", "Earlier payments on this card raised concern."
     MERCHANT_HISTORY = (
@@ -84,8 +87,13 @@ class ReasonCode(StrEnum):
         return code
 
 
+CODES = tuple(ReasonCode)
+"""In the order of the columns of `strongest`."""
+_SPELLED = np.array([code.value for code in CODES], object)
+
 _WORDS = {
-    ReasonCode.VERIFICATION: r"cv[vcn]|avs|3 ?ds|3 ?d secure|three ds|eci|otp|pin|sca|verif\w+|authenticat\w+",
+    ReasonCode.VERIFICATION: r"cv[vcn]|avs|3 ?ds|3 ?d secure|three ?ds|eci|otp|pin|sca"
+    r"|verif\w+|authenticat\w+",
     ReasonCode.LOCATION: r"country|city|region|province|zip ?(code)?|post(al)? ?code|lat|latitude|lon|lng"
     r"|longitude|geo\w*|location|dist|distance|foreign|abroad|international|domestic|cross border",
     ReasonCode.DEVICE: r"device\w*|browser|os|user ?agent|ip|proxy|vpn|isp|asn|screen|fingerprint",
@@ -105,6 +113,13 @@ _NAMES = [
     *((code, re.compile(rf"\b({words})\b")) for code, words in _WORDS.items()),
     (ReasonCode.LOCATION, re.compile(r"\baddr(ess)?\b")),  # last, for IP and email addresses are no places
 ]
+
+
+def strongest(strengths: Floats) -> Texts:
+    """For each row a list of its strongest codes, among those above 0: (rows, codes) -> (rows,)."""
+    places = np.argsort(-strengths, axis=1, kind="stable")[:, :MOST_CODES]
+    rows = zip(_SPELLED[places].tolist(), (strengths > 0).sum(1).tolist(), strict=True)
+    return np.fromiter((codes[:count] for codes, count in rows), object, len(places))
 
 
 def codes_of(contract: Contract) -> dict[str, ReasonCode]:

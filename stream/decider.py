@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..clock import HOUR
+from ..models.attribution import Attributor
 from ..models.bundle import Bundle
 from ..models.cascade.cascade import Cascade
 from ..models.data.normalisation import fold
@@ -73,6 +74,7 @@ class Decider:
         self._monitor = Monitor(bundle)
         self._govern(policy, rules)
         self._cascade = Cascade(bundle.model, bundle.distilled, hardware, exact=exact)
+        self._attributor = Attributor(bundle)
         self._support: Support | None = None
         self._lacks_labels = False
         # A model that declares no profiles was not trained to do without them, and decides as it always did.
@@ -130,9 +132,12 @@ class Decider:
     def _govern(self, policy: Policy, rules: RuleSet) -> None:
         self._router = Router(policy, self.bundle.usual)
         self.rules = rules if policy.step_up else rules.without_challenges()
+        named = {one.name for one in self.rules.fields}
+        self.decoding = self.bundle.contract.keeping(named)
+        """The contract by which to decode messages."""
         self.contract = self.bundle.contract.counting(self.rules.counters)
         """The model's, with the counters of the rules among the statistics to keep."""
-        read = {*(one.name for one in self.rules.fields), *(fold(one.name) for one in self.rules.counters)}
+        read = named | {fold(one.name) for one in self.rules.counters}
         self._read_by_rules = {
             name: at for at, name in enumerate(self.contract.derived) if fold(name) in read
         }
@@ -156,6 +161,7 @@ class Decider:
         ruling = stages.apply_rules(sent, sent_at, profiled, answers.prediction, self.rules)
         routing = stages.route(rows, answers, ruling, resemblances, audit_draws, self._router, debts)
         reasons, policy_reasons = stages.give_reasons(rows, ruling, routing, unprofiled)
+        reason_codes = stages.give_reason_codes(rows, ruling, routing, self.rules, self._attributor)
 
         decisions = Decisions(
             transactions=sent,
@@ -164,7 +170,7 @@ class Decider:
             review_chances=routing.review_chances,
             actions=routing.actions,
             reasons=reasons,
-            reason_codes=np.full(len(sent), None),
+            reason_codes=reason_codes,
             rules=ruling.names,
             rule_hits=ruling.hits,
             policy_actions=routing.policy_actions,

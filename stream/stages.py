@@ -7,6 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Texts
+from ..models.attribution import LEAST_STRENGTH, Attributor
 from ..models.bundle import Bundle, Contract
 from ..models.cascade.cascade import Answers, Cascade
 from ..models.data.features import Features
@@ -17,12 +18,14 @@ from ..models.policy.actions import NO_RULE, Action
 from ..models.policy.policy import Policy
 from ..models.policy.reasons import Reason
 from ..models.policy.routing import Debts, Evidence, Router, Routing
+from ..models.reason_codes import CODES, ReasonCode, strongest
 from .batches import Transactions
 from .feed.findings import Findings
 from .feed.imputation import transactions_without
 from .feed.monitor import FeedState, Monitor
 from .profiles.derivation import PROFILES, Derived, derive, feed, model_inputs
 from .profiles.profile import State
+from .rules.definitions import FRAUD_CARDS
 from .rules.fields import ANSWERS, Inputs
 from .rules.ruleset import RuleSet, Ruling
 
@@ -159,6 +162,41 @@ def give_reasons(rows: Validated, ruling: Ruling, routing: Routing, unprofiled: 
     reasons[unprofiled & (reasons == Reason.CERTAIN.value)] = Reason.DEGRADED.value
     of_rules = np.array([Reason.RULE.value, Reason.AUDIT.value], object)[routing.audited.view(np.int8)]
     return np.where(ruling.actions == NO_RULE, reasons, of_rules), reasons
+
+
+def give_reason_codes(
+    rows: Validated, ruling: Ruling, routing: Routing, rules: RuleSet, attributor: Attributor
+) -> Texts:
+    """For each row but a plain approval, a list of the causes of its decision, the strongest first.
+
+    What decided outright comes first, then what raised the score if that counted, and last an audit.
+    """
+    codes, stopped = np.full(len(rows.batch), None), routing.actions != Action.APPROVE.value
+    if not len(told := np.flatnonzero(stopped | routing.reviewed)):
+        return codes
+    by_policy, lists = (ruling.actions == NO_RULE) | routing.referred, {one.name for one in rules.lists}
+    ruled, blocked = ruling.actions > Action.APPROVE.value, ruling.names == FRAUD_CARDS.name
+    listed = np.fromiter(map(lists.__contains__, ruling.names.tolist()), bool, len(codes))
+    outright = {
+        ReasonCode.BLOCKED_CARD: ruled & listed & blocked,
+        ReasonCode.LISTED: ruled & listed & ~blocked,
+        ReasonCode.RULE: ruled & ~listed,
+        ReasonCode.AMOUNT: by_policy & rows.findings.excessive,
+        ReasonCode.SYSTEM_FAULT: routing.sampled & (rows.degraded | rows.doubts[Reason.FUTURE_DATED]),
+        ReasonCode.MISSING_DETAILS: routing.sampled & rows.doubts[Reason.INCOMPLETE],
+        ReasonCode.UNFAMILIAR_DETAILS: routing.sampled & rows.doubts[Reason.UNFAMILIAR],
+        ReasonCode.SIMILAR_TO_FRAUD: routing.resembling,
+    }
+    strengths, by_score = np.zeros((len(told), len(CODES))), ((by_policy & stopped) | routing.uncertain)[told]
+    if by_score.any():
+        strengths[by_score] = attributor.strengths(rows.inputs[told[by_score]])
+    places, holding = list(map(CODES.index, outright)), np.array(list(outright.values()))[:, told].T
+    ahead = strengths.max() + np.arange(len(outright), 0, -1)
+    strengths[:, places] = np.where(holding, ahead, strengths[:, places])
+    strengths[:, CODES.index(ReasonCode.PRECAUTION)] = by_score & ~strengths.any(1)
+    strengths[:, CODES.index(ReasonCode.SPOT_CHECK)] = routing.audited[told] * LEAST_STRENGTH / 2
+    codes[told] = strongest(strengths)
+    return codes
 
 
 def name_degraded(findings: Findings, unprofiled: Bools) -> Texts:

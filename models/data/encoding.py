@@ -53,6 +53,11 @@ class StandardEncoder(_Tensors):
         return len(self.means)
 
     @property
+    def sources(self) -> Tensor:
+        """The feature that each channel encodes."""
+        return torch.arange(self.channels)
+
+    @property
     def typical(self) -> Floats:
         """A value of each feature that tells the model nothing."""
         return self.fills.numpy()
@@ -153,6 +158,10 @@ class PiecewiseEncoder(_Tensors):
     @property
     def channels(self) -> int:
         return len(self.owners) + len(self.medians) + len(self.flagged)
+
+    @property
+    def sources(self) -> Tensor:
+        return torch.cat([self.owners, torch.arange(len(self.medians)), self.flagged])
 
     def __call__(self, numeric: Tensor, codes: Tensor) -> Tensor:
         """(rows, numeric) -> (rows, channels)."""

@@ -8,7 +8,6 @@ from threading import Event
 
 import numpy as np
 
-from .... import clock
 from ....arrays import Floats
 from ....errors import InputError
 from ....infra.settings import Settings
@@ -16,7 +15,7 @@ from ....models.bundle import Contract
 from ....models.data.profiles import Statistic
 from ....models.explanation import Explainer, Push, guess, votes
 from ....stream.batches import Transactions
-from ....stream.codecs.scored import input_columns, read_inputs, scored_inputs
+from ....stream.codecs.scored import read_inputs, scored_inputs
 from ....stream.feed.imputation import transactions_without
 from ....stream.profiles.derivation import feed, model_inputs
 from ....stream.redaction.tokens import Tokens
@@ -25,7 +24,6 @@ from ...retraining.registry import Registry
 from .payments import Archive, Payment
 from .precedents import Confirmed, Survey
 
-USUAL_ROWS = 5000
 TOLERANCE = 0.01
 """Between a score and its recomputation in float32: a scorer may compute in bf16."""
 LEAST_REST, REST_PER_WORK = 5, 10
@@ -77,7 +75,7 @@ class CaseExplainer:
         excesses = bundle.novelty.excesses(received.numeric)[0]
         cast = votes(bundle.model, inputs, payment.passes or 0)
         distilled = bundle.distilled if payment.passes == 0 else None
-        pushes = self._explainer(version, clock.now() // clock.HOUR).pushes(inputs)
+        pushes = self._explainer(version).pushes(inputs)
         return Findings(
             guess(bundle.model, distilled.student, inputs) if distilled else float(cast.mean()),
             cast,
@@ -116,11 +114,8 @@ class CaseExplainer:
             self.archive.prepare()
         self.survey = Survey.of(self._ledger, self._bundle(version) if version else None)
 
-    def _new_explainer(self, version: str, hour: int) -> Explainer:
-        """`hour` is only for the cache's key: what is usual is taken afresh once an hour."""
-        bundle, end = self._bundle(version), self._ledger.scored.mark.entries
-        latest = self._ledger.rows(np.arange(max(end - USUAL_ROWS, 0), end), input_columns(bundle.contract))
-        return Explainer(bundle.model, scored_inputs(latest, bundle.contract))
+    def _new_explainer(self, version: str) -> Explainer:
+        return Explainer(self._bundle(version))
 
 
 def _entities(payment: Transactions, contract: Contract) -> dict[str, str | None]:
