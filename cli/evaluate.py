@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 from ..offline.options import RECOGNISED, Reading
-from .history import Files, read
+from .history import Files
 from .options import ANY_HARDWARE, Count, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars
 from .policy import USUAL_POLICY, PolicyOptions
+from .rule_options import Rules, read_with_rules
 
 
 def evaluate(
@@ -19,6 +20,7 @@ def evaluate(
     out: Path | None = None,
     top_cards: Count = 100,
     exact: Exact = False,
+    rules: Rules = None,
     reading: Reading = RECOGNISED,
     routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
@@ -45,11 +47,13 @@ def evaluate(
     from ..offline.report.evaluation import tables, write_report
 
     bundle, policy, place = load_bundle(model), routing.choose(), hardware.choose()
-    period = read(history, reading, bundle.contract)
+    period, ruleset = read_with_rules(
+        history, reading, bundle.contract, rules, may_challenge=bool(policy.step_up)
+    )
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with progress_bars() as progress:
-        outcomes = gather_outcomes(period, bundle, policy, place, progress, exact=exact)
+        outcomes = gather_outcomes(period, bundle, policy, place, progress, exact=exact, rules=ruleset)
     measured = evaluation.evaluate(outcomes, policy, top_cards=top_cards)
 
     if as_json:

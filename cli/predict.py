@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..offline.options import RECOGNISED, Reading
-from .history import Files, read
+from .history import Files
 from .options import ANY_HARDWARE, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars, report
 from .policy import USUAL_POLICY, PolicyOptions
+from .rule_options import Rules, read_with_rules
 
 
 def predict(
@@ -18,6 +19,7 @@ def predict(
     *,
     out: Path,
     exact: Exact = False,
+    rules: Rules = None,
     reading: Reading = RECOGNISED,
     routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
@@ -39,8 +41,11 @@ def predict(
     if out.resolve() in {file.resolve() for file in history}:
         raise InputError(f"--out {out} would overwrite the history. Name another file.")
     prediction.check_destination(out)
-    decider = Decider(load_bundle(model), routing.choose(), hardware.choose(), exact=exact)
-    period = read(history, reading, decider.bundle.contract)
+    bundle, policy, place = load_bundle(model), routing.choose(), hardware.choose()
+    period, ruleset = read_with_rules(
+        history, reading, bundle.contract, rules, may_challenge=bool(policy.step_up)
+    )
+    decider = Decider(bundle, policy, place, exact=exact, rules=ruleset)
     with progress_bars() as progress:
         decisions = prediction.predict(period, decider, progress)
     prediction.write_decisions(decisions.take(period.rows.places.argsort()), out)

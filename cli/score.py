@@ -22,6 +22,7 @@ from .options import (
 )
 from .output import report
 from .policy import USUAL_POLICY, PolicyOptions
+from .rule_options import Rules, rules_of_service
 from .stopping import stop_signal
 
 
@@ -36,6 +37,7 @@ def score(
     instance: str | None = None,
     shadow: str | None = None,
     exact: Exact = False,
+    rules: Rules = None,
     servers: Servers = LOCAL,
     routing: PolicyOptions = USUAL_POLICY,
     hardware: HardwareOptions = ANY_HARDWARE,
@@ -96,16 +98,20 @@ def score(
     bundle, policy, place = load_bundle(model) if model else None, routing.choose(), hardware.choose()
     if servers.rates and bundle and not bundle.contract.currency:
         raise InputError("--rates needs a model that knows its currency. Train it with --currency.")
+    own_rules = rules_of_service(rules, bundle, policy, servers)
     rates = RatesFile(servers.rates, read_rates) if servers.rates else Rates
     if shadow:
         require_topics(servers, Topic.TRANSACTIONS)
         create_topics(servers)
     require_topics(servers, *TOPICS)
+    routing.require_topic(servers)
     if model and bundle:
         Announcer(servers).offer(model, bundle.version)
     written = Counter[str]()
     with (
-        hot_swapping(servers, bundle, policy, stop, partial(Decider, hardware=place, exact=exact)) as decider,
+        hot_swapping(
+            servers, bundle, policy, stop, partial(Decider, hardware=place, exact=exact), own_rules
+        ) as decider,
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:

@@ -1,7 +1,7 @@
 """The model bundle: all that scoring needs, as one value."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -67,6 +67,11 @@ class Contract:
         """With these kept as well. One that the model reads anyway is not kept twice."""
         new = tuple(one for one in counters if fold(one.name) not in map(fold, self.derived))
         return replace(self, statistics=(*self.kept, *new)) if new else self
+
+    def keeping(self, names: Collection[str]) -> Self:
+        """Without these folded names among the ignored columns, so that a scorer keeps them for rules."""
+        ignored = tuple(name for name in self.roles.ignore if fold(name) not in names)
+        return replace(self, roles=replace(self.roles, ignore=ignored))
 
     def declaring(self, statistics: Iterable[Statistic]) -> Self:
         """With these in place of its own."""

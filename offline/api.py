@@ -18,7 +18,7 @@ from ..models.training.recipes import Method, RecipeName, choose_recipe
 from ..stream.decider import Decider
 from . import prediction, training
 from .options import RECOGNISED, Reading
-from .period import Period
+from .period import Period, period_with_rules
 from .replay.simulated_world import label_delay_of
 
 File = str | PathLike[str]
@@ -56,18 +56,22 @@ class Model:
         *,
         policy: PolicyName = DEFAULT_POLICY.name,
         threshold: float | None = None,
+        rules: File | None = None,
         exact: bool = False,
         progress: Progress = silently,
     ) -> pd.DataFrame:
         """The decision on each row, as `dubio predict` writes it, in the rows' order and with their index.
 
         Nothing is remembered between calls. For profiles, give the earlier rows too, and
-        say where scoring starts with `Reading(since=...)`.
+        say where scoring starts with `Reading(since=...)`. `rules` is a file of rules and lists.
         """
         usual = usual_policy(one_of(USUAL_THRESHOLDS, policy, "The policy"))
         chosen = usual if threshold is None else replace(usual, threshold=threshold)
-        decider = Decider(self._bundle, chosen, self._hardware, exact=exact)
-        period = Period.read(_sources(history), reading, self._bundle.contract, progress)
+        contract, file = self._bundle.contract, Path(rules) if rules else None
+        period, ruleset = period_with_rules(
+            _sources(history), reading, contract, file, progress, may_challenge=False
+        )
+        decider = Decider(self._bundle, chosen, self._hardware, exact=exact, rules=ruleset)
         decisions: pd.DataFrame = prediction.predict(period, decider, progress).to_pandas()
         decisions = decisions.set_axis(period.rows.places).sort_index()
         if isinstance(history, pd.DataFrame):

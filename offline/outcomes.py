@@ -17,6 +17,7 @@ from ..models.progress import Progress, silently
 from ..models.training.recipes import DEFAULT
 from ..stream.decider import Decider
 from ..stream.profiles.derivation import model_inputs
+from ..stream.rules.ruleset import NO_RULES, RuleSet
 from .evaluation import Outcomes
 from .history import History
 from .period import Period
@@ -35,6 +36,7 @@ def gather_outcomes(
     progress: Progress = silently,
     *,
     exact: bool = False,
+    rules: RuleSet = NO_RULES,
 ) -> Outcomes:
     """Decide the period's rows, and return those that have a label."""
     rows = period.rows
@@ -43,7 +45,7 @@ def gather_outcomes(
 
     own, variants = METHOD_NAMES[bundle.model.method], _variants(bundle.model, hardware)
     decided, parts = [], defaultdict(list)
-    for scored in score_period(period, Decider(bundle, policy, hardware, exact=exact), progress):
+    for scored in score_period(period, Decider(bundle, policy, hardware, exact=exact, rules=rules), progress):
         decided.append(decisions := scored.decisions)
         derived = scored.derived[len(scored.derived) - len(decisions) :]
         inputs = model_inputs(decisions.transactions, derived, bundle.contract)
@@ -62,6 +64,7 @@ def gather_outcomes(
         mutual_information=prediction.mutual_information[labelled],
         reviewed=np.concatenate([batch.reviewed for batch in decided])[labelled],
         declined=np.concatenate([batch.declined for batch in decided])[labelled],
+        challenged=np.concatenate([batch.challenged for batch in decided])[labelled],
         reasons=np.concatenate([batch.reasons for batch in decided])[labelled],
         methods=with_combination(methods),
     )

@@ -1,6 +1,6 @@
 """The rows of a history that are worked on, and the earlier ones that warm their features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -19,7 +19,11 @@ from ..stream.batches import Transactions
 from ..stream.currencies import NO_RATES
 from ..stream.profiles.engine import profiles_of
 from ..stream.profiles.profile import State
+from ..stream.redaction.personal_data import may_be_personal
 from ..stream.redaction.tokens import Tokens
+from ..stream.rules.checks import Names
+from ..stream.rules.rule_file import read_rule_file
+from ..stream.rules.ruleset import NO_RULES, RuleSet
 from .history import History
 from .options import Reading, Selection, roles_of
 from .reading import parse_bound, read_history
@@ -61,11 +65,13 @@ class Period:
         *,
         currency: str | None = None,
         others: bool = False,
+        kept: Collection[str] = (),
     ) -> Self:
         """Read files or DataFrames; as a model expects them and in its currency, if its contract is given.
 
         `tokens` are a deployment's, whose settings then give the rates, fields and minor units too.
-        `currency` is that of a model yet to be trained. `others` also reads the features that a model lacks.
+        `currency` is that of a model yet to be trained. `others` also reads the features that a model lacks,
+        and `kept` just some of them, for rules.
         """
         tokens = tokens or (Tokens(reading) if isinstance(reading, Reading) else Tokens())
         settings, fields = tokens.settings, tokens.settings.transaction_fields
@@ -92,6 +98,7 @@ class Period:
             amount_format=amount_format,
             fields=fields,
             others=others,
+            kept=kept,
         )
         history = replace(history, rates=rates)
         since, until = (
@@ -130,3 +137,23 @@ class Period:
             batch = transactions[start : start + BATCH]
             yield batch, np.full(len(batch), clock.now()), start + np.arange(len(batch)) >= self.start
         progress(stage, len(transactions) - first, len(transactions) - first)
+
+
+def period_with_rules(
+    sources: Sequence[Path | pd.DataFrame],
+    reading: Reading,
+    contract: Contract,
+    rules: Path | None,
+    progress: Progress = silently,
+    *,
+    may_challenge: bool,
+) -> tuple[Period, RuleSet]:
+    """A history with the columns that a file's rules read, and those rules, checked against its columns."""
+    if rules is None:
+        return Period.read(sources, reading, contract, progress), NO_RULES
+    file, tokens = read_rule_file(rules), Tokens(reading)
+    period = Period.read(sources, reading, contract, progress, tokens, kept=file.fields)
+    _, sampled = period.history.transactions[-BATCH:].kept_objects
+    unread = {name for name in period.history.left_out if not may_be_personal(name)}
+    known = Names.of(contract, may_challenge=may_challenge).with_sent(unread | sampled)
+    return period, file.ruleset(known, tokens)

@@ -85,7 +85,7 @@ class Scorer:
     def _settle(self, batch: Batch, source: Source, sink: Sink) -> bool:
         """Decide and commit one batch. False if nothing of it was written."""
         decider = self._decider()
-        contract = decider.bundle.contract
+        contract = decider.decoding
         store, recovery = self._store_for(decider.contract), self._recovery(source.layout.id, contract)
         arrivals = recovery.decoder.decode(batch.records)
         state = self._current_state(store, decider, arrivals, batch, source) if store else State()
@@ -141,7 +141,7 @@ class Scorer:
         self, store: Store, decider: Decider, arrivals: Arrivals, batch: Batch, source: Source
     ) -> State | None:
         """The state as of the committed offsets; None if told to stop, or replaced, before it is rebuilt."""
-        contract, topic_id = decider.bundle.contract, source.layout.id
+        contract, topic_id = decider.decoding, source.layout.id
         profiles = profiles_of(decider.contract)
         wanted = profiles.wanted(convert(arrivals.transactions, contract, self._rates()))
         while True:

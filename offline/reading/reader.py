@@ -1,7 +1,7 @@
 """Reading files and DataFrames into a `History`."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from ...models.data.normalisation import fold
 from ...models.data.roles import Roles
 from ...models.progress import Progress, silently, tracked
 from ...stream.batches import Transactions
+from ...stream.codecs.kept import Keeper
 from ...stream.redaction.tokens import Tokens
 from ..history import History
 from ..spelling import PLAIN, Spelling
@@ -52,13 +53,15 @@ def read_history(
     amount_format: AmountFormat = AmountFormat(),  # noqa: B008
     fields: FieldMapping | None = None,
     others: bool = False,
+    kept: Collection[str] = (),
 ) -> History:
     """The transactions of CSV, Parquet or JSON Lines files, or of DataFrames, in time order.
 
     Roles that `roles` leaves open are recognised from the columns' names. With a trained bundle's
     `schema`, the features are exactly those; without one, every column that has no role is a feature,
     but a personal one only if it is in `include`. Card numbers become `tokens`. Amounts are not converted.
-    `others` adds to a `schema` the further columns that could be features.
+    `others` adds to a `schema` the further columns that could be features, and `kept` names some that
+    go into `Transactions.kept`, as a scorer would have them.
     Whatever cannot be read beyond doubt raises an `InputError`.
     """
     if not sources:
@@ -76,6 +79,7 @@ def read_history(
     if negated and not amount_format.spending and negated.removeprefix(NEGATED) in sheets[0]:
         amount_format = replace(amount_format, spending="negative")
     roles, features, left_out = naming.resolve(sheets, roles, schema, others=others)
+    unread = [name for name in left_out if fold(name) in kept]
     _require_in_each(sheets, [roles.time, roles.amount, roles.card, roles.merchant])
     if schema is None:
         _require_in_each(sheets, [roles.id, roles.currency, roles.billing_amount, roles.label, *features])
@@ -139,6 +143,9 @@ def read_history(
             matrix("categories", schema.categorical, lambda _, name: read(name, texts.categories), object),
         ),
     )
+    keeper = Keeper(tokens, Roles())
+    if columns := {name: read(name, texts.categories).tolist() for name in unread if keeper.wants(name)}:
+        transactions = replace(transactions, kept=np.array(keeper.of_columns(columns), object))
     if not is_known and not roles.currency:
         warn_of_unnamed_currencies(transactions.features)
     labels = read(roles.label, verdicts.labels)

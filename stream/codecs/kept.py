@@ -47,7 +47,7 @@ class Keeper:
         self.wants = lru_cache(4096)(self._wants)
         self._short_text = lru_cache(_CACHED)(self._redacted)
 
-    def of_columns(self, columns: Mapping[str, Sequence[Raw | None]]) -> list[str | None]:
+    def of_columns(self, columns: Mapping[str, Sequence[Raw | str | None]]) -> list[str | None]:
         """An object for each event, or None if it would be empty. There must be a column, of wanted names."""
         names = tuple(sorted(columns))
         rows = list(map(_row_type(names), *(self._column(name, columns[name]) for name in names)))
@@ -66,7 +66,7 @@ class Keeper:
         is_fit = name.strip() and not UNFIT_NAME.search(name) and self._tokens.text(name) == name
         return bool(is_fit) and fold(name) not in self._unwanted and not _CREDENTIAL.search(name)
 
-    def _column(self, name: str, written: Sequence[Raw | None]) -> list[Any]:
+    def _column(self, name: str, written: Sequence[Any]) -> list[Any]:
         """A column of small numbers, or of texts, takes few steps of Python."""
         try:
             values: list[Any] = _decode(_encoder.encode(written))

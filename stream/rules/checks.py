@@ -36,6 +36,7 @@ class Names:
     @classmethod
     def of(cls, contract: Contract, *, may_challenge: bool) -> Self:
         derived, features = (frozenset(map(fold, one)) for one in (contract.derived, contract.schema.names))
+        features |= {fold(name) for name in contract.roles.ignore if not may_be_personal(name)}
         return cls(derived, features, may_challenge=may_challenge)
 
     def with_sent(self, features: Iterable[str]) -> Self:

@@ -39,6 +39,10 @@ class _Parser(Parser):
     FUNCTION_PARSERS = {}  # noqa: RUF012
     NO_PAREN_FUNCTION_PARSERS = {}  # noqa: RUF012
 
+    def _parse_alias(self, this: exp.Expr | None, explicit: bool = False) -> exp.Expr | None:
+        """A name that follows a value is a mistake, and is reported as the place of it."""
+        return this
+
 
 def tree_of(text: str) -> exp.Expr:
     if len(text) > LONGEST_CONDITION:
