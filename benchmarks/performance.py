@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from benchmarks import cascade, endurance, garbage, latency, throughput
+from benchmarks import backtest, cascade, endurance, garbage, latency, throughput
 from benchmarks.reference_sets import parser
 from benchmarks.tables import markdown, print_tables
 
@@ -18,6 +18,7 @@ PARTS = {
     "latency": latency.measure,
     "endurance": endurance.measure,
     "garbage": garbage.measure,
+    "backtest": backtest.measure,
 }
 PAGE, PLOT = Path("docs/reference/performance.md"), Path("docs/reference/latency.png")
 RESULTS = Path("build/performance")

@@ -153,7 +153,12 @@ def period_with_rules(
         return Period.read(sources, reading, contract, progress), NO_RULES
     file, tokens = read_rule_file(rules), Tokens(reading)
     period = Period.read(sources, reading, contract, progress, tokens, kept=file.fields)
-    _, sampled = period.history.transactions[-BATCH:].kept_objects
-    unread = {name for name in period.history.left_out if not may_be_personal(name)}
-    known = Names.of(contract, may_challenge=may_challenge).with_sent(unread | sampled)
+    known = Names.of(contract, may_challenge=may_challenge).with_sent(features_sent(period.history))
     return period, file.ruleset(known, tokens)
+
+
+def features_sent(history: History) -> set[str]:
+    """The names of those that a rule could read."""
+    _, sampled = history.transactions[-BATCH:].kept_objects
+    unread = (name for name in history.left_out if not may_be_personal(name))
+    return {*history.transactions.features.schema.names, *sampled, *unread}

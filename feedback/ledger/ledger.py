@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,11 @@ from ... import clock
 from ...arrays import Bools, Ints, Texts
 from ...errors import InputError
 from ...stream.batches import NAMES, TIME
+from ...stream.codecs.scored import without_rules
 from ...stream.redaction.tokens import TOKEN
 from ..labels.decoding import LABELS
 from . import sql
+from .scan import Chunk, scan
 from .segments import ENTRY, Segment, SegmentedTable, despite_merges
 from .sent_features import is_feature, read_rows, supplemented
 
@@ -34,6 +36,7 @@ _DECIDED = pa.schema(
     )
     | dict.fromkeys(["fraud_probability", "entropy", "mutual_information"], pa.float64())
     | {"review_chance": pa.float32(), "degraded": NAMES}
+    | dict.fromkeys(["rule", "policy_action", "policy_reason", "policy_version"], pa.string())
 )
 _LABELS = LABELS.append(ENTRY)
 _ID = pc.utf8_trim_whitespace(pc.field("transaction_id"))
@@ -129,6 +132,36 @@ class Ledger:
         """
         return self._query(query, snapshot, since, snapshot.at, most=most or sql.NO_LIMIT)
 
+    def scan(self, snapshot: Snapshot, since: int = 0, until: int = clock.LATEST) -> Iterator[Chunk]:
+        """All scored rows of these times, and some others. It is safe while another process writes."""
+        return scan(self.scored, snapshot.rows, since, until)
+
+    def labels_where(self, snapshot: Snapshot, condition: pc.Expression, since: int = 0) -> pa.Table:
+        """The labels that meet a condition on `transaction_id` and `is_fraud`, omitting some older ones."""
+        tables = [_LABELS.empty_table()]
+        for chunk in scan(self.labels, snapshot.labels, since, clock.LATEST):
+            ids = pc.utf8_trim_whitespace(chunk["transaction_id"])
+            rows = pa.table(
+                {"transaction_id": ids, "is_fraud": chunk["is_fraud"], "row": np.arange(len(chunk))}
+            )
+            tables.append(chunk.take(rows.filter(condition)["row"].to_numpy(), _LABELS))
+        return pa.concat_tables(tables)
+
+    def view_of(self, view: Literal["facts", "delays"], rows: pa.Table, snapshot: Snapshot) -> pd.DataFrame:
+        """A view of ledger.sql for some scanned rows alone. A column that they lack counts as null."""
+        ids = pc.utf8_trim_whitespace(rows["transaction_id"]).combine_chunks()
+        since = rows["timestamp"].cast(pa.int64()).to_numpy().min(initial=clock.LATEST) - clock.DAY
+        labels = self.labels_where(snapshot, pc.field("transaction_id").isin(ids), since)
+        scored = pa.concat_tables([_DECIDED.empty_table(), rows], promote_options="default")
+
+        def answer(database: DuckDBPyConnection) -> pd.DataFrame:
+            database.register("scored", scored)
+            database.register("labels", labels)
+            sql.create_views(database, at=snapshot.at)
+            return database.execute(f"SELECT * FROM {view} ORDER BY time, transaction_id").df()
+
+        return sql.run(answer)
+
     def closing_facts(self, since: int, until: int, delay: int) -> pd.DataFrame:
         """The facts of these times, each with the labels known one `delay` after the end of its day."""
         query = "SELECT * EXCLUDE (transaction_id) FROM facts"
@@ -140,8 +173,9 @@ class Ledger:
         return self._query(query, snapshot, since, snapshot.at)
 
     def new_labels(self, before: Snapshot, since: int) -> pa.Table:
-        """The id and `is_fraud` of labels that came after `before`, omitting some dated before `since`."""
-        return _newer(self.labels.parts(since), before.labels, _LABELS, ["transaction_id", "is_fraud"])
+        """The id, `is_fraud` and source of labels after `before`, omitting some dated before `since`."""
+        columns = ["transaction_id", "is_fraud", "source"]
+        return _newer(self.labels.parts(since), before.labels, _LABELS, columns)
 
     def new_rows(self, before: Snapshot, since: int) -> pa.Table:
         """The ids of rows that were scored after `before`, omitting some dated before `since`."""
@@ -184,7 +218,7 @@ class Ledger:
     def standing_of(self, ids: list[str], since: int) -> pd.DataFrame:
         """These payments, from that time on, and whether each is a fraud by all labels that have arrived."""
         query = """
-            SELECT entry, transaction_id, time, amount, reason, fraud_type, known_at,
+            SELECT entry, transaction_id, time, amount, reason, fraud_type, known_at, source,
                 coalesce(label = 1, false) AS is_fraud
             FROM facts
         """
@@ -214,13 +248,13 @@ class Ledger:
         return self._query(query, snapshot, since, snapshot.at + clock.DAY)
 
     def latest_decisions(self, count: int) -> pd.DataFrame:
-        """The rows that were decided last, in that order."""
+        """The rows that were decided last, in that order, with the policy's own action and reason."""
         tables, decided = [_DECIDED.empty_table()], ~pyarrow.dataset.field("backfill")
         for part in reversed(self.scored.parts()):
             tables.insert(0, _dataset([part], _DECIDED).to_table(filter=decided))
             if sum(map(len, tables)) >= count:
                 break
-        decisions: pd.DataFrame = pa.concat_tables(tables)[-count:].to_pandas()
+        decisions: pd.DataFrame = without_rules(pa.concat_tables(tables)[-count:]).to_pandas()
         return decisions
 
     def latest_entries(self, count: int) -> Ints:

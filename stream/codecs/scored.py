@@ -32,30 +32,17 @@ SUPPLEMENT = "supplement"
 """The column that marks a row as no payment, but more features of one that was sent before."""
 DATE_IN_ZONE, FILLED_WITH = b"date_in_zone", b"filled_with"
 """Metadata of `input_columns`, which say how a feature is worked out from what was sent."""
+OF_THE_POLICY = pa.schema(
+    {"degraded": NAMES} | dict.fromkeys(["action", "reason", "policy_action", "policy_reason"], pa.string())
+)
+"""The columns by which a model is judged."""
 
 
 def scored_table(
     batch: Transactions, live: Bools, scored: Scored, derived_names: Sequence[str], decisions: pa.Table
 ) -> pa.Table:
     """One row for each transaction. `decisions` are those of the `live` rows; the others get nulls."""
-    columns = {
-        "transaction_id": pa.array(batch.ids, pa.string()),
-        "timestamp": pa.array(batch.times, TIME),
-        "amount": pa.array(batch.amounts),
-        "currency": pa.array(batch.currencies, pa.string()),
-        "card_id": pa.array(batch.cards, pa.string()),
-        "merchant_id": pa.array(batch.merchants, pa.string()),
-        "backfill": pa.array(~live),
-    }
-    # Always there, for the ledger starts a new file wherever the columns change.
-    for name, originals, kind in (
-        ("original_amount", batch.original_amounts, pa.float64()),
-        ("original_currency", batch.original_currencies, pa.string()),
-    ):
-        is_absent = originals is None
-        columns[name] = (
-            pa.nulls(len(batch), kind) if is_absent else pa.array(originals, kind, from_pandas=True)
-        )
+    columns = _payment_columns(batch, live)
     decision_of_row = pa.array(np.cumsum(live) - 1, mask=~live)
     undescribed = [name for name in decisions.column_names if name not in columns]
     columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}
@@ -75,6 +62,11 @@ def scored_table(
     columns |= {f"derived.{name}": v for name, v in zip(derived_names, _numbers(scored.derived), strict=True)}
     columns |= {f"derived.{name}": pa.array(v, from_pandas=True) for name, v in scored.counters.items()}
     return pa.table(columns, metadata={"dubio.format": str(FORMAT)})
+
+
+def undecided_table(batch: Transactions, live: Bools) -> pa.Table:
+    """As `scored_table` where there is no model: only what was sent."""
+    return pa.table(_payment_columns(batch, live) | _feature_columns(batch))
 
 
 def with_supplements(table: pa.Table, supplements: Transactions | None) -> pa.Table:
@@ -165,10 +157,40 @@ def scored_inputs(table: pa.Table, contract: Contract) -> Features:
     return model_inputs(*read_inputs(table, contract), contract)
 
 
+def without_rules(table: pa.Table) -> pa.Table:
+    """With the policy's own action and reason where a rule decided. It reads the columns `OF_THE_POLICY`."""
+    for name in ("action", "reason"):
+        own = pc.coalesce(table[f"policy_{name}"], table[name])
+        table = table.set_column(table.column_names.index(name), name, own)
+    return table
+
+
 def of_a_sound_feed(table: pa.Table) -> Bools:
     """The rows whose `degraded` names no input. They may have lacked their profiles."""
     sound: Bools = pc.equal(pc.binary_join(table["degraded"], " "), PROFILES).fill_null(True).to_numpy()
     return sound
+
+
+def _payment_columns(batch: Transactions, live: Bools) -> dict[str, pa.Array]:
+    columns = {
+        "transaction_id": pa.array(batch.ids, pa.string()),
+        "timestamp": pa.array(batch.times, TIME),
+        "amount": pa.array(batch.amounts),
+        "currency": pa.array(batch.currencies, pa.string()),
+        "card_id": pa.array(batch.cards, pa.string()),
+        "merchant_id": pa.array(batch.merchants, pa.string()),
+        "backfill": pa.array(~live),
+    }
+    # Always there, for the ledger starts a new file wherever the columns change.
+    for name, originals, kind in (
+        ("original_amount", batch.original_amounts, pa.float64()),
+        ("original_currency", batch.original_currencies, pa.string()),
+    ):
+        is_absent = originals is None
+        columns[name] = (
+            pa.nulls(len(batch), kind) if is_absent else pa.array(originals, kind, from_pandas=True)
+        )
+    return columns
 
 
 def _feature_columns(batch: Transactions) -> dict[str, pa.Array]:
