@@ -22,10 +22,12 @@ from .federation import federation
 from .feedback import feedback
 from .inspect import inspect
 from .labels import labels
+from .lists import lists
 from .models import models
 from .predict import predict
 from .produce import produce
 from .replay import replay
+from .rules import rules
 from .sample import sample
 from .schema import schema
 from .score import score
@@ -61,10 +63,12 @@ COMMANDS = (
     feedback,
     inspect,
     labels,
+    lists,
     models,
     predict,
     produce,
     replay,
+    rules,
     sample,
     schema,
     score,

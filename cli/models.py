@@ -1,8 +1,6 @@
 """`dubio models`"""
 
 import json
-import os
-import pwd
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,6 +10,7 @@ from cyclopts import App, Parameter
 
 from ..errors import InputError
 from ..infra.settings import Settings
+from .authorship import Why, login
 from .options import LOCAL, Json, Servers
 from .output import report
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 models = App(name="models", help="See which model serves and why, and choose another.")
 
 Who = Annotated[str | None, Parameter(help="Who decides this, for the record. Your login is recorded too.")]
-Why = Annotated[str, Parameter(help="The reason, for the record.")]
 NO_REASON = "No reason was given."
 
 
@@ -84,8 +82,10 @@ def promote(
 
     from ..feedback.ledger.ledger import Ledger
     from ..feedback.retraining.trial import Trial
+    from ..feedback.updaters.warm_up import unkept
     from ..models.storage import load_bundle
     from ..stream.rollout.announcements import Listener
+    from ..stream.rules.ruleset import RuleSet
 
     registry = _registry(servers)
     with closing(Listener(servers)) as listener, suppress(InputError):
@@ -107,8 +107,12 @@ def promote(
     if objections:
         print(f"Promoting it although {objections}.", file=sys.stderr)
     version = registry.add(candidate) if is_folder else candidate.version
-    registry.promote(version, by or _login(), why, _login(), forced=bool(objections))
-    if trial.new_profiles:
+    registry.promote(version, by or login(), why, login(), forced=bool(objections))
+    counters = RuleSet(listener.rules.rules if listener.rules else ()).counters
+    # A rule's counter may need a table of its own, once no feature of the model is the same.
+    if trial.new_profiles or (
+        counters and unkept(candidate, counters, listener.bundle or listener.offered, counters)
+    ):
         result = {"champion": version, "held": registry.read().is_held, "trial": asdict(trial)}
         report(result, f"{version} serves once `dubio feedback` has warmed its new profiles.", as_json)
     else:
@@ -124,7 +128,7 @@ def rollback(
     Example: `dubio models rollback --why "Declines have tripled"`
     """
     registry = _registry(servers)
-    registry.roll_back(by or _login(), why, _login())
+    registry.roll_back(by or login(), why, login())
     _announce(registry, servers, as_json)
 
 
@@ -136,16 +140,8 @@ def lift(*, why: Why = NO_REASON, by: Who = None, servers: Servers = LOCAL, as_j
     """
     from ..feedback.retraining.registry import Registry
 
-    Registry(servers.registry).lift(by or _login(), why, _login())
+    Registry(servers.registry).lift(by or login(), why, login())
     report({"held": False}, "The hold is lifted.", as_json)
-
-
-def _login() -> str:
-    """From the process's user id, for anyone can set $USER."""
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # as in many containers
-        return f"uid {os.getuid()}"
 
 
 def _show(trial: "Trial") -> None:

@@ -1,9 +1,9 @@
-"""The feedback service: the ledger, the loop and the cases, on Kafka."""
+"""The feedback service: the ledger, the loop, the rules and the cases, on Kafka."""
 
 import errno
 import logging
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cache, partial
 from threading import Event
@@ -11,15 +11,18 @@ from threading import Event
 import duckdb
 from filelock import FileLock, Timeout
 
-from ..errors import InputError, OutageError, ServiceError
+from ..errors import DubioError, InputError, OutageError, ServiceError
 from ..infra import health
 from ..infra.kafka.topic_watch import TopicWatch
 from ..infra.kafka.topics import Topic
 from ..infra.redis import LoadingError
 from ..infra.settings import Settings
+from ..models.data.profiles import Counter
 from ..models.devices import Device
 from ..stream.codecs.outputs import ROUTES
 from ..stream.dead_letters.letter import start_counting_dead_letters
+from ..stream.profiles.engine import profiles_of
+from ..stream.profiles.outcome_tables import EVERYONE
 from ..stream.redaction.tokens import Tokens
 from ..stream.rollout.announcements import Announcer, Listener
 from ..stream.state.stores import Store
@@ -30,6 +33,10 @@ from .loop import Loop, Plan
 from .retraining.job import Worker
 from .retraining.registry import Registry
 from .review.case_consumer import consuming_cases
+from .review.db.database import Database
+from .rules.fraud_cards import Labelled
+from .rules.names import Diagnosis
+from .rules.publisher import Publisher
 from .updaters.warm_up import WarmUp
 
 TOPICS = (Topic.SCORED, Topic.LABELS, Topic.MODELS, Topic.DEAD_LETTERS, *ROUTES.values())
@@ -39,7 +46,7 @@ _log = logging.getLogger(__name__)
 
 
 class Feedback:
-    """The feedback service: it writes the ledger, ticks the loop, announces models and runs the cases."""
+    """The feedback service: it writes the ledger, ticks the loop, runs the cases, and tells the scorers."""
 
     def __init__(
         self,
@@ -51,10 +58,13 @@ class Feedback:
         self._settings, self._costs = settings, plan.policy.costs
         self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self._worker = Worker(self.ledger, self.registry, device)
-        store = cache(partial(_first_contact, store))
+        self._store = store = cache(partial(_first_contact, store))
         self.loop = Loop(plan, self.ledger, self.registry, store, self._worker)
         self._warm_up = WarmUp(settings, self.ledger, store)
         self._gauges = metrics.LedgerGauges(self.ledger)
+        self._diagnosis = Diagnosis(self.ledger, bool(plan.policy.step_up))
+        self._hurry = Event()
+        """Set when something waits for the next tick."""
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
         """Run until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
@@ -63,6 +73,7 @@ class Feedback:
         with (
             self._sole_writer(),
             self._case_consumer(skip_lost) if cases else nullcontext() as case_consumer,
+            self._publishing() as (publisher, publishing),
             closing(Listener(self._settings)) as listener,
             closing(self._worker),
         ):
@@ -75,27 +86,65 @@ class Feedback:
                 with self._disk_watched(), closing(Intake(self._settings, self.ledger, skip_lost)) as intake:
                     intake.read_for(0, stop)
                     while not stop.is_set():
-                        if case_consumer and case_consumer.done():
-                            case_consumer.result()
+                        for thread in (case_consumer, publishing):
+                            if thread and thread.done():
+                                thread.result()
                         models.check()
-                        self._act(listener, announcer)
-                        intake.read_for(interval, stop)
+                        self._act(listener, announcer, publisher)
+                        intake.read_for(interval, stop, self._hurry)
 
             health.persevere("ledger", keep_ledger, stop)
 
-    def _act(self, listener: Listener, announcer: Announcer) -> None:
+    def _act(self, listener: Listener, announcer: Announcer, publisher: Publisher) -> None:
         """Tick the loop and announce its results. The ledger must just have caught up."""
         metrics.CAUGHT_UP.set_to_current_time()
+        self._hurry.clear()
         self._adopt_first_model(listener)
-        loop = self.loop
-        loop.tick(self.ledger.now)
+        loop, now = self.loop, self.ledger.now
+        loop.counters = self._keepable_counters(publisher)
+        loop.tick(now)
+        publisher.labelled = Labelled(loop.fraud_cards, now)
         announcer.policy(loop.policy)  # first, so that no scorer starts on the model under its own
-        if loop.champion and self._warm_up.is_ready(loop.champion, listener.bundle or listener.offered):
-            announcer.bundle(self.registry.folder / loop.champion.version, loop.champion.version)
+        if champion := loop.champion:
+            serving = listener.bundle or listener.offered
+            if self._warm_up.is_ready(champion, loop.counters, serving, tuple(publisher.warm)):
+                announcer.bundle(self.registry.folder / champion.version, champion.version)
+                publisher.warm = frozenset(loop.counters)
+                publisher.trouble = self._diagnosis.trouble(publisher.stated, champion.contract)
+            else:
+                self._hurry.set()
         announcer.support(self.registry.folder / "support", loop.support)
         if loop.champion:
             self._gauges.survey(loop.champion)
         health.working("ledger")
+
+    def _keepable_counters(self, publisher: Publisher) -> tuple[Counter, ...]:
+        """Without Redis, no new one. And none if only rules need it, so that scorers go on without those."""
+        counters, obstacle, champion = publisher.wanted, None, self.loop.champion
+        try:
+            if counters:
+                self._store().read({"merchant": [EVERYONE]})
+        except DubioError as error:
+            obstacle = f"Its counter needs Redis. {error}"
+            counters &= publisher.warm if champion and profiles_of(champion.contract) else frozenset()
+        publisher.obstacle = obstacle
+        return tuple(sorted(counters, key=repr))
+
+    @contextmanager
+    def _publishing(self) -> Iterator[tuple[Publisher, Future[None]]]:
+        """The future ends early only if the publisher fails."""
+        health.waiting("rules", "Starting.")
+        publisher, stop = Publisher(self._settings, bool(self.loop.policy.step_up), self._hurry), Event()
+
+        def publish() -> None:
+            with self._disk_watched():
+                publisher.run(database, stop)
+
+        with closing(Database(self._settings)) as database, ThreadPoolExecutor(1, "rules") as thread:
+            try:
+                yield publisher, thread.submit(health.persevere, "rules", publish, stop)
+            finally:
+                stop.set()
 
     @contextmanager
     def _disk_watched(self) -> Iterator[None]:

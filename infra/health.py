@@ -13,7 +13,7 @@ from prometheus_client import Gauge
 
 from ..errors import OutageError, ServiceError
 
-Part = Literal["kafka", "scoring", "model", "ledger", "cases"]
+Part = Literal["kafka", "scoring", "model", "ledger", "cases", "rules"]
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.25, 4.0
 """Seconds between attempts."""

@@ -53,10 +53,10 @@ class Intake:
         stored = {self._scored: ledger.scored.mark.position, self._labels: ledger.labels.mark.position}
         self._cursor = Cursor(settings, "dubio-feedback", stored, skip_lost=skip_lost)
 
-    def read_for(self, seconds: float, stop: Event) -> None:
-        """Read this long, and on until each partition has been at its end once; then write it all down."""
+    def read_for(self, seconds: float, stop: Event, hurry: Event | None = None) -> None:
+        """Read this long or until hurried, and on to each partition's end once; then write it all down."""
         try:
-            for records in self._batches(time.monotonic() + seconds, stop):
+            for records in self._batches(time.monotonic() + seconds, stop, hurry or stop):
                 self._pending += records
                 self._pending_bytes += sum(map(len, records))
                 if self._pending_bytes > MOST_PENDING:
@@ -71,8 +71,8 @@ class Intake:
     def close(self) -> None:
         self._cursor.close()
 
-    def _batches(self, deadline: float, stop: Event) -> Iterator[list[Message]]:
-        while time.monotonic() < deadline and not stop.is_set():
+    def _batches(self, deadline: float, stop: Event, hurry: Event) -> Iterator[list[Message]]:
+        while time.monotonic() < deadline and not stop.is_set() and not hurry.is_set():
             yield self._cursor.read(AT_ONCE, 0.05)
         yield from self._cursor.catch_up(AT_ONCE, stop)
 

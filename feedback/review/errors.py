@@ -24,4 +24,4 @@ _STATUSES = {ForbiddenError: 403, MissingError: 404, ConflictError: 409, Throttl
 
 def status_of(error: InputError) -> int:
     """The HTTP status for an error."""
-    return _STATUSES.get(type(error), 422)
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)

@@ -108,8 +108,22 @@ groups:
         annotations:
           summary: The scorer at {{ $labels.instance }} cannot read the announced model.
 
+      - alert: DubioRulesRefused
+        expr: dubio_rules_refused{job="dubio-scorer"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The scorer at {{ $labels.instance }} cannot read the announced rules or lists.
+
   - name: dubio-feedback
     rules:
+      - alert: DubioRulesTroubled
+        expr: dubio_rules_troubled{job="dubio-feedback"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} rules or lists do not work as they are written. `dubio rules list` says why."
+
       - alert: DubioFeedbackStalled
         expr: absent(time() - dubio_ledger_caught_up_timestamp_seconds{job="dubio-feedback"} < 300)
         for: 5m

@@ -43,7 +43,7 @@ from tests.deployment import (
     server_flags,
     wait_until_decided,
 )
-from tests.feedback.review.conftest import database_url, office, postgresql  # noqa: F401
+from tests.feedback.conftest import database_url, office, postgresql  # noqa: F401
 from tests.feedback.review.reviews import Office, review
 from tests.stream.batches import VISA, VISA_TOKEN
 

@@ -3,17 +3,18 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from ....errors import InputError
 from ..db.database import Turn
 from ..db.tables import accounts, claims
-from ..errors import ConflictError, MissingError
+from ..errors import ConflictError, ForbiddenError, MissingError
 from . import audit, credentials
 
-Role = Literal["investigator", "admin"]
+Role = Literal["investigator", "analyst", "admin"]
+"""Each may do all that those before it may."""
 
 OPERATOR = "(command line)"
 """In the audit trail. No account can have this name."""
@@ -28,6 +29,18 @@ class Account:
     role: Role
     disabled: bool
     has_password: bool
+
+    def acts_as(self, role: Role) -> bool:
+        return get_args(Role).index(self.role) >= get_args(Role).index(role)
+
+    def require(self, role: Role) -> None:
+        if not self.acts_as(role):
+            raise ForbiddenError(f"Only an {role} may do this. An admin can change your role.")
+
+
+def operator(login: str) -> Account:
+    """Whoever runs a command. They can write to the database, and so may do all that an admin may."""
+    return Account(0, f"{OPERATOR} {login}", "admin", disabled=False, has_password=False)
 
 
 def canonical(name: str) -> str:

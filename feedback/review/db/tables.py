@@ -27,11 +27,21 @@ class Words(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
+    @staticmethod
+    def escaped(value: str) -> str:
+        return value.replace("\ufdd0", "\ufdd01").replace("\0", "\ufdd00")
+
+    @staticmethod
+    def unescaped(value: str) -> str:
+        if "\ufdd0" not in value:
+            return value
+        return re.sub("\ufdd0([01])", lambda found: "\0\ufdd0"[int(found[1])], value)
+
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\ufdd0", "\ufdd01").replace("\0", "\ufdd00")
+        return value and self.escaped(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and re.sub("\ufdd0([01])", lambda found: "\0\ufdd0"[int(found[1])], value)
+        return value and self.unescaped(value)
 
 
 # Only its own INTEGER makes SQLite count up, and that has 64 bits.
@@ -54,6 +64,8 @@ desk = Table(
     Column("has_tokens", Boolean),  # once no case of format 1 holds a card number
     Column("finals_from", BigInteger),  # unless it was opened since this: Kafka shows if that was settled
     Column("revision", BigInteger),  # random at each write of the case consumer, to detect a restore
+    Column("needs_approval", Boolean),  # of a second person, for a change of the live rules
+    Column("publication", LargeBinary),  # what the feedback service last said of the rules it announced
 )
 
 # How far the database accounts for `decisions.review`, and for the topics that the relay writes.
@@ -179,4 +191,68 @@ audit = Table(
     Column("action", Text, nullable=False),
     Column("case_id", ForeignKey("cases.id"), index=True),
     Column("detail", Words, nullable=False),
+)
+
+# Each holds a whole `Rulebook`. The highest number is in force.
+rule_versions = Table(
+    "rule_versions",
+    metadata,
+    Column("number", Number, primary_key=True, autoincrement=False),
+    Column("at", BigInteger, nullable=False),
+    Column("author", Words, nullable=False),
+    Column("why", Words, nullable=False),
+    Column("approver", Words),
+    Column("rulebook", LargeBinary, nullable=False),
+)
+
+# Changes that wait for a second approver.
+rule_proposals = Table(
+    "rule_proposals",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("at", BigInteger, nullable=False),
+    Column("author", Words, nullable=False),
+    Column("why", Words, nullable=False),
+    Column("based_on", BigInteger, nullable=False),
+    Column("rulebook", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+lists = Table(
+    "lists",
+    metadata,
+    Column("id", Number, primary_key=True),
+    Column("name", Text, unique=True),  # none once it is deleted, until its entries are swept away
+    Column("field", Words, nullable=False),
+    Column("revision", BigInteger, nullable=False),  # how many entries have ever been written
+    sqlite_autoincrement=True,
+)
+
+# A removed entry stays for a while with `until` 0, so that the publisher finds it among the news.
+list_entries = Table(
+    "list_entries",
+    metadata,
+    Column("list_id", Number, primary_key=True, autoincrement=False),
+    Column("value", Words().with_variant(Words(collation="C"), "postgresql"), primary_key=True),
+    Column("revision", BigInteger, nullable=False),  # its place in that count
+    Column("until", BigInteger),
+    Column("at", BigInteger, nullable=False),
+    Column("author", Words, nullable=False),
+    Column("why", Words, nullable=False),
+    Index("news", "list_id", "revision"),
+    _partial("expiries", "until IS NOT NULL", "list_id", "until"),
+    sqlite_with_rowid=False,
+)
+
+# A card's latest standing fraud label, and the one that stood when a person last lifted its block.
+card_blocks = Table(
+    "card_blocks",
+    metadata,
+    Column("card_id", Words, primary_key=True),
+    Column("transaction_id", Words, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("known_at", BigInteger, nullable=False),
+    Column("until", BigInteger, nullable=False),
+    Column("lifted_id", Words),
+    Column("lifted_known_at", BigInteger),
 )

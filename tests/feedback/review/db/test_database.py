@@ -1,7 +1,10 @@
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy.exc import DBAPIError
 
@@ -9,6 +12,7 @@ from dubio.errors import DubioError, InputError
 from dubio.feedback.review.auth import audit
 from dubio.feedback.review.db.database import Database
 from dubio.feedback.review.db.tables import metadata
+from dubio.feedback.rules import versions
 from dubio.infra.settings import Settings
 
 
@@ -18,6 +22,25 @@ def execute(turn, statement):
 
 def test_the_migrations_make_the_tables_that_the_code_uses(office):
     assert office.do(lambda turn: compare_metadata(MigrationContext.configure(turn.sql), metadata)) == []
+
+
+def test_a_database_of_the_first_format_gains_rules_and_lists(office):
+    def start_again(turn):
+        metadata.drop_all(turn.sql)
+        execute(turn, "DELETE FROM alembic_version")
+        if turn.sql.dialect.name == "postgresql":
+            execute(turn, "DROP FUNCTION refuse")
+        config = Config(attributes={"connection": turn.sql})
+        config.set_main_option("script_location", "dubio.feedback.review.db:migrations")
+        command.upgrade(config, "1")
+        execute(turn, "INSERT INTO desk (prefix, open_cases) VALUES ('', 7)")
+
+    office.do(start_again)
+    with closing(Database(office.settings)) as upgraded, upgraded.reading() as turn:
+        assert compare_metadata(MigrationContext.configure(turn.sql), metadata) == []
+        assert turn.sql.exec_driver_sql("SELECT open_cases FROM desk").scalar() == 7
+        assert [one.name for one in versions.definitions(turn)] == ["fraud-cards"]
+        assert (versions.current(turn).number, versions.needs_approval(turn)) == (0, False)
 
 
 @pytest.mark.parametrize("statement", ["UPDATE audit SET actor = 'nobody'", "DELETE FROM audit"])

@@ -1,0 +1,76 @@
+"""Keeping a file of each list's members for the scorers, by following the database's news."""
+
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from ...clock import LATEST
+from ...stream.rollout.announcements import ListFile, ListFiles
+from ...stream.rules.definitions import Rule
+from ...stream.rules.lists import Members, save_members
+from ...stream.rules.ruleset import RuleSet
+from ..review.db.database import Turn
+from ..review.db.tables import list_entries
+from .lists import GRACE, Stored, every
+from .rulebook import Rulebook
+
+AT_ONCE = 200_000
+KEPT_ANNOUNCEMENTS = 5
+"""Their files stay, for a scorer that is a few behind."""
+
+
+class _Followed(NamedTuple):
+    revision: int
+    members: Members
+    path: Path
+
+
+class ListFollower:
+    """Holds every list in memory, and reads only the entries that were written since it last looked."""
+
+    def __init__(self, folder: Path, announced: ListFiles) -> None:
+        self._folder = folder.absolute()
+        self._followed: dict[int, _Followed] = {}
+        self._announced = deque([announced], KEPT_ANNOUNCEMENTS)
+
+    def files(self, turn: Turn, lists: Iterable[Stored]) -> ListFiles:
+        followed = {one: self._follow(turn, one) for one in lists}
+        self._followed = {one.id: held for one, held in followed.items()}
+        return ListFiles(tuple(ListFile(one.definition, str(held.path)) for one, held in followed.items()))
+
+    def prune(self, announced: ListFiles) -> None:
+        if announced != self._announced[-1]:
+            self._announced.append(announced)
+            kept = {Path(file.place) for one in self._announced for file in one.files}
+            for path in set(self._folder.glob("*.safetensors")) - kept:
+                path.unlink()
+
+    def _follow(self, turn: Turn, stored: Stored) -> _Followed:
+        held = self._followed.get(stored.id)
+        if held and held.revision == stored.revision and held.path.exists():
+            return held
+        # A revision that has fallen is that of a database restored from a backup.
+        since, members = held[:2] if held and held.revision <= stored.revision else (0, Members())
+        members = members_of(turn, stored, members, since)
+        return _Followed(stored.revision, members, save_members(members, self._folder))
+
+
+def members_of(turn: Turn, stored: Stored, earlier: Members | None = None, since: int = 0) -> Members:
+    """A list as scorers hold it. If `earlier` is that as of revision `since`, only the news are read."""
+    own, members = list_entries.c, earlier or Members()
+    news = select(own.value, func.coalesce(own.until, LATEST))
+    news = news.where(own.list_id == stored.id, *[own.revision > since] * bool(since))
+    for rows in turn.sql.execute(news.execution_options(yield_per=AT_ONCE)).partitions():
+        members = members.plus(*zip(*rows, strict=True))
+    lasting = members.untils > turn.now - GRACE
+    return Members(members.hashes[lasting], members.untils[lasting])
+
+
+def ruleset_of(turn: Turn, rulebook: Rulebook, *more: Rule) -> RuleSet:
+    """As scorers would run it, with the lists that decide, or that it or `more` rules read."""
+    read = {lookup.list for rule in (*rulebook.rules, *more) for lookup in rule.parsed.lookups}
+    needed = [one for one in every(turn, rulebook) if one.definition.then or one.definition.name in read]
+    return RuleSet(rulebook.rules, {one.definition: members_of(turn, one) for one in needed})
