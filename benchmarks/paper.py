@@ -76,6 +76,7 @@ class Experiment:
             **vars(emcd),
             reviewed=Policy().reviews(emcd, transactions.amounts),
             declined=Policy().declines(emcd, transactions.amounts),
+            challenged=np.zeros(len(is_fraud), bool),
             reasons=np.where(Policy().reviews(emcd, transactions.amounts), "uncertain", "certain").astype(
                 object
             ),

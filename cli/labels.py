@@ -28,7 +28,7 @@ def import_file(
     file: Path,
     /,
     *,
-    source: Literal["chargeback", "customer", "investigator"] = "chargeback",
+    source: Literal["chargeback", "customer", "investigator", "authentication"] = "chargeback",
     known_at: str | None = None,
     id: str | None = None,
     label: str | None = None,

@@ -29,6 +29,8 @@ class LearningOptions:
     extra_reviews
         The share of traffic that may go to review for resembling a verified fraud, on top of the policy's.
         Unless given: 0.8%.
+    block_cards
+        How long a card is declined after a fraud label, in event time: such as 30d, or never.
     retention
         How long the ledger keeps rows and labels, in event time.
     seed
@@ -39,6 +41,7 @@ class LearningOptions:
     retrain_after_labels: Count | None = None
     retrain_on_drift: Positive | None = None
     extra_reviews: str | None = None
+    block_cards: str = "30d"
     retention: str = "400d"
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0
 
@@ -50,13 +53,17 @@ class LearningOptions:
 
         every = None if self.retrain_every == "never" else parse_duration(self.retrain_every)
         retention = parse_duration(self.retention)
+        block = None if self.block_cards == "never" else parse_duration(self.block_cards)
         if 0 in (every, retention):
             raise InputError("--retrain-every and --retention cannot be 0. For no schedule, say never.")
+        if block == 0:
+            raise InputError("--block-cards cannot be 0. To block no card, say never.")
         return Plan(
             policy=policy,
             triggers=Triggers(every=every, labels=self.retrain_after_labels, drift=self.retrain_on_drift),
             automatic_promotion=automatic_promotion,
             extra_reviews=share(self.extra_reviews or EXTRA_REVIEWS, "--extra-reviews"),
+            block_cards=block,
             retention=retention,
             seed=self.seed,
         )

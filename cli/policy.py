@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from ..errors import InputError, one_of
 
 if TYPE_CHECKING:
+    from ..infra.settings import Settings
     from ..models.policy.policy import Policy
 
 
@@ -43,6 +44,14 @@ class PolicyOptions:
         What a false decline costs, as a share of its amount.
     decline_fee
         What it costs on top of that.
+    challenge
+        Add a third action, step-up, for 3-D Secure or a one-time code. It is taken where it costs least.
+    challenge_fee
+        What each challenge costs.
+    challenge_abandonment
+        The share of challenged customers who give up. Each costs as much as a false decline.
+    challenge_fraud_passing
+        The share of challenged fraudsters who pass.
     """
 
     policy: str = "expected-loss"
@@ -56,10 +65,22 @@ class PolicyOptions:
     fraud_fee: float = 15
     decline_share: float = 0.1
     decline_fee: float = 5
+    challenge: bool = False
+    challenge_fee: float = 0.2
+    challenge_abandonment: str = "10%"
+    challenge_fraud_passing: str = "20%"
 
     def choose(self, *, audited: bool = False) -> "Policy":
         """`audited`: whether anything learns from the audits, and so whether there are any by default."""
-        from ..models.policy.policy import USUAL_AUDIT, USUAL_THRESHOLDS, Audit, Costs, Policy, usual_policy
+        from ..models.policy.policy import (
+            USUAL_AUDIT,
+            USUAL_THRESHOLDS,
+            Audit,
+            Costs,
+            Policy,
+            StepUp,
+            usual_policy,
+        )
 
         name = one_of(USUAL_THRESHOLDS, self.policy, "--policy")
         budget = usual_policy(name).budget
@@ -67,6 +88,11 @@ class PolicyOptions:
             budget = None if self.review_budget == "none" else share(self.review_budget, "--review-budget")
         usual = USUAL_AUDIT if audited else Audit()
         threshold = USUAL_THRESHOLDS[name] if budget is None else 0
+        step_up = StepUp(
+            self.challenge_fee,
+            share(self.challenge_abandonment, "--challenge-abandonment"),
+            share(self.challenge_fraud_passing, "--challenge-fraud-passing"),
+        )
         return Policy(
             threshold=threshold if self.threshold is None else self.threshold,
             name=name,
@@ -80,7 +106,17 @@ class PolicyOptions:
             max_declines=None
             if self.max_declines in (None, "none")
             else share(self.max_declines, "--max-declines"),
+            step_up=step_up if self.challenge else None,
         )
+
+    def require_topic(self, servers: "Settings") -> None:
+        """Step-up needs a topic, and with Avro a subject, that other deployments do without."""
+        from ..infra.kafka.topics import Topic, require_topics
+        from ..stream.codecs.avro_decisions import DecisionFormat
+
+        if self.challenge:
+            require_topics(servers, Topic.CHALLENGE)
+            DecisionFormat(servers, [Topic.CHALLENGE])
 
 
 USUAL_POLICY = PolicyOptions()

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..offline.options import RECOGNISED, Reading
-from .history import Files, read
+from .history import Files
 from .learning import USUAL_LEARNING, LearningOptions
 from .options import ANY_HARDWARE, Exact, HardwareOptions, Json, ModelFolder
 from .output import progress_bars
 from .policy import USUAL_POLICY, PolicyOptions
+from .rule_options import Rules, read_with_rules
 from .scenarios import USUAL_WORLD, WorldOptions, scenarios
 
 
@@ -22,6 +23,7 @@ def replay(
     *,
     out: Path | None = None,
     exact: Exact = False,
+    rules: Rules = None,
     world: WorldOptions = USUAL_WORLD,
     learning: LearningOptions = USUAL_LEARNING,
     routing: PolicyOptions = USUAL_POLICY,
@@ -32,8 +34,8 @@ def replay(
     """Run the whole loop on a labelled history, with no servers: decisions, reviews, labels and retraining.
 
     Rows before --from start the ledger. Values separated by commas are run side by side, in --label-delay,
-    --capacity, --investigator-delay, --error-rate, --retrain-every, --extra-reviews, --policy and
-    --review-budget.
+    --capacity, --investigator-delay, --error-rate, --retrain-every, --extra-reviews, --block-cards, --policy
+    and --review-budget.
 
     Example: `dubio replay model 2026.csv --from 2026-04-01 --retrain-every never,14d --out replay`
 
@@ -54,10 +56,11 @@ def replay(
     from ..offline.report.replay import policies, tables, write_report
 
     bundle, place = load_bundle(model), hardware.choose()
-    chosen = [
-        replace(one, exact=exact) for one in scenarios(world, learning, routing, bundle.contract.label_delay)
-    ]
-    period = read(history, reading, bundle.contract)
+    chosen = scenarios(world, learning, routing, bundle.contract.label_delay)
+    period, ruleset = read_with_rules(
+        history, reading, bundle.contract, rules, may_challenge=routing.challenge
+    )
+    chosen = [replace(one, exact=exact, rules=ruleset) for one in chosen]
     times = period.rows.transactions.times
     require_labels(period.rows)
     warn_of_hindsight(int(times[0]), bundle)
@@ -83,6 +86,7 @@ def replay(
             "Label delay": world.label_delay
             or f"as in the history, or else {bundle.contract.label_delay / DAY:.3g}d",
             "Retraining": learning.retrain_every,
+            "Cards blocked for": learning.block_cards,
             "Seed": str(learning.seed),
         }
         page = write_report(results, out, title=f"Replay of {model.resolve().name}", facts=facts)

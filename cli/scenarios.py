@@ -71,6 +71,7 @@ _LISTS = (
     "error_rate",
     "retrain_every",
     "extra_reviews",
+    "block_cards",
     "policy",
     "review_budget",
 )

@@ -19,6 +19,7 @@ Name = Annotated[str, Parameter(help="As given to `dubio score --shadow`.")]
 WHY = {
     "model": "by the models and their policies",
     Reason.AUDIT: "only by an audit draw",
+    Reason.RULE: "by a rule or a list",
     "forced": "by a forced review (incomplete, unfamiliar or future-dated), with the same action",
     Reason.RESEMBLES_FRAUD: "by resemblance to verified frauds, with the same action",
 }
@@ -67,9 +68,13 @@ def _lines(found: "Agreement", last: str, currency: str) -> Iterator[str]:
     def row(title: str, *cells: str, width: int = 26) -> str:
         return f"{title:26}" + "".join(f"{cell:>{width}}" for cell in cells)
 
-    def volumes(title: str, *both: "Volume") -> str:
+    def volumes(title: str, *both: "Volume | None") -> str:
         return row(
-            title, *(f"{one.transactions:,} ({f'{one.amount:,.2f} {currency}'.strip()})" for one in both)
+            title,
+            *(
+                f"{one.transactions:,} ({f'{one.amount:,.2f} {currency}'.strip()})" if one else "0"
+                for one in both
+            ),
         )
 
     live, own = found.live, found.shadow
@@ -88,6 +93,8 @@ def _lines(found: "Agreement", last: str, currency: str) -> Iterator[str]:
     yield row("review rate", f"{live.review_rate:.2%}", f"{own.review_rate:.2%}")
     yield row("  audits", *(f"{side.reasons[Reason.AUDIT] / found.both:.2%}" for side in (live, own)))
     yield row("decline rate", f"{live.decline_rate:.2%}", f"{own.decline_rate:.2%}")
+    if "challenge" in found.routes:
+        yield row("challenge rate", f"{live.challenge_rate:.2%}", f"{own.challenge_rate:.2%}")
     yield volumes("declines alone", live.declines_alone, own.declines_alone)
     if not found.labelled:
         yield "\nNone of these transactions has a label yet."
@@ -96,6 +103,9 @@ def _lines(found: "Agreement", last: str, currency: str) -> Iterator[str]:
     yield volumes("frauds missed", live.frauds_missed, own.frauds_missed)
     yield volumes("  but sent to review", live.frauds_missed_but_reviewed, own.frauds_missed_but_reviewed)
     yield volumes("genuine declined", live.genuine_declined, own.genuine_declined)
+    if "challenge" in found.routes:
+        yield volumes("frauds challenged", live.frauds_challenged, own.frauds_challenged)
+        yield volumes("genuine challenged", live.genuine_challenged, own.genuine_challenged)
     yield (
         f"\nLabelled so far: {found.labelled:,} of {found.both:,}. This is partial: labels come late, and "
         "what the live scorers declined seldom gets one."

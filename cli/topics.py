@@ -22,9 +22,11 @@ def topics(
     replicas
         Copies of each new partition. The broker's default unless given.
     """
+    from ..infra.kafka import clients
     from ..infra.kafka.topics import BROKER_DEFAULT, PARTITIONS, Topic, create_topics
 
     created = create_topics(servers, partitions or PARTITIONS, replicas or BROKER_DEFAULT)
-    names = [topic.named(servers) for topic in Topic]
+    there = {*created, *clients.cluster(servers).topics}
+    names = [name for topic in Topic if (name := topic.named(servers)) in there]
     lines = [f"{name} ({'made' if name in created else 'already there'})" for name in names]
     report({"topics": names, "created": created}, "\n".join(lines), as_json)

@@ -1,4 +1,4 @@
-"""The feedback loop: retention, rollback, outcomes, retraining and the support set.
+"""The feedback loop: retention, rollback, fraud cards, outcomes, retraining and the support set.
 
 The service and a replay each drive it by their own clock.
 """
@@ -7,21 +7,26 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+
+import pandas as pd
 
 from ..clock import DAY
 from ..errors import InputError
 from ..models.bundle import Bundle
+from ..models.data.profiles import Counter
 from ..models.fewshot.support import Support
 from ..models.policy.policy import DEFAULT_POLICY, Policy
 from ..stream.profiles.engine import profiles_of
 from ..stream.state.stores import Store
+from .ledger.accusations import Accusations
 from .ledger.ledger import Ledger
 from .retraining.auto_rollback import AutoRollback
 from .retraining.job import Job
 from .retraining.registry import Event, Registry
 from .retraining.triggers import Triggers, drift_of
-from .updaters.outcomes import OutcomeUpdater
+from .updaters.fraud_cards import NO_CARDS, USUAL_BLOCK, FraudCards
+from .updaters.outcomes import FOLLOWED, MOST_REPORTS, OutcomeUpdater
 from .updaters.support_set import SupportSetUpdater
 
 _log = logging.getLogger(__name__)
@@ -36,6 +41,8 @@ class Plan:
     automatic_promotion: bool = True
     extra_reviews: float = 0
     """The share of traffic that may be reviewed for resembling a verified fraud."""
+    block_cards: int | None = USUAL_BLOCK
+    """How long a card is declined after a fraud label; None for not at all."""
     retention: int = 400 * DAY
     seed: int = 0
 
@@ -52,7 +59,10 @@ class Loop:
         retrain: Callable[[Job], Future[Event]],
     ) -> None:
         self._plan, self._ledger, self._registry, self._retrain = plan, ledger, registry, retrain
-        self._outcomes = lru_cache(1)(lambda contract: OutcomeUpdater(ledger, store(), contract))
+        self._outcomes = lru_cache(1)(
+            lambda contract: OutcomeUpdater(ledger, store(), contract, self._accusations)
+        )
+        self._fraud_cards = FraudCards(ledger, plan.block_cards) if plan.block_cards else None
         self._retraining: tuple[Job, Future[Event]] | None = None
         self._auto_rollback: AutoRollback | None = None
         self._unreadable: str | None = None
@@ -60,6 +70,10 @@ class Loop:
         self.champion: Bundle | None = None
         self.support: Support | None = None
         self.policy = replace(plan.policy, extra_reviews=plan.extra_reviews)
+        self.fraud_cards: pd.DataFrame = NO_CARDS
+        """The cards to decline. It is the same object until it changes."""
+        self.counters: tuple[Counter, ...] = ()
+        """Those of the rules, for the driver to set. Their outcomes are kept beside the champion's."""
 
     @property
     def is_retraining(self) -> bool:
@@ -67,6 +81,9 @@ class Loop:
 
     def tick(self, now: int) -> None:
         self._ledger.tidy(self._ledger.retention_start(now, self._plan.retention))
+        if self._fraud_cards:
+            accused = self._accusations.follow(self._ledger.snapshot(now))
+            self.fraud_cards = self._fraud_cards.listed(accused, now)
         if not (champion := self._follow_registry()):
             return
         champion = self._unless_surging(champion, now)
@@ -77,8 +94,8 @@ class Loop:
             event = self._registry.settle(result.result(), job.champion, self._plan.automatic_promotion)
             _log.info("%s", event)
         champion = self._follow_registry() or champion
-        if profiles_of(champion.contract).outcomes:
-            self._outcomes(champion.contract).refresh(now, self._registry.read().withdrawn)
+        if profiles_of(contract := champion.contract.counting(self.counters)).outcomes:
+            self._outcomes(contract).refresh(now, self._registry.read().withdrawn)
         if not self._support_updater or self._support_updater.version != champion.version:
             self._support_updater = SupportSetUpdater(self._ledger, champion, self._plan.extra_reviews)
         try:
@@ -86,6 +103,10 @@ class Loop:
         except Exception:  # the ledger and the retraining matter more
             _log.exception("No support set can be made for model %s, so it runs without.", champion.version)
             self._support_updater, self.support = SupportSetUpdater(self._ledger, champion, share=0), None
+
+    @cached_property
+    def _accusations(self) -> Accusations:
+        return Accusations(self._ledger, FOLLOWED + (self._plan.block_cards or 0), MOST_REPORTS)
 
     def _follow_registry(self) -> Bundle | None:
         version = self._registry.read().champion

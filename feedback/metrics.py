@@ -10,6 +10,7 @@ from prometheus_client import Counter, Gauge
 from ..clock import DAY, SECOND
 from ..models.bundle import Bundle
 from ..stream.codecs.messages import LabelSource, Settler
+from .labels.challenges import AUTHENTICATION
 from .ledger.ledger import Ledger
 from .retraining.triggers import drift_of
 
@@ -44,7 +45,8 @@ class LedgerGauges:
         if (begun := time.monotonic()) < self._due:
             return
         snapshot = self._ledger.snapshot()
-        delays = self._ledger.delays(snapshot, snapshot.at - DELAYS_OF).delay.to_numpy(np.float64) / SECOND
+        labels = self._ledger.delays(snapshot, snapshot.at - DELAYS_OF)
+        delays = labels.delay[labels.source != AUTHENTICATION].to_numpy(np.float64) / SECOND
         for quantile in _QUANTILES:
             LABEL_DELAY.labels(quantile).set(np.quantile(delays, quantile) if len(delays) else nan)
         drift = drift_of(champion, self._ledger)

@@ -21,7 +21,7 @@ from ..models.metrics.tradeoff import Routing, trade_off
 from ..models.metrics.uncertainty import SWEEP
 from ..models.policy.policy import Policy
 from .assessment import Assessment
-from .costing import Costing, cost_of_errors
+from .costing import Costing
 
 PAPER_THRESHOLD = 0.4
 # Where fraud is rare, much of it has little entropy. At one bit, nothing is reviewed.
@@ -42,6 +42,7 @@ class Outcomes:
     mutual_information: Floats
     reviewed: Bools  # the route is review
     declined: Bools  # the action is decline
+    challenged: Bools
     reasons: Texts
     methods: Mapping[str, Floats]  # the fraud probability by each method to compare, in display order
 
@@ -104,11 +105,12 @@ def evaluate(outcomes: Outcomes, policy: Policy, *, top_cards: int = 100, seed: 
     if top_cards < 1:
         raise InputError(f"Card precision is asked for the top {top_cards} cards. Give at least 1.")
     is_fraud, amounts = outcomes.is_fraud, outcomes.amounts
-    reviewed, declined = outcomes.reviewed, outcomes.declined
+    reviewed, challenged = outcomes.reviewed, outcomes.challenged
+    stopped = policy.stops(is_fraud, outcomes.declined, challenged)
     model = Assessment(is_fraud, outcomes.probability, outcomes.entropy, threshold)
     cards = card_codes(outcomes.cards)
     daily = daily_card_precision(is_fraud, model.probability, outcomes.times // DAY, cards, top=top_cards)
-    lost = cost_of_errors(is_fraud, amounts, declined, policy.costs)
+    lost = policy.loss(is_fraud, amounts, stopped, challenged)
 
     def by_row(weights: Floats) -> Measures:
         review_rate = ratio(weights[reviewed].sum(), weights.sum())
@@ -125,7 +127,12 @@ def evaluate(outcomes: Outcomes, policy: Policy, *, top_cards: int = 100, seed: 
         threshold=threshold,
         top_cards=top_cards,
         costing=Costing.count(
-            policy, is_fraud, amounts, at_once=declined, if_held=np.where(reviewed, is_fraud, declined)
+            policy,
+            is_fraud,
+            amounts,
+            at_once=stopped,
+            if_held=np.where(reviewed, is_fraud, stopped),
+            challenged=challenged,
         ),
         measures=model.measures() | by_row(np.ones(len(is_fraud))) | by_day(np.ones(len(daily))),
         intervals=bootstrap(by_row, cards, seed=seed) | bootstrap(by_day, np.arange(len(daily)), seed=seed),
@@ -134,7 +141,7 @@ def evaluate(outcomes: Outcomes, policy: Policy, *, top_cards: int = 100, seed: 
         error_auc={name: Ranking(model.wrong, signal).curve().roc_auc() for name, signal in signals.items()},
         bands=Reliability.of_fraud(is_fraud, model.probability).bins(),
         reasons=_reasons(outcomes),
-        routing=Routing.count(is_fraud, amounts, reviewed=reviewed, declined=declined),
+        routing=Routing.count(is_fraud, amounts, reviewed=reviewed, declined=stopped),
         trade_off=trade_off(is_fraud, amounts, model.probability, model.entropy, thresholds),
     )
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from .. import clock
 from ..arrays import Bools, Floats, Ints
 from ..errors import InputError
+from ..feedback.labels.challenges import may_have_stopped
 from ..feedback.labels.weights import complaint_delays
 from ..feedback.ledger.feature_gaps import described, feature_gaps, in_any
 from ..feedback.ledger.ledger import Ledger, texts
@@ -104,7 +105,8 @@ def _labels(facts: pd.DataFrame, ledger: Ledger, label_delay: int) -> Floats:
     """NaN where not known. The young frauds go too, or the latest rows would be nothing else."""
     complaints = complaint_delays(ledger.delays(ledger.snapshot()))
     wait = max(label_delay, complaints.quantile(MATURE) or 0)
-    labels, declined = facts.label.to_numpy(np.float64, na_value=np.nan), facts.declined.to_numpy()
+    labels = facts.label.to_numpy(np.float64, na_value=np.nan)
+    declined = facts.declined.to_numpy() | may_have_stopped(facts)
     is_mature, is_stated = (facts.time <= ledger.now - wait).to_numpy(), ~np.isnan(labels)
     stated_share = pd.Series(is_stated | declined).groupby(facts.time // clock.DAY).transform("mean")
     is_settled = is_mature | (stated_share >= LABELLED_DAY).to_numpy()

@@ -10,6 +10,7 @@ from ...models.metrics.counting import ratio
 from ...models.policy.reasons import Reason
 from ..ledger.ledger import Ledger, Snapshot
 from .delays import Delays
+from .reject_inference import impute_challenges
 from .weights import MOST_ROWS, complaint_delays, weigh
 
 WINDOW = 30 * DAY
@@ -17,7 +18,7 @@ WINDOW = 30 * DAY
 
 @dataclass(frozen=True)
 class Estimates:
-    """Weighted estimates for decided payments. Precision and recall are those of the model's `action`."""
+    """Weighted estimates for decided payments. Precision and recall are of the policy's own declines."""
 
     payments: int
     reported_frauds: int
@@ -32,24 +33,29 @@ class Estimates:
 
     @classmethod
     def of(cls, weighed: pd.DataFrame) -> Self:
-        rows = weighed[~weighed.backfill]
-        frauds, declined = rows.share[rows.is_fraud].sum(), rows.share[rows.declined].sum()
-        caught = rows.share[rows.is_fraud & rows.declined].sum()
-        # Only audits stand for the automatic declines, unless labels come for most of them anyway.
-        automatic = rows[rows.declined & (rows.review_chance < 1)]
-        blind = automatic.label.isna().mean() > 0.5 and not (automatic.source == "investigator").any()
+        rows = impute_challenges(weighed[~weighed.backfill]).reset_index(drop=True)
+        frauds, declined = rows.share[rows.is_fraud].sum(), rows.share[rows.policy_declined].sum()
+        caught, reported = rows.share[rows.is_fraud & rows.policy_declined].sum(), (rows.label == 1).sum()
+        blind_to_own = _is_blind(rows[rows.policy_declined])
+        blind = blind_to_own or _is_blind(rows)
         only_frauds = not rows.share[rows.label != 1].any()
         audited = rows[(rows.reason == Reason.AUDIT) & ~rows.declined & rows.label.notna()]
         return cls(
             payments=round(rows.stands_for.sum()),
-            reported_frauds=int(rows.is_fraud.sum()),
-            naive_fraud_rate=ratio(rows.is_fraud.sum(), rows.stands_for.sum()),
+            reported_frauds=int(reported),
+            naive_fraud_rate=ratio(reported, rows.stands_for.sum()),
             fraud_rate=None if blind or only_frauds else ratio(frauds, rows.share.sum()),
-            precision=None if blind else ratio(caught, declined),
+            precision=None if blind_to_own else ratio(caught, declined),
             recall=None if blind else ratio(caught, frauds),
             audited_approvals=len(audited),
             fraud_in_audited_approvals=ratio(audited.is_fraud.sum(), len(audited)),
         )
+
+
+def _is_blind(rows: pd.DataFrame) -> bool:
+    """Only audits stand for the automatic declines, unless labels come for most of them anyway."""
+    automatic = rows[rows.declined & (rows.review_chance < 1)]
+    return bool(automatic.label.isna().mean() > 0.5 and not (automatic.source == "investigator").any())
 
 
 @dataclass(frozen=True)

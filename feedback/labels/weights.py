@@ -14,6 +14,7 @@ from ...stream.codecs.scored import input_columns
 from ..ledger.feature_gaps import described, feature_gaps, in_any
 from ..ledger.ledger import Ledger, Snapshot
 from ..ledger.rederivation import inputs_of
+from .challenges import AUTHENTICATION, chance_of_fraud, may_have_stopped, priors
 from .delays import Delays
 from .reject_inference import impute_declines
 
@@ -67,7 +68,8 @@ def training_set(
 
 def complaint_delays(delays: pd.DataFrame) -> Delays:
     """How long a fraud takes to be reported from outside, by whichever source is first."""
-    first = delays[delays.is_fraud & (delays.source != "investigator")].drop_duplicates("transaction_id")
+    is_complaint = delays.is_fraud & ~delays.source.isin(["investigator", AUTHENTICATION])
+    first = delays[is_complaint].drop_duplicates("transaction_id")
     return Delays.fit(first.delay.to_numpy(), first.age.to_numpy())
 
 
@@ -75,13 +77,14 @@ def weigh(facts: pd.DataFrame, complaints: Delays, at: int) -> pd.DataFrame:
     """Add `is_fraud` and two weights.
 
     By `weight`, the odds of fraud are true among payments alike in age and route, as training needs. By
-    `share`, the routes are in their true proportions too, as any measurement needs.
+    `share`, the routes are in their true proportions too, as any measurement needs. A payment that a
+    challenge may have stopped is weighed by the chance that `is_fraud` is right, and `contrary` is the rest.
     """
     # By now, this share of the frauds among the payments that went through has been reported.
     maturity = complaints.arrived(at - facts.time.to_numpy())
     investigated = (facts.source == "investigator").to_numpy()
     # A declined payment never tells. The reviewed ones that got a verdict speak for all.
-    asked = (facts.declined & facts.reviewed).to_numpy() & (investigated | (facts.source == ""))
+    asked = (facts.declined & facts.reviewed).to_numpy() & (investigated | facts.label.isna())
     answered = investigated[asked].mean() if asked.any() else 1
     chance = np.where(asked & investigated, facts.review_chance * answered, 1)
 
@@ -89,6 +92,13 @@ def weigh(facts: pd.DataFrame, complaints: Delays, at: int) -> pd.DataFrame:
     presumed = facts.presumed & complaints.is_known  # a history's word for silence
     weight = facts.stands_for * np.select([facts.label.isna(), presumed], [silence, maturity], 1 / chance)
     # Verdicts come at once and complaints slowly: left so, the young rows would all be reviewed ones.
+    share = weight * np.where(investigated, maturity, 1)
+    if not complaints.is_known:  # as with a history's word, a challenge's result is all there is to go by
+        weight = weight.mask((facts.source == AUTHENTICATION) & ~facts.declined, facts.stands_for)
+
+    stopped = may_have_stopped(facts)
+    is_fraud, fraud = (facts.label == 1) | (stopped & facts.failed), chance_of_fraud(facts, priors(facts))
+    right = np.where(stopped, np.where(is_fraud, fraud, 1 - fraud), 1)
     return facts.assign(
-        is_fraud=facts.label == 1, weight=weight, share=weight * np.where(investigated, maturity, 1)
+        is_fraud=is_fraud, weight=weight * right, share=share * right, contrary=share * (1 - right)
     )

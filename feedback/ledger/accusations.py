@@ -34,7 +34,8 @@ class Accusations:
 
     def _news(self, since: int) -> list[str]:
         labels, rows = self._ledger.new_labels(self._read, since), self._ledger.new_rows(self._read, since)
-        accused = labels.filter(pc.field("is_fraud"))["transaction_id"][-self._most :].to_pylist()
+        accuses = pc.field("is_fraud") & (pc.field("source") != "authentication")
+        accused = labels.filter(accuses)["transaction_id"][-self._most :].to_pylist()
         self._ids = dict.fromkeys([*self._ids, *accused][-self._most :])
         heard_of = pa.concat_tables([labels.select(rows.column_names), rows])["transaction_id"]
         followed = pa.array([*self._ids, *self._found.transaction_id], pa.string())

@@ -21,7 +21,7 @@ SELECT
     -- Saying a thing again does not make it later news.
     min(label_time) OVER same AS label_time,
     min(label_time) FILTER (NOT time_assumed) OVER same AS stated_time,
-    min(label_time) OVER (PARTITION BY transaction_id) AS first_heard
+    min(label_time) FILTER (source <> 'authentication') OVER (PARTITION BY transaction_id) AS first_heard
 FROM known
 WINDOW same AS (PARTITION BY transaction_id, source, is_fraud)
 -- A history calls a payment genuine for want of a complaint, so any real label outranks that.
@@ -39,22 +39,36 @@ WHERE stated_time IS NOT NULL AND (NOT backfill OR (
     WHERE is_fraud AND label_time <= (SELECT max(time) FROM payments WHERE backfill)
 ));
 
--- Each payment with the statement of its highest-ranking source.
+-- Each payment with the statement of its highest-ranking source. That of `authentication` is no `label`, for
+-- customers fail a challenge and fraudsters pass one: labels/challenges.py weighs it.
 CREATE VIEW facts AS
 SELECT
     entry, transaction_id, payments.time, amount, currency, merchant_id, payments.backfill,
     coalesce(action = 'decline', false) AS declined,
+    coalesce(action = 'challenge', false) AS challenged,
     coalesce(route = 'review', false) AS reviewed,
+    coalesce(policy_action, action, 'approve') = 'decline' AS policy_declined,
+    -- The rule that took another action than the policy would have.
+    if(policy_action <> action, rule, '') AS overruled_by,
+    -- What the policy took a challenge to cost and let through, as `Policy.version` spells it.
+    if(action = 'challenge', regexp_extract(policy_version, 'challenge=(\S+)', 1), NULL) AS step_up,
     coalesce(review_chance, 0) AS review_chance,
     -- A payment that only lacked its profiles is sound, and was decided by a model trained for that.
-    if(reason = 'degraded' AND degraded = ['profiles'], 'certain', coalesce(reason, '')) AS reason,
+    if(
+        coalesce(policy_reason, reason) = 'degraded' AND degraded = ['profiles'],
+        'certain',
+        coalesce(policy_reason, reason, '')
+    ) AS reason,
     coalesce(fraud_probability, 0) AS fraud_probability,
     coalesce(model_version, '') AS model_version,
-    is_fraud::DOUBLE AS label,
+    if(source = 'authentication', NULL, is_fraud::DOUBLE) AS label,
+    coalesce(source = 'authentication' AND is_fraud, false) AS failed,
     coalesce(source, '') AS source,
     coalesce(presumed, false) AS presumed,
     first_heard::DOUBLE AS first_heard,
-    (min(label_time) FILTER (is_fraud) OVER (PARTITION BY transaction_id))::DOUBLE AS known_at,
+    (
+        min(label_time) FILTER (is_fraud AND source <> 'authentication') OVER (PARTITION BY transaction_id)
+    )::DOUBLE AS known_at,
     -- A chargeback without a type does not undo an investigator's.
     coalesce(
         nullif(fraud_type, ''),
@@ -63,5 +77,5 @@ SELECT
 FROM payments LEFT JOIN statements USING (transaction_id)
 QUALIFY row_number() OVER (
     PARTITION BY transaction_id
-    ORDER BY presumed, list_position(['chargeback', 'customer', 'investigator'], source)
+    ORDER BY presumed, list_position(['chargeback', 'customer', 'investigator', 'authentication'], source)
 ) = 1;

@@ -29,7 +29,8 @@ _log = logging.getLogger(__name__)
 class AutoRollback:
     """Watches a new champion's declines, against those of the previous model on the same rows.
 
-    An attack or a broken feed makes both models decline more, and so does not count as a surge.
+    An attack or a broken feed makes both models decline more, and so does not count as a surge. Nor does a
+    rule, for the declines are the policy's own.
     """
 
     def __init__(self, version: str, ledger: Ledger, registry: Registry) -> None:
@@ -70,11 +71,13 @@ class AutoRollback:
         return bool((sample.model_version == self.version).any())
 
     def _compare(self, own: pd.DataFrame, previous: Bundle, now: int) -> str | None:
+        policy = self._registry.policy()
+        if policy.max_declines is not None:  # a payment that a rule decided was never held to the cap
+            own = own[own.rule.isna()]
         declined = (own.action == "decline").to_numpy()
         justified = self._registry.read().justified_declines(self.version)
         if not decline_surge(declined, np.zeros_like(declined), justified):
             return None  # whatever the other model would do
-        policy = self._registry.policy()
         rows = self._ledger.rows(own.entry.to_numpy(), input_columns(previous.contract))
         if unrecorded(previous.contract, self._registry.load(self.version).contract, rows):
             # The ledger lacks its inputs now, so its declines in training have to do.

@@ -58,21 +58,23 @@ class Comparison:
             return {"gain": precision(new, drawn) - precision(old, drawn)}
 
         interval = bootstrap(gain, self.groups, resamples=RESAMPLES)["gain"]
-        declined_before, declined = (self.policy.declines(p, self.amounts) for p in (champion, challenger))
+        declined = self.policy.declines(challenger, self.amounts)
         return Scores(
             champion=precision(old),
             challenger=precision(new),
             frauds=self.labelled_frauds,
             least_gain=interval.low if interval else 0,
-            champion_cost=self._cost(declined_before),
-            challenger_cost=self._cost(declined),
+            champion_cost=self._cost(champion),
+            challenger_cost=self._cost(challenger),
             declines=float(np.average(declined, weights=self.weights)),
         )
 
-    def _cost(self, declined: Bools) -> float:
+    def _cost(self, prediction: Prediction) -> float:
         """The weighted cost of the actions. Reviews are ignored, as a card payment cannot wait for one."""
-        of_approving, of_declining = self.policy.costs.expected(self.is_fraud.astype(float), self.amounts)
-        return float(self.weights @ np.where(declined, of_declining, of_approving))
+        policy, amounts = self.policy, self.amounts
+        challenged = policy.challenges(prediction, amounts)
+        stopped = policy.stops(self.is_fraud, policy.declines(prediction, amounts), challenged)
+        return float(self.weights @ policy.loss(self.is_fraud, amounts, stopped, challenged))
 
 
 def shortfall_of(scores: Scores) -> str | None:

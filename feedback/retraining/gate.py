@@ -21,8 +21,7 @@ from ...models.policy.reasons import Reason, Trait
 from ...models.policy.traffic import SAMPLE_ROWS, Traffic
 from ...models.training.fit import calibrated
 from ...models.training.recipes import Recipe
-from ...stream.batches import NAMES
-from ...stream.codecs.scored import of_a_sound_feed, read_inputs, scored_inputs
+from ...stream.codecs.scored import OF_THE_POLICY, of_a_sound_feed, read_inputs, scored_inputs, without_rules
 from ...stream.feed.monitor import ceiling
 from ...stream.feed.symptoms import feed_with_gaps, frequencies
 from ...stream.feed.validation import forced_reviews
@@ -87,10 +86,8 @@ class Gate:
             rows, inputs, complaints = training_set(
                 ledger, snapshot, contract, impute=True, withdrawn=withdrawn
             )
-            decided = pa.schema({"degraded": NAMES, "reason": pa.string()})
-            latest = inputs_of(
-                ledger, np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows), contract, decided
-            )
+            entries = np.arange(snapshot.rows - LATEST_ROWS, snapshot.rows)
+            latest = without_rules(inputs_of(ledger, entries, contract, OF_THE_POLICY))
         features = scored_inputs(inputs, contract)
         types = texts(rows.fraud_type)
         unshared = (rows.time > shared_until).to_numpy()

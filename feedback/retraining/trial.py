@@ -53,6 +53,11 @@ class Routes:
         reviewed: Bools = self.routes == ROUTE_NAMES.index("review")
         return reviewed
 
+    @property
+    def challenged(self) -> Bools:
+        challenged: Bools = self.routes == ROUTE_NAMES.index("challenge")
+        return challenged
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -89,21 +94,20 @@ class Trial:
                 _surge("finds unfamiliar or incomplete", new.strange, old.strange, LEAST_REVIEWS),
                 decline_surge(new.declined, old.declined, justified),
                 _surge("reviews", new.reviewed, old.reviewed, LEAST_REVIEWS, policy.budget or 0),
+                _surge("challenges", new.challenged, old.challenged, LEAST_REVIEWS),
                 _collapse(new.declined, old.declined, usual_declines(champion, policy)),
             ],
         )
+        routes = [(at, name) for at, name in enumerate(ROUTE_NAMES) if policy.step_up or name != "challenge"]
         moves = {
-            before: {after: int(((old.routes == i) & (new.routes == j)).sum()) for j, after in _ROUTES}
-            for i, before in _ROUTES
+            before: {after: int(((old.routes == i) & (new.routes == j)).sum()) for j, after in routes}
+            for i, before in routes
         }
         declines = {"champion": int(old.declined.sum()), "candidate": int(new.declined.sum())}
         new_profiles = [
             one.name for one in candidate.contract.profiled if one not in champion.contract.profiled
         ]
         return cls(payments, moves, declines, objections, new_profiles)
-
-
-_ROUTES = tuple((place, name) for place, name in enumerate(ROUTE_NAMES) if name != "challenge")
 
 
 def decline_surge(new: Bools, old: Bools, justified: float) -> str | None:

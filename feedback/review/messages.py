@@ -102,7 +102,7 @@ def features_in(message: bytes) -> dict[str, str | None]:
 
 
 def final_decision(key: bytes | None, message: bytes, action: Action, by: Settler, now: int) -> Record:
-    """The record of a review's final decision, with the review's key, reason and scores."""
+    """The record of a review's final decision, with the review's key, reason, rule and scores."""
     fields: dict[str, Any] = msgspec.structs.asdict(decision_in(message)) | {
         "route": OUTCOMES[action],
         "action": action,
@@ -111,4 +111,6 @@ def final_decision(key: bytes | None, message: bytes, action: Action, by: Settle
         "review_by": None,
         "transaction": None,
     }
+    if action == "approve":
+        fields["reason_codes"] = None
     return Record(ROUTES[OUTCOMES[action]], key, msgspec.json.encode(Decision(**fields)))

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from ...models.policy.reasons import Reason, Trait
 
 ROUTES = ("approved", "review", "declined")
@@ -22,6 +25,10 @@ class Stance(NamedTuple):
     @property
     def declines(self) -> bool:
         return self.action == "decline"
+
+    @property
+    def challenges(self) -> bool:
+        return self.action == "challenge"
 
     @property
     def unaudited_route(self) -> str:
@@ -50,9 +57,11 @@ class Volume:
         self.amount = round(self.amount + cell.amount, 6)
 
 
-@dataclass(frozen=True)
-class Side:
-    """One side's decisions on the transactions that both decided. Outcomes go by the `action`."""
+class Side(Struct, frozen=True, omit_defaults=True):
+    """One side's decisions on the transactions that both decided. Outcomes go by the `action`.
+
+    A challenged payment is counted apart, as neither stopped nor missed: the other side may have decided it.
+    """
 
     models: Counter[str]
     policies: Counter[str]
@@ -64,12 +73,16 @@ class Side:
     frauds_missed: Volume
     frauds_missed_but_reviewed: Volume
     genuine_declined: Volume
+    challenge_rate: float = 0
+    frauds_challenged: Volume | None = None
+    genuine_challenged: Volume | None = None
 
     @classmethod
     def of(cls, decided: Iterable[tuple[Stance, Stance, Cell]]) -> Self:
         """Sum over the cells, each with this side's decision and the other's."""
         models, policies, reasons = Counter[str](), Counter[str](), Counter[str]()
         reviews, declines, alone, stopped, missed, reviewed, wronged = (Volume() for _ in range(7))
+        challenges, tested, bothered = Volume(), Volume(), Volume()
         for own, other, cell in decided:
             models[own.model_version] += cell.transactions
             policies[own.policy_version] += cell.transactions
@@ -79,14 +92,20 @@ class Side:
                 (declines, own.declines),
                 (alone, own.declines and not other.declines),
                 (stopped, cell.is_fraud and own.declines),
-                (missed, cell.is_fraud and not own.declines),
+                (missed, cell.is_fraud and own.action == "approve"),
                 (reviewed, cell.is_fraud and not own.declines and own.route == "review"),
                 (wronged, cell.is_fraud is False and own.declines),
+                (challenges, own.challenges),
+                (tested, cell.is_fraud and own.challenges),
+                (bothered, cell.is_fraud is False and own.challenges),
             ):
                 if holds:
                     volume.add(cell)
         rates = reviews.transactions / models.total(), declines.transactions / models.total()
-        return cls(models, policies, reasons, *rates, alone, stopped, missed, reviewed, wronged)
+        side = cls(models, policies, reasons, *rates, alone, stopped, missed, reviewed, wronged)
+        if not (rate := challenges.transactions / models.total()):
+            return side
+        return replace(side, challenge_rate=rate, frauds_challenged=tested, genuine_challenged=bothered)
 
 
 @dataclass(frozen=True)
@@ -108,18 +127,20 @@ class Agreement:
     def of(cls, cells: list[Cell]) -> Self:
         pairs = [(cell.live, cell.shadow, cell) for cell in cells if cell.live and cell.shadow]
         both = sum(cell.transactions for *_, cell in pairs)
-        routes = {route: dict.fromkeys(ROUTES, 0) for route in ROUTES}
+        names = ROUTES + ("challenge",) * any(one.challenges or two.challenges for one, two, _ in pairs)
+        routes = {route: dict.fromkeys(names, 0) for route in names}
         other_route = dict.fromkeys(["model", Reason.AUDIT, "forced", Reason.RESEMBLES_FRAUD], 0)
         for live, shadow, cell in pairs:
             routes[live.route][shadow.route] += cell.transactions
             if live.route != shadow.route:
-                other_route[why_routes_differ(live, shadow)] += cell.transactions
+                why = why_routes_differ(live, shadow)
+                other_route[why] = other_route.get(why, 0) + cell.transactions
         return cls(
             both=both,
             only_live=sum(cell.transactions for cell in cells if not cell.shadow),
             only_shadow=sum(cell.transactions for cell in cells if not cell.live),
             routes=routes,
-            same_route=sum(routes[route][route] for route in ROUTES) / both,
+            same_route=sum(routes[route][route] for route in names) / both,
             same_action=sum(cell.transactions for one, two, cell in pairs if one.action == two.action) / both,
             other_route=other_route,
             labelled=sum(cell.transactions for *_, cell in pairs if cell.is_fraud is not None),
@@ -133,6 +154,8 @@ def why_routes_differ(live: Stance, shadow: Stance) -> str:
     reasons = {live.reason, shadow.reason}
     if live.unaudited_route == shadow.unaudited_route:
         return Reason.AUDIT
+    if Reason.RULE in reasons:
+        return Reason.RULE
     if live.action != shadow.action:
         return "model"
     if reasons & set(Reason.having(Trait.FORCED)):

@@ -26,7 +26,9 @@ _DECIDED = pa.schema(
     {"timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_(), "review_chance": pa.float32()}
     | {"fraud_probability": pa.float64(), "degraded": NAMES}
     | dict.fromkeys(["transaction_id", "currency", "merchant_id", "route", "action", "reason"], pa.string())
-    | dict.fromkeys(["model_version", "policy_version"], pa.string())
+    | dict.fromkeys(
+        ["model_version", "policy_version", "rule", "policy_action", "policy_reason"], pa.string()
+    )
 )
 _SHADOWED = """
     CREATE VIEW shadowed AS

@@ -25,19 +25,23 @@ from ..ledger.rederivation import days_of, only, transactions_of
 
 MOST_REPORTS = 1_000_000
 """The latest labels of fraud that are followed."""
+FOLLOWED = LONGEST_LABEL_DELAY + 180 * DAY
+"""The age up to which an accused payment is followed, which outlasts every window of outcomes."""
 
 
 class OutcomeUpdater:
     """The writer of the outcome tables that one contract reads."""
 
-    def __init__(self, ledger: Ledger, store: Store, contract: Contract) -> None:
+    def __init__(
+        self, ledger: Ledger, store: Store, contract: Contract, accusations: Accusations | None = None
+    ) -> None:
         self._ledger, self._store, self._delay = ledger, store, contract.label_delay
         self._outcomes = profiles_of(contract).outcomes
         self._reported = [one for one in self._outcomes if one.reports]
         self._span = max(one.remembered_days for one in self._outcomes)
         self._contract = only(contract, [statistic for one in self._outcomes for statistic in one.statistics])
 
-        self._accusations = Accusations(ledger, self._span * DAY + LONGEST_LABEL_DELAY, MOST_REPORTS)
+        self._accusations = accusations or Accusations(ledger, FOLLOWED, MOST_REPORTS)
         self._accused: pd.DataFrame | None = None
         self._values = pd.DataFrame(columns=[one.days for one in self._reported], dtype=object)
         """For each accused payment, by its entry, its value of each entity."""

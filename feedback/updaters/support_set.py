@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -15,8 +14,7 @@ from ...models.bundle import Bundle, Contract
 from ...models.fewshot.learner import Learner
 from ...models.fewshot.support import Cases, Support, gather_support, worth_keeping
 from ...models.policy.reasons import Reason, Trait
-from ...stream.batches import NAMES
-from ...stream.codecs.scored import of_a_sound_feed, scored_inputs
+from ...stream.codecs.scored import OF_THE_POLICY, of_a_sound_feed, scored_inputs, without_rules
 from ..ledger.accusations import Accusations
 from ..ledger.ledger import Ledger, texts
 from ..ledger.rederivation import inputs_of
@@ -47,14 +45,13 @@ class Embedded:
 
     @classmethod
     def read(cls, ledger: Ledger, entries: Ints, learner: Learner, contract: Contract) -> Self:
-        decided = pa.schema({"action": pa.string(), "reason": pa.string(), "degraded": NAMES})
-        table = inputs_of(ledger, entries, contract, decided)
+        table = without_rules(inputs_of(ledger, entries, contract, OF_THE_POLICY))
         undoubted = np.isin(table["reason"].fill_null(Reason.CERTAIN.value), Reason.having(Trait.CONFIDENT))
         undoubted |= (table["reason"].to_numpy() == Reason.DEGRADED.value) & of_a_sound_feed(table)
         return cls(
             table["entry"].to_numpy(),
             learner.embed(scored_inputs(table, contract)),
-            undoubted & (table["action"].to_numpy() != "decline"),
+            undoubted & (table["action"].fill_null("approve").to_numpy() == "approve"),
         )
 
     def only(self, entries: Ints) -> Self:

@@ -51,6 +51,8 @@ def broker_faults(config: Mapping[str, str]) -> Iterator[str]:
 
 def check_topics(settings: Settings, cluster: ClusterMetadata) -> list[Finding]:
     names = {topic.named(settings): topic for topic in Topic}
+    if lacks_step_up := (challenge := Topic.CHALLENGE.named(settings)) not in cluster.topics:
+        del names[challenge]
     present = [name for name in names if name in cluster.topics]
     configs = _configs(settings, ResourceType.TOPIC, present)
     # Topics are mostly set up alike, so each fault is told once, with all that have it.
@@ -63,7 +65,8 @@ def check_topics(settings: Settings, cluster: ClusterMetadata) -> list[Finding]:
         for (is_grave, fault), culprits in faults.items()
     ]
     if len(present) == len(names):
-        found.insert(0, Finding("topics", "ok", f"All {len(names)} are there."))
+        aside = f" --challenge would need {challenge} too." * lacks_step_up
+        found.insert(0, Finding("topics", "ok", f"All {len(names)} are there.{aside}"))
     if len(configs) < len(present):
         found.append(Finding("topics", "skipped", "Their settings need DescribeConfigs on each."))
     return found

@@ -1,5 +1,6 @@
 """Dubio's topics: their names, their settings, and making them."""
 
+import logging
 import re
 import time
 from enum import StrEnum
@@ -17,6 +18,8 @@ RETENTION_DAYS = 35
 """Longer than the longest feature window, so that card state can be rebuilt from `transactions`."""
 
 BROKER_DEFAULT = -1
+
+_log = logging.getLogger(__name__)
 
 
 class Topic(StrEnum):
@@ -55,7 +58,11 @@ def create_topics(
         try:
             outcome.result()
         except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            is_denied = error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+            if is_denied and name == Topic.CHALLENGE.named(settings):
+                _log.warning('This user may not make "%s", which only --challenge needs.', name)
+                wanted = [topic for topic in wanted if topic.topic != name]
+            elif error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise ServiceError(f'Kafka refuses to make "{name}": {error.args[0].str()}') from error
     # The controller confirms a topic a moment before the brokers know of it.
     deadline = time.monotonic() + clients.PATIENCE

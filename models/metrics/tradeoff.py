@@ -17,11 +17,13 @@ class Portion:
     amount_share: float | None
 
     @classmethod
-    def of(cls, part: Bools, whole: Bools | slice, amounts: Floats) -> Self:
+    def of(cls, part: Bools | Floats, whole: Bools | slice, amounts: Floats) -> Self:
+        """`part` may give each payment's chance to belong to it."""
         # A refund is not spending, and must not cancel a loss.
         spending = amounts.clip(min=0)
-        count, amount = int(part.sum()), float(spending[part].sum())
-        return cls(count, ratio(count, len(spending[whole])), amount, ratio(amount, spending[whole].sum()))
+        count, amount = float(part.sum()), float((spending * part).sum())
+        share = ratio(count, len(spending[whole]))
+        return cls(round(count), share, amount, ratio(amount, spending[whole].sum()))
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,11 @@ class Routing:
     false_declines: Portion  # declined automatically, of all genuine payments
 
     @classmethod
-    def count(cls, is_fraud: Bools, amounts: Floats, *, reviewed: Bools, declined: Bools) -> Self:
+    def count(cls, is_fraud: Bools, amounts: Floats, *, reviewed: Bools, declined: Bools | Floats) -> Self:
         return cls(
             reviewed=Portion.of(reviewed, slice(None), amounts),
-            missed_fraud=Portion.of(is_fraud & ~declined & ~reviewed, is_fraud, amounts),
-            false_declines=Portion.of(~is_fraud & declined & ~reviewed, ~is_fraud, amounts),
+            missed_fraud=Portion.of((is_fraud & ~reviewed) * (1 - declined), is_fraud, amounts),
+            false_declines=Portion.of((~is_fraud & ~reviewed) * declined, ~is_fraud, amounts),
         )
 
 

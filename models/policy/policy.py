@@ -55,7 +55,11 @@ class StepUp:
 
     def __post_init__(self) -> None:
         if not (0 <= self.fee < np.inf and 0 <= self.abandonment <= 1 and 0 <= self.fraud_passing <= 1):
-            raise InputError(f"A challenge has a fee from 0 up and two shares; {astuple(self)} is not that.")
+            raise InputError(f"--challenge-fee is from 0 up, beside two shares; {astuple(self)} is not that.")
+
+    def failing(self, is_fraud: Bools) -> Floats:
+        """The chance that each payment fails its challenge."""
+        return np.where(is_fraud, 1 - self.fraud_passing, self.abandonment)
 
     def expected(self, of_approving: Floats, of_declining: Floats) -> Floats:
         """The loss of a challenge, from those of the other two actions."""
@@ -172,6 +176,18 @@ class Policy:
         losses = self.costs.expected(prediction.probability, amounts)
         cheapest: Bools = (self.step_up.expected(*losses) < np.minimum(*losses)) & (amounts >= 0)
         return cheapest
+
+    def stops(self, is_fraud: Bools, declined: Bools, challenged: Bools) -> Floats:
+        """The chance that a payment of known truth does not go through."""
+        step_up = self.step_up or StepUp()
+        return np.where(challenged, step_up.failing(is_fraud), declined)
+
+    def loss(self, is_fraud: Bools, amounts: Floats, stopped: Bools | Floats, challenged: Bools) -> Floats:
+        """What each payment of known truth costs, if it is `stopped` or has that chance to be."""
+        of_approving, of_declining = self.costs.expected(is_fraud.astype(float), amounts)
+        fees = challenged * (self.step_up.fee if self.step_up else 0)
+        loss: Floats = (1 - stopped) * of_approving + stopped * of_declining + fees
+        return loss
 
     def saving(self, prediction: Prediction, amounts: Floats) -> Floats:
         """What a decline is expected to save."""

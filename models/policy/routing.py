@@ -98,7 +98,8 @@ class Router:
         overruled = (evidence.ruled != NO_RULE) & ~referred
         saving, challenged = policy.saving(prediction, amounts), policy.challenges(prediction, amounts)
         # A review needs an action that can stand at its deadline, which a challenge cannot.
-        wanted = policy.declines(prediction, amounts) | (challenged & referred & (saving > 0))
+        unchallenged = challenged & referred
+        wanted = policy.declines(prediction, amounts) | (unchallenged & (saving > 0))
         # An excessive amount stands outside the cap, or a flood of them would use it up.
         counted = wanted & ~evidence.excessive & ~overruled
         capped = counted & ~admit("declines", counted, saving, -np.inf)[0]
@@ -127,7 +128,7 @@ class Router:
         resembling, _ = admit("resemblances", unnoticed, at_risk, -np.inf)
         return Routing(
             actions=actions,
-            policy_actions=own,
+            policy_actions=np.where(unchallenged & ~evidence.excessive, Action.CHALLENGE, own),
             referred=referred,
             capped=capped,
             sampled=sampled,

@@ -10,11 +10,14 @@ import pyarrow as pa
 
 from ... import clock
 from ...clock import DAY, HOUR, MINUTE
+from ...feedback.labels.challenges import AUTHENTICATION
 from ...models.metrics.counting import ratio
 from ...models.metrics.detection import Ranking
+from ...models.policy.actions import Action
 from ...models.policy.traffic import drift
 from ...stream.batches import TIME
 from ..costing import Costing
+from .rule_results import rule_results
 from .run import Replay
 
 
@@ -30,7 +33,7 @@ class Results:
         replay, history = self.replay, self.replay.period.rows
         outcomes, period = replay.outcomes, slice(replay.period.start, None)
         rows: pd.DataFrame = replay.decisions.select(
-            ["route", "action", "fraud_probability", "model_version"]
+            ["route", "action", "fraud_probability", "model_version", "decided_by"]
         ).to_pandas()
         return rows.assign(
             time=history.transactions.times,
@@ -38,6 +41,8 @@ class Results:
             label=history.labels,
             reviewed=rows.route == "review",
             declined=rows.action == "decline",
+            challenged=rows.action == "challenge",
+            failed=(rows.action == "challenge") & outcomes.would_fail[period],
             declined_if_held=outcomes.stopped[period],
             settled_at=outcomes.settled_at[period],
             verdict_time=outcomes.verdict_times[period],
@@ -56,7 +61,12 @@ class Results:
     def decisions(self) -> pa.Table:
         """The decision's fields, and how it ended, in the order of the files."""
         replay, rows = self.replay, self.rows
-        by = np.select([rows.verdict_time.notna(), rows.reviewed], ["investigator", "deadline"], "model")
+        enders = {
+            "investigator": rows.verdict_time.notna(),
+            "deadline": rows.reviewed,
+            AUTHENTICATION: rows.challenged,
+        }
+        by = np.select(list(enders.values()), list(enders), rows.decided_by.to_numpy(str))
         ending = {
             "scenario": pa.repeat(replay.scenario.name, len(rows)),
             "final_action": pa.array(
@@ -71,7 +81,7 @@ class Results:
     def summary(self) -> dict[str, Any]:
         rows, replay = self.rows, self.replay
         waits = (rows.verdict_time - rows.time).dropna()
-        declined, frauds = rows.declined & rows.label.notna(), rows.label == 1
+        declined, frauds = rows.label.notna() & (replay.policy_actions == Action.DECLINE), rows.label == 1
         return {
             "name": replay.scenario.name,
             "rows": len(rows),
@@ -83,6 +93,7 @@ class Results:
             "review_rate": float(rows.reviewed.mean()),
             "missed_deadlines": int((rows.reviewed & rows.verdict_time.isna()).sum()),
             "mean_wait_minutes": ratio(waits.sum() / MINUTE, len(waits)),
+            "rules": [asdict(result) for result in rule_results(replay)],
             "promotions": sum(event.kind == "promoted" for event in replay.retrainings),
             "retrainings": [
                 {
@@ -128,8 +139,9 @@ class Results:
             self.replay.scenario.plan.policy,
             (known.label == 1).to_numpy(),
             known.amount.to_numpy(),
-            at_once=known.declined.to_numpy(),
+            at_once=(known.declined | known.failed).to_numpy(),
             if_held=known.declined_if_held.to_numpy(),
+            challenged=known.challenged.to_numpy(),
         )
 
     def _queue_lengths(self) -> pd.Series:

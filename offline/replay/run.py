@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ... import clock
+from ...arrays import Ints
 from ...clock import DAY, HOUR, MINUTE
 from ...feedback.labels.estimates import Status
 from ...feedback.ledger.ledger import Ledger
@@ -23,8 +24,11 @@ from ...stream.codecs.scored import scored_table
 from ...stream.decider import REVIEW_WINDOW, Decider
 from ...stream.offline_scorer import OfflineScorer
 from ...stream.profiles.profile import State
+from ...stream.rules.definitions import FRAUD_CARDS
+from ...stream.rules.ruleset import NO_RULES, RuleSet
 from ...stream.state.stores import MemoryStore
 from ..period import BATCH, Period
+from .blocking import Blocking
 from .outcomes import PaymentOutcomes
 from .simulated_world import Investigators, LabelDelay
 
@@ -43,6 +47,7 @@ class Scenario:
     investigators: Investigators = field(default_factory=Investigators)
     review_window: int = REVIEW_WINDOW
     exact: bool = False
+    rules: RuleSet = NO_RULES
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Replay:
     retrainings: list[Event]
     bundles: dict[str, Bundle]  # those that served, by version
     status: Status  # what the feedback service believed at the end
+    policy_actions: Ints  # those that would have been taken without rules
+    rules: RuleSet  # the scenario's, and the list of fraud cards
 
 
 def replay(
@@ -77,15 +84,26 @@ class _Run:
         self._period, self._scenario, self._hardware = period, scenario, hardware
         history, plan = period.history, scenario.plan
         self._outcomes = PaymentOutcomes(
-            history, scenario.label_delay, scenario.investigators, scenario.review_window, plan.seed
+            history,
+            scenario.label_delay,
+            scenario.investigators,
+            scenario.review_window,
+            plan.seed,
+            plan.policy.step_up,
         )
         store = MemoryStore(self._backfilled_outcomes(bundle))
         self._ledger, self._registry = Ledger(home / "ledger"), Registry(home / "models")
         self._registry.adopt(bundle, "The replay started with it.")
         self._loop = Loop(plan, self._ledger, self._registry, lambda: store, self._retrain)
-        self._scorer = OfflineScorer(Decider(bundle, plan.policy, hardware, exact=scenario.exact), store)
+        self._loop.counters = scenario.rules.counters
+        decider = Decider(bundle, plan.policy, hardware, exact=scenario.exact, rules=scenario.rules)
+        self._scorer = OfflineScorer(decider, store)
+        self._blocking: Blocking | None = None
+        if plan.block_cards and history.transactions.cards.astype(bool).any():
+            self._blocking = Blocking(history.transactions, self._outcomes, plan.block_cards)
         self._bundles = {bundle.version: bundle}
         self._decisions: list[pa.Table] = []
+        self._policy_actions: list[Ints] = []
 
     def play(self, progress: Progress) -> Replay:
         times, done = self._period.history.transactions.times, 0
@@ -97,11 +115,9 @@ class _Run:
             if done == len(times):
                 break
             self._loop.tick(now)
-            if champion := self._loop.champion:
-                self._scorer.decider = self._scorer.decider.replaced(
-                    champion, self._loop.policy, self._loop.support
-                )
-                self._bundles[champion.version] = champion
+            if self._blocking:
+                self._blocking.restart(self._loop.fraud_cards, now)
+            self._announce()
 
         status = Status.of(
             self._ledger, self._ledger.snapshot(int(times[-1])), int(times[-1] - times[self._period.start])
@@ -109,8 +125,35 @@ class _Run:
         retrainings = [event for event in self._registry.read().events if event.snapshot]
         decisions = pa.concat_tables(self._decisions)
         return Replay(
-            self._scenario, self._period, decisions, self._outcomes, retrainings, self._bundles, status
+            self._scenario,
+            self._period,
+            decisions,
+            self._outcomes,
+            retrainings,
+            self._bundles,
+            status,
+            np.concatenate(self._policy_actions),
+            self._scorer.decider.rules,
         )
+
+    def _announce(self) -> None:
+        loop, decider, rules = self._loop, self._scorer.decider, self._scenario.rules
+        if self._blocking:
+            rules = rules.overridden_by(RuleSet(lists={FRAUD_CARDS: self._blocking.members}))
+        champion = loop.champion or decider.bundle
+        self._scorer.decider = decider.replaced(champion, loop.policy, loop.support, rules)
+        self._bundles[champion.version] = champion
+
+    def _batches(self, start: int, end: int) -> Iterator[slice]:
+        """Each with the list of fraud cards brought up to its start."""
+        while start < end:
+            stop = min(start + BATCH, end)
+            if self._blocking and start >= self._period.start:
+                listed, stop = self._blocking.members, self._blocking.advance(start, stop)
+                if self._blocking.members is not listed:
+                    self._announce()
+            yield slice(start, stop)
+            start = stop
 
     def _ticks(self) -> Iterator[int]:
         """When the feedback service acts: at the start, then in steps that meet each day's closing."""
@@ -130,16 +173,17 @@ class _Run:
             self._scorer.decider.bundle.contract.derived,
         )
         tables = []
-        for first in range(start, end, BATCH):
-            batch = transactions[first : min(first + BATCH, end)]
+        for rows in self._batches(start, end):
+            batch, first = transactions[rows], rows.start
             live = np.full(len(batch), first >= self._period.start)
             scored = self._scorer.decide(batch, np.full(len(batch), clock.now()), live)
             self._outcomes.follow(first, scored.decisions)
             self._decisions.append(
                 decisions := scored.decisions.table(batch.times[live], self._scenario.review_window)
             )
+            self._policy_actions.append(scored.decisions.policy_actions)
             tables.append(scored_table(batch, live, scored, derived, decisions))
-            if len(tables) * BATCH >= ROWS_IN_A_FILE or first + BATCH >= end:
+            if sum(map(len, tables)) >= ROWS_IN_A_FILE or rows.stop == end:
                 self._ledger.scored.append(pa.concat_tables(tables), {}, now)
                 tables.clear()
 
@@ -148,7 +192,7 @@ class _Run:
         start = self._period.start
         earlier, told = self._period.history[:start], self._outcomes.label_times[:start]
         known = replace(earlier, labels=np.where(np.isnan(told), np.nan, earlier.labels), label_times=told)
-        return Period(known, 0).starting_state(bundle.contract)
+        return Period(known, 0).starting_state(bundle.contract.counting(self._scenario.rules.counters))
 
     def _retrain(self, job: Job) -> Future[Event]:
         result = Future[Event]()

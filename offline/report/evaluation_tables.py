@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...models.metrics.formats import decimal, percent, whole
 from ...models.metrics.tradeoff import Routing
 from ..assessment import FALSE_POSITIVE_RATES, recall_key
-from ..costing import describe
+from ..costing import assumptions, describe
 from ..evaluation import Evaluation
 from . import losses
 from .table import Table
@@ -59,12 +59,15 @@ def readings(evaluation: Evaluation) -> dict[str, Reading]:
 
 def outcome(evaluation: Evaluation) -> Table:
     costing = evaluation.costing
-    by_action, if_held = losses.spell(costing.by_action), losses.spell(costing.if_held)
+    by_action, if_held = (
+        losses.spell(one, costing.challenges) for one in (costing.by_action, costing.if_held)
+    )
     return Table(
         f"Outcome of the policy {describe(costing.policy)}",
         ("", losses.BY_ACTION, losses.IF_HELD),
         [(name, by_action[name], if_held[name]) for name in by_action],
         marked=0,
+        note=assumptions(costing.policy.step_up) if costing.policy.step_up else None,
     )
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ...models.metrics.formats import decimal, percent, whole
-from ..costing import describe
+from ...stream.rules.definitions import FRAUD_CARDS
+from ..costing import assumptions, describe
 from ..replay.results import Results
 from . import losses, replay_charts
 from .page import write_page
@@ -21,6 +22,7 @@ _MEASURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "average_precision": ("Average precision", decimal),
     "promotions": ("New models", whole),
 }
+_DRAWS = "Who passes is drawn at random, whatever the amount, and nobody tries again."
 
 
 def write_report(scenarios: Sequence[Results], folder: Path, *, title: str, facts: Mapping[str, str]) -> Path:
@@ -49,17 +51,41 @@ def policies(scenarios: Sequence[Results]) -> str:
 
 
 def _outcomes(scenarios: Sequence[Results], summaries: Sequence[Summary]) -> dict[str, Table]:
-    def table(title: str, columns: Sequence[Mapping[str, str]], marked: int | None = None) -> Table:
+    def table(
+        title: str, columns: Sequence[Mapping[str, str]], marked: int | None = None, note: str | None = None
+    ) -> Table:
         rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
-        return Table(title, ("", *(summary["name"] for summary in summaries)), rows, marked)
+        return Table(title, ("", *(summary["name"] for summary in summaries)), rows, marked, note)
 
     costings = [results.costing for results in scenarios]
     measures = [{name: spell(its[key]) for key, (name, spell) in _MEASURES.items()} for its in summaries]
+    by_action = [losses.spell(each.by_action, each.challenges) for each in costings]
+    step_up = costings[0].policy.step_up
     return {
-        "by_action": table(losses.BY_ACTION, [losses.spell(each.by_action) for each in costings], marked=0),
-        "if_held": table(losses.IF_HELD, [losses.spell(each.if_held) for each in costings]),
+        "by_action": table(losses.BY_ACTION, by_action, 0, step_up and f"{assumptions(step_up)} {_DRAWS}"),
+        "if_held": table(losses.IF_HELD, [losses.spell(each.if_held, each.challenges) for each in costings]),
         "work": table("Reviews and models", measures),
-    }
+    } | ({"rules": _rules(summaries)} if any(summary["rules"] for summary in summaries) else {})
+
+
+def _rules(summaries: Sequence[Summary]) -> Table:
+    def name(rule: Summary, summary: Summary) -> str:
+        shadow, scenario = (
+            " (shadow)" * (rule["mode"] == "shadow"),
+            f", {summary['name']}" * (len(summaries) > 1),
+        )
+        return f"{rule['name']}{shadow}{scenario}"
+
+    keys = "hits", "frauds", "decided", "changed", "earned", "cost"
+    rows = [
+        (name(rule, summary), *(whole(rule[key]) for key in keys))
+        for summary in summaries
+        for rule in summary["rules"]
+    ]
+    note = "Earned and cost are against the policy's own actions on the payments that the rule decided."
+    if any(rule["name"] == FRAUD_CARDS.name for summary in summaries for rule in summary["rules"]):
+        note += " A blocked card goes on paying as in the history, and is never replaced or lifted."
+    return Table("Rules and lists", ("", *map(str.capitalize, keys)), rows, note=note)
 
 
 def _beliefs(summaries: Sequence[Summary]) -> Table:

@@ -16,11 +16,17 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     marked: int | None = None  # the row to draw the eye to
+    note: str | None = None  # what its figures assume
 
     def __rich__(self) -> rich.table.Table:
         title = Text(self.title, style="bold")
         table = rich.table.Table(
-            title=title, title_justify="left", box=rich.box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
+            title=title,
+            title_justify="left",
+            caption=Text(self.note) if self.note else None,
+            caption_justify="left",
+            box=rich.box.SIMPLE_HEAD,
+            padding=(0, 1, 0, 0),
         )
         for place, name in enumerate(self.header):
             table.add_column(Text(name), justify="right" if place else "left", overflow="fold")

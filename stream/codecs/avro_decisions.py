@@ -17,7 +17,7 @@ from ...infra.settings import Settings
 from .framing import registry_of, unframed
 from .messages import LARGEST_MESSAGE, PREFIX, is_framed
 
-TOPICS = (Topic.APPROVED, Topic.DECLINED, Topic.CHALLENGE, Topic.REVIEW)
+TOPICS = (Topic.APPROVED, Topic.DECLINED, Topic.REVIEW)
 
 _TIME, _TEXTS = {"type": "long", "logicalType": "timestamp-millis"}, {"type": "array", "items": "string"}
 _TYPES: dict[str, Any] = {
@@ -58,13 +58,17 @@ _fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 class DecisionFormat:
     """Writes the decision topics in a deployment's format, and reads them in either."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, topics: Iterable[Topic] = TOPICS) -> None:
+        """It registers the subjects of `topics`. That of challenges is left to whoever turns step-up on."""
         self._registry, self._prefixes = registry_of(settings), dict[Topic, bytes]()
         if self._registry and settings.decision_format == "avro":
             ids = {
-                topic: self._registry.register(topic.named(settings), json.dumps(SCHEMA)) for topic in TOPICS
+                topic: self._registry.register(topic.named(settings), json.dumps(SCHEMA)) for topic in topics
             }
             self._prefixes = {topic: number.to_bytes(PREFIX) for topic, number in ids.items()}
+            self._prefixes.setdefault(
+                Topic.CHALLENGE, next(iter(self._prefixes.values()))
+            )  # one schema, one id
 
     def written(self, records: Iterable[Fields]) -> Iterable[Fields]:
         """The records, with the decisions among them in the format. It asks the registry nothing."""

@@ -116,8 +116,13 @@ class Sink:
         finally:
             self._poll_log()
         # A topic first met inside a transaction would wait up to a second for its metadata.
-        for topic in self._topics.values():
-            self._producer.list_topics(topic, clients.PATIENCE)
+        for topic, name in self._topics.items():
+            # Only step-up needs that topic, and asking for it by name could make it, or be refused.
+            if (
+                topic is not Topic.CHALLENGE
+                or name in self._producer.list_topics(None, clients.PATIENCE).topics
+            ):
+                self._producer.list_topics(name, clients.PATIENCE)
 
     def _transact(
         self, records: Iterable[tuple[Fields, int]], offsets: Sequence[TopicPartition], group: Any

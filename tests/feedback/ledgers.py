@@ -10,6 +10,7 @@ from dubio.offline.period import Period
 from dubio.stream.batches import TIME
 from dubio.stream.codecs.scored import scored_table
 from dubio.stream.decider import REVIEW_WINDOW, Decider
+from dubio.stream.rules.ruleset import NO_RULES
 
 
 def milliseconds(days):
@@ -51,11 +52,11 @@ def label_rows(ids, days, is_fraud=True, source="chargeback", assumed=False, pre
     )
 
 
-def as_scored(history, bundle, live_from):
+def as_scored(history, bundle, live_from, rules=NO_RULES, policy=None):
     """A history as a scorer writes it, with the rows before `live_from` as backfill."""
     batch, live, contract = history.transactions, np.arange(len(history)) >= live_from, bundle.contract
     state = Period(history, 0).starting_state(contract)
-    scored = Decider(bundle, Policy()).decide(batch, batch.times, live, state)
+    scored = Decider(bundle, policy or Policy(), rules=rules).decide(batch, batch.times, live, state)
     decisions = scored.decisions.table(batch.times[live], REVIEW_WINDOW)
     return scored_table(batch, live, scored, contract.derived, decisions)
 

@@ -28,6 +28,7 @@ def outcomes_of(is_fraud, probability):
         mutual_information=entropy / 10,
         reviewed=entropy > 0.4,
         declined=probability > 0.5,
+        challenged=np.zeros(len(rows), bool),
         reasons=np.where(entropy > 0.4, "uncertain", "certain").astype(object),
         methods={"single network": probability**2, "EMCD": probability},
     )

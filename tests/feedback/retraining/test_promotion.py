@@ -17,6 +17,8 @@ from dubio.feedback.retraining.triggers import Triggers
 from dubio.models.policy.policy import Policy
 from dubio.models.storage import save_bundle
 from dubio.stream.profiles.profile import State
+from dubio.stream.rules.definitions import Rule
+from dubio.stream.rules.ruleset import RuleSet
 from dubio.stream.state.stores import MemoryStore
 from tests.deployment import server_flags
 from tests.feedback.ledgers import as_scored, label_rows
@@ -129,6 +131,16 @@ def test_an_attack_that_both_models_decline_rolls_nothing_back(ledger, registry,
     for rows in (table, copies):
         ledger.scored.append(rows, {}, int(history.transactions.times[-1]))
     assert champion_after_a_tick(ledger, registry) == new.version
+
+
+@pytest.mark.parametrize("then", ["decline", "approve"])
+def test_a_rule_neither_rolls_a_sound_model_back_nor_hides_a_surge(then, ledger, registry, bundle, history):
+    new = take_over(registry, shifted(bundle, 0.2 if then == "decline" else 8))
+    rules = RuleSet([Rule(name="all", when="amount >= 0", then=then)])
+    table = as_scored(history, new, len(history) - 300, rules)[-300:]
+    assert table["action"].to_pylist().count(then) > 280
+    ledger.scored.append(table, {}, int(history.transactions.times[-1]))
+    assert champion_after_a_tick(ledger, registry) == (new if then == "decline" else bundle).version
 
 
 def test_a_surge_that_verdicts_bear_out_rolls_nothing_back(ledger, registry, bundle, history):

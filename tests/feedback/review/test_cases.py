@@ -146,3 +146,11 @@ def test_whatever_the_scorer_passes_on_unread_makes_a_case():
 def test_what_could_not_be_settled_is_refused(fault):
     with pytest.raises(Refusal, match=next(iter(fault))):
         cases.case_row(*review("t", **fault), Costs())
+
+
+@pytest.mark.parametrize(("is_fraud", "codes"), [(True, ["rule"]), (False, None)])
+def test_a_final_decision_keeps_its_rule_and_an_approval_has_no_codes(office, is_fraud, codes):
+    case = office.open("a", action="decline", decided_by="rule", rule="busy", reason_codes=["rule"])
+    office.decide(office.hire("someone"), case, is_fraud)
+    (final,) = office.waiting("decisions")
+    assert (final["decided_by"], final["rule"], final.get("reason_codes")) == ("investigator", "busy", codes)

@@ -42,7 +42,9 @@ def dubio(model, tmp_path, capsys):
 
 
 def run(history, bundle):
-    plan = Plan(policy=Policy(0, audit=USUAL_AUDIT, budget=0.05), triggers=Triggers(every=7 * DAY))
+    """Without blocking, so that a label changes a decision only through the profiles and the model."""
+    policy = Policy(0, audit=USUAL_AUDIT, budget=0.05)
+    plan = Plan(policy=policy, triggers=Triggers(every=7 * DAY), block_cards=None)
     period = Period.of(history, parse_bound(GO_LIVE, history.roles))
     return replay(period, bundle, Scenario(name="", plan=plan, label_delay=FixedDelay(DAY)))
 
@@ -170,6 +172,9 @@ def test_too_few_labels_postpone_a_retraining(dubio, history_file):
         (["--policy", "entropy,luck"], '"luck" is not'),
         (["--review-budget", "5"], "such as 0.01 or 1%"),
         (["--retrain-every", "0"], "say never"),
+        (["--block-cards", "0"], "say never"),
+        (["--challenge", "--policy", "entropy"], "cannot go with entropy"),
+        (["--challenge", "--challenge-abandonment", "10"], "--challenge-abandonment is a share"),
         (["--capacity", "1,2,3", "--error-rate", "0,0.1,0.2"], "9 scenarios"),
     ],
 )
