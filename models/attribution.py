@@ -4,6 +4,7 @@ One pass forward and one back share out the difference between a payment's log o
 The baseline comes from the bundle, and all is float32 on the CPU, so every scorer and the console agree.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,13 +16,15 @@ from .bundle import Bundle
 from .cascade.student import Student
 from .data.categories import MISSING, UNKNOWN
 from .data.features import Features
-from .ensemble.calibration import Calibration
 from .ensemble.model import Model
 from .hardware import CPU
 from .reason_codes import CODES, ReasonCode, codes_of
 
 LEAST_STRENGTH = 0.2
 """In log odds. Features that add less between them are no reason."""
+
+Activations = tuple[Tensor, Tensor]
+"""A layer's units before and after its curve, a ReLU or the calibration: (members, rows, units)."""
 
 
 class Network(NamedTuple):
@@ -32,7 +35,7 @@ class Network(NamedTuple):
     offsets: Tensor  # (embedded features,): where each one's codes begin
     bias: Tensor  # (members × units,)
     layers: list[tuple[Tensor, Tensor]]  # (members, inputs, outputs) and (members, 1, outputs)
-    calibration: Calibration
+    calibration: Callable[[Tensor], Tensor]
 
     @classmethod
     def of_ensemble(cls, model: Model) -> Self:
@@ -46,26 +49,35 @@ class Network(NamedTuple):
         first, bias, second, second_bias, last, last_bias = student.head.parameters()
         layers = [(second.T[None], second_bias[None, None]), (last[:1].T[None], last_bias[None, None, :1])]
         on_inputs, on_codes = student.on_inputs @ first.T, student.on_codes @ first.T
-        return cls(on_inputs, on_codes, student.offsets, bias - first @ student.centre, layers, Calibration())
+        return cls(
+            on_inputs, on_codes, student.offsets, bias - first @ student.centre, layers, torch.positive
+        )
 
-    def activations(self, first: Tensor) -> list[Tensor]:
-        """Each layer before its ReLU: (rows, members × units) -> (members, rows, units)."""
-        found = [first.view(len(first), len(self.layers[0][0]), -1).transpose(0, 1)]
+    def activations(self, first: Tensor) -> list[Activations]:
+        """Those of every layer, from the first one's inputs: (rows, members × units)."""
+        found, before = [], first.view(len(first), self.members, -1).transpose(0, 1)
         for weights, biases in self.layers:
-            found.append(torch.baddbmm(biases, found[-1].relu(), weights))
-        return found
+            found.append((before, after := before.relu()))
+            before = torch.baddbmm(biases, after, weights)
+        return [*found, (before, self.calibration(before))]
 
-    def multipliers(self, own: list[Tensor], usual: list[Tensor]) -> Tensor:
+    def multipliers(self, own: list[Activations], usual: list[Activations]) -> Tensor:
         """What a change in each first unit does to the log odds: (rows, members × units).
 
         It is the gradient, with each curve's slope taken between the usual activation and the row's own.
         """
-        slopes = (self.calibration(own[-1]) - self.calibration(usual[-1])) / (own[-1] - usual[-1])
-        found = slopes.nan_to_num_(1).div_(len(slopes))
-        for (weights, _), here, there in reversed(list(zip(self.layers, own, usual, strict=False))):
-            slopes = here.relu().sub_(there.relu()).div_(here - there).nan_to_num_(0)
-            found = slopes.mul_(found @ weights.mT)
+        *slopes, last = (
+            (after - usual_after).div_(before - usual_before).nan_to_num_(0)
+            for (before, after), (usual_before, usual_after) in zip(own, usual, strict=True)
+        )
+        found = last.div_(self.members)
+        for (weights, _), slope in zip(self.layers[::-1], slopes[::-1], strict=True):
+            found = slope.mul_(found.bmm(weights.mT))
         return found.transpose(0, 1).flatten(1)
+
+    @property
+    def members(self) -> int:
+        return self.layers[0][0].shape[0]
 
 
 class Baseline(NamedTuple):
@@ -84,10 +96,9 @@ class Baseline(NamedTuple):
         typical = dict(zip(names, bundle.model.encoder.typical.tolist(), strict=False))
         absent = set(contract.roles.keys)
         if bundle.frequencies:
-            sent = zip(
-                (*schema.numeric, "amount", *schema.categorical), bundle.frequencies.missing, strict=False
-            )
-            absent |= {name for name, share in sent if share > 0.5}
+            sent = np.array([*schema.numeric, "amount", *schema.categorical])
+            absent.update(sent[bundle.frequencies.missing[: len(sent)] > 0.5])
+        # Where a window is usually empty, it has no mean.
         idle = {
             (s.entity, s.window) for s in contract.profiled if s.measure == "count" and not typical[s.name]
         }
@@ -103,7 +114,7 @@ class Baseline(NamedTuple):
 class Attributor:
     """Attributes scores to features, and to the reason codes that the features count towards.
 
-    It reads the student where there is one, which names the same reasons at a tenth of the ensemble's cost.
+    It reads the student if there is one, whose reasons are as faithful as the ensemble's and far cheaper.
     """
 
     @torch.no_grad()
@@ -126,27 +137,27 @@ class Attributor:
         self._places = np.array(list(map(CODES.index, map(codes_of(contract).__getitem__, names))))
         self._is_profile = np.isin(names[: numeric.shape[1]], [one.name for one in contract.profiled])
 
-    def log_odds(self, payments: Features) -> Tensor:
+    def log_odds(self, payments: Features) -> Floats:
         """What each value adds to the usual payment's log odds: (rows, features), for one row or more."""
-        return torch.cat(self._batcher.each(payments, self._of_chunk))
+        return np.hstack(self._batcher.each(payments, self._of_chunk)).T
 
     def places(self, payments: Features) -> Ints:
         """The code that each value counts towards, as its place in `CODES`: (rows, features).
 
-        A gap in a profile does not: a merchant whose frauds are unknown has no history of fraud.
+        A gap in a profile takes the general one, for unknown frauds are no history of fraud.
         """
-        places = np.tile(self._places, (len(payments), 1))
+        places = self._places[None].repeat(len(payments), 0)
         gaps = np.isnan(payments.numeric) & self._is_profile
         places[:, : gaps.shape[1]][gaps] = CODES.index(ReasonCode.OTHER_DETAILS)
         return places
 
     def strengths(self, payments: Features) -> Floats:
         """The log odds that each of `CODES` adds, or 0 where that is too little to name: (rows, codes)."""
-        sums = torch.zeros(len(payments), len(CODES))
-        sums.scatter_add_(1, torch.from_numpy(self.places(payments)), self.log_odds(payments))
-        return np.where(sums.numpy() >= LEAST_STRENGTH, sums.numpy(), 0)
+        cells = self.places(payments) + len(CODES) * np.arange(len(payments))[:, None]
+        sums = np.bincount(cells.ravel(), self.log_odds(payments).ravel(), len(payments) * len(CODES))
+        return np.where(sums >= LEAST_STRENGTH, sums, 0).reshape(-1, len(CODES))
 
-    def _of_chunk(self, inputs: Tensor, codes: Tensor, _: slice) -> Tensor:
+    def _of_chunk(self, inputs: Tensor, codes: Tensor, _: slice) -> Floats:
         network, changes = self._network, inputs.sub_(self._usual_inputs)
         first = torch.addmm(self._usual_first, changes, network.on_inputs)
         if embedded := len(network.offsets):
@@ -158,7 +169,7 @@ class Attributor:
         found.index_add_(0, self._sources, (network.on_inputs @ multipliers.T).mul_(changes.T))
         if embedded:
             found[-embedded:] += category_changes.mul_(multipliers[:, None]).sum(2).T
-        return found.T
+        return found.numpy()
 
     def _embedded(self, codes: Tensor) -> Tensor:
         """What each category adds to the first layer: (rows, embedded features, members × units)."""

@@ -92,7 +92,7 @@ CODES = tuple(ReasonCode)
 _SPELLED = np.array([code.value for code in CODES], object)
 
 _WORDS = {
-    ReasonCode.VERIFICATION: r"cv[vcn]|avs|3 ?ds|3 ?d secure|three ?ds|eci|otp|pin|sca"
+    ReasonCode.VERIFICATION: r"cv[vcn]|avs|(is)?3 ?ds|3 ?d secure|three ?ds|eci|otp|pin|sca"
     r"|verif\w+|authenticat\w+",
     ReasonCode.LOCATION: r"country|city|region|province|zip ?(code)?|post(al)? ?code|lat|latitude|lon|lng"
     r"|longitude|geo\w*|location|dist|distance|foreign|abroad|international|domestic|cross border",
