@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -23,14 +24,14 @@ def demo(
     reading: Reading = RECOGNISED,
     as_json: Json = False,
 ) -> None:
-    """See Dubio at work, with no servers: train, score a stream, retrain on its labels, and federate.
+    """See Dubio at work, with no servers: train, score a stream, retrain, federate, and stop an attack.
 
     Example: `dubio demo --data 2026-q1.csv --stay`
 
     Parameters
     ----------
     data
-        Your own labelled history, in place of simulated payments. There is no federated round then.
+        Your own labelled history, in place of simulated payments. There is no federated round or attack then.
     currency
         The model's currency, if your history has several.
     stay
@@ -41,6 +42,7 @@ def demo(
     from rich.console import Console
     from rich.live import Live
 
+    from ..demo.attack import defend
     from ..demo.entrance import open_console
     from ..demo.partners import THEIR_FRAUD
     from ..demo.show import running
@@ -64,6 +66,7 @@ def demo(
             stage = set_stage(history, encore, size, folder, progress, currency if data else None)
 
         console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
+        console.print("Blocking cards after a fraud label is off here, for a history cannot replace a card.")
         if not data:
             console.print(f"They bring a kind of fraud that the model has never seen: {NEW_FRAUD}.")
         totals = stage.totals()
@@ -79,7 +82,8 @@ def demo(
                         f"{THEIR_FRAUD}."
                     )
                     show.federate(stage)
-            report(totals.summary(), closing_words(totals), as_json)
+            figures = defend(show, stage.attack, partial(console.print, markup=False)) if encore else {}
+            report(totals.summary() | figures, closing_words(totals), as_json)
             if stay:
                 with open_console(show.settings) as link, suppress(KeyboardInterrupt):
                     console.print(f"\nWork the queue at {link}", soft_wrap=True, markup=False)

@@ -54,7 +54,7 @@ class Show:
         totals: Totals,
     ) -> None:
         self.settings, self._feedback, self._services, self._totals = settings, feedback, services, totals
-        self._decider = decider
+        self.decider = decider
         self._producer = clients.producer(settings)
         self._consumer = clients.consumer(settings, "demo", {"fetch.wait.max.ms": 10})
         self._consumer.assign(clients.partitions(settings, *(topic.value for topic in ROUTES.values())))
@@ -63,12 +63,8 @@ class Show:
 
     def stream(self, history: History, label_delay: int, rate: float) -> None:
         """Send the transactions, and the labels that come in their time; return when all are decided."""
-        unstated = replace(history, label_times=np.full(len(history), np.nan))
-        events = list(
-            in_time_order(
-                transaction_events(history.transactions, history.roles), label_events(unstated, label_delay)
-            )
-        )
+        payments = transaction_events(history.transactions, history.roles)
+        events = list(in_time_order(payments, _labels_after(history, label_delay)))
         times, ids = history.transactions.times, iter(history.transactions.ids)
         pause = times[int(LAST_ACT * len(times))]
         self._play((event for event in events if event.time < pause), ids, rate)
@@ -80,11 +76,11 @@ class Show:
 
     def federate(self, stage: Stage) -> None:
         """Join the partners' federation, and then stream the payments that follow the round."""
-        before, totals, registry = self._decider(), self._totals, self._feedback.registry
+        before, totals, registry = self.decider(), self._totals, self._feedback.registry
         for totals.news in join(self.settings, before.bundle, stage.size):
             if registry.read().champion != before.bundle.version:
                 break
-        while self._decider().bundle.version != registry.read().champion:
+        while self.decider().bundle.version != registry.read().champion:
             self.listen(0.1)
 
         # What the scorer would have done without the round, on the same payments and the same state.
@@ -93,6 +89,24 @@ class Show:
         totals.watched = THEIR_FRAUD
         totals.of_watched["stopped_before"] = int((would.reviewed | would.declined).sum())
         self._play(transaction_events(batch), iter(batch.ids), stage.size.rate)
+
+    def tally(self, period: History, watched: str) -> Totals:
+        """Stream these payments without their labels, and count them apart from all before."""
+        self._totals = totals = Totals.of(period)
+        totals.watched = watched
+        self._play(transaction_events(period.transactions), iter(period.transactions.ids), MOST_IN_FLIGHT)
+        return totals
+
+    def report(self, frauds: History) -> None:
+        """Send these payments' labels at once."""
+        self._play(_labels_after(frauds, 0), iter(()), MOST_IN_FLIGHT)
+
+    def wait_until(self, is_done: Callable[[], bool], what: str, pause: float = 0.1) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not is_done():
+            self.listen(pause)
+            if time.monotonic() > deadline:
+                raise ServiceError(f"The demo has waited {PATIENCE} seconds for {what}.")
 
     def linger(self, rest: History) -> NoReturn:
         """Stream the remaining payments slowly, and then keep listening until interrupted."""
@@ -115,7 +129,7 @@ class Show:
         for service in filter(Future.done, self._services):
             service.result()
         for record in filter(is_record, self._consumer.consume(MOST_IN_FLIGHT, seconds)):
-            if (decision := self._decode(record.value() or b"")).decided_by == "model":
+            if (decision := self._decode(record.value() or b"")).decided_by in ("model", "rule"):
                 self._totals.decided(decision)
         if time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + 0.25
@@ -129,11 +143,11 @@ class Show:
         return [event.why for event in self._feedback.registry.read().events if event.snapshot]
 
     def _wait_for(self, in_flight: int) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while self._totals.in_flight > in_flight:
-            self.listen(0.01)
-            if time.monotonic() > deadline:
-                raise ServiceError(f"The scorer has left transactions undecided for {PATIENCE} seconds.")
+        self.wait_until(lambda: self._totals.in_flight <= in_flight, "the scorer's decisions", 0.01)
+
+
+def _labels_after(history: History, delay: int) -> Iterator[publishing.Event]:
+    return label_events(replace(history, label_times=np.full(len(history), np.nan)), delay)
 
 
 @contextmanager

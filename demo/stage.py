@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ..clock import DAY, LATEST
 from ..feedback.ledger.ledger import Ledger
@@ -27,6 +28,7 @@ from ..stream.decider import REVIEW_WINDOW, Decider
 from ..stream.offline_scorer import OfflineScorer
 from ..stream.profiles.profile import State
 from ..stream.state.stores import MemoryStore
+from .card_tests import card_tests
 from .partners import THEIR_FRAUD
 from .simulator import simulate
 from .sizes import Size
@@ -35,6 +37,8 @@ from .totals import Totals
 LEARNED_SHARE = 0.5
 MOST_STREAMED = 30_000
 DAYS, ENCORE_DAYS, REST_DAYS = 40, 4, 6
+ATTACK_TESTS, ATTACK_HOURS = 240, (10, 18)
+"""On the day after the encore."""
 WARNING_DAYS = 3
 """The partners' fraud arrives so long before the round, for the gate needs a few cases to see the gain."""
 NEW_FRAUD = "account-takeover"
@@ -59,6 +63,8 @@ class Stage:
     future: History
     encore: History
     """What comes after the federated round, if there is one."""
+    attack: History
+    """The day of the card tests, which follows that."""
     rest: History
     """What keeps the console's queue moving afterwards."""
 
@@ -69,13 +75,11 @@ class Stage:
             policy=replace(DEFAULT_POLICY, audit=USUAL_AUDIT),
             triggers=Triggers(every=every),
             extra_reviews=EXTRA_REVIEWS,
+            block_cards=None,  # a history goes on using a card that a bank would have replaced
         )
 
     def totals(self) -> Totals:
-        frauds = [part[part.labels == 1] for part in (self.future, self.encore)]
-        return Totals(
-            {i: t for part in frauds for i, t in zip(part.transactions.ids, part.fraud_types, strict=True)}
-        )
+        return Totals.of(self.future, self.encore)
 
 
 def simulated_history(size: Size) -> tuple[History, int]:
@@ -85,7 +89,10 @@ def simulated_history(size: Size) -> tuple[History, int]:
     first_day = payments.fraud_type.map(
         {NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS - WARNING_DAYS}
     ).fillna(0)
-    return read_history([payments[day >= first_day]]), int((day >= DAYS).sum())
+    start, end = (pd.Timedelta(days=DAYS + ENCORE_DAYS, hours=hour) for hour in ATTACK_HOURS)
+    tests = card_tests(payments, payments.timestamp[0].normalize() + start, end - start, ATTACK_TESTS)
+    payments = pd.concat([payments[day >= first_day], tests]).sort_values("timestamp", ignore_index=True)
+    return read_history([payments]), int((day >= DAYS).sum()) + len(tests)
 
 
 def set_stage(
@@ -113,8 +120,9 @@ def set_stage(
         Ledger(Settings(home=folder).ledger),
     )
     later = history[end : end + encore]
-    is_encore = later.transactions.times < future.transactions.times[-1] + ENCORE_DAYS * DAY
-    return Stage(size, bundle, state, future, later[is_encore], later[~is_encore])
+    day = (later.transactions.times - future.transactions.times[-1]) // DAY
+    encore_rows, attack, rest = later[day < ENCORE_DAYS], later[day == ENCORE_DAYS], later[day > ENCORE_DAYS]
+    return Stage(size, bundle, state, future, encore_rows, attack, rest)
 
 
 def _backfill(past: Period, scorer: OfflineScorer, ledger: Ledger) -> None:

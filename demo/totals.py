@@ -3,10 +3,12 @@
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 
 from ..models.policy.reasons import Reason
+from ..offline.history import History
 from ..stream.codecs.messages import Decision
 from ..stream.codecs.outputs import ROUTES
 
@@ -32,8 +34,17 @@ class Totals:
         self.watched = ""
         self.of_watched = Counter[str]()
         """Of that type: the `frauds`, those `stopped`, and those `stopped_before` the federated round."""
+        self.ruled = Counter[bool]()
+        """Declines by a rule, by whether they were of that type."""
         self.labels = 0
         self.news = ""
+
+    @classmethod
+    def of(cls, *parts: History) -> Self:
+        frauds = [part[part.labels == 1] for part in parts]
+        return cls(
+            {i: t for one in frauds for i, t in zip(one.transactions.ids, one.fraud_types, strict=True)}
+        )
 
     @property
     def in_flight(self) -> int:
@@ -48,8 +59,9 @@ class Totals:
         stopped = is_fraud and decision.route != "approved"
         self.by_model[decision.model_version].update(decided=1, frauds=is_fraud, stopped=stopped)
         self.resemblances.update({is_fraud: decision.reason == Reason.RESEMBLES_FRAUD})
-        if is_fraud and self._fraud_types[decision.transaction_id] == self.watched:
+        if is_watched := is_fraud and self._fraud_types[decision.transaction_id] == self.watched:
             self.of_watched.update(frauds=1, stopped=stopped)
+        self.ruled[is_watched] += bool(decision.rule) and decision.action == "decline"
         if decision.route != "approved":
             self.latest.append(decision)
         if sent_at := self._sent_at.pop(decision.transaction_id, None):

@@ -34,7 +34,8 @@ def live_view(totals: Totals, total: int) -> RenderableType:
 def closing_words(totals: Totals) -> str:
     swaps = {1: "The first model served throughout.", 2: "A new model took over."}
     lines = [
-        "Decided {decided:,} transactions: {approved:,} approved, {declined:,} declined, {review:,} sent to "
+        f"{'Before the attack, Dubio decided' if totals.watched else 'Decided'} "
+        "{decided:,} transactions: {approved:,} approved, {declined:,} declined, {review:,} sent to "
         "review.",
         "Of {frauds:,} frauds, {frauds_declined:,} were declined and {frauds_reviewed:,} went to an "
         "investigator, {frauds_resembled:,} of those only for resembling a verified fraud.",

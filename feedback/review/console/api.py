@@ -12,13 +12,13 @@ from .overview import overview
 from .parameters import Day, Db, Earlier, Finding, Id, Narrowing, Number, Page, Records, Remark
 
 PREFIX = "/api/v1"
-_REFUSALS: dict[int | str, dict[str, Any]] = {
+REFUSALS: dict[int | str, dict[str, Any]] = {
     401: {"description": "The token is missing, revoked or expired."},
     404: {"description": "There is no such thing."},
     409: {"description": "Somebody else was first; `detail` says who."},
 }
 
-router = APIRouter(prefix=PREFIX, dependencies=[Depends(with_token)], responses=_REFUSALS)
+router = APIRouter(prefix=PREFIX, dependencies=[Depends(with_token)], responses=REFUSALS)
 
 
 @router.get("/queue")

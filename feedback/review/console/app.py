@@ -11,21 +11,22 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
-from ....errors import InputError
+from ....errors import InputError, ServiceError
 from ..db.database import Database, cause
 from ..db.tables import desk
 from ..errors import status_of
 from ..evidence.explanation import CaseExplainer
-from . import administration, api, casework, inquiries, profile, signin
+from . import administration, api, casework, inquiries, list_pages, profile, rule_api, rule_pages, signin
 from .guard import SignedOutError
 from .rendering import HEADERS, go_to, page
+from .rulework import RuleWork, refusal
 
 LARGEST_REQUEST = 64 * 1024
 
 _log = logging.getLogger(__name__)
 
 
-def console(database: Database, explainer: CaseExplainer, url: str) -> FastAPI:
+def console(database: Database, explainer: CaseExplainer, rulework: RuleWork, url: str) -> FastAPI:
     """Build the application. `url` is where people reach it."""
     app = FastAPI(
         title="Dubio",
@@ -46,10 +47,12 @@ def console(database: Database, explainer: CaseExplainer, url: str) -> FastAPI:
             RequestValidationError: _invalid,
             HTTPException: _http_error,
             OperationalError: _database_away,
+            ServiceError: _server_away,
         },
     )
     app.state.database, app.state.explainer, app.state.url = database, explainer, url.rstrip("/")
-    for part in (signin, casework, inquiries, profile, administration, api):
+    app.state.rulework = rulework
+    for part in (signin, casework, inquiries, rule_pages, list_pages, profile, administration, api, rule_api):
         app.include_router(part.router)
 
     @app.get("/health", include_in_schema=False)
@@ -72,7 +75,12 @@ async def _signed_out(request: Request, _: SignedOutError) -> Response:
 
 
 async def _refused(request: Request, error: InputError) -> Response:
-    return _problem(request, status_of(error), str(error))
+    status, told = status_of(error), refusal(error)
+    if request.url.path.startswith(api.PREFIX):
+        return JSONResponse(told.model_dump(mode="json", exclude_defaults=True), status)
+    if told.backtests:
+        return page(request, "confirmation", status, backtests=told.backtests, sent=await request.form())
+    return _problem(request, status, told.detail)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
@@ -90,6 +98,10 @@ async def _http_error(request: Request, error: HTTPException) -> Response:
 async def _database_away(request: Request, error: OperationalError) -> Response:
     _log.warning("The database does not answer: %s", cause(error))
     return _problem(request, 503, "The database does not answer. Try again in a moment.")
+
+
+async def _server_away(request: Request, error: ServiceError) -> Response:
+    return _problem(request, 503, str(error))
 
 
 def _problem(

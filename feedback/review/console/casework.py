@@ -15,6 +15,7 @@ from .guard import User, signed_in
 from .parameters import Db, Earlier, Finding, Narrowing, Number, Page, Records, Remark
 from .rendering import go_to
 from .rendering import page as render
+from .rulework import Rules
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 
@@ -23,6 +24,7 @@ router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 def queue_page(
     request: Request,
     database: Db,
+    rules: Rules,
     filters: Narrowing,
     page: Page = 1,
     after: Earlier = None,
@@ -31,7 +33,7 @@ def queue_page(
     with database.reading() as turn:
         listing = dossier.listing(turn, queue.waiting(turn, filters, page))
         state = {"pulse": queue.pulse(turn), "after": _just_left(turn, after), "none_free": none_free}
-    return render(request, "queue", listing=listing, filters=filters, page=page, **state)
+    return render(request, "queue", listing=listing, filters=filters, page=page, surge=rules.surge, **state)
 
 
 @router.get("/settled")

@@ -4,7 +4,10 @@ import logging
 from collections.abc import Sequence
 
 from ....errors import InputError
+from ....models.policy.reasons import Reason
+from ....stream.codecs.messages import Decision
 from ....stream.profiles.derivation import PROFILES
+from ...rules import versions
 from .. import cases, queue, verdicts
 from ..auth import audit
 from ..cases import Case
@@ -12,7 +15,7 @@ from ..db.database import Turn
 from ..errors import MissingError
 from ..evidence.explanation import TOLERANCE, CaseExplainer, Findings
 from ..evidence.payments import Payment
-from ..messages import features_in
+from ..messages import decision_in, features_in
 from . import views, wording
 
 MOST_PUSHES, MOST_PASSES, MOST_HISTORY = 8, 32, 50
@@ -70,11 +73,18 @@ def _gather(
     told = _payment_views(turn, explainer, [*filter(None, [payment]), *on_the_card, *resembles])
     others = [other for other in queue.open_in(turn, case.lot) if other.id != case.id] if case else []
     similar = explainer.precedents(payment) if payment else []
+    decided = decision_in(cases.message_of(turn, case)) if case and not payment else payment
+    assert decided
     return views.Dossier.model_validate(
         {
             "case": case and case_views(turn, [case])[0],
             "payment": payment and told[payment.entry],
-            "why": _why(case, payment, findings),
+            "why": _why(turn, case, decided, findings),
+            "rule": decided.rule,
+            "other_hits": [name for name in decided.rule_hits or () if name != decided.rule],
+            "reason_codes": [
+                {"code": code, "sentence": wording.SENTENCES.get(code)} for code in decided.reason_codes or ()
+            ],
             "profiles_unknown": PROFILES in ((payment and payment.degraded) or ()),
             "features": _features(turn, case, findings),
             "on_the_card": [told[one.entry] for one in on_the_card],
@@ -107,15 +117,19 @@ def _payment_views(turn: Turn, explainer: CaseExplainer, payments: list[Payment]
     return told
 
 
-def _why(case: Case | None, payment: Payment | None, findings: Findings | None) -> str:
-    decided = case or payment
-    if not decided or not decided.reason:
+def _why(turn: Turn, case: Case | None, decided: Payment | Decision, findings: Findings | None) -> str:
+    payment = decided if isinstance(decided, Payment) else None
+    if not (scored := case or payment) or not scored.reason:
         return "This payment came as backfill, to warm the features. Dubio did not decide it."
-    policy = (payment and payment.policy_version) or ""
-    degraded = (payment and payment.degraded) or []
-    return wording.why(
-        decided.reason, decided.fraud_probability or 0, policy, decided.currency, findings, degraded
-    )
+    reason, probability = scored.reason, scored.fraud_probability or 0
+    if decided.rule:
+        is_list = decided.rule in {one.name for one in versions.definitions(turn)}
+        then = "review" if decided.route == "review" and reason != Reason.AUDIT else decided.action
+        own = payment and payment.policy_action
+        return wording.ruled(decided.rule, is_list, then or "", reason, probability, own)
+    policy, degraded = decided.policy_version or "", decided.degraded or ()
+    is_challenge = decided.route == "challenge"
+    return wording.why(reason, probability, policy, scored.currency, findings, degraded, is_challenge)
 
 
 def _features(turn: Turn, case: Case | None, findings: Findings | None) -> list[tuple[str, str]]:

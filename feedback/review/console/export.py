@@ -1,4 +1,4 @@
-"""Streamed CSV exports of cases, payments and the audit trail."""
+"""Streamed CSV exports of cases, payments, lists and the audit trail."""
 
 import codecs
 import io
@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from ....clock import DAY
 from ....stream.redaction.escaping import write_csv
+from ...rules.list_export import as_csv
 from .. import cases
 from ..auth import audit
 from ..auth.accounts import Account
@@ -67,6 +68,8 @@ def of_payment(database: Database, account: Account, dossier: views.Dossier) -> 
     row |= {
         "recomputed_probability": dossier.recomputed and dossier.recomputed.fraud_probability,
         "why": dossier.why,
+        "other_hits": " ".join(dossier.other_hits),
+        "reason_codes": " ".join(one.code for one in dossier.reason_codes),
     }
     case = _flat(dossier.case) if dossier.case else {}
     settlement = [name for name in _CASE_COLUMNS if name.startswith(("settled_", "outcome", "verdict_"))]
@@ -74,6 +77,10 @@ def of_payment(database: Database, account: Account, dossier: views.Dossier) -> 
     row["passes"] = dossier.payment.passes
     _note(database, account, f"entry {dossier.payment.entry} of the ledger")
     return _download(f"payment-{dossier.payment.entry}", list(row), [[row]])
+
+
+def of_list(database: Database, account: Account, name: str) -> StreamingResponse:
+    return _attachment(name, as_csv(database, account, name))
 
 
 def _flat(case: views.Case) -> _Row:
@@ -94,6 +101,9 @@ def _download(name: str, columns: Sequence[str], batches: Iterable[list[_Row]]) 
         return text.getvalue()
 
     # Without the mark, Excel does not take the file for UTF-8.
-    content = chain([codecs.BOM_UTF8, csv([])], map(csv, batches))
+    return _attachment(name, chain([codecs.BOM_UTF8, csv([])], map(csv, batches)))
+
+
+def _attachment(name: str, content: Iterable[bytes]) -> StreamingResponse:
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
     return StreamingResponse(content, media_type="text/csv", headers=headers)

@@ -8,6 +8,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ....clock import MINUTE
+from ....stream.rules.definitions import FRAUD_CARDS
 from ..auth import accounts, credentials
 from ..auth.accounts import Account
 from ..auth.credentials import Credential, Kind
@@ -75,12 +76,39 @@ Client = Annotated[Account, Depends(with_token)]
 
 
 def admin(account: User) -> None:
-    if account.role != "admin":
-        raise ForbiddenError("Only an admin may do this.")
+    account.require("admin")
 
 
 def admin_client(account: Client) -> None:
     admin(account)
+
+
+def _analyst(account: User) -> Account:
+    account.require("analyst")
+    return account
+
+
+def _analyst_client(account: Client) -> Account:
+    return _analyst(account)
+
+
+def may_edit(account: Account, list_name: str) -> bool:
+    """Whoever gives verdicts may block a card or lift a block. Another list may approve, as a rule can."""
+    return list_name == FRAUD_CARDS.name or account.acts_as("analyst")
+
+
+def _list_editor(account: User, name: str) -> Account:
+    return account if may_edit(account, name) else _analyst(account)
+
+
+def _list_editor_client(account: Client, name: str) -> Account:
+    return _list_editor(account, name)
+
+
+ListEditor = Annotated[Account, Depends(_list_editor)]
+ListEditorClient = Annotated[Account, Depends(_list_editor_client)]
+Analyst = Annotated[Account, Depends(_analyst)]
+AnalystClient = Annotated[Account, Depends(_analyst_client)]
 
 
 def _holder(

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pandas as pd
 
 from ....clock import DAY, HOUR
-from ....stream.codecs.outputs import ROUTES
+from ....stream.codecs.outputs import ALL_ROUTES
 from ...federation.bank import BY as FEDERATION
 from .. import queue
 from ..db.database import Turn
@@ -44,5 +44,7 @@ def _traffic(hourly: pd.DataFrame) -> dict[str, object]:
     name, step = ("hour", HOUR) if hourly.hour.max() - hourly.hour.min() < 2 * DAY else ("day", DAY)
     starts = hourly.hour - hourly.hour % step
     counts = hourly.assign(start=starts).pivot_table("decisions", "start", "route", "sum", fill_value=0)
-    counts = counts.reindex(range(starts.min(), starts.max() + 1, step), columns=list(ROUTES), fill_value=0)
+    counts = counts.reindex(
+        range(starts.min(), starts.max() + 1, step), columns=list(ALL_ROUTES), fill_value=0
+    )
     return {"traffic_by": name, "traffic": counts.reset_index(names="start").to_dict("records")}

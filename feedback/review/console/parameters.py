@@ -15,15 +15,15 @@ from ..evidence.explanation import CaseExplainer
 from ..queue import Filters, names_a_transaction
 
 LONGEST_NOTE = 2000
-_LARGEST = 2**63 - 1
+LARGEST = 2**63 - 2
 
-_Blank = BeforeValidator(lambda value: value or None)
+Blank = BeforeValidator(lambda value: value or None)
 """A browser sends a field that was left empty as an empty text."""
 
-Number = Annotated[int, Path(ge=0, le=_LARGEST)]
-Earlier = Annotated[int | None, Query(ge=0, le=_LARGEST)]
+Number = Annotated[int, Path(ge=0, le=LARGEST)]
+Earlier = Annotated[int | None, Query(ge=0, le=LARGEST)]
 Page = Annotated[int, Query(ge=1, le=2000)]
-Day = Annotated[date | None, _Blank, Query()]
+Day = Annotated[date | None, Blank, Query()]
 Id = Annotated[str, Query(max_length=2 * LONGEST_ID)]
 Typed = Annotated[str, Form(max_length=1000)]
 
@@ -68,8 +68,8 @@ def _filters(
     explainer: Annotated[CaseExplainer, Depends(_explainer)],
     search: Id = "",
     reason: Annotated[str, Query(max_length=64)] = "",
-    action: Annotated[Action | None, _Blank] = None,
-    least_amount: Annotated[float | None, _Blank] = None,
+    action: Annotated[Action | None, Blank] = None,
+    least_amount: Annotated[float | None, Blank] = None,
 ) -> Filters:
     search = _searched(database, explainer.tokens, search.strip())
     return Filters(search=search, reason=reason or None, action=action, least_amount=least_amount)

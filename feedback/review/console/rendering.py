@@ -5,6 +5,7 @@ from base64 import b64encode
 from datetime import datetime
 from hashlib import sha256
 from importlib.resources import files
+from typing import get_args
 from urllib.parse import urlencode
 
 from fastapi import Request
@@ -16,7 +17,9 @@ from .... import clock
 from ....models.metrics import formats
 from ....stream.profiles.derivation import PROFILES
 from ....stream.redaction.card_numbers import mask
+from ....stream.rules.definitions import LONGEST_NOTE as LONGEST_WHY
 from ...updaters.support_set import LONGEST_TYPE
+from ..auth.accounts import Role
 from ..auth.passwords import LONGEST, SHORTEST
 from ..queue import Filters
 from . import wording
@@ -83,7 +86,14 @@ _templates.globals |= {
     "script": Markup(_SCRIPT),
     "link": link,
     "REASONS": wording.REASONS,
-    "LIMITS": {"note": LONGEST_NOTE, "type": LONGEST_TYPE, "password": (SHORTEST, LONGEST)},
+    "DONE": wording.DONE,
+    "ROLES": get_args(Role),
+    "LIMITS": {
+        "note": LONGEST_NOTE,
+        "why": LONGEST_WHY,
+        "type": LONGEST_TYPE,
+        "password": (SHORTEST, LONGEST),
+    },
 }
 _templates.filters |= {
     "percent": formats.percent,

@@ -1,8 +1,10 @@
 """Serving the console."""
 
+import logging
 import socket
 import ssl
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +19,12 @@ from ....infra.settings import Settings
 from ..db.database import Database
 from ..evidence.explanation import CaseExplainer
 from .app import console
+from .rulework import RuleWork
+
+LEAST_REST, REST_PER_WORK = 5, 10
+"""Seconds between two surveys."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +47,11 @@ class Site:
 @contextmanager
 def serving(settings: Settings, database: Database, site: Site) -> Iterator[tuple[str, Future[None]]]:
     """Serve the console in the background. Yields its URL, and a future that ends early only on failure."""
-    stop, explainer = Event(), CaseExplainer(settings)
-    with _listen(site) as listener, ThreadPoolExecutor(2, "console") as threads:
+    stop, explainer, rulework = Event(), CaseExplainer(settings), RuleWork(settings, database)
+    with _listen(site) as listener, ThreadPoolExecutor(3, "console") as threads:
         url = site.url(listener.getsockname()[1])
         config = uvicorn.Config(
-            console(database, explainer, url),
+            console(database, explainer, rulework, url),
             ssl_certfile=site.certificate,
             ssl_keyfile=site.key,
             log_config=None,
@@ -58,12 +66,24 @@ def serving(settings: Settings, database: Database, site: Site) -> Iterator[tupl
                 f"{site.certificate} and its key are not a pair of PEM files: {error}"
             ) from error
         server = uvicorn.Server(config)
-        threads.submit(explainer.keep_surveying, stop)
+        for surveyor in (explainer, rulework):
+            threads.submit(_keep_surveying, surveyor.renew_survey, stop)
         try:
             yield url, threads.submit(server.run, [listener])
         finally:
             server.should_exit = True
             stop.set()
+
+
+def _keep_surveying(renew: Callable[[], None], stop: Event) -> None:
+    """Until `stop` is set, resting longer the longer a survey takes."""
+    while not stop.is_set():
+        begun = time.monotonic()
+        try:
+            renew()
+        except Exception as error:  # cases can be worked without it
+            _log.warning("The ledger cannot be surveyed at present: %s", error)
+        stop.wait(max(LEAST_REST, REST_PER_WORK * (time.monotonic() - begun)))
 
 
 def _listen(site: Site) -> socket.socket:

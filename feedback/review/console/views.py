@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from ....clock import as_datetime
+from ....models.policy.actions import Then
 from ....stream.codecs.messages import Action, Route, Settler
 from ....stream.redaction.card_numbers import mask
 from ...labels.estimates import Estimates, Latency
@@ -112,8 +113,10 @@ class Payment(View):
     card_id: Masked | None
     merchant_id: Masked | None
     route: Route | None
-    action: Action | None
+    action: Then | None
     reason: str | None
+    rule: str | None = Field(description="The rule or list that decided.")
+    policy_action: Then | None = Field(description="Where a rule decided, what the policy would have done.")
     decided_at: Moment | None
     fraud_probability: float | None
     entropy: float | None
@@ -162,6 +165,14 @@ class Recomputation(View):
     agrees: bool
 
 
+class Code(View):
+    """A reason code, as it was stored with the decision."""
+
+    code: str
+    sentence: str | None
+    """What the cardholder may be told. Null for a code of a later release."""
+
+
 class Dossier(View):
     """All that is known of one transaction."""
 
@@ -169,6 +180,11 @@ class Dossier(View):
     payment: Payment | None
     """Null until it has reached the ledger, and after the ledger's retention."""
     why: Masked
+    rule: str | None
+    """The rule or list that decided."""
+    other_hits: list[str]
+    """The rules and lists that were true as well, but in shadow or outranked."""
+    reason_codes: list[Code]
     profiles_unknown: bool
     """The model decided without some of its profiles, as happens when labels stop."""
     entities: list[tuple[Masked, Masked]]
@@ -202,6 +218,7 @@ class Traffic(View):
     approved: int
     review: int
     declined: int
+    challenge: int
 
 
 class ModelEvent(View):

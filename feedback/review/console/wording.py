@@ -13,11 +13,15 @@ from ....models.data.profiles import MEASURES, Statistic
 from ....models.explanation import Push
 from ....models.metrics.formats import percent
 from ....models.policy.reasons import Reason
+from ....models.reason_codes import ReasonCode
 from ....stream.currencies import from_minor_units
 from ....stream.profiles.derivation import PROFILES
+from ....stream.rules.definitions import FRAUD_CARDS
 from ..evidence.explanation import Findings
 
 REASONS = {reason.value: reason.caption for reason in Reason if "review" in reason.routes}
+SENTENCES = {code.value: code.sentence for code in ReasonCode}
+DONE = {"approve": "approved", "decline": "declined", "challenge": "challenged", "review": "sent to review"}
 WIDE_SPREAD = 0.25
 """Between the members' probabilities."""
 
@@ -74,6 +78,7 @@ WORDS = {
     "km_from_last": Words("Distance from the last payment {here}, by {column}", "{:,.0f} km".format, "none"),
     "kmh_from_last": Words("Speed since the last payment {here}, by {column}", "{:,.0f} km/h".format, "none"),
     "frauds": Words("Frauds {here} (known, or declined as fraud)"),
+    "known_frauds": Words("Labelled frauds {here}"),
     "fraud_risk": Words("Fraud risk {here} (from known and declined frauds)", percent),
     "daily_payments": Words("Payments a day {here}"),
     "fraud_share": Words("Share of fraud {here}", percent),
@@ -98,10 +103,13 @@ def why(
     currency: str | None,
     findings: Findings | None,
     degraded: Sequence[str] = (),
+    is_challenge: bool = False,
 ) -> str:
     """The reason for a decision, in sentences for an investigator."""
     score = f"The model puts the chance of fraud at {percent(probability)}"
-    if reason != Reason.DEGRADED:
+    if is_challenge and reason == Reason.UNCERTAIN:
+        told = f"{score}. At this amount, a challenge is likely to cost less than approving or declining."
+    elif reason != Reason.DEGRADED:
         told = _reasoning(reason, score, policy, currency, findings)
     elif degraded and not broken(degraded):
         told = f"{score}, and decided alone."
@@ -109,6 +117,18 @@ def why(
         inputs = listed(broken(degraded)) or "some of its data"
         told = f"The feed was broken, so {inputs} could not be trusted. {score}, but had less to go by."
     return f"{told} {UNKNOWN_PROFILES}" if PROFILES in degraded else told
+
+
+def ruled(name: str, is_list: bool, then: str, reason: str, probability: float, own: str | None) -> str:
+    """The reason for a decision that a rule or a list made. `own` is what the policy would have done."""
+    who = f"the {'list' if is_list else 'rule'} “{name}”"
+    told = f"This payment was {DONE[then]} by {who}."
+    if name == FRAUD_CARDS.name:
+        told = f"{told} The card had a fraud label, or somebody had blocked it."
+    if reason == Reason.AUDIT:
+        told = f"{told} It was then drawn at random, to check on that."
+    alone = f", and would have {DONE[own]} it" if own and then != "review" else ""
+    return f"{told} The model puts the chance of fraud at {percent(probability)}{alone}."
 
 
 def broken(degraded: Sequence[str]) -> list[str]:

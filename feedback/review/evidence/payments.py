@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from ....arrays import Ints
 from ....clock import DAY, now
 from ....models.bundle import Contract
+from ....models.policy.actions import Then
 from ....stream.batches import NAMES, TIME
-from ....stream.codecs.messages import Action, Route
+from ....stream.codecs.messages import Route
 from ....stream.codecs.scored import input_columns
 from ...labels.decoding import LABELS
 from ...ledger.index import IdIndex
@@ -35,7 +36,7 @@ class Payment(msgspec.Struct, frozen=True):
     card_id: str | None
     merchant_id: str | None
     route: Route | None
-    action: Action | None
+    action: Then | None
     reason: str | None
     decided_at: int | None
     fraud_probability: float | None
@@ -46,6 +47,10 @@ class Payment(msgspec.Struct, frozen=True):
     policy_version: str | None
     resembles: list[str] | None
     degraded: list[str] | None
+    rule: str | None
+    rule_hits: list[str] | None
+    reason_codes: list[str] | None
+    policy_action: Then | None
 
 
 class Statement(msgspec.Struct, frozen=True):
@@ -64,7 +69,8 @@ _PAYMENT = pa.schema(
     | dict.fromkeys(
         ["amount", "original_amount", "fraud_probability", "entropy", "mutual_information"], pa.float64()
     )
-    | {"passes": pa.int64(), "resembles": NAMES, "degraded": NAMES}
+    | dict.fromkeys(["resembles", "degraded", "rule_hits", "reason_codes"], NAMES)
+    | {"passes": pa.int64()}
 )
 
 

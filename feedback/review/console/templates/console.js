@@ -1,4 +1,4 @@
-// Every page works without this. It adds the keys, live updates, the lease's renewal and the theme.
+// Every page works without this. It adds the keys, live updates, the lease's renewal, the editor's cursor and the theme.
 "use strict";
 
 const root = document.documentElement;
@@ -59,6 +59,21 @@ function keepClaim(address) {
   }, 30_000);
 }
 
+function assistEditor(condition) {
+  if (condition.dataset.cursor) {
+    const place = [...condition.value].slice(0, Number(condition.dataset.cursor)).join("").length;
+    condition.focus();
+    condition.setSelectionRange(place, place);
+  }
+  for (const word of all("[data-word]")) {
+    word.addEventListener("click", () => {
+      if (condition.matches(":disabled")) return;
+      condition.setRangeText(`${word.dataset.word} `, condition.selectionStart, condition.selectionEnd, "end");
+      condition.focus();
+    });
+  }
+}
+
 addEventListener("keydown", press);
 addEventListener("submit", () => restKeys(3000));
 addEventListener("DOMContentLoaded", () => {
@@ -66,6 +81,7 @@ addEventListener("DOMContentLoaded", () => {
   for (const choice of all(".filters:not([method]) select")) choice.addEventListener("change", () => choice.form.submit());
   const [live] = all("[data-live]");
   const [claim] = all("[data-renew]");
+  all("#when").forEach(assistEditor);
   if (live) keepLive(Number(live.dataset.live || 3));
   if (claim) keepClaim(claim.dataset.renew);
   restKeys(300);

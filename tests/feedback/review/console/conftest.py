@@ -11,6 +11,7 @@ from dubio.feedback.retraining.registry import Registry
 from dubio.feedback.review.auth import credentials
 from dubio.feedback.review.console.app import console
 from dubio.feedback.review.console.guard import COOKIE
+from dubio.feedback.review.console.rulework import RuleWork
 from dubio.feedback.review.evidence.explanation import CaseExplainer
 from dubio.infra.settings import Settings
 from tests.feedback.ledgers import as_scored, label_rows
@@ -18,14 +19,20 @@ from tests.feedback.review.reviews import Office
 
 
 @pytest.fixture
-def office(tmp_path):
-    with closing(Office(Settings(home=tmp_path))) as office:
+def office(request, tmp_path):
+    """On the test's own Kafka, if the test asks for `settings`."""
+    is_served = "settings" in request.fixturenames
+    with closing(
+        Office(request.getfixturevalue("settings") if is_served else Settings(home=tmp_path))
+    ) as office:
         yield office
 
 
 @pytest.fixture
 def app(office):
-    return console(office, CaseExplainer(office.settings), "http://testserver")
+    return console(
+        office, CaseExplainer(office.settings), RuleWork(office.settings, office), "http://testserver"
+    )
 
 
 @pytest.fixture

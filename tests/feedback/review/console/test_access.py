@@ -31,22 +31,31 @@ def test_every_route_but_login_and_health_refuses_a_stranger(app, office, boss, 
             assert response.status_code == (401 if path.startswith("/api/") else 403), path
         else:
             assert (response.status_code, response.headers["location"][:6]) == (303, "/login"), path
-    assert len(guarded) > 35
+    assert len(guarded) > 75
     assert office.do(audit.latest, 10) == before
     assert [stranger.get(path).status_code for path in OPEN] == [200, 200]
 
 
-def test_admin_routes_refuse_an_investigator(app, boss, ana, browser_of, tool_of):
-    def status(account, method, path):
-        if path.startswith("/api/"):
-            return tool_of(account).request(method, path.removeprefix("/api/v1")).status_code
-        browser = browser_of(account)
-        return (browser.get if method == "GET" else browser.submit)(path).status_code
+def test_each_role_is_refused_exactly_the_routes_above_it(app, office, boss, ana, browser_of, tool_of):
+    def refused(account):
+        browser, tool = browser_of(account), tool_of(account)
 
-    for_admins = [route for route in routes(app) if "/admin/" in route[1]]
-    assert {status(ana, *route) for route in for_admins} == {403}
-    assert 403 not in {status(boss, *route) for route in for_admins}
-    assert len(for_admins) == 7
+        def status(method, path):
+            if path.startswith("/api/"):
+                return tool.request(method, path.removeprefix("/api/v1")).status_code
+            return (browser.get if method == "GET" else browser.submit)(path).status_code
+
+        return {route for route in signed_in if status(*route) == 403}
+
+    signed_in = [one for one in routes(app) if not re.match("/(log|invitation|entrance|account)", one[1])]
+    for_admins = {route for route in signed_in if "/admin/" in route[1]}
+    for_analysts = {("GET", "/rulebook/editor")} | {
+        (method, path) for method, path in signed_in if method != "GET" and re.search("/(rule|lists)", path)
+    }
+    assert refused(ana) == for_admins | for_analysts
+    assert refused(office.hire("cy", "analyst")) == for_admins
+    assert refused(boss) == set()
+    assert (len(for_admins), len(for_analysts)) == (9, 23)
 
 
 def test_every_form_needs_its_sessions_token_and_this_site(app, boss, ana, browser_of, stranger):

@@ -108,6 +108,8 @@ def test_the_export_takes_whole_days(office, ana, browser_of):
             (path, 200)
             for path in ("/", "/settled", "/overview", "/account", "/?search=&action=&least_amount=")
         ),
+        *((path, 200) for path in ("/rules", "/rulebook/versions", "/lists", "/lists/fraud-cards")),
+        *((path, 404) for path in ("/rules/x", "/lists/x", "/lists/x/export")),
         *((path, 404) for path in ("/cases/1", "/payments/1", "/lookup?id=x", "/nowhere")),
         *((path, 422) for path in (f"/cases/{2**63}", "/?page=0", "/?least_amount=x", "/export?first=today")),
     ],
