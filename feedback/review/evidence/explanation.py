@@ -1,10 +1,7 @@
 """Explaining a decision on demand, by running the model that made it on the payment's row of the ledger."""
 
-import logging
-import time
 from dataclasses import dataclass
 from functools import lru_cache
-from threading import Event
 
 import numpy as np
 
@@ -26,10 +23,6 @@ from .precedents import Confirmed, Survey
 
 TOLERANCE = 0.01
 """Between a score and its recomputation in float32: a scorer may compute in bf16."""
-LEAST_REST, REST_PER_WORK = 5, 10
-"""Seconds between two surveys."""
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -95,16 +88,6 @@ class CaseExplainer:
         return known.like(
             payment.transaction_id, scored_inputs(self.archive.inputs(payment, contract), contract)
         )
-
-    def keep_surveying(self, stop: Event) -> None:
-        """Refresh `survey` until `stop` is set, resting longer the longer that takes."""
-        while not stop.is_set():
-            begun = time.monotonic()
-            try:
-                self.renew_survey()
-            except Exception as error:  # cases can be worked without it
-                _log.warning("The ledger cannot be surveyed at present: %s", error)
-            stop.wait(max(LEAST_REST, REST_PER_WORK * (time.monotonic() - begun)))
 
     def renew_survey(self) -> None:
         version, snapshot = self.registry.read().champion, self._ledger.snapshot()
