@@ -43,6 +43,7 @@ def feedback(
         Go on although Kafka no longer holds the records that the ledger or the cases need next.
     no_cases
         Open no cases and send no final decisions, because a tool of your own does.
+        The database is still opened, for rules and lists.
     device
         Where retraining runs.
     """
@@ -61,6 +62,7 @@ def feedback(
     Hardware.choose(device)  # fails now, if it must, and not at the first retraining
     first = load_bundle(model) if model else None
     require_topics(servers, *TOPICS)
+    routing.require_topic(servers)
     service = Feedback(servers, plan, partial(RedisStore, servers), device)
     if first:
         service.registry.adopt(first, "The feedback service started with it.")

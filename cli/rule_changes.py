@@ -76,6 +76,7 @@ def told(outcome: "Outcome") -> tuple[dict[str, Any], list[str]]:
     from ..feedback.rules.versions import Proposal
 
     result, changes = outcome.result, ", ".join(map(str, outcome.differences))
+    content: dict[str, Any]
     if isinstance(result, Proposal):
         content = {"version": result.based_on, "pending": result.id}
         sentence = f"Change {result.id} waits for a second approver: {changes}."

@@ -218,7 +218,12 @@ def _described(turn: "Turn", one: "Version | Proposal") -> tuple[dict[str, Any],
     from ..stream.redaction.escaping import printable
 
     differences, who = versions.differences(turn, one), one.author
-    content = {"time": stamp(one.at), "by": one.author, "why": one.why, **by_kind(differences)}
+    content: dict[str, Any] = {
+        "time": stamp(one.at),
+        "by": one.author,
+        "why": one.why,
+        **by_kind(differences),
+    }
     if isinstance(one, versions.Proposal):
         content, name = {"change": one.id} | content, f"change {one.id} (waiting)"
     else:

@@ -101,7 +101,7 @@ class Settings(InputSettings):
     prefix
         Put before the name of every topic, consumer group and Redis key, such as `staging.`.
     database
-        For cases and accounts: a PostgreSQL URL, best given in DUBIO_DATABASE. Else SQLite, in the home.
+        For cases, accounts and rules: a PostgreSQL URL, best in DUBIO_DATABASE. Else SQLite, in the home.
     database_password_file
         A file that holds PostgreSQL's password.
     topic_name

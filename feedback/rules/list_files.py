@@ -63,8 +63,14 @@ def members_of(turn: Turn, stored: Stored, earlier: Members | None = None, since
     own, members = list_entries.c, earlier or Members()
     news = select(own.value, func.coalesce(own.until, LATEST))
     news = news.where(own.list_id == stored.id, *[own.revision > since] * bool(since))
-    for rows in turn.sql.execute(news.execution_options(yield_per=AT_ONCE)).partitions():
-        members = members.plus(*zip(*rows, strict=True))
+    values, untils = list[str](), list[int]()
+    # Rows are fetched a few at a time, and so die before the garbage collector has to walk them.
+    for value, until in turn.sql.execute(news.execution_options(yield_per=500)):
+        values.append(value)
+        untils.append(until)
+        if len(values) == AT_ONCE:
+            members, values, untils = members.plus(values, untils), [], []
+    members = members.plus(values, untils)
     lasting = members.untils > turn.now - GRACE
     return Members(members.hashes[lasting], members.untils[lasting])
 

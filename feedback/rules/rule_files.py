@@ -22,7 +22,7 @@ from . import changes, lists, versions
 from .changes import Outcome
 from .list_files import members_of, ruleset_of
 from .names import names_of
-from .rulebook import Rulebook
+from .rulebook import Item, Rulebook
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def apply(
             {one.definition.name: one for one in lists.every(turn)},
             turn.now,
         )
-        stated = [*file.rules, *(one for one in file.lists if one != FRAUD_CARDS)]
+        stated: list[Item] = [*file.rules, *(one for one in file.lists if one != FRAUD_CARDS)]
         rulebook = base.rulebook.applying(stated, overwrite=overwrite)
         differences = rulebook.differences(base.rulebook)
         definitions = {one.name: one for one in (*versions.definitions(turn, rulebook), *file.lists)}
@@ -101,12 +101,13 @@ def apply(
 def as_toml(rulebook: Rulebook, definitions: list[ListDefinition]) -> str:
     """Without the values of its lists."""
 
-    def table(one: Rule | ListDefinition) -> str:
+    def table(one: Item) -> str:
         fields = msgspec.to_builtins(one, builtin_types=[date])
         lines = (f"{key} = {value if key == 'until' else _quoted(value)}\n" for key, value in fields.items())
         return f"[[{'rule' if isinstance(one, Rule) else 'list'}]]\n{''.join(lines)}"
 
-    return "\n".join(map(table, (*(one for one in definitions if one != FRAUD_CARDS), *rulebook.rules)))
+    stated = [one for one in definitions if one != FRAUD_CARDS]
+    return "\n".join([*map(table, stated), *map(table, rulebook.rules)])
 
 
 def _quoted(text: str) -> str:

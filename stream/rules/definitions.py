@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -62,8 +63,7 @@ class ListDefinition(Struct, frozen=True, kw_only=True, omit_defaults=True, forb
 
     @property
     def of(self) -> Field:
-        name = fold(self.field)
-        return Field(name.removeprefix(f"{FEATURES}."), name.startswith(f"{FEATURES}."))
+        return _field_named(self.field)
 
     @property
     def rule(self) -> Rule | None:
@@ -75,13 +75,19 @@ class ListDefinition(Struct, frozen=True, kw_only=True, omit_defaults=True, forb
         """A value that a person gave, as the list holds it: a card number becomes its token."""
         if len(value := value.strip()) > LONGEST_ID or not value.isprintable():
             raise InputError(f"A list's value has at most {LONGEST_ID} characters, all printable.")
-        if is_secret(self.of.name, value):
+        if is_secret((of := self.of).name, value):
             raise InputError(f"Dubio stores no security codes, so no list can hold values of {self.of}.")
-        if self.of != Field("transaction_id"):
-            value = (tokens.card if self.of == Field("card_id") else tokens.name)(value) or ""
-        if not (compared := self.of.compared(value)):
+        if not (of.is_id and of.name == "transaction_id"):
+            value = (tokens.card if of.is_id and of.name == "card_id" else tokens.name)(value) or ""
+        if not (compared := of.compared(value)):
             raise InputError(f'"{value}" stands for no value, and so cannot be on a list.')
         return compared
+
+
+@lru_cache(256)  # an import asks for each of its values
+def _field_named(written: str) -> Field:
+    name = fold(written)
+    return Field(name.removeprefix(f"{FEATURES}."), name.startswith(f"{FEATURES}."))
 
 
 def require_name(name: str) -> None:

@@ -4,16 +4,20 @@ import json
 import subprocess
 from dataclasses import replace
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from dubio import clock
 from dubio.cli.app import main
+from dubio.feedback.updaters.warm_up import unkept
 from dubio.infra.kafka.topics import Topic
+from dubio.models.data.profiles import Statistic
 from dubio.models.storage import save_bundle
 from dubio.models.training.recipes import choose_recipe
 from dubio.offline.period import Period
 from dubio.offline.training import contract_of, train
+from dubio.stream.rules.language import parse
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, make_again, read, scorer, send, server_flags, service
 
@@ -24,6 +28,20 @@ QUIET = "--retrain-every", "never", "--no-cases"
 
 def rule(name, when, then="decline"):
     return f'[[rule]]\nname = "{name}"\nwhen = "{when}"\nthen = "{then}"\n'
+
+
+def test_a_counter_needs_a_table_of_its_own_once_the_model_no_longer_has_that_feature(bundle):
+    def declaring(*statistics):
+        return replace(bundle, version=str(statistics), contract=bundle.contract.declaring(statistics))
+
+    counters = tuple(parse("count(channel, '1h') > 1").counters)
+    old, new = (
+        declaring(Statistic(("channel",), "count", "1h"), Statistic(("channel",), "count", "7d")),
+        declaring(),
+    )
+    serving = SimpleNamespace(version=old.version, load=lambda: old)
+    assert not unkept(old, counters, serving, ())
+    assert len(unkept(new, counters, serving, counters)) == 1
 
 
 class Shop:
@@ -97,10 +115,12 @@ def test_rules_take_effect_without_a_restart_and_a_new_counter_knows_earlier_pay
 
 def test_a_chargeback_blocks_the_card_until_it_is_withdrawn_or_a_person_lifts_it(shop, settings, model):
     with scorer(settings, model), feedback(settings, model, *QUIET):
-        first = shop.pay()
+        first = shop.pay(voucher="v-1")
         shop.label(first, True)
         shop.until("fraud-cards")
         assert "rule" not in shop.pay("c-2")
+        shop.apply(rule("tainted", "frauds(voucher, '7d') = 1"), "--yes")
+        shop.until("tainted", card="c-2", voucher="v-1")
         assert first["transaction_id"] in shop.run("lists", "show", "fraud-cards")["entries"][0]["why"]
         shop.label(first, None)
         shop.until(None)
