@@ -13,7 +13,7 @@ from benchmarks.tables import print_table
 from dubio.models.storage import MANIFEST
 
 FIRST_DAYS = ("2018-04-05", "2018-05-01", "2018-06-09")
-WORLD = ("--label-delay", "realistic:3d", "--capacity", 0, "--extra-reviews", 0)
+WORLD = ("--label-delay", "realistic:3d", "--capacity", 0, "--extra-reviews", 0, "--block-cards", "never")
 
 
 def dubio(*arguments):

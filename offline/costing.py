@@ -93,7 +93,7 @@ class Costing:
         by_action, held = (
             Losses.count(policy, is_fraud, amounts, one, challenged) for one in (at_once, if_held)
         )
-        challenges = policy.step_up and Challenges.of(policy.step_up, is_fraud, at_once, challenged)
+        challenges = Challenges.of(policy.step_up, is_fraud, at_once, challenged) if policy.step_up else None
         return cls(policy, by_action, held, challenges)
 
     def summary(self) -> dict[str, Any]:

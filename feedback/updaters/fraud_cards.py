@@ -29,7 +29,7 @@ class FraudCards:
     def __init__(self, ledger: Ledger, duration: int) -> None:
         self._ledger, self._duration = ledger, duration
         self._accused: pd.DataFrame | None = None
-        self._cards = pd.Series(index=pd.Index([], np.int64), dtype=object)
+        self._cards = pd.Series(index=np.empty(0, np.int64), dtype=object)
         """By entry, so that each is read once."""
         self._listed: pd.DataFrame = NO_CARDS
 

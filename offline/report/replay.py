@@ -62,7 +62,9 @@ def _outcomes(scenarios: Sequence[Results], summaries: Sequence[Summary]) -> dic
     by_action = [losses.spell(each.by_action, each.challenges) for each in costings]
     step_up = costings[0].policy.step_up
     return {
-        "by_action": table(losses.BY_ACTION, by_action, 0, step_up and f"{assumptions(step_up)} {_DRAWS}"),
+        "by_action": table(
+            losses.BY_ACTION, by_action, 0, f"{assumptions(step_up)} {_DRAWS}" if step_up else None
+        ),
         "if_held": table(losses.IF_HELD, [losses.spell(each.if_held, each.challenges) for each in costings]),
         "work": table("Reviews and models", measures),
     } | ({"rules": _rules(summaries)} if any(summary["rules"] for summary in summaries) else {})

@@ -144,6 +144,7 @@ def test_replay_and_the_live_path_give_the_same_decisions(
     # A budget's threshold depends on the order in which the partitions are read.
     shared = ["--review-budget", "none", "--audit-approvals", "2%", "--retrain-every", "never"]
     shared += ["--extra-reviews", "0"]  # live, a support set is renewed within the day; in a replay, after it
+    shared += ["--block-cards", "never"]  # a day is sent at once, so its labels race with its payments
     # No investigators, as in the live run; and past the first day whose labels only the feedback service has.
     span, end = ["--from", GO_LIVE, "--until", "2025-02-12"], int(pd.Timestamp("2025-02-12").value // 10**6)
     replay = [
