@@ -30,6 +30,7 @@ def test_every_topic_is_made_and_models_has_one_partition(settings):
         "transactions": 3,
         "decisions.approved": 3,
         "decisions.declined": 3,
+        "decisions.challenge": 3,
         "decisions.review": 3,
         "labels": 3,
         "dead-letters": 3,

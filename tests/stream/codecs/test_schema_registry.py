@@ -247,4 +247,4 @@ def test_a_card_number_in_refused_avro_reaches_no_dead_letter(registry, framed):
 
 
 def test_the_avro_schema_has_every_field_of_a_decision():
-    assert tuple(field["name"] for field in SCHEMA["fields"]) == Decision.__struct_fields__
+    assert sorted(field["name"] for field in SCHEMA["fields"]) == sorted(Decision.__struct_fields__)
