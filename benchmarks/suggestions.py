@@ -75,7 +75,7 @@ def main():
                 "worst": f"{own.stopped.min():.1%}",
                 "genuine, median": f"{own.genuine.median():.3%}",
                 "its worst": f"{own.genuine.max():.3%}",
-                "the model declines": f"{own.model.mean():.0%}" if decider else "",
+                "of which the model declines": f"{own.model.mean():.0%}" if decider else "",
                 "seconds": own.seconds.median(),
             }
             for kind, own in pd.DataFrame(trials).groupby("attack", sort=False)

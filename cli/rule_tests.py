@@ -181,7 +181,7 @@ def _stated(
     from ..stream.rules.rule_file import RuleFile, read_rule_file
 
     if when:
-        return RuleFile(Path("--when"), [Rule(name="when", when=when, then=then)], {}), None
+        return RuleFile(Path("--when"), [Rule(name="condition", when=when, then=then)], {}), None
     if not rules:
         raise InputError("Give a file of rules, the name of a rule, or --when.")
     if has_history or rules.suffix or rules.is_file():

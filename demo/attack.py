@@ -26,7 +26,7 @@ def defend(show: Show, period: History, say: Callable[[str], None]) -> dict[str,
     turn = tests[len(tests) // 3]
     early, cases = show.tally(period[:turn], ATTACK), period[tests[tests < turn][-CASES:]]
     attacked, stopped = early.of_watched["frauds"], early.of_watched["stopped"]
-    say(f"A script starts testing stolen cards. The model stops {stopped} of its first {attacked} payments.")
+    say(f"\nThen a script tests stolen cards. The model stops {stopped} of its first {attacked} payments.")
     figures: dict[str, object] = {"attack_early": attacked, "attack_early_stopped": stopped}
 
     show.report(cases)
@@ -40,7 +40,7 @@ def defend(show: Show, period: History, say: Callable[[str], None]) -> dict[str,
     attacked, (declined, others) = late.of_watched["frauds"], (late.ruled[one] for one in (True, False))
     say(
         f"The analyst makes it live, with no restart. Of the attack's next {attacked} payments, {declined} "
-        f'are declined by "{rule.name}", and so are {others} of the {len(period) - turn - attacked} others.'
+        f'are declined by "{rule.name}". It declines {others} of {len(period) - turn - attacked:,} others.'
     )
     return figures | {
         "rule": rule.name,

@@ -22,7 +22,9 @@ def card_tests(
         .sample(count, random_state=rng)
         .assign(
             transaction_id=[f"a-{number:04}" for number in range(count)],
-            timestamp=(start + lasting * pd.Index(np.sort(rng.random(count)))).as_unit("ms"),
+            timestamp=(start + pd.to_timedelta(np.sort(rng.integers(lasting.value, size=count)))).as_unit(
+                "ms"
+            ),
             amount=rng.uniform(1, 5, count).round(2),
             device_id=[f"d-a{number}" for number in range(count)],
             ip=str(NETWORK[4242]),

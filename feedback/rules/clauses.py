@@ -7,12 +7,13 @@ into several with slightly other numbers, and a threshold that leaves a margin c
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple, Self
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtrc
 from scipy.stats import norm
 
 from ...arrays import Bools, Floats
@@ -26,12 +27,15 @@ from ...stream.rules.syntax import RuleError
 
 COPIES = 16
 """Of each case."""
-LEAST_COVER = 0.5
+LEAST_COVER, MOST_USUAL = 0.5, 0.9
+"""The shares of the cases that a clause must hit, and of the other payments that it may."""
 LEAST_BLUR, LEAST_COUNTER_BLUR = 0.05, 0.2
 """As a share of the value."""
 MANY_VALUES, MOST_CHOICES = 50, 3
 CLAUSE, ONE_ID = 0.02, 0.08
 """What a clause costs, as a share of the cases, and what naming an id costs, which attackers change."""
+COINCIDENCE = 20
+"""The odds, before the cases are seen, that a clause has nothing to do with the attack."""
 
 _ROUND = [
     float(f"{digits}e{power}") for power in range(-2, 10) for digits in (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
@@ -90,9 +94,25 @@ def is_id_like(column: Column) -> bool:
 
 def clauses_of(column: Column, cases: int, ordinary: Bools) -> Iterator[Clause]:
     """The column starts with so many cases, in time order."""
-    if _can_be_written(f"{column.text} IS NULL"):
-        yield from _equalities(column, cases, ordinary)
-        yield from _ranges(column, cases, ordinary)
+    if not _can_be_written(f"{column.text} IS NULL"):
+        return
+    has_value = column.keys.places >= 0 if column.keys else np.isfinite(column.numbers)
+    stated = has_value & ordinary
+    of_values = chain(_equalities(column, cases, ordinary), _ranges(column, cases, ordinary))
+    for clauses, among in ((of_values, stated), (_presence(column, has_value, cases, ordinary), ordinary)):
+        for clause in clauses:
+            if (usual := np.count_nonzero(clause.others) / max(np.count_nonzero(among), 1)) < MOST_USUAL:
+                # What is true of most payments may be true of all cases by chance, and not of later ones.
+                odds = COINCIDENCE * bdtrc(np.count_nonzero(clause.cases) // COPIES - 1, cases, usual)
+                yield clause._replace(cost=clause.cost + (1 - usual) * odds / (1 + odds))
+
+
+def _presence(column: Column, has_value: Bools, cases: int, ordinary: Bools) -> Iterator[Clause]:
+    for word, sql, holds in (
+        () if column.counter else (("with", "NOT NULL", has_value), ("no", "NULL", ~has_value))
+    ):
+        text, name = f"{column.text} IS {sql}", f"{word}-{column.name}"
+        yield Clause(text, name, column.text, CLAUSE, holds[:cases].repeat(COPIES), holds[ordinary])
 
 
 def _equalities(column: Column, cases: int, ordinary: Bools) -> Iterator[Clause]:

@@ -25,7 +25,7 @@ def concerns(
         return count >= max(FEWEST, MUCH[then] * among)
 
     def counted(count: float, among: int = payments) -> str:
-        return f"{count:,.0f} of {among:,} payments ({count / among:.1%})"
+        return f"{count:,.0f} of {among:,} payments ({count / among:.2%})"
 
     if then == "approve":
         found = []

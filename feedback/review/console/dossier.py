@@ -125,7 +125,7 @@ def _why(turn: Turn, case: Case | None, decided: Payment | Decision, findings: F
     if decided.rule:
         is_list = decided.rule in {one.name for one in versions.definitions(turn)}
         then = "review" if decided.route == "review" and reason != Reason.AUDIT else decided.action
-        own = payment and payment.policy_action
+        own = payment.policy_action if payment else None
         return wording.ruled(decided.rule, is_list, then or "", reason, probability, own)
     policy, degraded = decided.policy_version or "", decided.degraded or ()
     is_challenge = decided.route == "challenge"

@@ -69,7 +69,7 @@ class Trial(Draft):
 
     name: Name = "draft"
     """It takes the place of a rule that has this name."""
-    days: int = Field(30, ge=1, le=400)
+    days: int = Field(default=30, ge=1, le=400)
 
 
 class Cases(Body):

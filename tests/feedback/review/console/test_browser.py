@@ -185,7 +185,7 @@ def test_an_analyst_stops_card_testing_with_a_suggested_rule(settings, model, hi
         send(settings, *((one["transaction_id"], json.dumps(one)) for one in labels), topic=Topic.LABELS)
         url = json.loads(console.stdout.readline())["url"]
         page.context.add_cookies([{"name": COOKIE, "value": session, "url": url}])
-        wait_until(lambda: "<b>20</b> of" in page.request.get(f"{url}/lists/fraud-cards").text())
+        wait_until(lambda: "<b>20</b> values" in page.request.get(f"{url}/lists/fraud-cards").text())
 
         page.goto(f"{url}/rules")
         click("Suggest a rule")

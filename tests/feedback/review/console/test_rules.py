@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from dubio.clock import DAY, stamp
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.rules import status, versions
+from dubio.feedback.rules.surge import Surge
 from dubio.models.reason_codes import ReasonCode
 from dubio.stream.rules.definitions import Rule
 from tests.feedback.ledgers import label_rows
@@ -223,6 +224,21 @@ def test_a_case_names_its_rule_before_the_ledger_has_it(office, ana, browser_of)
     office.open("t", reason="rule", decided_by="rule", rule="big", reason_codes=["rule"])
     page = words(browser_of(ana).get("/cases/1"))
     assert ["sent to review by the rule “big”" in page, ReasonCode.RULE.sentence in page] == [True, True]
+
+
+def test_ticked_cases_and_a_surge_lead_to_the_editor_with_a_backtest(office, app, cy, browser_of, ledger):
+    browser, largest = browser_of(cy), ledger[ledger.amount > ledger.amount.quantile(0.9995)].transaction_id
+    for name in largest:
+        office.decide(cy, office.open(name), True)
+    ticks = re.findall(r'name="case" value="(\d+)"', browser.get("/settled").text)
+    app.state.rulework.surge = Surge(since=0, reviews=41, usual=4, ids=list(largest))
+    assert "A surge: 41 reviews" in words(browser.get("/"))
+    for fields in ({"of": "selected", "case": ticks}, {"of": "surge"}):
+        page = browser.submit("/rulebook/suggestion", **fields)
+        assert f"of the {len(largest)} cases" in page.text
+        assert "Back-test of" in page.text
+        assert re.search(r"amount[^<]*</textarea>", page.text)
+    assert stored(office) == {}
 
 
 def test_a_suggestion_without_enough_cases_says_so(cy, browser_of, tool_of):
