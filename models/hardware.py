@@ -4,14 +4,18 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self, get_args
+from typing import Any, Self, TypeVar, get_args
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from ..errors import InputError, one_of
 from .devices import Device, Precision
+
+Array = TypeVar("Array", Tensor, NDArray[Any])
+"""For arithmetic that is written once, and run by NumPy or by torch."""
 
 _log = logging.getLogger(__name__)
 
@@ -77,6 +81,19 @@ class Hardware:
 
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
+
+
+def local(tensor: Tensor) -> Any:
+    """A NumPy view of a tensor on the CPU, where a call costs a fifth of what torch's does."""
+    return tensor.numpy() if tensor.is_cpu else tensor
+
+
+def on_host(array: Tensor | NDArray[Any]) -> NDArray[Any]:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+
+
+def library_of(array: Tensor | NDArray[Any]) -> Any:
+    return np if isinstance(array, np.ndarray) else torch
 
 
 def _has_bf16(device: torch.device) -> bool:

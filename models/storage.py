@@ -204,13 +204,13 @@ def _in_this_format(bundle: Bundle) -> tuple[dict[str, Any], bytes]:
     frequencies = vars(bundle.frequencies) if bundle.frequencies else {}
     tensors = safetensors.torch.save(
         {f"ensemble.{name}": tensor.contiguous() for name, tensor in model.ensemble.state_dict().items()}
-        | {f"encoder.{name}": tensor for name, tensor in vars(model.encoder).items()}
+        | {f"encoder.{name}": tensor for name, tensor in model.encoder.tensors.items()}
         | {f"completeness.{name}": _tensor(value) for name, value in vars(bundle.completeness).items()}
         | {f"novelty.{name}": _tensor(value) for name, value in vars(bundle.novelty).items()}
         | {f"usual.{name}": _tensor(value) for name, value in vars(bundle.usual).items()}
         | {f"frequencies.{name}": _tensor(value) for name, value in frequencies.items()}
         | ({f"learner.{name}": t for name, t in learner.state_dict().items()} if learner else {})
-        | ({f"learner_encoding.{name}": t for name, t in vars(learner.encoding).items()} if learner else {})
+        | ({f"learner_encoding.{name}": t for name, t in learner.encoding.tensors.items()} if learner else {})
         | (_of_distilled(distilled) if distilled else {})
     )
     manifest = {

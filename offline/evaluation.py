@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..arrays import Bools, Floats, Ints, Texts
 from ..clock import DAY
@@ -147,7 +146,7 @@ def evaluate(outcomes: Outcomes, policy: Policy, *, top_cards: int = 100, seed: 
 
 
 def _bits(probability: Floats) -> Floats:
-    return entropy(torch.from_numpy(probability.astype(np.float64))).numpy()
+    return entropy(probability.astype(np.float64))
 
 
 def _reasons(outcomes: Outcomes) -> dict[str, ReasonCounts]:

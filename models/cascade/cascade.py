@@ -75,15 +75,16 @@ class Cascade:
             return Answers(self._ensemble.predict(features), np.full(len(features), self._ensemble.passes))
 
         prediction, cleared = self._clear(features, amounts, policy)
-        passes, rest = np.zeros(len(features), np.int64), np.flatnonzero(doubted | ~cleared)
-        prediction[rest], passes[rest] = self._settle(features[rest], amounts[rest], policy)
+        passes, (rest,) = np.zeros(len(features), np.int64), (doubted | ~cleared).nonzero()
+        if len(rest):
+            prediction[rest], passes[rest] = self._settle(features[rest], amounts[rest], policy)
 
-        sample = sample_hashes < self._sample
-        rows = np.flatnonzero(sample & (passes < self._ensemble.passes))
-        exact = self._ensemble.predict(features[rows])
-        overruled = policy.differs(prediction[rows], exact, amounts[rows])
-        prediction[rows], passes[rows] = exact, self._ensemble.passes
-        return Answers(prediction, passes, Sample(int(sample.sum()), int(overruled.sum())))
+        (sample,), overruled = (sample_hashes < self._sample).nonzero(), 0
+        if len(sample) and len(rows := sample[passes[sample] < self._ensemble.passes]):
+            exact = self._ensemble.predict(features[rows])
+            overruled = int(policy.differs(prediction[rows], exact, amounts[rows]).sum())
+            prediction[rows], passes[rows] = exact, self._ensemble.passes
+        return Answers(prediction, passes, Sample(len(sample), overruled))
 
     def _clear(self, features: Features, amounts: Floats, policy: Policy) -> tuple[Prediction, Bools]:
         """The student's guesses, and which of them can stand."""

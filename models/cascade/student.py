@@ -13,6 +13,7 @@ from ...arrays import Bools, Floats
 from ..data.features import Features
 from ..ensemble.batching import Batcher
 from ..ensemble.uncertainty import Estimate, Prediction
+from ..hardware import on_host
 from ..policy.policy import Policy
 from .early_exit import StageCalibration
 
@@ -64,16 +65,21 @@ class Student(nn.Module):
 
     def estimate(self, batcher: Batcher, features: Features) -> Estimate:
         """For one row or more."""
-        chunks = batcher.each(features, lambda inputs, codes, _: self(inputs, codes))
-        return Estimate(*torch.cat(chunks, dim=1).cpu().numpy())
+        chunks = batcher.each(features, lambda inputs, codes, _: on_host(self.forward(inputs, codes)))
+        logarithms = np.concatenate(chunks, dtype=float).T
+        odds, *others = np.exp(logarithms.clip(max=_LARGEST_LOGARITHM), order="C")
+        return Estimate(odds / (1 + odds), *others)
 
     def forward(self, inputs: Tensor, codes: Tensor) -> Tensor:
-        """The fields of an `Estimate`: (4, rows)."""
-        logarithms: Tensor = self.head(self.sketch(inputs, codes)).T.double()
-        return torch.cat([logarithms[:1].sigmoid(), logarithms[1:].exp()])
+        """What `head` gives, without the cost of calling its modules: (rows, 4)."""
+        first, _, second, _, last = self.head
+        hidden = functional.linear(self.sketch(inputs, codes), first.weight, first.bias).relu_()
+        hidden = functional.linear(hidden, second.weight, second.bias).relu_()
+        return functional.linear(hidden, last.weight, last.bias)
 
 
 _SKETCH = ("offsets", "on_inputs", "on_codes", "centre")
+_LARGEST_LOGARITHM = 500.0
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from hashlib import sha256, shake_128
+from itertools import cycle
+from operator import getitem
 from typing import Self
 
 import numpy as np
@@ -16,6 +19,7 @@ MISSING, UNKNOWN, FIRST_KNOWN = 0, 1, 2
 MOST_CATEGORIES = 20_000
 """The most categories of one feature. Rarer ones count as unknown, which bounds the size of a model."""
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 2 * MOST_CATEGORIES, 256
+_AS_SIGNS = bytes.maketrans(b"01", np.array([-1, 1], np.int8).tobytes())
 
 
 class Vocabulary:
@@ -78,10 +82,8 @@ class Vocabulary:
         >>> Vocabulary([["atm", "web"]]).encode(values).ravel().tolist()
         [3, 3, 0, 1]
         """
-        codes = np.empty(categorical.shape, dtype=np.int64)
-        for feature, known in enumerate(self._codes):
-            codes[:, feature] = list(map(known.__getitem__, categorical[:, feature].tolist()))
-        return codes
+        codes = map(getitem, cycle(self._codes), categorical.ravel().tolist())
+        return np.fromiter(codes, np.int64, categorical.size).reshape(categorical.shape)
 
 
 def signatures(names: Sequence[str | None], size: int, spell: Callable[[str], str] = str) -> Floats:
@@ -90,11 +92,27 @@ def signatures(names: Sequence[str | None], size: int, spell: Callable[[str], st
     >>> signatures(["web", "shop", "web"], 4).tolist()
     [[-1.0, 1.0, 1.0, 1.0], [-1.0, -1.0, -1.0, 1.0], [-1.0, 1.0, 1.0, 1.0]]
     """
-    length, places = -(-size // 8), {name: place for place, name in enumerate(set(names))}
-    rows = np.fromiter(map(places.__getitem__, names), np.int64, len(names))
-    hashes = b"".join(shake_128(spell(name or "").encode()).digest(length) for name in places)
-    bits = np.unpackbits(np.frombuffer(hashes, np.uint8).reshape(-1, length), axis=1, count=size)
-    return (bits.astype(np.float32) * 2 - 1).take(rows, axis=0)
+    signs = b"".join(map(_signs(size, spell).__getitem__, names))
+    return np.frombuffer(signs, np.int8).reshape(-1, size).astype(np.float32)
+
+
+class _Signs(dict[str | None, bytes]):
+    """The signatures of the names that have been met, with a byte for each sign."""
+
+    def __init__(self, size: int, spell: Callable[[str], str]) -> None:
+        self._size, self._spell = size, spell
+
+    def __missing__(self, name: str | None) -> bytes:
+        if len(self) > _MOST_REMEMBERED:
+            self.clear()
+        digest = shake_128(self._spell(name or "").encode()).digest(-(-self._size // 8))
+        signs = f"{int.from_bytes(digest):0{8 * len(digest)}b}"[: self._size].encode().translate(_AS_SIGNS)
+        if len(name or "") <= _LONGEST_REMEMBERED:
+            self[name] = signs
+        return signs
+
+
+_signs = lru_cache(4)(_Signs)
 
 
 class _Codes(dict[str | None, int]):

@@ -1,12 +1,14 @@
 """Feature encoding: from numbers and category codes to a network's inputs.
 
 An encoder is fitted once, holds only tensors, and runs on the network's device one batch at a time: the
-encoded matrix is many times the size of the raw one, and is never held whole.
+encoded matrix is many times the size of the raw one, and is never held whole. On the CPU it also takes and
+gives NumPy arrays, which is far quicker for a few rows.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ...arrays import Bools, Floats, Ints
+from ..hardware import Array, library_of
 from .categories import FIRST_KNOWN
 
 FARTHEST = 1e6
@@ -22,8 +25,20 @@ FARTHEST = 1e6
 
 @dataclass(frozen=True)
 class _Tensors:
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def to(self, device: torch.device) -> Self:
-        return type(self)(**{field.name: getattr(self, field.name).to(device) for field in fields(self)})
+        return type(self)(**{name: tensor.to(device) for name, tensor in self.tensors.items()})
+
+    def _like(self, array: Array) -> Any:
+        return self._in_numpy if isinstance(array, np.ndarray) else self
+
+    @cached_property
+    def _in_numpy(self) -> Self:
+        views: dict[str, Any] = {name: tensor.numpy() for name, tensor in self.tensors.items()}
+        return type(self)(**views)
 
 
 @dataclass(frozen=True)
@@ -62,11 +77,14 @@ class StandardEncoder(_Tensors):
         """A value of each feature that tells the model nothing."""
         return self.fills.numpy()
 
-    def __call__(self, numeric: Tensor, codes: Tensor) -> Tensor:
+    @np.errstate(over="ignore")
+    def __call__(self, numeric: Array, codes: Array) -> Array:
         """(rows, numeric) and (rows, categorical) -> (rows, channels)."""
-        values = torch.cat([numeric, codes.float().where(codes >= FIRST_KNOWN, torch.nan)], dim=1)
-        values = values.where(~values.isnan(), self.fills)
-        return ((values - self.means) / self.deviations).clamp_(-FARTHEST, FARTHEST)
+        xp, own = library_of(numeric), self._like(numeric)
+        ordinals = xp.where(codes >= FIRST_KNOWN, xp.asarray(codes, dtype=xp.float32), np.nan)
+        values = xp.concatenate([numeric, ordinals], axis=1)
+        scaled: Array = (xp.where(xp.isnan(values), own.fills, values) - own.means) / own.deviations
+        return scaled.clip(-FARTHEST, FARTHEST)
 
 
 @dataclass(frozen=True)
@@ -163,23 +181,33 @@ class PiecewiseEncoder(_Tensors):
     def sources(self) -> Tensor:
         return torch.cat([self.owners, torch.arange(len(self.medians)), self.flagged])
 
-    def __call__(self, numeric: Tensor, codes: Tensor) -> Tensor:
+    @np.errstate(over="ignore")
+    def __call__(self, numeric: Array, codes: Array | None = None) -> Array:
         """(rows, numeric) -> (rows, channels)."""
-        # With a feature to a row, spreading values over their bins is a plain copy: three times as fast.
-        missing, medians = numeric.T.isnan(), self.medians[:, None]
-        values = torch.where(missing, medians, numeric.T).contiguous()
-        encoded = values.new_empty(self.channels, len(numeric))
-        ramps, tails, flags = encoded.split_with_sizes([len(self.owners), len(medians), len(self.flagged)])
-        self._ramps(values, out=ramps).sub_(self._ramps(medians))
-        scaled = (values - medians).div_(self.sizes[:, None]).clamp_(-FARTHEST, FARTHEST)
-        torch.div(_asinh(scaled), self.spreads[:, None], out=tails)
-        flags.copy_(missing[self.flagged])
-        return encoded.T
+        xp, own = library_of(numeric), self._like(numeric)
+        missing = xp.isnan(numeric)
+        values = xp.where(missing, own.medians, numeric)
+        ramps = own._ramps(values)
+        ramps -= own._ramps_of_medians
+        tails = _asinh(((values - own.medians) / own.sizes).clip(-FARTHEST, FARTHEST)) / own.spreads
+        encoded: Array = xp.concatenate([ramps, tails, missing[:, own.flagged]], axis=1)
+        return encoded
 
-    def _ramps(self, values: Tensor, out: Tensor | None = None) -> Tensor:
-        """(numeric, rows) -> (bins, rows)."""
-        spread = torch.index_select(values, 0, self.owners, out=out)
-        return spread.sub_(self.starts[:, None]).div_(self.widths[:, None]).clamp_(0, 1)
+    def _ramps(self, values: Any) -> Any:
+        """(rows, numeric) -> (rows, bins)."""
+        is_numpy = isinstance(values, np.ndarray)
+        ramps = values.repeat(self._bins, 1) if is_numpy else values.index_select(1, self.owners)
+        ramps -= self.starts
+        ramps /= self.widths
+        return library_of(ramps).clip(ramps, 0.0, 1.0, out=ramps)
+
+    @cached_property
+    def _ramps_of_medians(self) -> Any:
+        return self._ramps(self.medians[None])
+
+    @cached_property
+    def _bins(self) -> Ints:
+        return np.bincount(self.owners, minlength=len(self.medians))
 
 
 Encoder = StandardEncoder | PiecewiseEncoder
@@ -205,9 +233,10 @@ def typical_size(numeric: Floats) -> Floats:
     return np.array([np.median(np.abs(v[v != 0])) if v.any() else 1.0 for v in present(numeric)])
 
 
-def _asinh(values: Tensor) -> Tensor:
-    """On a CPU, torch's own takes one value at a time."""
-    return values.square().add_(1).sqrt_().add_(values.abs()).log_().copysign_(values)
+def _asinh(values: Any) -> Any:
+    """On a CPU, the libraries' own take one value at a time."""
+    xp = library_of(values)
+    return xp.copysign(xp.log(xp.sqrt(values * values + 1) + abs(values)), values)
 
 
 def _floats(values: object) -> Tensor:

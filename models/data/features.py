@@ -10,6 +10,8 @@ from ...arrays import Bools, Floats, Ints, Texts
 
 Rows = slice | Ints | Bools
 
+_NONE = np.array(None)
+
 
 class OptionalGroup(NamedTuple):
     """Numeric columns that may be unknown together, and the share of rows in which training hides them."""
@@ -61,4 +63,4 @@ class Features:
 
     def missing(self) -> Bools:
         """Which values are absent: (rows, features), in the order of `schema.names`."""
-        return np.hstack([np.isnan(self.numeric), np.equal(self.categorical, np.array(None))])
+        return np.concatenate([np.isnan(self.numeric), np.equal(self.categorical, _NONE)], axis=1)

@@ -24,6 +24,7 @@ class Batcher:
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, hardware: Hardware) -> None:
         self._vocabulary, self._encoder = vocabulary, encoder.to(hardware.device)
         self._hardware, self._rows = hardware, hardware.rows
+        self._on_cpu = hardware.device.type == "cpu"
         self.tile = hardware.tile
         """Activations that the work on a chunk may hold at once."""
 
@@ -44,6 +45,9 @@ class Batcher:
         return results
 
     def _encoded(self, features: Features) -> tuple[Tensor, Tensor]:
-        numeric = self._hardware.take(np.require(features.numeric, np.float32, ["C", "W"]))
-        codes = self._hardware.take(self._vocabulary.encode(features.categorical))
-        return self._encoder(numeric, codes), codes
+        numeric = features.numeric.astype(np.float32, copy=False)
+        codes, take = self._vocabulary.encode(features.categorical), self._hardware.take
+        if self._on_cpu:
+            return torch.from_numpy(self._encoder(numeric, codes)), torch.from_numpy(codes)
+        there = take(codes)
+        return self._encoder(take(np.require(numeric, requirements=["C", "W"])), there), there

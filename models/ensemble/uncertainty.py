@@ -1,32 +1,28 @@
 """Predictive entropy and mutual information, in bits, and their estimates from some of the passes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ...arrays import Floats
 from ..data.features import Rows
+from ..hardware import Array, library_of, local, on_host
 
 _FIELDS = ("probability", "entropy", "mutual_information")
 _FARTHEST_SHIFT = 50
 """The limit on a shift of a logarithm: as good as infinite, without overflow."""
+_TINY, _LEAST = 1e-30, float(np.finfo(np.float32).tiny)
 
 
-_TINY = 1e-30
-
-
-def entropy(probability: Tensor) -> Tensor:
+def entropy(probability: Array) -> Array:
     """The entropy of a yes-or-no outcome, in bits: 0 when sure, 1 at even odds."""
     # A floor under the logarithms, and not `torch.special.entr`, which takes one value at a time on a CPU.
-    least = torch.finfo(probability.dtype).tiny
-    of_yes = probability * probability.clamp(min=least).log()
-    of_no = (1 - probability) * (1 - probability).clamp(min=least).log()
-    return (of_yes + of_no).abs() / math.log(2)
+    xp, rest = library_of(probability), 1 - probability
+    bits: Array = abs(probability * xp.log2(probability + _LEAST) + rest * xp.log2(rest + _LEAST))
+    return bits
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class Prediction:
 
     @classmethod
     def of(cls, probability: Floats, mutual_information: Floats) -> Self:
-        bits = entropy(torch.from_numpy(probability)).numpy()
+        bits = entropy(probability)
         return cls(probability, bits, np.minimum(mutual_information, bits))
 
     @classmethod
@@ -51,7 +47,7 @@ class Prediction:
         return cls(*(np.concatenate([np.empty(0), *(getattr(part, f) for part in parts)]) for f in _FIELDS))
 
     def __getitem__(self, rows: Rows) -> Self:
-        return type(self)(*(getattr(self, name)[rows] for name in _FIELDS))
+        return type(self)(self.probability[rows], self.entropy[rows], self.mutual_information[rows])
 
     def __setitem__(self, rows: Rows, other: Self) -> None:
         for name in _FIELDS:
@@ -89,10 +85,8 @@ class Estimate:
         >>> guess.shifted(2).probability.round(6), guess.shifted(2).mutual_information.round(6)
         (array([0.5]), array([0.09]))
         """
-        odds, information = (
-            np.exp((errors * error).clip(-_FARTHEST_SHIFT, _FARTHEST_SHIFT))
-            for error in (self.odds_error, self.information_error)
-        )
+        shifts = errors * np.array([self.odds_error, self.information_error])
+        odds, information = np.exp(shifts.clip(-_FARTHEST_SHIFT, _FARTHEST_SHIFT))
         fraud = self.probability * odds
         return Prediction.of(fraud / (fraud + (1 - self.probability)), self.mutual_information * information)
 
@@ -104,7 +98,7 @@ class RunningMoments:
     Every member has run as many passes as every other.
     """
 
-    sums: Tensor
+    sums: Any
     """Over each member's passes, of probability p and entropy h: (members, rows) for p, h, p², ph and h²."""
     passes: int
 
@@ -112,18 +106,19 @@ class RunningMoments:
     def of(cls, votes: Tensor) -> Self:
         """From probabilities of fraud: (members, passes, rows).
 
+        >>> import torch
         >>> split = RunningMoments.of(torch.tensor([[[0.0, 0.5]], [[1.0, 0.5]]])).estimate().prediction
         >>> split.entropy.tolist(), split.mutual_information.tolist()
         ([1.0, 1.0], [1.0, 0.0])
         """
-        p, h = votes, entropy(votes)
-        return cls(torch.stack([term.sum(1) for term in (p, h, p * p, p * h, h * h)]).double(), p.shape[1])
+        h, xp = entropy(p := local(votes)), library_of(p)
+        return cls(xp.stack([p, h, p * p, p * h, h * h]).sum(2, dtype=xp.float64), p.shape[1])
 
     def __add__(self, more: Self) -> Self:
         return type(self)(self.sums + more.sums, self.passes + more.passes)
 
     def __getitem__(self, rows: Tensor) -> Self:
-        return type(self)(self.sums[:, :, rows], self.passes)
+        return type(self)(self.sums[:, :, local(rows)], self.passes)
 
     def estimate(self, remaining: int = 0) -> Estimate:
         """Of the prediction once each member has run its `remaining` passes too.
@@ -132,14 +127,14 @@ class RunningMoments:
         within a member counts, and the error falls to nothing as they run out.
         """
         p, h, pp, ph, hh = self.sums / self.passes
-        fraud = p.mean(0)
-        information = (entropy(fraud) - h.mean(0)).clamp(min=0)
+        within = library_of(p).stack([p, h, pp - p * p, ph - p * h, hh - h * h]).sum(1) / len(p)
+        fraud, own_entropy, of_fraud, of_both, of_entropy = on_host(within)
+        information = np.maximum(entropy(fraud) - own_entropy, 0)
 
         # To first order, a pass adds slope × p - h to the mutual information.
-        slope = ((1 - fraud).clamp(min=_TINY) / fraud.clamp(min=_TINY)).log2()
-        of_fraud = (pp - p * p).mean(0)
-        of_information = slope**2 * of_fraud + (hh - h * h - 2 * slope * (ph - p * h)).mean(0)
+        slope = np.log2(np.maximum(1 - fraud, _TINY) / np.maximum(fraud, _TINY))
+        of_information = slope**2 * of_fraud + of_entropy - 2 * slope * of_both
         unseen = remaining / (self.passes + remaining) / (len(p) * max(self.passes - 1, 1))
-        errors = (unseen * torch.stack([of_fraud, of_information])).clamp(min=0).sqrt()
-        errors /= torch.stack([fraud * (1 - fraud), information]).clamp(min=_TINY)
-        return Estimate(*torch.cat([torch.stack([fraud, information]), errors]).cpu().numpy())
+        errors = np.sqrt(unseen * np.maximum([of_fraud, of_information], 0))
+        errors /= np.maximum([fraud * (1 - fraud), information], _TINY)
+        return Estimate(fraud, information, *errors)

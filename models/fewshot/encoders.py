@@ -28,8 +28,12 @@ class Perceptron(nn.Module):
         nn.init.orthogonal_(self.straight.weight)
         nn.init.zeros_(self.second.weight)
 
+    @property
+    def input_weights(self) -> Tensor:
+        return (self.PACE * self.log_weights).exp()
+
     def forward(self, inputs: Tensor) -> Tensor:
-        weighted = inputs * (self.PACE * self.log_weights).exp()
+        weighted = inputs * self.input_weights
         embeddings: Tensor = self.straight(weighted) + self.second(self.first(inputs).relu())
         return embeddings
 

@@ -24,7 +24,7 @@ IGNORED = ("day_of_week",)
 Each time their day came round, all traffic would resemble them.
 """
 
-_ROWS_AT_ONCE = 1024
+ROWS_AT_ONCE = 1024
 
 
 def tail_encoding(features: Features) -> PiecewiseEncoder:
@@ -50,11 +50,10 @@ class Learner(nn.Module):
         """0 in an older learner, which tells the spellings of a category apart."""
 
     def inputs(self, features: Features) -> Tensor:
-        numbers = self.encoding(torch.from_numpy(np.array(features.numeric, np.float32)), torch.empty(0))
-        signs = signatures(
-            features.categorical.ravel().tolist(), SIGNS, _spelled if self.normalisation else str
-        )
-        return torch.cat([numbers, torch.from_numpy(signs).view(len(features), -1) / SIGNS**0.5], dim=1)
+        numbers, texts = self.encoding(features.numeric.astype(np.float32, copy=False)), features.categorical
+        signs = signatures(texts.ravel().tolist(), SIGNS, _spelled if self.normalisation else str)
+        signs = signs.reshape(len(texts), texts.shape[1] * SIGNS) / SIGNS**0.5
+        return torch.from_numpy(np.concatenate([numbers, signs], axis=1))
 
     def forward(self, features: Features) -> Tensor:
         embeddings: Tensor = self.encoder(self.inputs(features))
@@ -63,19 +62,19 @@ class Learner(nn.Module):
     @torch.no_grad()
     def embed(self, features: Features) -> Tensor:
         """(rows, dimensions), in bounded memory."""
-        starts = range(0, len(features), _ROWS_AT_ONCE)
-        chunks = (self(features[start : start + _ROWS_AT_ONCE]) for start in starts)
+        starts = range(0, len(features), ROWS_AT_ONCE)
+        chunks = (self(features[start : start + ROWS_AT_ONCE]) for start in starts)
         return torch.cat([torch.empty(0, DIMENSIONS), *chunks])
 
     def is_sound(self, features: Features) -> bool:
         """Whether it gives numbers that can be computed with. Finite weights alone do not promise that."""
-        values = self.embed(features[-_ROWS_AT_ONCE:]), *self.relation.parameters()
+        values = self.embed(features[-ROWS_AT_ONCE:]), *self.relation.parameters()
         return all((value.abs() < 1e6).all() for value in values)
 
     @torch.no_grad()
     def relate(self, embeddings: Tensor, prototypes: Prototypes) -> Tensor:
         """The logit of each row's relation to each class, in bounded memory: (rows, classes)."""
-        chunks = embeddings.tensor_split(len(embeddings) // _ROWS_AT_ONCE + 1)
+        chunks = embeddings.tensor_split(len(embeddings) // ROWS_AT_ONCE + 1)
         return torch.cat([self.relation(chunk, prototypes) for chunk in chunks])
 
 

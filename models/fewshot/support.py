@@ -1,7 +1,7 @@
 """The support set: a bank's latest verified frauds, as classes that new payments are compared with."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,10 @@ from torch.nn import functional
 
 from ...arrays import Bools, Ints, Texts
 from ..data.features import Features
+from .encoders import Perceptron
 from .learner import Learner
 from .prototypes import Background, Prototypes
+from .screening import Screen
 
 EXTRA_REVIEWS = 0.008
 """The usual share of traffic: under 1% even where the next hours differ from those it was fitted to."""
@@ -56,18 +58,30 @@ class Support:
     prototypes: Prototypes
     threshold: float
     """On the logit of the relation score."""
+    _screens: dict[Learner, Screen] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def resemblances(self, learner: Learner, features: Features) -> dict[int, Resemblance]:
         """For each row that resembles a class."""
-        embeddings = learner.embed(features)
+        if not len(rows := self._candidates(learner, features)):
+            return {}
+        embeddings = learner.embed(features[rows])
         logits, likeliest = learner.relate(embeddings, self.prototypes).max(1)
         found = {}
         for row in np.flatnonzero(logits > self.threshold).tolist():
             members = np.flatnonzero(self.classes == likeliest[row])
             distances = (self.cases.embeddings[members] - embeddings[row]).square().sum(1)
             nearest = members[distances.argsort(stable=True)[:NAMED_CASES].numpy()]
-            found[row] = Resemblance(self.cases.fraud_types[nearest[0]], self.cases.ids[nearest].tolist())
+            found[int(rows[row])] = Resemblance(
+                self.cases.fraud_types[nearest[0]], self.cases.ids[nearest].tolist()
+            )
         return found
+
+    def _candidates(self, learner: Learner, features: Features) -> Ints:
+        if learner not in self._screens:
+            if not isinstance(learner.encoder, Perceptron):
+                return np.arange(len(features))
+            self._screens[learner] = Screen(learner, learner.encoder, self.prototypes)
+        return self._screens[learner].passing(features, self.threshold)
 
 
 def worth_keeping(fraud_types: Texts) -> Ints:

@@ -6,15 +6,19 @@ and it does not depend on where a batch ends.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
+from ...compiled import Out, Vector, compiled
 
 LEVELS = np.arange(-8, 20) / 20
 """Debts, as shares of the capacity, each of which has its threshold. Below 0 is credit."""
-_STEP = 1 / 20
+_STEP, _MOST_CREDIT = 1 / 20, float(LEVELS[0])
+_NUDGE = 1e-6
+"""A debt that is exactly at a level stays there, however its sum was rounded."""
 
 
 class Admission(NamedTuple):
@@ -40,34 +44,41 @@ class Quota:
 
     def admit(self, stakes: Floats, weekly: Ints, debt: float, *, exempt: Bools | None = None) -> Admission:
         """`weekly` is the number of payments in a week, as known at each row. `exempt` rows always pass."""
-        capacities = np.maximum(self.slack * self.rate * weekly, self.least_capacity if self.rate else 1)
-        ladder = np.append(self.thresholds if self.rate else np.full(len(LEVELS), np.inf), np.inf)
-        stakes = stakes if exempt is None else np.where(exempt, np.inf, stakes)
-        rows = np.flatnonzero((stakes > ladder[0]) | (stakes == np.inf))
+        stakes = np.asarray(stakes if exempt is None else np.where(exempt, np.inf, stakes), np.float64)
+        admitted, thresholds = np.empty(len(stakes), bool), np.empty(len(stakes))
+        capacity = self.slack * self.rate, self.least_capacity if self.rate else 1
+        debt = _admit(stakes, weekly, debt, self.rate, *capacity, self._ladder, admitted, thresholds)
+        return Admission(admitted, thresholds, float(debt))
 
-        # Only the rows that could pass take a step of Python.
-        passed, debts = [-1], [debt]
-        bars, most_credit = ladder.tolist(), float(LEVELS[0])
-        for row, stake, capacity in zip(
-            *(x.tolist() for x in (rows, stakes[rows], capacities[rows])), strict=True
-        ):
-            owed = max(debts[-1] - self.rate * (row - passed[-1]), most_credit * capacity)
-            level = min(int((owed / capacity - most_credit) / _STEP + _NUDGE), len(LEVELS))
-            if stake > bars[level] or stake == np.inf:
-                passed.append(row)
-                debts.append(owed + 1)
-
-        places, admitted = np.arange(len(stakes)), np.zeros(len(stakes), bool)
-        admitted[passed[1:]] = True
-        last = admitted.cumsum() - admitted
-        earned = self.rate * (places - np.take(passed, last))
-        owing = np.maximum(np.take(debts, last) - earned, most_credit * capacities)
-        levels = ((owing / capacities - most_credit) / _STEP + _NUDGE).astype(int).clip(max=len(LEVELS))
-        return Admission(admitted, ladder[levels], float(owing[-1] + admitted[-1]) if len(stakes) else debt)
+    @cached_property
+    def _ladder(self) -> Floats:
+        """The threshold at each level, and beyond the last."""
+        return np.append(self.thresholds if self.rate else np.full(len(LEVELS), np.inf), np.inf)
 
 
-_NUDGE = 1e-6
-"""A debt that is exactly at a level stays there, however its sum was rounded."""
+@compiled
+def _admit(
+    stakes: Vector[np.float64],
+    weekly: Vector[np.int64],
+    debt: float,
+    rate: float,
+    share_of_a_week: float,
+    least_capacity: float,
+    ladder: Vector[np.float64],
+    admitted: Out[Vector[np.bool_]],
+    thresholds: Out[Vector[np.float64]],
+) -> float:
+    """Gives the debt after the last row."""
+    owed, last_admitted = debt, -1
+    for row, stake in enumerate(stakes):
+        capacity = max(share_of_a_week * weekly[row], least_capacity)
+        owed = max(debt - rate * (row - last_admitted), _MOST_CREDIT * capacity)
+        level = int((owed / capacity - _MOST_CREDIT) / _STEP + _NUDGE)
+        thresholds[row] = ladder[min(level, len(ladder) - 1)]
+        admitted[row] = stake > thresholds[row] or stake == np.inf
+        if admitted[row]:
+            debt, owed, last_admitted = owed + 1, owed + 1, row
+    return owed
 
 
 def rising(usual: Floats, passing: Floats) -> Floats:

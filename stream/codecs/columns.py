@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pyarrow as pa
 from msgspec import Meta
 
 from ... import clock
@@ -40,6 +39,7 @@ _FIELDS = {
     "card_id": OptionalId,
     "merchant_id": OptionalId,
 }
+_MILLISECOND = timedelta(milliseconds=1)
 _PLAIN_UNIX_TIMES = 2.2e15
 """Below this, and above 10¹⁵ or below 10¹⁴, a number cannot be a card's."""
 
@@ -48,7 +48,7 @@ class Refusals(dict[int, Refusal]):
     """The first refusal of each row."""
 
     def add(self, rows: Bools, detail: str) -> None:
-        for row in np.flatnonzero(rows).tolist():
+        for row in rows.nonzero()[0].tolist():
             self.setdefault(row, Refusal("invalid", detail))
 
     def attempt(self, row: int, read: Callable[[Any], float | None], value: object) -> float | None:
@@ -118,31 +118,34 @@ class ColumnReader:
         if refusals:
             batch = batch[np.delete(np.arange(len(batch)), list(refusals))]
         cards, merchants = self._tokens.cards(batch.cards), self._tokens.names(batch.merchants)
-        return replace(batch, cards=cards, merchants=merchants), batch.cards, refusals
+        is_same = cards is batch.cards and merchants is batch.merchants
+        return batch if is_same else replace(batch, cards=cards, merchants=merchants), batch.cards, refusals
 
     def _times(self, stamps: Sequence[Any], refusals: Refusals) -> Ints:
-        """A column of one usual spelling takes one call. The rest are read one by one."""
-        kinds, times = set(map(type, stamps)), np.full(len(stamps), -1.0)
+        """A column of one usual spelling takes few steps. The rest are read one by one."""
+        kinds, times = set(map(type, stamps)), [-1] * len(stamps)
         if kinds == {float}:
             numbers = np.array(stamps)
             is_plain = (numbers < 1e14) | ((numbers > 1e15) & (numbers < _PLAIN_UNIX_TIMES))
-            times = np.where(is_plain, clock.from_unix(numbers), -1)
+            times = np.where(is_plain, clock.from_unix(numbers), -1).tolist()
         elif kinds == {str}:
-            with suppress(pa.ArrowException):
-                for texts in (stamps[:1], stamps):  # the first alone, since Arrow is slow to fail
-                    moments = pa.array(texts, pa.string()).cast(pa.timestamp("us", "UTC"))
-                times = (moments.cast(pa.int64()).to_numpy() // 1000).astype(float)
-        read = partial(event_time, zone=self._zone)
-        rows = np.flatnonzero((times < clock.EARLIEST) | (times > clock.LATEST)).tolist()
-        times[rows] = [refusals.attempt(row, read, stamps[row]) for row in rows]
-        return times.astype(np.int64)
+            with suppress(ValueError, TypeError):  # another spelling, or a time without its offset
+                times = [
+                    (moment - clock.EPOCH) // _MILLISECOND for moment in map(datetime.fromisoformat, stamps)
+                ]
+        read, earliest, latest = partial(event_time, zone=self._zone), clock.EARLIEST, clock.LATEST
+        checked = [
+            time if earliest <= time <= latest else refusals.attempt(row, read, stamps[row])
+            for row, time in enumerate(times)
+        ]
+        return np.array(checked, np.int64)
 
     def _money(
         self, fields: dict[str, list[Any]], amount: str, currency: str, native: Bools, refusals: Refusals
     ) -> tuple[Floats, Texts]:
         """Amounts in major units, and their currencies."""
         amounts, written = np.array(fields[amount], np.float64), fields[currency]
-        for row in np.flatnonzero(np.abs(amounts) > 1e10).tolist():
+        for row in (np.abs(amounts) > 1e10).nonzero()[0].tolist():
             refusals.attempt(row, require_no_card_number, amounts[row])
         codes = {one: self._tokens.name(currency_code(one)) for one in set(written)}
         currencies = _texts(map(codes.__getitem__, written))

@@ -142,7 +142,7 @@ class Decoder:
                 (token or name).encode() if key and (card or name).encode() in key else key
                 for key, card, token, name in names
             ]
-        for row in np.flatnonzero(batch.cards != cards).tolist():
+        for row in (batch.cards != cards).nonzero()[0].tolist():
             if keys[row] == cards[row].encode():
                 keys[row] = batch.cards[row].encode()
         return keys

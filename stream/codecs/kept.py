@@ -34,6 +34,8 @@ _CREDENTIAL = re.compile(
 )
 _SUSPECT = rf"{SUSPECT}|{PREFIX}|@|[^ -~]|^ | $|^$|(?i:{security_codes.HINT})"
 _CACHED = 2**16
+_WORTH_A_SEARCH = 64
+"""Rows. Arrow compiles its pattern anew for each search."""
 _encoder, _decode = msgspec.json.Encoder(), msgspec.json.Decoder().decode
 
 
@@ -105,6 +107,8 @@ class Keeper:
 
 def _suspects(texts: list[str | None]) -> list[int]:
     """The rows that may need redacting or trimming. Ids are mostly distinct, so no cache would spare them."""
+    if len(texts) < _WORTH_A_SEARCH:
+        return [row for row, text in enumerate(texts) if text is not None]
     column = pa.array(texts, pa.string())
     is_long = pc.greater(pc.binary_length(column), LONGEST_ID)
     rows: list[int] = pc.indices_nonzero(

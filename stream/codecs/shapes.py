@@ -53,6 +53,8 @@ class Chunk(NamedTuple):
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        if len(chunks) == 1:
+            return chunks[0]
         fields, numbers, categories, kept = zip(*chunks, strict=True)
         columns = [list(chain.from_iterable(parts)) for parts in zip(*fields, strict=True)]
         return cls(

@@ -4,7 +4,6 @@ So a change that lasts for over half of `DAYS` becomes the new normal. Only days
 neither a gap nor a jump of the clock ages it.
 """
 
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -49,7 +48,7 @@ class Baseline:
         usual: Floats = np.median(self.shares, axis=0)
         return usual
 
-    @property
+    @cached_property
     def weekly(self) -> int:
         return sum(self.volumes[-7:])
 
@@ -72,8 +71,10 @@ class Baseline:
         return None
 
     def counting(self, shown: Bools) -> Self:
-        counted = copy(self)  # with what it has cached, which depends only on the past days
-        vars(counted).update(today=self.today + shown.sum(0), rows_today=self.rows_today + len(shown))
+        counted = object.__new__(type(self))  # with what it has cached, which depends only on the past days
+        vars(counted).update(
+            vars(self), today=self.today + shown.sum(0), rows_today=self.rows_today + len(shown)
+        )
         return counted
 
     def on(self, date: int, symptoms: Symptoms) -> Self:

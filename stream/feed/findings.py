@@ -12,7 +12,7 @@ from ...arrays import Bools, Ints, Texts
 from ...models.data.features import Features, Rows
 from ...models.data.validation import Novelty
 from ...models.policy.reasons import Reason
-from .symptoms import AMOUNT, CURRENCY, TIME, Kind, Symptom, Symptoms
+from .symptoms import AMOUNT, Kind, Symptom, Symptoms
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,13 @@ class Findings:
     @cached_property
     def incidents(self) -> list[Symptom]:
         """The incidents that affect any of these rows."""
-        return [self.symptoms.all[place] for place in np.flatnonzero(self.broken.any(0))]
+        places = np.flatnonzero(self.broken.any(0)) if np.count_nonzero(self.broken) else ()
+        return [self.symptoms.all[place] for place in places]
 
     @cached_property
     def degraded(self) -> Texts:
         """For each row a list of the inputs that cannot be trusted, or None."""
-        lists = np.full(len(self.broken), None)
+        lists = np.empty(len(self.broken), object)
         if self.incidents:
             names = list(dict.fromkeys(symptom.input for symptom in self.incidents))
             touched = np.column_stack(
@@ -79,25 +80,12 @@ class Findings:
         for name, without in self.withheld.items():
             odd &= ~np.outer(without, [symptom.input == name for symptom in symptoms.all])
 
-        far = odd[:, symptoms.of_kind(Kind.FAR)]
-        outlying, rows = np.zeros(len(odd), bool), np.flatnonzero(far.any(1))
-        counted = np.where(far[rows], received.numeric[rows], np.nan)
-        outlying[rows] = novelty.unfamiliar(replace(received[rows], numeric=counted))
-        foreign, early, late = (
-            odd[:, symptoms.place[Symptom(*one)]]
-            for one in ((CURRENCY, Kind.FOREIGN), (TIME, Kind.EARLY), (TIME, Kind.LATE))
-        )
-        return {
-            Reason.INCOMPLETE: np.logical_or.reduce(odd[:, symptoms.never_missing], axis=1),
-            Reason.UNFAMILIAR: outlying | foreign | early | self._all_unknown(odd) | self.excessive,
-            Reason.FUTURE_DATED: late,
-        }
-
-    def _all_unknown(self, odd: Bools) -> Bools:
-        """One new category is common. A row of nothing else is not."""
-        places = [self.symptoms.place[Symptom(name, Kind.UNKNOWN)] for name in self.symptoms.categorical]
-        unknown: Bools = np.logical_and.reduce(odd[:, places], axis=1) & (len(places) > 1)
-        return unknown
+        incomplete, far, out_of_place, late, all_unknown = symptoms.summarised(odd)
+        unfamiliar = out_of_place | all_unknown | self.excessive
+        if len(rows := far.nonzero()[0]):
+            counted = np.where(odd[rows][:, symptoms.of_kind(Kind.FAR)], received.numeric[rows], np.nan)
+            unfamiliar[rows] |= novelty.unfamiliar(replace(received[rows], numeric=counted))
+        return {Reason.INCOMPLETE: incomplete, Reason.UNFAMILIAR: unfamiliar, Reason.FUTURE_DATED: late}
 
     def _showing(self, symptoms: Iterable[Symptom]) -> Bools:
         places = [self.symptoms.place[symptom] for symptom in symptoms]

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...arrays import Bools, Floats, Ints
+from ...compiled import Matrix, Out, Vector, compiled
 from .symptoms import AMOUNT, Kind, Symptom, Symptoms
 
 WINDOW = 160
@@ -51,36 +53,41 @@ class Limits(NamedTuple):
 class Window:
     """A sliding window of the latest rows' symptoms, and the incidents that are open on it."""
 
-    latest: Bools  # (WINDOW, symptoms)
+    latest: NDArray[np.uint8]  # (WINDOW, symptoms), packed to bits, for every batch copies it
+    counts: Ints  # (symptoms,): of the rows that show each, within its own length
     open: Bools  # (symptoms,)
 
     @classmethod
     def empty(cls, symptoms: int) -> Self:
-        return cls(np.zeros((WINDOW, symptoms), bool), np.zeros(symptoms, bool))
+        latest = np.packbits(np.zeros((WINDOW, symptoms), bool), axis=1)
+        return cls(latest, np.zeros(symptoms, np.int64), np.zeros(symptoms, bool))
 
-    def follow(self, shown: Bools, counted: Bools, limits: Limits) -> tuple[Bools, Self]:
-        """Which incidents are open at each row, (rows, symptoms), and the window after the `counted` rows."""
-        line = np.concatenate([self.latest, shown[counted]])
-        rows, is_open = len(line) - WINDOW, np.zeros(shown.shape, bool)
-        after = self.open.copy()
-        for symptom in np.flatnonzero(self.open | (_most_in_a_window(line) >= limits.opening)).tolist():
-            totals, length = line[:, symptom].cumsum(), limits.lengths[symptom]
-            counts = totals[WINDOW:] - totals[WINDOW - length : WINDOW - length + rows]
-            opens = np.append(self.open[symptom], counts >= limits.opening[symptom])
-            settled = np.append(True, counts < limits.closing[symptom]) | opens
-            # Between the two limits, an incident stays as it was at the last row that settled it.
-            states = opens[np.maximum.accumulate(np.arange(rows + 1) * settled)]
-            is_open[:, symptom], after[symptom] = states[counted.cumsum()], states[-1]
-        return is_open, type(self)(line[-WINDOW:].copy(), after)
+    def follow(self, shown: Bools, counted: Bools, limits: Limits, is_open: Bools) -> Self:
+        """The window after the `counted` rows. `is_open`, which is like `shown`, is filled in."""
+        line = np.concatenate([self.latest, np.packbits(shown[counted], axis=1)])
+        after = type(self)(line[-WINDOW:], self.counts.copy(), self.open.copy())
+        _slide(line, shown, counted, *limits, after.counts, after.open, is_open)
+        return after
 
 
-def _most_in_a_window(line: Bools, block: int = 16) -> Ints:
-    """An upper bound on each symptom's count.
-
-    Few come near their limit, and this spares the others the exact count.
-    """
-    padded = np.concatenate([line, np.zeros((-len(line) % block + block, line.shape[1]), bool)])
-    totals = padded.view(np.uint8).reshape(-1, block, line.shape[1]).sum(1, np.uint8).cumsum(0, np.int32)
-    reach = WINDOW // block + 1
-    most: Ints = np.vstack([totals[reach - 1], totals[reach:] - totals[:-reach]]).max(0)
-    return most
+@compiled
+def _slide(
+    line: Matrix[np.uint8],
+    shown: Matrix[np.bool_],
+    counted: Vector[np.bool_],
+    lengths: Vector[np.int64],
+    opening: Vector[np.float64],
+    closing: Vector[np.float64],
+    counts: Out[Vector[np.int64]],
+    is_open: Out[Vector[np.bool_]],
+    open_at_row: Out[Matrix[np.bool_]],
+) -> None:
+    end = WINDOW - 1
+    for row in range(len(shown)):
+        end += counted[row]
+        for at in range(len(counts)):
+            if counted[row]:
+                leaving = line[end - lengths[at], at >> 3] >> (7 - (at & 7)) & 1
+                counts[at] = count = counts[at] + shown[row, at] - leaving
+                is_open[at] = count >= opening[at] or (is_open[at] and count >= closing[at])
+            open_at_row[row, at] = is_open[at]

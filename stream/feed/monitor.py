@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...arrays import Bools, Floats, Ints
 from ...clock import DAY, LATEST, MINUTE, SECOND
+from ...compiled import Matrix, Out, Vector, compiled
 from ...models.bundle import Bundle
 from ...models.data.features import Features
 from ..batches import Transactions
@@ -51,7 +53,17 @@ class FeedState:
 
     @property
     def incidents(self) -> list[Symptom]:
-        return [self.symptoms[at] for at in np.append(self.of_witnesses.open, self.of_all.open).nonzero()[0]]
+        is_open = np.concatenate([self.of_witnesses.open, self.of_all.open])
+        return [self.symptoms[at] for at in is_open.nonzero()[0].tolist()]
+
+
+class _Norms(NamedTuple):
+    """What follows from the usual share of each symptom, and so holds for a day."""
+
+    of_witnesses: Limits
+    of_all: Limits
+    abnormal: Bools  # (symptoms,)
+    telling: Bools  # (2, marks): of a first start, and of a restart
 
 
 def ceiling(bundle: Bundle) -> float:
@@ -69,12 +81,13 @@ class Monitor:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._symptoms = bundle, Symptoms(bundle)
         self._split = self._symptoms.place[Symptom(TIME, Kind.EARLY)]
-        self._marks = [self._symptoms.place[symptom] for symptom in _MARKS_OF_A_FLOOD]
+        self._marks = np.array([self._symptoms.place[symptom] for symptom in _MARKS_OF_A_FLOOD])
+        self._other_units = [self._symptoms.place[Symptom(AMOUNT, kind)] for kind in (Kind.HIGH, Kind.LOW)]
         # Of the features alone: the last number is the amount, which a fraudster chooses.
         self._far, self._high = (
             np.flatnonzero(self._symptoms.of_kind(kind))[:-1] for kind in (Kind.FAR, Kind.HIGH)
         )
-        self._limits = lru_cache(1)(lambda usual: Limits.of(self._symptoms, np.frombuffer(usual)))
+        self._norms = lru_cache(1)(lambda usual: self._norms_of(np.frombuffer(usual)))
         origin, novelty = bundle.origin, bundle.novelty
         self._daily = origin.rows / max((origin.last_time - origin.first_time) / DAY, 1)
         self._typical_amount = float(novelty.sizes[-1])
@@ -89,9 +102,9 @@ class Monitor:
         while start < len(batch) or not parts:
             end = state.baseline.end_of_day(state.times, batch.times[start:])
             rows = slice(start, start := start + end[0] if end else len(batch))
-            found, state = self._within_a_day(
-                batch[rows], received[rows], derived[rows], sent_at[rows], live[rows], state
-            )
+            whole = batch, received, derived, sent_at, live
+            part: Any = [column[rows] for column in whole] if end or parts else whole
+            found, state = self._within_a_day(state, *part)
             parts.append(found)
             if end:
                 state = replace(state, baseline=state.baseline.on(end[1], self._symptoms))
@@ -120,17 +133,17 @@ class Monitor:
 
     def _within_a_day(
         self,
+        state: FeedState,
         batch: Transactions,
         received: Features,
         derived: Floats,
         sent_at: Ints,
         live: Bools,
-        state: FeedState,
     ) -> tuple[Findings, FeedState]:
         baseline, symptoms, split = state.baseline, self._symptoms, self._split
-        times = np.append(state.times, batch.times)
+        times = np.concatenate([state.times, batch.times])
         spans = np.abs(batch.times - times[BLOCK - CROWD : -CROWD])
-        crowded = spans * CROWDING < CROWD * DAY / (baseline.daily or self._daily)
+        crowded = spans < CROWD * DAY / (baseline.daily or self._daily) / CROWDING
         shown = symptoms.shown(
             batch,
             received,
@@ -141,25 +154,34 @@ class Monitor:
             crowded=crowded,
         )
 
-        first_times = np.minimum.accumulate(np.append(state.first_time, batch.times))
-        last_uses = batch.times - derived_column(SINCE_LAST, derived, self._bundle.contract) * SECOND
-        is_restart = np.logical_or.accumulate(
-            np.append(state.is_restart, last_uses < first_times[1:] - MINUTE)
+        norms, witnesses, is_open = self._norms(baseline.usual.tobytes()), live.copy(), np.empty_like(shown)
+        gaps = derived_column(SINCE_LAST, derived, self._bundle.contract).astype(np.float32)
+        first_time, is_restart = _find_witnesses(
+            batch.times,
+            gaps,
+            shown,
+            self._marks,
+            norms.telling,
+            state.first_time,
+            state.is_restart,
+            witnesses,
         )
-        witnesses = live & ~(shown[:, self._marks] & self._telling(baseline, is_restart[1:])).any(1)
-        limits = self._limits(baseline.usual.tobytes())
-        some, of_witnesses = state.of_witnesses.follow(shown[:, :split], witnesses, limits.only(slice(split)))
-        others, of_all = state.of_all.follow(shown[:, split:], live, limits.only(slice(split, None)))
-        is_open = np.hstack([some, others])
-        # In another unit, a number's small values stay within its range, and are as wrong as the rest.
-        is_open[:, self._high] |= is_open[:, self._far]
+        some, others = np.s_[:, :split], np.s_[:, split:]
+        of_witnesses = state.of_witnesses.follow(shown[some], witnesses, norms.of_witnesses, is_open[some])
+        of_all = state.of_all.follow(shown[others], live, norms.of_all, is_open[others])
 
-        amounts = np.append(state.amounts, batch.amounts[witnesses])
-        ceilings = self._ceilings(amounts, witnesses, is_open, baseline)
+        amounts = np.concatenate([state.amounts, batch.amounts[witnesses]])
+        ceilings: Floats | float = self._ceiling * baseline.growth[-1]
+        broken = is_open
+        if np.count_nonzero(is_open):
+            # In another unit, a number's small values stay within its range, and are as wrong as the rest.
+            is_open[:, self._high] |= is_open[:, self._far]
+            ceilings = self._ceilings(amounts, witnesses, is_open, baseline)
+            broken = shown & is_open & live[:, None]
         found = Findings(
             symptoms,
-            unusual=shown & ~(baseline.usual >= symptoms.normal_from),
-            broken=shown & is_open & live[:, None],
+            unusual=shown & norms.abnormal,
+            broken=broken,
             excessive=batch.amounts > ceilings,
             weekly=np.full(len(batch), baseline.weekly),
         )
@@ -168,29 +190,39 @@ class Monitor:
             baseline=baseline.counting(shown),
             of_witnesses=of_witnesses,
             of_all=of_all,
-            times=times[-BLOCK:].copy(),
-            amounts=amounts[-SHORT_WINDOW:].copy(),
-            first_time=int(first_times[-1]),
-            is_restart=bool(is_restart[-1]),
+            times=times[-BLOCK:],
+            amounts=amounts[-SHORT_WINDOW:],
+            first_time=first_time,
+            is_restart=is_restart,
         )
 
-    def _telling(self, baseline: Baseline, is_restart: Bools) -> Bools:
-        """(rows, marks). One that most payments bear tells nothing, as all cards are new on a first day.
+    def _norms_of(self, usual: Floats) -> _Norms:
+        """A mark that most payments bear tells nothing, as all cards are new on a first day.
 
         After a restart the cards are known, so a flood that comes first is not taken for what is usual.
         """
-        usual, trained = baseline.usual[self._marks], self._bundle.frequencies
+        limits, marked, trained = (
+            Limits.of(self._symptoms, usual),
+            usual[self._marks],
+            self._bundle.frequencies,
+        )
         # Traffic may really be far denser than training's. Then nearly all of it is crowded.
-        presumed = np.isnan(usual) | [bool(trained and trained.new_cards < 0.5), False, usual[2] < NEARLY_ALL]
-        telling: Bools = (usual < 0.5) | np.outer(is_restart, presumed)
-        return telling
+        presumed = np.isnan(marked) | [
+            bool(trained and trained.new_cards < 0.5),
+            False,
+            marked[2] < NEARLY_ALL,
+        ]
+        return _Norms(
+            limits.only(slice(self._split)),
+            limits.only(slice(self._split, None)),
+            abnormal=~(usual >= self._symptoms.normal_from),
+            telling=np.array([marked < 0.5, (marked < 0.5) | presumed]),
+        )
 
     def _ceilings(self, amounts: Floats, witnesses: Bools, is_open: Bools, baseline: Baseline) -> Floats:
         """For each row, in the unit that amounts now come in. `amounts` end with those of the witnesses."""
         ceilings = np.full(len(witnesses), self._ceiling * baseline.growth[-1])
-        inflated, deflated = (
-            is_open[:, self._symptoms.place[Symptom(AMOUNT, kind)]] for kind in (Kind.HIGH, Kind.LOW)
-        )
+        inflated, deflated = is_open.T[self._other_units]
         if inflated.any() or deflated.any():
             windows = sliding_window_view(amounts, SHORT_WINDOW)[witnesses.cumsum()]
             units = np.sort(np.abs(windows), axis=1) / self._typical_amount
@@ -200,3 +232,24 @@ class Monitor:
             # By nearly the largest, so that the first payments of a mended feed bring the old unit back.
             ceilings[deflated] *= units[deflated, -2].clip(1 / LARGEST_UNIT_ERROR, 1)
         return ceilings
+
+
+@compiled
+def _find_witnesses(
+    times: Vector[np.int64],
+    seconds_since_last: Vector[np.float32],
+    shown: Matrix[np.bool_],
+    marks: Vector[np.int64],
+    telling: Matrix[np.bool_],
+    first_time: int,
+    is_restart: bool,
+    witnesses: Out[Vector[np.bool_]],
+) -> tuple[int, bool]:
+    """Strike out the rows that bear a telling mark. Gives the state's next `first_time` and `is_restart`."""
+    for row, time in enumerate(times):
+        first_time = min(first_time, time)
+        is_restart |= time - seconds_since_last[row] * SECOND < first_time - MINUTE
+        for at, mark in enumerate(marks):
+            if shown[row, mark] and telling[1 if is_restart else 0, at]:
+                witnesses[row] = False
+    return first_time, is_restart

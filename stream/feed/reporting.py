@@ -19,7 +19,8 @@ _log = logging.getLogger(__name__)
 
 def log_incidents(before: FeedState | None, found: Findings, after: FeedState) -> None:
     earlier, still = before.incidents if before else [], after.incidents
-    seen = list(dict.fromkeys([*earlier, *found.incidents, *still]))
+    if not (seen := list(dict.fromkeys([*earlier, *found.incidents, *still]))):
+        return
     if opened := [symptom for symptom in seen if symptom.input not in _inputs(earlier)]:
         _log.warning(
             "The feed is broken: %s in much of the traffic. Such payments are decided as `degraded`, and a "

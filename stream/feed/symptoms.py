@@ -1,12 +1,14 @@
 """Symptoms: the data-quality checks on each input of a transaction."""
 
 from enum import Enum
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...clock import DAY, MINUTE, SECOND
+from ...compiled import Matrix, Out, Vector, compiled
 from ...models.bundle import Bundle, Contract
 from ...models.data.categories import MISSING, UNKNOWN, Vocabulary
 from ...models.data.features import Features
@@ -108,7 +110,9 @@ class Symptoms:
         self._bundle, contract, schema = bundle, bundle.contract, feed_schema(bundle.contract)
         novelty = bundle.novelty
         with np.errstate(over="ignore"):
-            self._range = np.sinh([novelty.lows - MARGIN, novelty.highs + MARGIN]) * novelty.sizes
+            self._range = (
+                np.sinh([novelty.lows - MARGIN, novelty.highs + MARGIN], dtype=float) * novelty.sizes
+            )
         self._factors = np.array([*[FEATURE_FACTOR] * len(contract.schema.numeric), AMOUNT_FACTOR])
 
         # How common each was in training, or at most. NaN where the bundle does not tell.
@@ -129,9 +133,7 @@ class Symptoms:
             Symptom(CARD, Kind.REPEATED): np.nan,
             Symptom(TIME, Kind.CROWDED): np.nan,
         }
-        self.never_missing = np.array(
-            [s.kind is Kind.MISSING and share == 0 for s, share in expected.items()]
-        )
+        never_missing = [s for s, share in expected.items() if s.kind is Kind.MISSING and share == 0]
         if known := bundle.frequencies:
             expected |= zip((Symptom(n, Kind.MISSING) for n in schema.names), known.missing, strict=True)
             expected |= zip((Symptom(n, Kind.ZERO) for n in schema.numeric), known.zero, strict=True)
@@ -139,16 +141,30 @@ class Symptoms:
         self.all, self.expected = tuple(expected), np.array(list(expected.values()))
         self.place = {symptom: place for place, symptom in enumerate(self.all)}
         self.numeric = schema.numeric
-        self.categorical = tuple(
-            name for name in contract.schema.categorical if name not in contract.roles.keys
+        self._read = ~are_keys(contract)  # a new device is no fault of the feed
+        unknown = [Symptom(name, Kind.UNKNOWN) for name in compress(contract.schema.categorical, self._read)]
+        groups = (  # each with the number of its symptoms that a row must show
+            (never_missing, 1),
+            ([Symptom(name, Kind.FAR) for name in schema.numeric], 1),
+            ([Symptom(CURRENCY, Kind.FOREIGN), Symptom(TIME, Kind.EARLY)], 1),
+            ([Symptom(TIME, Kind.LATE)], 1),
+            (unknown, max(len(unknown), 2)),  # one new category is common, and a row of nothing else is not
         )
-        """Those that the model reads."""
+        self._members = np.array([self.place[symptom] for members, _ in groups for symptom in members])
+        self._group_ends = np.cumsum([len(members) for members, _ in groups])
+        self._least = np.array([least for _, least in groups])
         self._kinds = {kind: np.array([symptom.kind is kind for symptom in self.all]) for kind in Kind}
         self.normal_from = np.array([_NORMAL_FROM.get(symptom.kind, np.inf) for symptom in self.all])
 
     def of_kind(self, *kinds: Kind) -> Bools:
         which: Bools = np.any([self._kinds[kind] for kind in kinds], axis=0)
         return which
+
+    def summarised(self, shown: Bools) -> Bools:
+        """(5, rows): incomplete, with a far number, foreign or early, late, and of only new categories."""
+        summary = np.empty((len(self._least), len(shown)), bool)
+        _summarise(shown, self._members, self._group_ends, self._least, summary)
+        return summary
 
     def shown(
         self,
@@ -163,28 +179,61 @@ class Symptoms:
     ) -> Bools:
         """(rows, symptoms). `growth` is by how much each number's typical size has lastingly changed."""
         bundle, contract, values = self._bundle, self._bundle.contract, received.numeric
-        missing, sizes, magnitudes = received.missing(), bundle.novelty.sizes * growth, np.abs(values)
+        missing, sizes = received.missing(), bundle.novelty.sizes * growth
         codes = bundle.model.vocabulary.encode(batch.features.categorical)
         missing[:, values.shape[1] :][:, : codes.shape[1]] |= codes == MISSING  # such as the text "null"
+        of_numbers = np.empty((len(values), 4 * len(sizes)), bool)
+        _check_numbers(values.astype(np.float32, copy=False), self._range, sizes, self._factors, of_numbers)
         new_cards, repeated_cards = _new_and_repeated(derived, contract)
         early = batch.times < max(earliest, bundle.origin.first_time - BEFORE_TRAINING)
         late = future_dated(batch, sent_at)
-        return np.column_stack(
+        timely = ~(early | late)
+        new_merchants = derived_column("merchant_daily_payments_30d", derived, contract) == 0
+        others = new_merchants & timely, foreign(batch, contract), early, late, new_cards & timely
+        return np.concatenate(
             [
-                missing.sum(1) > bundle.completeness.most_missing,
+                missing.sum(1, keepdims=True) > bundle.completeness.most_missing,
                 missing,
-                (values < self._range[0]) | (values > self._range[1]),
-                magnitudes > sizes * self._factors,
-                (magnitudes < sizes / self._factors) & (values != 0),
-                values == 0,
-                _tiny(batch.amounts, sizes[-1]),
-                (codes == UNKNOWN) & ~are_keys(contract),  # a new device is no fault of the feed
-                (derived_column("merchant_daily_payments_30d", derived, contract) == 0) & ~(early | late),
-                foreign(batch, contract),
-                early,
-                late,
-                new_cards & ~(early | late),
-                repeated_cards,
-                crowded,
-            ]
+                of_numbers,
+                _tiny(batch.amounts, sizes[-1])[:, None],
+                (codes == UNKNOWN) & self._read,
+                np.array([*others, repeated_cards, crowded]).T,
+            ],
+            axis=1,
         )
+
+
+@compiled
+def _check_numbers(
+    values: Matrix[np.float32],
+    ranges: Matrix[np.float64],
+    sizes: Vector[np.float64],
+    factors: Vector[np.int64],
+    shown: Out[Matrix[np.bool_]],
+) -> None:
+    """Which numbers are far, then which are high, low and zero."""
+    numbers = len(sizes)
+    for row in range(len(values)):
+        for at in range(numbers):
+            value = values[row, at]
+            shown[row, at] = (value < ranges[0, at]) | (value > ranges[1, at])
+            shown[row, numbers + at] = abs(value) > sizes[at] * factors[at]
+            shown[row, 2 * numbers + at] = (abs(value) < sizes[at] / factors[at]) & (value != 0)
+            shown[row, 3 * numbers + at] = value == 0
+
+
+@compiled
+def _summarise(
+    shown: Matrix[np.bool_],
+    members: Vector[np.int64],
+    group_ends: Vector[np.int64],
+    least: Vector[np.int64],
+    summary: Out[Matrix[np.bool_]],
+) -> None:
+    for row in range(len(shown)):
+        start = 0
+        for group, end in enumerate(group_ends):
+            count = 0
+            for at in range(start, end):
+                count += shown[row, members[at]]
+            summary[group, row], start = count >= least[group], end

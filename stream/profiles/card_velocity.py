@@ -5,16 +5,18 @@ its own time. Nothing depends on where a batch ends, so training, a replay and t
 """
 
 from collections.abc import Sequence
+from typing import Annotated, Any
 from zlib import crc32
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints
+from ...arrays import Floats
 from ...clock import DAY, SECOND
+from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import CARD, MERCHANT, Statistic
 from .entities import keys_of
-from .packing import Cells, Changes, Records, changes, unpack
-from .profile import Payments, State, TrafficProfile
+from .packing import Cells, Changes, Records, changes, span_of, unpack
+from .profile import Payments, Readout, State, TrafficProfile, record_of
 
 PAYMENT = np.dtype([("time", "<i8"), ("amount", "<f4"), ("merchant", "<u4")])
 """A card's state is its payments in this layout, in the order they arrived. An unknown amount is NaN."""
@@ -25,7 +27,7 @@ LONGEST_WINDOW = 30 * DAY
 MEMORY = 35 * DAY
 """How long a payment is kept: the longest window, and five days by which a transaction may be late."""
 
-_MEASURES = (
+_MEASURES = record_of(
     "count",
     "total_amount",
     "mean_amount",
@@ -33,7 +35,7 @@ _MEASURES = (
     "amount_over_usual",
     "merchant_is_new",
 )
-_PAIRS_AT_ONCE = 2**15
+_Payments = Annotated[Vector[np.void], PAYMENT]
 
 
 class CardVelocity(TrafficProfile):
@@ -44,73 +46,24 @@ class CardVelocity(TrafficProfile):
     def __init__(self, statistics: Sequence[Statistic]) -> None:
         super().__init__(statistics)
         self.memory = MEMORY // SECOND  # all models share the table, whichever windows they read
-        self._windows = sorted({one.seconds * SECOND for one in statistics} | {LONGEST_WINDOW})
+        self._readout = Readout(_MEASURES, statistics)
 
     @staticmethod
     def has(statistic: Statistic) -> bool:
         in_reach = statistic.seconds * SECOND <= LONGEST_WINDOW
-        return statistic.entity == CARD and statistic.measure in _MEASURES and in_reach
+        return statistic.entity == CARD and statistic.measure in (_MEASURES.names or ()) and in_reach
 
     def follow(self, payments: Payments, state: State) -> tuple[list[Floats], Changes]:
-        cards, card_of_row = keys_of(payments.batch, CARD)
-        rows = np.flatnonzero(card_of_row >= 0)
-        arriving = Cells(card_of_row[rows], _as_records(payments).take(rows))
-
-        # One line of payments, sorted by card and then by arrival.
-        stored = unpack(state.get(self.name, {}), cards, PAYMENT)
-        line = stored.followed_by(arriving)
-        counted = np.concatenate([np.ones(len(stored.owners), dtype=bool), payments.counted[rows]])
-        order = line.owners.argsort(kind="stable")
-        counted_before = np.empty_like(order)
-        counted_before[order] = np.cumsum(counted[order]) - counted[order]
-        line = line.take(order := order[counted[order]])
-
-        # Each row looks back along the line, as far as its card goes.
-        ends = counted_before[len(stored.owners) :]
-        starts = np.maximum(line.owners.searchsorted(arriving.owners), ends - MOST_PAYMENTS)
-        features = np.full((len(self.statistics), len(card_of_row)), np.nan)
-        for part in np.array_split(np.arange(len(rows)), (ends - starts).sum() // _PAIRS_AT_ONCE + 1):
-            found = self._look_back(arriving.records[part], line.records, starts[part], ends[part])
-            features[:, rows[part]] = found
-
-        kept, is_new = _worth_keeping(line, len(cards)), order >= len(stored.owners)
-        forgotten, gained = line.take(~kept & ~is_new), line.take(kept & is_new)
-        return list(features), changes(cards, forgotten, line.take(rows[:0]), gained)
-
-    def _look_back(self, payments: Records, line: Records, starts: Ints, ends: Ints) -> list[Floats]:
-        """Pair each payment with each of `line[start:end]`, and sum the pairs up."""
-        rows, lengths = len(payments), ends - starts
-        firsts = np.cumsum(lengths) - lengths
-        earlier = line.take(np.arange(lengths.sum()) + np.repeat(starts - firsts, lengths))
-        # Unsigned, so that a payment dated later counts as older than any window.
-        ages = (np.repeat(payments["time"], lengths) - earlier["time"]).view(np.uint64)
-
-        # Windows nest, so a pair is counted in the shortest that holds it, and the counts are cumulated.
-        cells = len(self._windows) + 1  # the last is for the pairs that none holds
-        cell = np.repeat(np.arange(rows) * cells, lengths)
-        cell += sum((ages >= window).view(np.int8) for window in self._windows)
-
-        def by_window(pairs: Ints, weights: Floats | None = None) -> Floats:
-            sums: Floats = (
-                np.bincount(pairs, weights, rows * cells).reshape(rows, cells).T[:-1].cumsum(0, float)
-            )
-            return sums
-
-        counts, unpriced = by_window(cell), np.isnan(earlier["amount"])
-        priced = counts - by_window(cell[unpriced])
-        totals = by_window(cell, np.where(unpriced, 0, earlier["amount"]))
-        means = totals / np.where(priced > 0, priced, np.nan)
-        least_age = np.minimum.reduceat(np.append(ages, np.uint64(MEMORY)), firsts)
-        visits = by_window(cell[np.repeat(payments["merchant"], lengths) == earlier["merchant"]])
-        measures = {
-            "count": counts,
-            "total_amount": totals,
-            "mean_amount": means,
-            "seconds_since_last": np.where(counts > 0, least_age / SECOND, np.nan),
-            "amount_over_usual": payments["amount"] / np.where(means > 0, means, np.nan),
-            "merchant_is_new": np.where(payments["merchant"] != 0, visits == 0, np.nan),
-        }
-        return [measures[one.measure][self._windows.index(one.seconds * SECOND)] for one in self.statistics]
+        cards, places = keys_of(payments.batch, CARD)
+        stored, rows = unpack(state.get(self.name, {}), cards, PAYMENT), places.argsort(kind="stable")
+        arriving, found = Cells(places, _as_records(payments)).take(rows), self._readout.blank(len(rows))
+        line = np.empty(len(stored.owners) + len(rows), PAYMENT)
+        forgotten, gained = np.zeros(len(stored.owners), bool), np.zeros(len(rows), bool)
+        _follow(
+            *stored, *arriving, rows, payments.counted, self._readout.windows, line, found, forgotten, gained
+        )
+        updates = changes(cards, stored.take(forgotten), stored.take(rows[:0]), arriving.take(gained))
+        return self._readout.columns(found), updates
 
 
 def _as_records(payments: Payments) -> Records:
@@ -122,13 +75,68 @@ def _as_records(payments: Payments) -> Records:
     return records
 
 
-def _worth_keeping(line: Cells, cards: int) -> Bools:
-    """Each card's latest arrivals, from the first that a window can still reach."""
-    owners, times, place = line.owners, line.records["time"], np.arange(len(line.owners))
-    newest, first = np.zeros(cards, dtype=np.int64), np.full(cards, len(owners))
-    np.maximum.at(newest, owners, times)
-    recent = times > newest[owners] - MEMORY
-    np.minimum.at(first, owners[recent], place[recent])
-    ends = owners.searchsorted(np.arange(cards), side="right")
-    kept: Bools = place >= np.maximum(first, ends - MOST_PAYMENTS)[owners]
-    return kept
+@compiled
+def _follow(
+    stored_owners: Vector[np.int64],
+    stored: _Payments,
+    owners: Vector[np.int64],
+    arriving: _Payments,
+    rows: Vector[np.int64],
+    counted: Vector[np.bool_],
+    windows: Vector[np.int64],
+    line: Out[_Payments],
+    found: Out[Annotated[Matrix[np.void], _MEASURES]],
+    forgotten: Out[Vector[np.bool_]],
+    gained: Out[Vector[np.bool_]],
+) -> None:
+    """Measure the `rows`, which are sorted by their cards, and mark the payments that go and that come.
+
+    `line` holds one card at a time: its payments, in the order of their arrival.
+    """
+    for card in range(owners[-1] + 1 if len(owners) else 0):
+        (first, last), (start, end) = span_of(stored_owners, card), span_of(owners, card)
+        for at in range(first, last):
+            line[at - first] = stored[at]
+        length = last - first
+
+        for turn in range(start, end):
+            earlier = line[max(length - MOST_PAYMENTS, 0) : length]
+            for at, window in enumerate(windows):
+                _measure(arriving[turn], earlier, window * SECOND, found[rows[turn], at])
+            if counted[rows[turn]]:
+                line[length], length = arriving[turn], length + 1
+
+        kept_from = _first_worth_keeping(line[:length])
+        for at in range(first, last):
+            forgotten[at] = at - first < kept_from
+        place = last - first
+        for turn in range(start, end):
+            if counted[rows[turn]]:
+                gained[turn], place = place >= kept_from, place + 1
+
+
+@subroutine
+def _measure(payment: Any, earlier: _Payments, window: int, found: Any) -> None:
+    count, priced, visits, total, least_age = 0, 0, 0, 0.0, window
+    for other in earlier:
+        if 0 <= (age := payment["time"] - other["time"]) < window:
+            count, least_age = count + 1, min(least_age, age)
+            visits += other["merchant"] == payment["merchant"]
+            if not np.isnan(other["amount"]):
+                priced, total = priced + 1, total + other["amount"]
+    found["count"], found["total_amount"] = count, total
+    found["mean_amount"] = total / priced if priced else np.nan
+    found["seconds_since_last"] = least_age / SECOND if count else np.nan
+    found["amount_over_usual"] = payment["amount"] / (total / priced) if total > 0 else np.nan
+    found["merchant_is_new"] = visits == 0 if payment["merchant"] else np.nan
+
+
+@subroutine
+def _first_worth_keeping(line: _Payments) -> int:
+    """A card keeps its latest arrivals, from the first that a window can still reach."""
+    newest, first = 0, 0
+    for payment in line:
+        newest = max(newest, payment["time"])
+    while first < len(line) and line[first]["time"] <= newest - MEMORY:
+        first += 1
+    return max(first, len(line) - MOST_PAYMENTS)

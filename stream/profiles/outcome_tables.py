@@ -10,8 +10,7 @@ import numpy as np
 
 from ...arrays import Floats, Ints
 from ...clock import DAY, SECOND
-from .packing import Cells, Keys, pack, places_from_the_end, starts_of_runs, unpack
-from .ranges import by_owner_and_time
+from .packing import Cells, Keys, by_owner_and_time, pack, places_from_the_end, starts_of_runs, unpack
 
 BUCKET = np.dtype([("day", "<i4"), ("payments", "<u4"), ("frauds", "<u4")])
 REPORT = np.dtype([("second", "<u4"), ("frauds", "<u4")])

@@ -15,9 +15,8 @@ from ...models.data.profiles import MERCHANT, Statistic
 from ..batches import Transactions
 from .entities import keys_of
 from .outcome_tables import BUCKET, REPORT, count_days, count_reports, with_everyone
-from .packing import Keys, unpack
+from .packing import Keys, by_owner_and_time, unpack
 from .profile import State, table_name
-from .ranges import by_owner_and_time
 
 LONGEST_LABEL_DELAY = 180 * DAY
 LONGEST_BACKLOG = 35

@@ -1,16 +1,20 @@
 """Profiles as packed bytes, which is how Redis and the memory store hold them, and the changes to those."""
 
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from itertools import repeat
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...arrays import Ints, Texts
+from ...arrays import Ints
+from ...compiled import Vector, subroutine
 
 Records = NDArray[np.void]
+
+_TIME_BITS = 38
+"""Enough for any date, in seconds."""
 
 
 class Keys(NamedTuple):
@@ -22,14 +26,16 @@ class Keys(NamedTuple):
     """Each row's index into `names`; -1 where it has no value."""
 
     @classmethod
-    def of(cls, column: Texts | pa.Array) -> "Keys":
+    def of(cls, column: Iterable[str | None]) -> "Keys":
         """
         >>> Keys.of(np.array(["b", None, "a", "b"]))
         Keys(names=['b', 'a'], places=array([ 0, -1,  1,  0]))
         """
-        coded = pa.array(column, pa.string()).dictionary_encode()
-        names = coded.dictionary.to_numpy(zero_copy_only=False).tolist()
-        return cls(names, coded.indices.fill_null(-1).to_numpy().astype(np.int64))
+        values = list(column)
+        places: dict[Any, int] = dict.fromkeys(values, -1)
+        names = [name for name in places if name is not None]
+        places.update(zip(names, range(len(names)), strict=True))
+        return cls(names, np.fromiter(map(places.__getitem__, values), np.int64, len(values)))
 
     def take(self, rows: NDArray[Any]) -> "Keys":
         return Keys(self.names, self.places[rows])
@@ -55,7 +61,7 @@ class Cells(NamedTuple):
     records: Records
 
     def take(self, which: NDArray[Any]) -> "Cells":
-        places = np.flatnonzero(which) if which.dtype == bool else which
+        places = which.nonzero()[0] if which.dtype == bool else which
         return Cells(self.owners.take(places), self.records.take(places))
 
     def followed_by(self, more: "Cells") -> "Cells":
@@ -88,21 +94,45 @@ class Changes(NamedTuple):
 
 def changes(keys: Sequence[str], replaced: Cells, replacements: Cells, additions: Cells) -> Changes:
     """Those of the keys that gain something. Each of the three must be sorted by owner."""
-    gaining = np.flatnonzero(np.bincount(additions.owners, minlength=len(keys)))
-    old, new, added = (_bytes_of(cells, gaining) for cells in (replaced, replacements, additions))
-    return Changes([keys[owner] for owner in gaining.tolist()], old, new, added)
+    added = _bytes_by_owner(additions)
+    old, new = (
+        list(map(_bytes_by_owner(cells).get, added, repeat(b""))) for cells in (replaced, replacements)
+    )
+    return Changes([keys[owner] for owner in added], old, new, list(added.values()))
 
 
 def unpack(packed: Mapping[str, bytes], keys: Sequence[str], dtype: np.dtype[Any]) -> Cells:
     values = list(map(packed.get, keys, repeat(b"")))
-    counts = np.fromiter(map(len, values), np.int64, len(keys)) // dtype.itemsize
-    return Cells(np.repeat(np.arange(len(keys)), counts), np.frombuffer(b"".join(values), dtype=dtype))
+    size = dtype.itemsize
+    owners = np.arange(len(keys)).repeat([len(value) // size for value in values])
+    return Cells(owners, np.frombuffer(b"".join(values), dtype))
 
 
 def pack(keys: Sequence[str], cells: Cells) -> dict[str, bytes]:
     """The reverse of `unpack`, for cells that are sorted by owner. A key that owns none is left out."""
-    values = _bytes_of(cells, np.arange(len(keys)))
-    return {key: value for key, value in zip(keys, values, strict=True) if value}
+    return {keys[owner]: value for owner, value in _bytes_by_owner(cells).items()}
+
+
+@subroutine
+def bisect(ordered: Vector[np.integer[Any]], start: int, end: int, value: int) -> int:
+    """The first place from `start` up to `end` that holds at least this value; `end` if none does."""
+    while start < end:
+        middle = (start + end) // 2
+        start, end = (middle + 1, end) if ordered[middle] < value else (start, middle)
+    return start
+
+
+@subroutine
+def span_of(owners: Vector[np.int64], owner: int) -> tuple[int, int]:
+    """Where an owner starts and ends among sorted ones."""
+    start = bisect(owners, 0 * owner, len(owners), owner)
+    return start, bisect(owners, start, len(owners), owner + 1)
+
+
+def by_owner_and_time(owners: Ints, seconds: Ints) -> Ints:
+    """Keys that sort so."""
+    keys: Ints = owners << _TIME_BITS | seconds
+    return keys
 
 
 def starts_of_runs(sorted_keys: Ints) -> NDArray[np.bool_]:
@@ -125,9 +155,12 @@ def places_from_the_end(owners: Ints) -> Ints:
     return places
 
 
-def _bytes_of(cells: Cells, owners: Ints) -> list[bytes]:
+def _bytes_by_owner(cells: Cells) -> dict[int, bytes]:
     if not len(cells.owners):
-        return [b""] * len(owners)
+        return {}
     content, size = cells.records.tobytes(), cells.records.itemsize
-    starts, ends = ((cells.owners.searchsorted(owners + step) * size).tolist() for step in (0, 1))
-    return [content[start:end] for start, end in zip(starts, ends, strict=True)]
+    lengths = Counter(cells.owners.tolist())
+    spans = pairwise(accumulate(lengths.values(), initial=0))
+    return {
+        owner: content[start * size : end * size] for owner, (start, end) in zip(lengths, spans, strict=True)
+    }

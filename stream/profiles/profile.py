@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from ...arrays import Bools, Floats
+import numpy as np
+
+from ...arrays import Bools, Floats, Ints
 from ...clock import DAY, SECOND
 from ...models.data.profiles import Statistic
 from ..batches import Transactions
-from .packing import Changes
+from .packing import Changes, Records
 
 State = dict[str, dict[str, bytes]]
 """By a table's name, the packed profile of each value: of all values, or of those in one batch."""
@@ -45,6 +47,32 @@ class TrafficProfile(ABC):
 
         A row sees the payments that arrived before it, also within the batch, unless they are dated after it.
         """
+
+
+class Readout:
+    """A compiled loop gives each row a record of all measures for each window. This picks the statistics."""
+
+    def __init__(
+        self, measures: np.dtype[np.void], statistics: Sequence[Statistic], *more_windows: int
+    ) -> None:
+        windows, names = sorted({*(one.seconds for one in statistics), *more_windows}), measures.names or ()
+        self.windows: Ints = np.array(windows)
+        """In seconds."""
+        self._measures, self._width = measures, len(windows) * len(names)
+        self._places = np.array(
+            [windows.index(one.seconds) * len(names) + names.index(one.measure) for one in statistics]
+        )
+
+    def blank(self, rows: int) -> Records:
+        """(rows, windows), all NaN."""
+        return np.full((rows, self._width), np.nan).view(self._measures)
+
+    def columns(self, found: Records) -> list[Floats]:
+        return list(found.view(np.float64).T[self._places])
+
+
+def record_of(*measures: str) -> np.dtype[np.void]:
+    return np.dtype([(name, np.float64) for name in measures])
 
 
 def table_name(kind: str, *layout: object) -> str:

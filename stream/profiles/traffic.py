@@ -7,17 +7,27 @@ late row may see payments that are dated after it, within its own bucket, or mis
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints
+from ...arrays import Floats
 from ...clock import SECOND
+from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import Statistic, seconds_in
 from .entities import keys_of
-from .packing import Cells, Changes, Records, changes, places_from_the_end, starts_of_runs, unpack
-from .profile import Payments, State, TrafficProfile, table_name
-from .ranges import STORED, Events, by_owner_and_time, earlier, rows_by_owner
+from .packing import (
+    Cells,
+    Changes,
+    bisect,
+    by_owner_and_time,
+    changes,
+    places_from_the_end,
+    span_of,
+    starts_of_runs,
+    unpack,
+)
+from .profile import Payments, Readout, State, TrafficProfile, record_of, table_name
 
 CELL = np.dtype(
     [(name, "<u4") for name in ("first", "last", "count", "priced")]
@@ -32,6 +42,16 @@ LARGEST_AMOUNT = 1e12
 SPARE_CELLS = 32
 """A log may gain this many beyond its buckets before it is merged again."""
 
+_MEASURES = record_of(
+    "count",
+    "total_amount",
+    "mean_amount",
+    "amount_over_usual",
+    "amount_spread",
+    "seconds_since_first",
+    "seconds_since_last",
+)
+_Cells = Annotated[Vector[np.void], CELL]
 _SUMS = ("count", "priced", "total", "logs", "squares")
 _BUCKETS = {"7d": "1d", "1d": "1h", "1h": "5m", "1m": "1m"}
 """From a window of this length on, the width of its buckets."""
@@ -50,51 +70,31 @@ class Traffic(TrafficProfile):
 
     def __init__(self, statistics: Sequence[Statistic]) -> None:
         super().__init__(statistics)
-        self._windows = sorted({one.seconds for one in statistics})
+        self._readout = Readout(_MEASURES, statistics)
+        windows = self._readout.windows.tolist()
+        self._widths = np.array(list(map(bucket_of, windows)))
         # The spare buckets are for payments that are late.
-        self._buckets = {bucket_of(window): window // bucket_of(window) + 7 for window in self._windows}
+        self._buckets = {bucket_of(window): window // bucket_of(window) + 7 for window in windows}
         """By width, from fine to coarse, how many buckets with payments are kept."""
         self.name = table_name("traffic", self.entity, self._buckets)
 
     def follow(self, payments: Payments, state: State) -> tuple[list[Floats], Changes]:
-        batch = payments.batch
-        keys, places = keys_of(batch, self.entity)
-        stored = unpack(state.get(self.name, {}), keys, CELL)
-        rows, asking = rows_by_owner(places, batch.times // SECOND)
-        counted = payments.counted[rows]
-        arriving = Cells(asking.owners[counted], _cells_of(payments, rows[counted]))
+        batch, (keys, places) = payments.batch, keys_of(payments.batch, self.entity)
+        stored, rows = unpack(state.get(self.name, {}), keys, CELL), places.argsort(kind="stable")
+        owners, seconds = places[rows], batch.times // SECOND
+        amounts = np.where(payments.priced, batch.amounts, np.nan).astype(float, copy=False)
 
-        turns = np.concatenate([np.full(len(stored.owners), STORED), asking.turns[counted]])
-        seen = _Seen(stored.followed_by(arriving), turns, asking, self._starts(stored, asking, len(keys)))
-        features = np.full((len(self.statistics), len(batch)), np.nan)
-        amounts = np.where(payments.priced, batch.amounts, np.nan)[rows]
-        for feature, statistic in zip(features, self.statistics, strict=True):
-            window = self._windows.index(statistic.seconds)
-            feature[rows] = seen.measure(statistic.measure, window, amounts)
+        found, cells = self._readout.blank(len(rows)), np.empty(len(rows), CELL)
+        line = np.zeros(len(stored.owners) + len(rows) + 1, CELL)
+        windows = self._readout.windows, self._widths, np.empty_like(self._widths)
+        _follow(*stored, owners, rows, seconds, amounts, payments.counted, *windows, line, cells, found)
 
-        due = stored.take(self._are_due(stored, arriving, len(keys))[stored.owners])
+        arriving = Cells(owners, cells).take(payments.counted[rows] & (owners >= 0))
+        is_due = np.zeros(len(stored.owners), bool)
+        _find_due(*stored, *arriving, sum(self._buckets.values()) + SPARE_CELLS, 2 * self.memory, is_due)
+        due = stored.take(is_due)
         additions = arriving if starts_of_runs(arriving.owners).all() else self._merged(arriving)
-        return list(features), changes(keys, due, self._merged(due), additions)
-
-    def _starts(self, stored: Cells, asking: Events, owners: int) -> Ints:
-        """(windows, rows). For a very late row, a window stops short of cells that are too coarse for it."""
-        merged = stored.take(stored.records["first"] != stored.records["last"])
-        first, last = (merged.records[end].astype(np.int64) for end in ("first", "last"))
-        starts = []
-        for window in self._windows:
-            width, fine_from = bucket_of(window), np.zeros(owners, np.int64)
-            coarse = first // width != last // width
-            np.maximum.at(fine_from, merged.owners[coarse], last[coarse] + 1)
-            starts.append(np.maximum((asking.seconds - window) // width * width, fine_from[asking.owners]))
-        return np.array(starts)
-
-    def _are_due(self, stored: Cells, arriving: Cells, owners: int) -> Bools:
-        """The values whose logs are long, or hold much that no window reaches."""
-        now = np.zeros(owners, np.int64)
-        now[arriving.owners] = arriving.records["last"]
-        due: Bools = np.bincount(stored.owners, minlength=owners) > sum(self._buckets.values()) + SPARE_CELLS
-        due[stored.owners[stored.records["last"] < now[stored.owners] - 2 * self.memory]] = True
-        return due
+        return self._readout.columns(found), changes(keys, due, self._merged(due), additions)
 
     def _merged(self, cells: Cells) -> Cells:
         if not len(cells.owners):
@@ -120,64 +120,115 @@ class Traffic(TrafficProfile):
         return Cells(owners[opens], merged)
 
 
-class _Seen:
-    """What each row's windows hold."""
+@compiled
+def _follow(
+    stored_owners: Vector[np.int64],
+    stored: _Cells,
+    owners: Vector[np.int64],
+    rows: Vector[np.int64],
+    seconds: Vector[np.int64],
+    amounts: Vector[np.float64],
+    counted: Vector[np.bool_],
+    windows: Vector[np.int64],
+    widths: Vector[np.int64],
+    fine_from: Out[Vector[np.int64]],
+    line: Out[_Cells],
+    cells: Out[_Cells],
+    found: Out[Annotated[Matrix[np.void], _MEASURES]],
+) -> None:
+    """Measure the `rows`, which are sorted by their `owners`, and give each its cell.
 
-    def __init__(self, cells: Cells, turns: Ints, asking: Events, since: Ints) -> None:
-        self._records, self._now, self._shape = cells.records, asking.seconds, since.shape
-        events = Events(cells.owners, turns, cells.records["first"].astype(np.int64))
-        self._parts = list(earlier(events, asking, since))
-        self._sums: dict[str, Ints] = {}
+    `line` holds one owner at a time: an empty cell, and then its cells in time order, as running totals.
+    """
+    for owner in range(owners[-1] + 1 if len(owners) else 0):
+        (first, last), (start, end) = span_of(stored_owners, owner), span_of(owners, owner)
+        for at in range(first, last):
+            _insert(line, 1 + at - first, stored[at])
+        length = 1 + last - first
+        for window, width in enumerate(widths):
+            fine_from[window] = _fine_from(stored[first:last], width)
 
-    def measure(self, name: str, window: int, amounts: Floats) -> Floats:
-        def mean(field: str) -> Floats:
-            priced = self._sum("priced")[window]
-            means: Floats = self._sum(field)[window] / np.where(priced > 0, priced, np.nan)
-            return means
-
-        match name:
-            case "count":
-                values = self._sum("count")[window]
-            case "total_amount":
-                values = self._sum("total")[window] / PER_UNIT
-            case "mean_amount":
-                values = mean("total") / PER_UNIT
-            case "amount_over_usual":
-                values = amounts * PER_UNIT / np.where((usual := mean("total")) > 0, usual, np.nan)
-            case "amount_spread":
-                values = np.sqrt((mean("squares") - mean("logs") ** 2).clip(min=0)) / PER_LOG
-            case "seconds_since_first":
-                values = self._now - self._ends[0, window]
-            case _:
-                values = (self._now - self._ends[1, window]).clip(min=0)
-        return np.asarray(values, float)
-
-    def _sum(self, field: str) -> Ints:
-        if field not in self._sums:
-            self._sums[field] = sums = np.zeros(self._shape, np.int64)
-            for part in self._parts:
-                sums[:, part.rows] += part.sums(self._records[field])
-        return self._sums[field]
-
-    @cached_property
-    def _ends(self) -> Floats:
-        """The first and the last second that each window has seen: (2, windows, rows)."""
-        ends = np.full((2, *self._shape), np.nan)
-        for part in self._parts:
-            rows, has_any = part.rows, part.starts < part.ends
-            first = self._records["first"][part.order.take(part.starts, mode="clip")]
-            # Cells may overlap, so the one that starts last need not end last.
-            last = part.latest(self._records["last"].astype(np.int64))
-            ends[0][:, rows] = np.fmin(ends[0][:, rows], np.where(has_any, first, np.nan))
-            ends[1][:, rows] = np.fmax(ends[1][:, rows], np.where(has_any, last, np.nan))
-        return ends
+        for turn in range(start, end):
+            row = rows[turn]
+            until = bisect(line["first"], 1, length, seconds[row] + 1)
+            for window, width in enumerate(widths):
+                edge = max((seconds[row] - windows[window]) // width * width, fine_from[window])
+                since = bisect(line["first"], 1, until, edge)
+                _measure(line, since, until, seconds[row], amounts[row], found[row, window])
+            if counted[row]:
+                _describe(cells[turn], seconds[row], amounts[row])
+                _insert(line, length, cells[turn])
+                length += 1
 
 
-def _cells_of(payments: Payments, rows: Ints) -> Records:
-    cells, priced = np.empty(len(rows), CELL), payments.priced[rows]
-    amounts = np.where(priced, payments.batch.amounts[rows], 0).clip(max=LARGEST_AMOUNT)
-    logs = np.rint(np.log1p(amounts) * PER_LOG)
-    cells["first"] = cells["last"] = payments.batch.times[rows] // SECOND
-    cells["count"], cells["priced"], cells["total"] = 1, priced, np.rint(amounts * PER_UNIT)
-    cells["logs"], cells["squares"] = logs, logs**2
-    return cells
+@subroutine
+def _fine_from(cells: _Cells, width: int) -> int:
+    """For a very late row, a window stops short of the cells that are too coarse for it."""
+    second = 0
+    for cell in cells:
+        if cell["first"] != cell["last"] and cell["first"] // width != cell["last"] // width:
+            second = max(second, cell["last"] + 1)
+    return second
+
+
+@subroutine
+def _describe(cell: Any, second: int, amount: float) -> None:
+    """Fill the cell of one payment, whose amount may be NaN."""
+    is_priced = not np.isnan(amount)
+    amount = min(amount, LARGEST_AMOUNT) if is_priced else 0.0
+    log = np.rint(np.log1p(amount) * PER_LOG)
+    cell["first"], cell["last"], cell["count"], cell["priced"] = second, second, 1, is_priced
+    cell["total"], cell["logs"], cell["squares"] = np.rint(amount * PER_UNIT), log, log * log
+
+
+@subroutine
+def _insert(line: _Cells, length: int, cell: Any) -> None:
+    """Later cells move up by one, and their totals grow. Most payments come in order, and move none."""
+    for at in range(length, 0, -1):
+        total, earlier = line[at], line[at - 1]
+        total["first"], total["last"] = (
+            max(earlier["first"], cell["first"]),
+            max(earlier["last"], cell["last"]),
+        )
+        total["count"], total["priced"] = earlier["count"] + cell["count"], earlier["priced"] + cell["priced"]
+        total["total"], total["logs"] = earlier["total"] + cell["total"], earlier["logs"] + cell["logs"]
+        total["squares"] = earlier["squares"] + cell["squares"]
+        if earlier["first"] <= cell["first"]:
+            return
+
+
+@subroutine
+def _measure(line: _Cells, since: int, until: int, now: int, amount: float, found: Any) -> None:
+    """Of `line[since:until]`. Differences of whole numbers stay exact, even if a total wraps around."""
+    before, after = line[since - 1], line[until - 1]
+    priced, total = after["priced"] - before["priced"], after["total"] - before["total"]
+    found["count"], found["total_amount"] = after["count"] - before["count"], total / PER_UNIT
+    if since < until:
+        found["seconds_since_first"] = now - line[since]["first"]
+        found["seconds_since_last"] = max(now - after["last"], 0)
+    if priced:
+        logs, squares = after["logs"] - before["logs"], after["squares"] - before["squares"]
+        found["mean_amount"] = total / priced / PER_UNIT
+        found["amount_over_usual"] = amount * PER_UNIT / (total / priced) if total > 0 else np.nan
+        found["amount_spread"] = np.sqrt(max(squares / priced - (logs / priced) ** 2, 0.0)) / PER_LOG
+
+
+@compiled
+def _find_due(
+    owners: Vector[np.int64],
+    stored: _Cells,
+    arriving_owners: Vector[np.int64],
+    arriving: _Cells,
+    most_cells: int,
+    greatest_age: int,
+    is_due: Out[Vector[np.bool_]],
+) -> None:
+    """Mark the cells of the logs that gain something, and are long or hold much that no window reaches."""
+    for turn, owner in enumerate(arriving_owners):
+        if turn + 1 == len(arriving_owners) or arriving_owners[turn + 1] != owner:
+            start, end = span_of(owners, owner)
+            due = end - start > most_cells
+            for at in range(start, end):
+                due |= stored[at]["last"] < arriving[turn]["last"] - greatest_age
+            for at in range(start, end):
+                is_due[at] = due

@@ -4,21 +4,34 @@ A value's state is a log of sightings, to which scorers append. Only the latest 
 """
 
 from collections.abc import Sequence
+from typing import Annotated, Any
 from zlib import crc32
 
 import numpy as np
 
-from ...arrays import Floats, Ints
+from ...arrays import Floats
 from ...clock import SECOND
+from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import Statistic
 from .entities import keys_of
-from .packing import Cells, Changes, changes, places_from_the_end, starts_of_runs, unpack
+from .packing import (
+    Cells,
+    Changes,
+    bisect,
+    by_owner_and_time,
+    changes,
+    places_from_the_end,
+    span_of,
+    starts_of_runs,
+    unpack,
+)
 from .profile import Payments, State, TrafficProfile, table_name
-from .ranges import STORED, Events, by_owner_and_time, earlier, rows_by_owner
 
 SIGHTING = np.dtype([("second", "<u4"), ("member", "<u4")])
 MOST_MEMBERS = 256
 """A value remembers its latest so many, and so a count stops here."""
+
+_Sightings = Annotated[Vector[np.void], SIGHTING]
 
 
 class Uniques(TrafficProfile):
@@ -27,36 +40,37 @@ class Uniques(TrafficProfile):
     def __init__(self, statistics: Sequence[Statistic]) -> None:
         super().__init__(statistics)
         self._of = statistics[0].of
+        self._windows = np.array([one.seconds for one in statistics])
         self.name = table_name("uniques", self.entity, self._of, self.memory)
 
     def follow(self, payments: Payments, state: State) -> tuple[list[Floats], Changes]:
         batch = payments.batch
         (keys, places), members = keys_of(batch, self.entity), keys_of(batch, self._of)
-        stored = unpack(state.get(self.name, {}), keys, SIGHTING)
-        rows, asking = rows_by_owner(places, batch.times // SECOND)
-        counted = (payments.counted & (members.places >= 0))[rows]
-        sightings = np.empty(counted.sum(), SIGHTING)
-        sightings["second"] = asking.seconds[counted]
-        hashes = np.fromiter(map(crc32, map(str.encode, members.names)), np.uint32, len(members.names))
-        sightings["member"] = hashes[members.places[rows[counted]]]
-        arriving = Cells(asking.owners[counted], sightings)
+        stored, rows = unpack(state.get(self.name, {}), keys, SIGHTING), places.argsort(kind="stable")
+        seconds, counted = batch.times // SECOND, payments.counted & (members.places >= 0) & (places >= 0)
+        sightings = np.empty(len(rows), SIGHTING)
+        sightings["second"] = seconds
+        sightings["member"] = np.array([*map(crc32, map(str.encode, members.names)), 0])[members.places]
 
-        turns = np.concatenate([np.full(len(stored.owners), STORED), asking.turns[counted]])
-        events, signs = _moves(stored.followed_by(arriving), turns)
-        since = asking.seconds + 1 - np.array([[one.seconds] for one in self.statistics])
-        counts = np.zeros(since.shape, np.int64)
-        for part in earlier(events, asking, since):
-            counts[:, part.rows] += part.sums(signs)
-        features = np.full((len(since), len(batch)), np.nan)
-        features[:, rows] = counts.clip(max=MOST_MEMBERS)
-
-        now = np.zeros(len(keys), np.int64)
-        now[asking.owners] = asking.seconds
-        matters = (events.turns == STORED) & (events.seconds > now[events.owners] - self.memory)
-        needed = np.bincount(events.owners, signs * matters, len(keys)).clip(max=MOST_MEMBERS)
-        due = stored.take(
-            (np.bincount(stored.owners, minlength=len(keys)) > 1.25 * needed + 8)[stored.owners]
+        features, is_due = (
+            np.full((len(self._windows), len(rows)), np.nan),
+            np.zeros(len(stored.owners), bool),
         )
+        line = np.empty(len(stored.owners) + len(rows), SIGHTING)
+        _follow(
+            *stored,
+            places[rows],
+            rows,
+            seconds,
+            sightings,
+            counted,
+            self._windows,
+            self.memory,
+            line,
+            features,
+            is_due,
+        )
+        due, arriving = stored.take(is_due), Cells(places, sightings).take(rows[counted[rows]])
         return list(features), changes(keys, due, self._latest(due), self._latest(arriving))
 
     def _latest(self, cells: Cells) -> Cells:
@@ -73,15 +87,57 @@ class Uniques(TrafficProfile):
         return cells.take(order[(later < MOST_MEMBERS) & (seconds > newest - self.memory)])
 
 
-def _moves(cells: Cells, turns: Ints) -> tuple[Events, Ints]:
-    """A member counts at its latest time. So a later sighting adds 1 there, and takes 1 from the last."""
-    members = by_owner_and_time(cells.owners, cells.records["member"].astype(np.int64))
-    order = members.argsort(kind="stable")
-    is_first, seconds = starts_of_runs(members[order]), cells.records["second"][order].astype(np.int64)
-    offsets = by_owner_and_time(is_first.cumsum(), np.zeros_like(seconds))
-    before = np.where(is_first, -1, np.roll(np.maximum.accumulate(offsets + seconds) - offsets, 1))
-    added = seconds > before
-    taken = added & ~is_first
-    moved = np.concatenate([order[added], order[taken]])
-    events = Events(cells.owners[moved], turns[moved], np.concatenate([seconds[added], before[taken]]))
-    return events, np.repeat([1, -1], [added.sum(), taken.sum()])
+@compiled
+def _follow(
+    stored_owners: Vector[np.int64],
+    stored: _Sightings,
+    owners: Vector[np.int64],
+    rows: Vector[np.int64],
+    seconds: Vector[np.int64],
+    sightings: _Sightings,
+    counted: Vector[np.bool_],
+    windows: Vector[np.int64],
+    memory: int,
+    line: Out[_Sightings],
+    counts: Out[Matrix[np.float64]],
+    is_due: Out[Vector[np.bool_]],
+) -> None:
+    """Count for the `rows`, which are sorted by their `owners`, and mark the logs that hold much in vain.
+
+    `line` holds one owner at a time: the latest sighting of each of its members, in time order.
+    """
+    times = line["second"]
+    for owner in range(owners[-1] + 1 if len(owners) else 0):
+        (first, last), (start, end), length = span_of(stored_owners, owner), span_of(owners, owner), 0
+        for at in range(first, last):
+            length = _sight(line, length, stored[at])
+        needed = length - bisect(times, 0, length, seconds[rows[end - 1]] - memory + 1)
+        for at in range(first, last):
+            is_due[at] = last - first > 1.25 * min(needed, MOST_MEMBERS) + 8
+
+        for row in rows[start:end]:
+            until = bisect(times, 0, length, seconds[row] + 1)
+            for at, window in enumerate(windows):
+                counts[at, row] = min(
+                    until - bisect(times, 0, until, seconds[row] + 1 - window), MOST_MEMBERS
+                )
+            if counted[row]:
+                length = _sight(line, length, sightings[row])
+
+
+@subroutine
+def _sight(line: _Sightings, length: int, sighting: Any) -> int:
+    """Move a member to its latest time, and give the line's new length."""
+    member, at = sighting["member"], length - 1
+    while at >= 0 and line[at]["member"] != member:
+        at -= 1
+    if at < 0:
+        at, length = length, length + 1
+    elif line[at]["second"] >= sighting["second"]:
+        return length
+    while at + 1 < length and line[at + 1]["second"] < sighting["second"]:
+        line[at], at = line[at + 1], at + 1
+    while at > 0 and line[at - 1]["second"] > sighting["second"]:
+        line[at], at = line[at - 1], at - 1
+    line[at] = sighting
+    return length

@@ -3,12 +3,11 @@
 import hmac
 import logging
 import re
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from hashlib import sha256
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...arrays import Texts
 from ...errors import InputError
@@ -28,6 +27,7 @@ _UNKEYED = re.compile(rf"{PREFIX}[0-9a-f]{{24}}\b")
 """The plain hash that Dubio 0.1 gave the card numbers in a file. A token is that hash, keyed."""
 _LETTERS = str.maketrans("0123456789abcdef", "klmnopqrstuvwxyz")
 """Without digits, no token passes for a card number or a hash, and replacing twice changes nothing."""
+_is_suspect = re.compile(SUSPECT).search
 _SHORTEST = 11
 _CACHED = 2**16
 
@@ -61,18 +61,12 @@ class Tokens:
         return card_numbers.substitute(text, self._token)
 
     def names(self, column: Texts) -> Texts:
-        changed = {name: token for name in set(column.tolist()) if (token := self.name(name)) != name}
-        return np.array([changed.get(name, name) for name in column.tolist()], object) if changed else column
+        return _replaced(column, set(column.tolist()), self.name)
 
     def cards(self, column: Texts) -> Texts:
-        """Tokenise a column of card ids.
-
-        Most are distinct, so Arrow first picks out those that are worth a step of Python.
-        """
-        suspect = pc.match_substring_regex(pa.array(column, pa.string()), SUSPECT).fill_null(False)
-        rows, replaced = np.flatnonzero(suspect), column.copy()
-        replaced[rows] = list(map(self.card, column[rows].tolist()))
-        return replaced
+        """Tokenise a column of card ids. Most are distinct, so a cache would not spare the plain ones."""
+        long_enough = {card for card in column.tolist() if card and len(card) >= _SHORTEST}
+        return _replaced(column, filter(_is_suspect, long_enough), self.card)
 
     def verify(self) -> None:
         """Check the key against the deployment's: a service then fails at its start, not at a card number."""
@@ -143,6 +137,11 @@ class Tokens:
             raise InputError(
                 f"{problem}, or cards would lose their history. If they must, run `dubio card-key reset`."
             )
+
+
+def _replaced(column: Texts, suspects: Iterable[str], token_of: Callable[[str], str | None]) -> Texts:
+    changed = {name: token for name in suspects if (token := token_of(name)) != name}
+    return np.array([changed.get(name, name) for name in column.tolist()], object) if changed else column
 
 
 def check_key(settings: Settings) -> list[Finding]:
