@@ -58,7 +58,7 @@ def rfc3339(times: Ints) -> list[str]:
     >>> rfc3339(np.array([1772366400250]))
     ['2026-03-01T12:00:00.250Z']
     """
-    texts: list[str] = spelled(pa.array(times.astype(np.int64))).to_pylist()
+    texts: list[str] = np.datetime_as_string(times.astype("datetime64[ms]"), timezone="UTC").tolist()
     return texts
 
 

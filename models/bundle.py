@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from ..errors import InputError
@@ -46,6 +47,10 @@ class Contract:
         if unknown := [name for name in names if name not in known]:
             raise InputError(f'This Dubio cannot derive the feature "{unknown[0]}". Upgrade Dubio.')
 
+    def __hash__(self) -> int:
+        """Caches look a contract up for every batch, so this reads little of it."""
+        return hash(self.derived)
+
     @property
     def kept(self) -> tuple[Statistic, ...]:
         """The statistics whose tables are kept up to date."""
@@ -56,7 +61,7 @@ class Contract:
         """The statistics behind `derived`."""
         return tuple(one for one in self.kept if one.name in self.derived)
 
-    @property
+    @cached_property
     def counters(self) -> tuple[Statistic, ...]:
         """The statistics that are kept for rules, and that are not among `derived`."""
         return tuple(

@@ -7,6 +7,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ..arrays import Bools, Floats, Ints, Texts
 from ..models.cascade.cascade import Sample
@@ -21,7 +22,11 @@ NAMES = pa.list_(pa.field("element", pa.string()))
 """The Arrow type of a list of texts, as Parquet gives it back."""
 ROUTE_NAMES = ("approved", "declined", "challenge", "review")
 """In the order of `Action`."""
+ACTIONS = np.array(ACTION_NAMES, object)
 
+_ROUTES, _DECIDERS = np.array(ROUTE_NAMES, object), np.array(["model", "rule"], object)
+_MOMENT, _NEVER = np.dtype("datetime64[ms]"), np.datetime64("NaT", "ms")
+_LISTS = "degraded", "reason_codes", "rule_hits"
 _objects_in = msgspec.json.Decoder(dict[str, Any]).decode_lines
 
 
@@ -104,29 +109,33 @@ class Decisions:
         challenged: Bools = self.actions == Action.CHALLENGE
         return challenged
 
+    def columns(self, decided_at: Ints, review_window: int) -> dict[str, NDArray[Any]]:
+        """The fields that every `Decision` message has, in their order. No time is NaT."""
+        moments = decided_at.astype(_MOMENT)
+        return {
+            "transaction_id": self.transactions.ids,
+            "card_id": self.transactions.cards,
+            "timestamp": self.transactions.times.astype(_MOMENT),
+            "route": _ROUTES.take(self.routes),
+            "action": ACTIONS.take(self.actions),
+            "reason": self.reasons,
+            "decided_by": _DECIDERS.take(self.rules.astype(bool)),
+            "decided_at": moments,
+            "review_by": np.where(self.reviewed, (decided_at + review_window).astype(_MOMENT), _NEVER),
+            "fraud_probability": self.prediction.probability,
+            "entropy": self.prediction.entropy,
+            "mutual_information": self.prediction.mutual_information,
+            "passes": self.passes,
+            "model_version": np.array([self.model_version], object).repeat(len(moments)),
+            "policy_version": self.policy_versions,
+            "degraded": self.degraded,
+            "rule": self.rules,
+            "reason_codes": self.reason_codes,
+            "rule_hits": self.rule_hits,
+        }
+
     def table(self, decided_at: Ints, review_window: int) -> pa.Table:
-        """The fields that every `Decision` message has, in their order."""
-        rows = len(self)
-        return pa.table(
-            {
-                "transaction_id": pa.array(self.transactions.ids, pa.string()),
-                "card_id": pa.array(self.transactions.cards, pa.string()),
-                "timestamp": pa.array(self.transactions.times, TIME),
-                "route": pa.array(ROUTE_NAMES).take(self.routes),
-                "action": pa.array(ACTION_NAMES).take(self.actions),
-                "reason": pa.array(self.reasons, pa.string()),
-                "decided_by": pa.array(["model", "rule"]).take(self.rules.astype(bool).view(np.int8)),
-                "decided_at": pa.array(decided_at, TIME),
-                "review_by": pa.array(decided_at + review_window, TIME, mask=~self.reviewed),
-                "fraud_probability": self.prediction.probability,
-                "entropy": self.prediction.entropy,
-                "mutual_information": self.prediction.mutual_information,
-                "passes": self.passes,
-                "model_version": pa.repeat(self.model_version, rows),
-                "policy_version": pa.array(self.policy_versions, pa.string()),
-                "degraded": pa.array(self.degraded, NAMES),
-                "rule": pa.array(self.rules, pa.string()),
-                "reason_codes": pa.array(self.reason_codes, NAMES),
-                "rule_hits": pa.array(self.rule_hits, NAMES),
-            }
-        )
+        """The `columns` in Arrow."""
+        columns, kinds = self.columns(decided_at, review_window), {"M": TIME, "O": pa.string()}
+        types = (NAMES if name in _LISTS else kinds.get(one.dtype.kind) for name, one in columns.items())
+        return pa.Table.from_arrays(list(map(pa.array, columns.values(), types)), list(columns))

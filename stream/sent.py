@@ -5,6 +5,7 @@ One that the model does not read comes from `Transactions.kept`, and so is just 
 
 from dataclasses import replace
 from functools import lru_cache
+from math import isnan
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from ..arrays import Floats
 from ..models.data.features import Schema
 from ..models.data.normalisation import category, fold, fold_category
 from .batches import Transactions
-from .profiles.packing import Keys
+from .profiles.packing import Keys, dictionary_encoded
 from .redaction.security_codes import secret_values, without_secrets
 
 folded_category = lru_cache(2**16)(fold_category)
@@ -26,11 +27,12 @@ def texts_of(batch: Transactions, name: str) -> Keys:
         batch = replace(batch, features=without_secrets(batch.features))
     schema = batch.features.schema
     if (place := place_in(schema, name)) is None:
-        return Keys.of(pa.array(map(category, _kept(batch, name)), pa.string()))
+        return Keys.of(map(category, _kept(batch, name)))
     if place >= len(schema.numeric):
         return Keys.of(batch.features.categorical[:, place - len(schema.numeric)])
-    numbers = batch.features.numeric[:, place] + np.float32(0)  # -0 is 0
-    return Keys.of(pa.array(numbers, from_pandas=True).cast(pa.string()))
+    numbers = batch.features.numeric[:, place].tolist()
+    distinct, places = dictionary_encoded([None if isnan(number) else number for number in numbers])
+    return Keys(_spelled(distinct), places)
 
 
 def numbers_of(batch: Transactions, name: str) -> Floats:
@@ -50,6 +52,14 @@ def place_in(schema: Schema, name: str) -> int | None:
 @lru_cache(16)
 def _places(schema: Schema) -> dict[str, int]:
     return {fold(name): place for place, name in enumerate(schema.names)}
+
+
+def _spelled(numbers: list[float]) -> list[str]:
+    """As Arrow spells a float32, for stored keys are made of that."""
+    if all(number.is_integer() and abs(number) < 1e7 for number in numbers):
+        return [str(int(number)) for number in numbers]
+    texts: list[str] = pa.array(np.array(numbers, np.float32) + 0).cast(pa.string()).to_pylist()  # -0 is 0
+    return texts
 
 
 def _kept(batch: Transactions, name: str) -> list[str | float | None]:

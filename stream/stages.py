@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from zlib import crc32
 
 import numpy as np
@@ -31,6 +33,9 @@ from .rules.ruleset import RuleSet, Ruling
 
 Resemblances = dict[int, Resemblance]
 """The few-shot learner's matches with verified frauds, by row."""
+
+_REASONS, _REASON_NAMES = tuple(Reason), np.array([reason.value for reason in Reason], object)
+_OF_RULES = np.array([Reason.RULE.value, Reason.AUDIT.value], object)
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ def validate(sent: Transactions, derived: Floats, findings: Findings, bundle: Bu
         inputs=model_inputs(batch, derived, bundle.contract),
         findings=findings,
         doubts=doubts,
-        odd=np.any(list(doubts.values()), axis=0),
+        odd=reduce(or_, doubts.values()),
         degraded=findings.degraded.astype(bool),
     )
 
@@ -92,9 +97,8 @@ def match_known_frauds(rows: Validated, bundle: Bundle, support: Support | None)
     """Ask the few-shot learner which of the sound rows resemble a recently verified fraud."""
     if not support or not bundle.learner:
         return {}
-    sound = np.flatnonzero(~(rows.odd | rows.degraded))
-    found = support.resemblances(bundle.learner, rows.inputs[sound])
-    return {int(sound[place]): resemblance for place, resemblance in found.items()}
+    found = support.resemblances(bundle.learner, rows.inputs)
+    return {row: like for row, like in found.items() if not (rows.odd[row] or rows.degraded[row])}
 
 
 def predict(
@@ -157,11 +161,10 @@ def give_reasons(rows: Validated, ruling: Ruling, routing: Routing, unprofiled: 
         Reason.AUDIT: routing.audited,
         Reason.CERTAIN: np.ones(len(rows.batch), bool),
     }
-    first = np.argmax([holding[reason] for reason in Reason], axis=0)
-    reasons: Texts = np.array([reason.value for reason in Reason], dtype=object)[first]
-    reasons[unprofiled & (reasons == Reason.CERTAIN.value)] = Reason.DEGRADED.value
-    of_rules = np.array([Reason.RULE.value, Reason.AUDIT.value], object)[routing.audited.view(np.int8)]
-    return np.where(ruling.actions == NO_RULE, reasons, of_rules), reasons
+    reasons: Texts = _REASON_NAMES[np.array([holding[reason] for reason in _REASONS]).argmax(0)]
+    if np.count_nonzero(unprofiled):
+        reasons[unprofiled & (reasons == Reason.CERTAIN.value)] = Reason.DEGRADED.value
+    return np.where(ruling.actions == NO_RULE, reasons, _OF_RULES.take(routing.audited)), reasons
 
 
 def give_reason_codes(
@@ -208,7 +211,7 @@ def name_degraded(findings: Findings, unprofiled: Bools) -> Texts:
 
 
 def _mask(resemblances: Resemblances, rows: Validated) -> Bools:
-    return np.isin(np.arange(len(rows.batch)), list(resemblances))
+    return np.fromiter(map(resemblances.__contains__, range(len(rows.odd))), bool)
 
 
 def _hashes(ids: Texts) -> Floats:

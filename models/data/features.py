@@ -28,6 +28,10 @@ class Schema:
     categorical: tuple[str, ...] = ()
     optional: tuple[OptionalGroup, ...] = field(default=(), compare=False)
 
+    def __hash__(self) -> int:
+        """Caches look a schema up for every batch, and it may have thousands of names."""
+        return hash((len(self.numeric), self.numeric[-1:], self.categorical[-1:]))
+
     @property
     def names(self) -> tuple[str, ...]:
         return self.numeric + self.categorical

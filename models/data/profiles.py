@@ -7,6 +7,7 @@ statistics, and `stream/profiles` computes them.
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from ...errors import InputError
@@ -84,7 +85,7 @@ class Statistic:
         if fault := self._fault():
             raise InputError(f"This Dubio does not know the profile {self}: {fault}. Upgrade Dubio.")
 
-    @property
+    @cached_property
     def name(self) -> str:
         window = [self.window] * MEASURES[self.measure].has_window
         return "_".join([label(self.entity), self.measure, *self.of[:1], *window])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -76,6 +77,7 @@ class Router:
         self.policy = within_budget(wanted, usual)
         """With the threshold that holds while the budget is neither overspent nor underspent."""
         self._quotas = Quotas.of(wanted, usual)
+        self._version = cache(self._version_at)  # a quota has few thresholds
 
     def route(self, evidence: Evidence, debts: Debts) -> Routing:
         policy, quotas, prediction, amounts = self.policy, self._quotas, evidence.prediction, evidence.amounts
@@ -143,7 +145,8 @@ class Router:
         )
 
     def _versions(self, thresholds: Floats) -> Texts:
-        distinct, places = np.unique(thresholds, return_inverse=True)
+        return np.fromiter(map(self._version, thresholds.tolist()), object, len(thresholds))
+
+    def _version_at(self, threshold: float) -> str:
         highest = FLOAT32_MAX if self.policy.name == "expected-loss" else 1
-        versions = [replace(self.policy, threshold=min(one, highest)).version for one in distinct.tolist()]
-        return np.array(versions, dtype=object)[places]
+        return replace(self.policy, threshold=min(threshold, highest)).version

@@ -42,7 +42,7 @@ class Arrivals:
     def decision_keys(self) -> NDArray[np.object_]:
         """The Kafka key of each decision: its record's own, or else the one that it should have had."""
         keys = self.proper_keys.copy()
-        for row in np.flatnonzero(self.miskeyed & self.keys.astype(bool)).tolist():
+        for row in (self.miskeyed & self.keys.astype(bool)).nonzero()[0].tolist():
             keys[row] = self.redaction.key(self.keys[row], self.transactions.ids[row])
         return keys
 

@@ -8,17 +8,18 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ... import clock
 from ...infra.kafka.topics import Topic
 from ...infra.records import Fields, Record
-from ..batches import TIME, Transactions
+from ..batches import Decisions, Transactions
 from ..decider import Scored
 from ..redaction.records import Redaction
 from ..redaction.security_codes import without_secrets
 from .arrivals import Arrivals
 from .messages import Decision, Transaction
-from .scored import chunks, scored_table, with_supplements
+from .scored import SUPPLEMENT, chunks, scored_table, with_supplements
 
 ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
 """Those that every deployment has."""
@@ -38,11 +39,12 @@ def outputs(
 
     The chunks carry `position` as their headers, which say how far the scorer had read.
     """
-    decisions = scored.decisions.table(np.full(len(scored.decisions), clock.now()), review_window)
+    now = clock.now()
+    decisions = scored.decisions.table(np.full(len(scored.decisions), now), review_window)
     return chain(
         # The bulkiest first, so that the broker takes them in while the rest are encoded.
         _scored_records(arrivals, scored, derived_names, decisions, position),
-        _decision_records(arrivals, scored, decisions),
+        decision_records(arrivals, scored.decisions, now, review_window),
         # Now, for redacting a large one takes long, and must not hold a transaction open.
         [letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters],
     )
@@ -57,28 +59,27 @@ def _scored_records(
 ) -> Iterator[Fields]:
     # Even without rows, for the sake of its position.
     if len(arrivals.transactions) or arrivals.dead_letters or arrivals.supplements:
-        table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions)
-        table = table.append_column("partition", pa.array(arrivals.partitions, pa.int32()))
-        table = table.append_column("offset", pa.array(arrivals.offsets))
+        more = {
+            "partition": pa.array(arrivals.partitions.astype(np.int32)),
+            "offset": pa.array(arrivals.offsets),
+            SUPPLEMENT: pa.array(np.zeros(len(arrivals.offsets), bool)),
+        }
+        table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions, more)
         for chunk in chunks(with_supplements(table, arrivals.supplements)):
             yield Record(Topic.SCORED, None, chunk, position)
 
 
-def _decision_records(arrivals: Arrivals, scored: Scored, table: pa.Table) -> Iterator[Fields]:
-    """Column by column, so that only a review costs a step of Python."""
-    batch = scored.decisions.transactions
-    known = {"transaction_id": batch.ids, "card_id": batch.cards, "reason": scored.decisions.reasons}
-    known |= {"policy_version": scored.decisions.policy_versions, "degraded": scored.decisions.degraded}
-    known |= {"reason_codes": scored.decisions.reason_codes, "rule_hits": scored.decisions.rule_hits}
-    columns = {
-        name: known[name].tolist() if name in known else _values(table[name]) for name in table.column_names
-    }
-    decisions = list(map(Decision, *columns.values()))
-    origins = np.flatnonzero(arrivals.live)
-    for row in np.flatnonzero(scored.decisions.reviewed).tolist():
+def decision_records(
+    arrivals: Arrivals, decided: Decisions, decided_at: int, review_window: int
+) -> Iterator[Fields]:
+    """The JSON of each live transaction's decision. Only a review costs a step of Python."""
+    arrays = decided.columns(np.full(len(decided), decided_at), review_window)
+    columns = _as_lists(arrays)
+    decisions, (origins,) = list(map(Decision, *columns.values())), arrivals.live.nonzero()
+    for row in decided.reviewed.nonzero()[0].tolist():
         sent = arrivals.redaction.value(arrivals.records[origins[row]].value or b"")
-        _add_payment(decisions[row], batch, row, sent, arrivals.redaction)
-    for row, resemblance in scored.decisions.resemblances.items():
+        _add_payment(decisions[row], decided.transactions, row, sent, arrivals.redaction)
+    for row, resemblance in decided.resemblances.items():
         decisions[row].resembled_type, decisions[row].resembles = resemblance
     keys = arrivals.decision_keys()[origins].tolist()
     return zip(map(ALL_ROUTES.__getitem__, columns["route"]), keys, map(_encode, decisions), repeat(None))
@@ -115,9 +116,12 @@ def _add_payment(review: Decision, batch: Transactions, row: int, sent: bytes, r
     review.transaction = msgspec.Raw(redaction.value(_encode(read)))
 
 
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    """A column of one value, such as the model's version, makes one object for all rows."""
-    is_constant = len(column) > 1 and column[1:].equals(column[:-1])
-    distinct = column[:1] if is_constant else column
-    values: list[Any] = (clock.spelled(distinct) if column.type == TIME else distinct).to_numpy().tolist()
-    return values * len(column) if is_constant else values
+def _as_lists(columns: dict[str, NDArray[Any]]) -> dict[str, list[Any]]:
+    """With times as text. One that many rows share is spelled once."""
+    times = {name: one.view(np.int64).tolist() for name, one in columns.items() if one.dtype.kind == "M"}
+    distinct = [time for time in set().union(*times.values()) if time >= clock.EARLIEST]
+    stamp = dict(zip(distinct, clock.rfc3339(np.array(distinct, np.int64)), strict=True)).get
+    return {
+        name: list(map(stamp, times[name])) if name in times else one.tolist()
+        for name, one in columns.items()
+    }

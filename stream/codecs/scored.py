@@ -1,19 +1,19 @@
 """The `scored` topic: the model's inputs and outputs as Arrow streams, for the ledger and for auditors."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ...arrays import Bools, Floats
 from ...errors import ServiceError
 from ...models.bundle import Contract
 from ...models.data.features import Features
-from ...models.policy.actions import ACTION_NAMES
-from ..batches import NAMES, TIME, Transactions
+from ..batches import ACTIONS, NAMES, TIME, Transactions
 from ..dead_letters.letter import Refusal
 from ..decider import Scored
 from ..profiles.derivation import PROFILES, model_inputs
@@ -39,29 +39,34 @@ OF_THE_POLICY = pa.schema(
 
 
 def scored_table(
-    batch: Transactions, live: Bools, scored: Scored, derived_names: Sequence[str], decisions: pa.Table
+    batch: Transactions,
+    live: Bools,
+    scored: Scored,
+    derived_names: Sequence[str],
+    decisions: pa.Table,
+    more: Mapping[str, pa.Array] | None = None,
 ) -> pa.Table:
-    """One row for each transaction. `decisions` are those of the `live` rows; the others get nulls."""
-    columns = _payment_columns(batch, live)
-    decision_of_row = pa.array(np.cumsum(live) - 1, mask=~live)
-    undescribed = [name for name in decisions.column_names if name not in columns]
-    columns |= {name: decisions[name].take(decision_of_row) for name in undescribed}
-    columns["review_chance"] = pa.array(scored.decisions.review_chances, pa.float32()).take(decision_of_row)
-    is_own = ~scored.decisions.rules.astype(bool)
-    policy_actions = pa.array(ACTION_NAMES).take(pa.array(scored.decisions.policy_actions, mask=is_own))
-    policy_reasons = pa.array(scored.decisions.policy_reasons, pa.string(), mask=is_own)
-    columns["policy_action"] = policy_actions.take(decision_of_row)
-    columns["policy_reason"] = policy_reasons.take(decision_of_row)
-    for lookup, answers in scored.listed.items():
-        columns[lookup.column] = pa.array(answers == 1, mask=np.isnan(answers)).take(decision_of_row)
-    cases = {row: found.cases for row, found in scored.decisions.resemblances.items()}
-    resembles = pa.array(map(cases.get, range(len(decisions))), NAMES)
-    columns["resembles"] = resembles.take(decision_of_row)
+    """One row for each transaction. `decisions` are those of the `live` rows; the others get nulls.
 
+    `more` columns come last.
+    """
+    columns = _payment_columns(batch, live)
+    of_live = {
+        n: one for n, one in zip(decisions.column_names, decisions.columns, strict=True) if n not in columns
+    }
+    of_live |= _audit_columns(scored)
+    if not live.all():
+        decision_of_row = pa.array(np.cumsum(live) - 1, mask=~live)
+        of_live = {name: column.take(decision_of_row) for name, column in of_live.items()}
+    columns |= of_live
     columns |= _feature_columns(batch)
-    columns |= {f"derived.{name}": v for name, v in zip(derived_names, _numbers(scored.derived), strict=True)}
+    columns |= {
+        f"derived.{name}": v for name, v in zip(derived_names, _columns_of(scored.derived), strict=True)
+    }
     columns |= {f"derived.{name}": pa.array(v, from_pandas=True) for name, v in scored.counters.items()}
-    return pa.table(columns, metadata={"dubio.format": str(FORMAT)})
+    columns |= more or {}
+    arrays = list(columns.values())
+    return pa.Table.from_arrays(arrays, names=list(columns), metadata={"dubio.format": str(FORMAT)})
 
 
 def undecided_table(batch: Transactions, live: Bools) -> pa.Table:
@@ -70,8 +75,7 @@ def undecided_table(batch: Transactions, live: Bools) -> pa.Table:
 
 
 def with_supplements(table: pa.Table, supplements: Transactions | None) -> pa.Table:
-    """With the column `SUPPLEMENT`, and for each a row of backfill with only its id, time and features."""
-    table = table.append_column(SUPPLEMENT, pa.repeat(False, len(table)))
+    """With a row of backfill for each, that has only its id, time and features, and is a `SUPPLEMENT`."""
     if not supplements:
         return table
     columns = {
@@ -193,13 +197,28 @@ def _payment_columns(batch: Transactions, live: Bools) -> dict[str, pa.Array]:
     return columns
 
 
+def _audit_columns(scored: Scored) -> dict[str, pa.Array]:
+    """What is recorded of a decision beyond its message."""
+    decisions, is_own = scored.decisions, ~scored.decisions.rules.astype(bool)
+    cases = {row: found.cases for row, found in decisions.resemblances.items()}
+    return {
+        "review_chance": pa.array(decisions.review_chances.astype(np.float32)),
+        "policy_action": pa.array(ACTIONS.take(decisions.policy_actions), pa.string(), mask=is_own),
+        "policy_reason": pa.array(decisions.policy_reasons, pa.string(), mask=is_own),
+        **{one.column: pa.array(found == 1, mask=np.isnan(found)) for one, found in scored.listed.items()},
+        "resembles": pa.array(list(map(cases.get, range(len(decisions)))), NAMES),
+    }
+
+
 def _feature_columns(batch: Transactions) -> dict[str, pa.Array]:
     features = without_secrets(batch.features)
-    values = [*_numbers(features.numeric), *(pa.array(one, pa.string()) for one in features.categorical.T)]
+    values = [*_columns_of(features.numeric), *_columns_of(features.categorical, pa.string())]
     columns = {FEATURE + name: one for name, one in zip(features.schema.names, values, strict=True)}
     kept = pa.nulls(len(batch), pa.string()) if batch.kept is None else pa.array(batch.kept, pa.string())
     return columns | {KEPT: kept}
 
 
-def _numbers(matrix: Floats) -> list[pa.Array]:
-    return [pa.array(column, from_pandas=True) for column in np.ascontiguousarray(matrix.T)]
+def _columns_of(matrix: NDArray[Any], kind: pa.DataType | None = None) -> list[pa.Array]:
+    """Slices of one array, for a conversion costs several times what a slice does."""
+    (rows, columns), whole = matrix.shape, pa.array(matrix.ravel("F"), kind, from_pandas=True)
+    return [whole.slice(place * rows, rows) for place in range(columns)]

@@ -119,7 +119,8 @@ def _follow(
 def _measure(payment: Any, earlier: _Payments, window: int, found: Any) -> None:
     count, priced, visits, total, least_age = 0, 0, 0, 0.0, window
     for other in earlier:
-        if 0 <= (age := payment["time"] - other["time"]) < window:
+        age = payment["time"] - other["time"]
+        if 0 <= age < window:
             count, least_age = count + 1, min(least_age, age)
             visits += other["merchant"] == payment["merchant"]
             if not np.isnan(other["amount"]):

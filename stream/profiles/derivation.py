@@ -49,9 +49,10 @@ def derive(
         priced = ~foreign(batch, contract) if unpriced is None else ~(foreign(batch, contract) | unpriced)
         measured, unknown, updates = profiles.measure(Payments(batch, counted, priced), state)
         columns |= measured
-    features = np.column_stack([columns[name] for name in contract.derived])
+    features = np.array([columns[name] for name in contract.derived], float).T
     counters = {one.name: columns[one.name].astype(np.float32) for one in contract.counters}
-    return Derived(features.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32), unknown, updates, counters)
+    features = features.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32, order="C")
+    return Derived(features, unknown, updates, counters)
 
 
 def future_dated(batch: Transactions, sent_at: Ints) -> Bools:
@@ -63,7 +64,9 @@ def model_inputs(batch: Transactions, derived: Floats, contract: Contract) -> Fe
     categorical = batch.features.categorical
     if contract.roles.keys:
         categorical = np.where(are_keys(contract), np.array(None), categorical)
-    return Features(_input_schema(contract), np.hstack([batch.features.numeric, derived]), categorical)
+    return Features(
+        _input_schema(contract), np.concatenate([batch.features.numeric, derived], 1), categorical
+    )
 
 
 def are_keys(contract: Contract) -> Bools:
@@ -92,11 +95,12 @@ def feed(batch: Transactions, contract: Contract) -> Features:
     ids = [batch.cards] * bool(contract.roles.card) + [batch.merchants] * bool(contract.roles.merchant)
     return Features(
         feed_schema(contract),
-        np.column_stack([batch.features.numeric, batch.amounts.astype(np.float32)]),
-        np.column_stack([batch.features.categorical, *ids]),
+        np.concatenate([batch.features.numeric, batch.amounts[:, None]], 1, dtype=np.float32),
+        np.concatenate([batch.features.categorical, *(column[:, None] for column in ids)], 1),
     )
 
 
+@lru_cache(16)
 def feed_schema(contract: Contract) -> Schema:
     ids = ["card_id"] * bool(contract.roles.card) + ["merchant_id"] * bool(contract.roles.merchant)
     return Schema((*contract.schema.numeric, "amount"), (*contract.schema.categorical, *ids))

@@ -1,8 +1,5 @@
 """The value of an entity in each payment, as the key under which its profile is kept."""
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from ...models.data.profiles import CARD, MERCHANT, Entity
 from ..batches import Transactions
 from ..sent import folded_category, texts_of
@@ -26,6 +23,6 @@ def _of_column(batch: Transactions, column: Entity) -> Keys:
 
 
 def _joined(batch: Transactions, entity: Entity) -> Keys:
-    columns = (keys_of(batch, (name,)) for name in entity)
-    first, *others = (pa.array(names, pa.string()).take(pa.array(at, mask=at < 0)) for names, at in columns)
-    return Keys.of(pc.binary_join_element_wise(first, *(one.fill_null("") for one in others), _SEPARATOR))
+    columns = [keys_of(batch, (name,)) for name in entity]
+    texts = [map([*names, ""].__getitem__, places.tolist()) for names, places in columns]
+    return Keys.of([_SEPARATOR.join(row) if row[0] else None for row in zip(*texts, strict=True)])

@@ -4,19 +4,20 @@ The tables may hold what lies ahead, as those of a whole history do. A transacti
 were closed, and the frauds that were known, at its own time.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints
+from ...arrays import Bools, Floats
 from ...clock import DAY, SECOND
+from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import MERCHANT, Statistic
 from ..batches import Transactions
 from .entities import keys_of
-from .outcome_tables import BUCKET, REPORT, count_days, count_reports, with_everyone
-from .packing import Keys, by_owner_and_time, unpack
-from .profile import State, table_name
+from .outcome_tables import BUCKET, EVERYONE, REPORT, count_days, count_reports
+from .packing import bisect, span_of, unpack
+from .profile import Readout, State, record_of, table_name
 
 LONGEST_LABEL_DELAY = 180 * DAY
 LONGEST_BACKLOG = 35
@@ -27,6 +28,11 @@ PRIOR_RISK = 0.01
 """The risk of a value without payments. Clean payments bring it down, which a share of 0 cannot show."""
 
 _FROM_REPORTS = "frauds", "known_frauds", "fraud_risk"
+_MEASURES = record_of(
+    *_FROM_REPORTS, "daily_payments", "fraud_share", "latest_fraud_share", "days_since_first_fraud"
+)
+_SECONDS_A_DAY = DAY // SECOND
+_Days, _Reports = Annotated[Vector[np.void], BUCKET], Annotated[Vector[np.void], REPORT]
 
 
 class Outcomes:
@@ -34,8 +40,9 @@ class Outcomes:
 
     def __init__(self, statistics: Sequence[Statistic], delay: int) -> None:
         self.statistics, self.entity, self.delay = statistics, statistics[0].entity, delay
-        self._windows = sorted({_days_in(one) for one in statistics} | {SILENCE})
-        self.remembered_days = self._windows[-1] + LONGEST_BACKLOG
+        self._readout = Readout(_MEASURES, statistics, SILENCE * _SECONDS_A_DAY)
+        self._windows = self._readout.windows // _SECONDS_A_DAY
+        self.remembered_days = int(self._windows[-1]) + LONGEST_BACKLOG
         self.days = "merchant" if self.entity == MERCHANT else table_name("days", self.entity)
         has_reports = any(one.measure in _FROM_REPORTS for one in statistics)
         self.reports = table_name("reports", self.entity) if has_reports else None
@@ -66,90 +73,76 @@ class Outcomes:
 
         A statistic is NaN without a value of the entity, and where its window has no label of anyone's.
         """
-        keys = with_everyone(keys_of(batch, self.entity))
-        first_open = (batch.times - self.delay) // DAY
-        since = (first_open - np.array(self._windows)[:, None]).clip(min=0)
-        days = _Found.of(state.get(self.days, {}), keys, BUCKET, since, first_open.clip(min=0))
-        payments, settled = days.sums("payments"), days.sums("frauds")
-        frauds, heard = settled, days.of_everyone > 0
-        if self.reports:
-            since = (batch.times // DAY - np.array(self._windows)[:, None]).clip(min=0) * (DAY // SECOND)
-            reports = _Found.of(state.get(self.reports, {}), keys, REPORT, since, batch.times // SECOND + 1)
-            # Only the days have the declines that are taken for fraud, and only the reports the late labels.
-            frauds, heard = np.maximum(settled, reports.sums("frauds")), heard | (reports.of_everyone > 0)
-
-        def measure(name: str, at: int) -> Floats | Ints:
-            match name:
-                case "frauds":
-                    values = frauds[at]
-                case "known_frauds":
-                    values = reports.sums("frauds")[at]
-                case "fraud_risk":
-                    values = (frauds[at] + PRIOR_RISK) / (np.maximum(payments[at], frauds[at]) + 1)
-                case "daily_payments":
-                    values = payments[at] / days.of_everyone[at].clip(min=1)
-                case "fraud_share":
-                    values = settled[at] / payments[at].clip(min=1)
-                case "latest_fraud_share":
-                    values = days.latest_fraud_share(at)
-                case _:
-                    values = days.since_first_fraud(at, first_open)
-            return np.asarray(values)
-
-        features, has_value = [], keys.places >= 0
-        for statistic in self.statistics:
-            at = self._windows.index(_days_in(statistic))
-            known = heard[at] if statistic.measure in _FROM_REPORTS else days.of_everyone[at] > 0
-            features.append(np.where(known & has_value, measure(statistic.measure, at), np.nan))
-        return features, has_value & ~heard[self._windows.index(SILENCE)]
+        names, places = keys_of(batch, self.entity)
+        keys, found, unknown = [EVERYONE, *names], self._readout.blank(len(batch)), np.zeros(len(batch), bool)
+        days = unpack(state.get(self.days, {}), keys, BUCKET)
+        reports = unpack(state.get(self.reports, {}) if self.reports else {}, keys, REPORT)
+        _read(*days, *reports, places, batch.times, self.delay, self._windows, found, unknown)
+        return self._readout.columns(found), unknown
 
 
 def is_of_outcomes(table: str) -> bool:
     return table.partition(".")[0] in ("merchant", "days", "reports")
 
 
-class _Found(NamedTuple):
-    """The records of one table that lie in each row's windows."""
+@compiled
+def _read(
+    day_owners: Vector[np.int64],
+    days: _Days,
+    report_owners: Vector[np.int64],
+    reports: _Reports,
+    places: Vector[np.int64],
+    times: Vector[np.int64],
+    delay: int,
+    windows: Vector[np.int64],
+    found: Out[Annotated[Matrix[np.void], _MEASURES]],
+    unknown: Out[Vector[np.bool_]],
+) -> None:
+    """Everyone is owner 0, and a row's value is the owner after its place."""
+    dates, seconds = days["day"], reports["second"]
+    all_days, all_reports = span_of(day_owners, 0), span_of(report_owners, 0)
+    for row, place in enumerate(places):
+        if place < 0:
+            continue
+        own_days, own_reports = span_of(day_owners, place + 1), span_of(report_owners, place + 1)
+        first_open, now = (times[row] - delay) // DAY, times[row] // SECOND
+        for at, window in enumerate(windows):
+            closed = first_open - window, first_open
+            known = (times[row] // DAY - window) * _SECONDS_A_DAY, now + 1
+            reported = 0
+            for report in range(*_within(seconds, own_reports, known)):
+                reported += reports[report]["frauds"]
 
-    records: np.ndarray
-    starts: Ints  # (windows, rows)
-    ends: Ints  # (rows,)
-    of_everyone: Ints  # (windows, rows): the number of records of all values together
-
-    @classmethod
-    def of(
-        cls, table: Mapping[str, bytes], keys: Keys, layout: np.dtype, since: Ints, until: Ints
-    ) -> "_Found":
-        owners, records = unpack(table, keys.names, layout)
-        cells = by_owner_and_time(owners, records[(layout.names or ())[0]].astype(np.int64))
-        bounds = np.vstack([since, until])
-        everyone = cells[: owners.searchsorted(1)].searchsorted(bounds)
-        # In the order of the cells, which keeps the search in the cache.
-        found, order = np.empty_like(bounds), keys.places.argsort()
-        found[:, order] = cells.searchsorted(by_owner_and_time(keys.places, bounds)[:, order])
-        return cls(records, found[:-1], found[-1], everyone[-1] - everyone[:-1])
-
-    def sums(self, field: str) -> Ints:
-        running = self._running(field)
-        sums: Ints = running[self.ends] - running[self.starts]
-        return sums
-
-    def latest_fraud_share(self, window: int) -> Floats:
-        """A small merchant's last week may be empty. Its latest payments tell if a breach goes on."""
-        latest = self._replace(starts=np.maximum(self.starts[window], self.ends - 1))
-        share: Floats = latest.sums("frauds") / latest.sums("payments").clip(min=1)
-        return share
-
-    def since_first_fraud(self, window: int, today: Ints) -> Ints:
-        frauds = self._running("frauds")
-        first = frauds.searchsorted(frauds[self.starts[window]], side="right") - 1
-        return np.where(first < self.ends, today - np.append(self.records["day"], 0)[first], 0)
-
-    def _running(self, field: str) -> Ints:
-        running = np.zeros(len(self.records) + 1, np.int64)
-        np.cumsum(self.records[field], out=running[1:])
-        return running
+            start, end = _within(dates, all_days, closed)
+            first, last = _within(seconds, all_reports, known)
+            if start < end or first < last:
+                first, last = _within(dates, own_days, closed)
+                _measure(days[first:last], end - start, reported, first_open, found[row, at])
+            elif window == SILENCE:
+                unknown[row] = True
 
 
-def _days_in(statistic: Statistic) -> int:
-    return statistic.seconds * SECOND // DAY
+@subroutine
+def _within(ordered: Any, among: tuple[int, int], period: tuple[int, int]) -> tuple[int, int]:
+    start = bisect(ordered, among[0], among[1], period[0])
+    return start, bisect(ordered, start, among[1], period[1])
+
+
+@subroutine
+def _measure(days: _Days, labelled_days: int, reported: int, first_open: int, found: Any) -> None:
+    """From a value's days in one window, and the number of days in it with a label of anyone's."""
+    payments, settled, since_first_fraud, latest_share = 0, 0, 0, 0.0
+    for day in days:
+        if day["frauds"] and not settled:
+            since_first_fraud = first_open - day["day"]
+        payments, settled = payments + day["payments"], settled + day["frauds"]
+        # A small merchant's last week may be empty. Its latest payments tell if a breach goes on.
+        latest_share = day["frauds"] / max(day["payments"], 1)
+
+    # Only the days have the declines that are taken for fraud, and only the reports the late labels.
+    frauds = max(settled, reported)
+    found["frauds"], found["known_frauds"] = frauds, reported
+    found["fraud_risk"] = (frauds + PRIOR_RISK) / (max(payments, frauds) + 1)
+    if labelled_days:
+        found["daily_payments"], found["fraud_share"] = payments / labelled_days, settled / max(payments, 1)
+        found["latest_fraud_share"], found["days_since_first_fraud"] = latest_share, since_first_fraud

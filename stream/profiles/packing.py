@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
-from itertools import accumulate, pairwise, repeat
-from typing import Any, NamedTuple
+from itertools import accumulate, count, pairwise, repeat
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from ...compiled import Vector, subroutine
 
 Records = NDArray[np.void]
 
+_Value = TypeVar("_Value")
 _TIME_BITS = 38
 """Enough for any date, in seconds."""
 
@@ -31,11 +32,7 @@ class Keys(NamedTuple):
         >>> Keys.of(np.array(["b", None, "a", "b"]))
         Keys(names=['b', 'a'], places=array([ 0, -1,  1,  0]))
         """
-        values = list(column)
-        places: dict[Any, int] = dict.fromkeys(values, -1)
-        names = [name for name in places if name is not None]
-        places.update(zip(names, range(len(names)), strict=True))
-        return cls(names, np.fromiter(map(places.__getitem__, values), np.int64, len(values)))
+        return cls(*dictionary_encoded(column.tolist() if isinstance(column, np.ndarray) else list(column)))
 
     def take(self, rows: NDArray[Any]) -> "Keys":
         return Keys(self.names, self.places[rows])
@@ -92,6 +89,14 @@ class Changes(NamedTuple):
             packed[key] = value + addition
 
 
+def dictionary_encoded(values: Sequence[_Value | None]) -> tuple[list[_Value], Ints]:
+    """The distinct values, and the place of each among them; -1 for None."""
+    places = dict.fromkeys(values, -1)
+    distinct = [value for value in places if value is not None]
+    places.update(zip(distinct, count()))
+    return distinct, np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+
+
 def changes(keys: Sequence[str], replaced: Cells, replacements: Cells, additions: Cells) -> Changes:
     """Those of the keys that gain something. Each of the three must be sorted by owner."""
     added = _bytes_by_owner(additions)
@@ -125,7 +130,7 @@ def bisect(ordered: Vector[np.integer[Any]], start: int, end: int, value: int) -
 @subroutine
 def span_of(owners: Vector[np.int64], owner: int) -> tuple[int, int]:
     """Where an owner starts and ends among sorted ones."""
-    start = bisect(owners, 0 * owner, len(owners), owner)
+    start = bisect(owners, 0, len(owners), owner)
     return start, bisect(owners, start, len(owners), owner + 1)
 
 
