@@ -10,7 +10,7 @@ Without Numba, as `models/` may be, the loops run as the Python that they are.
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property, update_wrapper
+from functools import cached_property, update_wrapper
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
@@ -25,6 +25,10 @@ Matrix = np.ndarray[tuple[int, int], np.dtype[_Element]]
 """Both are read-only. Records are declared as `Annotated[Vector[np.void], THEIR_DTYPE]`."""
 Out = Annotated[_R, "written"]
 """An array that the loop writes."""
+Contiguous = Annotated[_R, "contiguous"]
+"""An array in C's order, along which a loop can take several values at a time."""
+
+HAS_COMPILER = find_spec("numba") is not None
 
 _loops: list["_Loop[..., Any]"] = []
 
@@ -63,8 +67,10 @@ class _Loop(Generic[_P, _R]):
 
     @cached_property
     def machine_code(self) -> Callable[_P, _R]:
-        if not (numba := _numba()):
+        if not HAS_COMPILER:
             return self._function
+        import numba
+
         hints = get_type_hints(self._function, include_extras=True)
         types = tuple(_type_of(hint, numba) for name, hint in hints.items() if name != "return")
         try:
@@ -89,16 +95,14 @@ class _Subroutine(Generic[_P, _R]):
         return numba.typeof(self._dispatcher)
 
 
-@cache
-def _numba() -> ModuleType | None:
-    return __import__("numba") if find_spec("numba") else None
-
-
 def _type_of(hint: Any, numba: ModuleType) -> Any:
     hint, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
     if get_origin(hint) is not np.ndarray:
         return numba.from_dtype(np.dtype(hint))
     shape, dtype = get_args(hint)
     element = next((note for note in notes if isinstance(note, np.dtype)), np.dtype(*get_args(dtype)))
-    is_written = any(isinstance(note, str) for note in notes)
-    return numba.types.Array(numba.from_dtype(element), len(get_args(shape)), "A", readonly=not is_written)
+    marks = {note for note in notes if isinstance(note, str)}
+    layout = "C" if "contiguous" in marks else "A"
+    return numba.types.Array(
+        numba.from_dtype(element), len(get_args(shape)), layout, readonly="written" not in marks
+    )

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..arrays import Floats
 from .attribution import Attributor
 from .bundle import Bundle
-from .cascade.student import Student
+from .cascade.student import Guesser, Student
 from .data.categories import MISSING
 from .data.features import Features
 from .ensemble.model import Model, Predictor
@@ -44,7 +44,7 @@ def votes(model: Model, payment: Features, passes: int = 0) -> Floats:
 
 def guess(model: Model, student: Student, payment: Features) -> float:
     """The student's probability of fraud."""
-    return float(student.estimate(model.batcher(CPU), payment).probability[0])
+    return float(Guesser(student, model.batcher(CPU)).estimate(payment).probability[0])
 
 
 def likeness(model: Model, features: Features) -> Tensor:

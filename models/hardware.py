@@ -88,6 +88,10 @@ def local(tensor: Tensor) -> Any:
     return tensor.numpy() if tensor.is_cpu else tensor
 
 
+def local_weights(weights: Tensor) -> Any:
+    return local(weights.detach().contiguous())
+
+
 def on_host(array: Tensor | NDArray[Any]) -> NDArray[Any]:
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..clock import HOUR
+from ..compiled import compile_all
 from ..models.attribution import Attributor
 from ..models.bundle import Bundle
 from ..models.cascade.cascade import Cascade
@@ -70,6 +71,7 @@ class Decider:
         rules: RuleSet = NO_RULES,
     ) -> None:
         bundle.require_sound()
+        compile_all()
         self.bundle, self._hardware, self._exact = bundle, hardware, exact
         self._monitor = Monitor(bundle)
         self._govern(policy, rules)

@@ -18,7 +18,7 @@ from ..ensemble.uncertainty import Prediction
 from ..hardware import CPU, Hardware
 from ..policy.policy import Policy
 from .early_exit import StageExitRule
-from .student import DistilledModel
+from .student import DistilledModel, Guesser
 
 LARGEST_SAMPLE = 0.002
 SAMPLE_PASSES = 2
@@ -57,8 +57,8 @@ class Cascade:
         self, model: Model, distilled: DistilledModel | None, hardware: Hardware = CPU, *, exact: bool = False
     ) -> None:
         self._ensemble, self._exact = Predictor(model, hardware), exact
-        self._batcher = model.batcher(hardware)
-        self._student = deepcopy(distilled.student).to(hardware.device) if distilled else None
+        student = deepcopy(distilled.student).to(hardware.device) if distilled else None
+        self._student = Guesser(student, model.batcher(hardware)) if student else None
         self._student_rule = lru_cache(4)(
             distilled.student_calibration.student_rule if distilled else lambda _: None
         )
@@ -91,7 +91,7 @@ class Cascade:
         student, student_rule = self._student, self._student_rule(policy)
         if student is None or student_rule is None or not len(features):
             return Prediction(*np.empty((3, len(features)))), np.zeros(len(features), bool)
-        guesses = student.estimate(self._batcher, features)
+        guesses = student.estimate(features)
         return guesses.prediction, student_rule.clears(guesses, amounts)
 
     def _settle(self, features: Features, amounts: Floats, policy: Policy) -> tuple[Prediction, Ints]:

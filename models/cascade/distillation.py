@@ -17,7 +17,7 @@ from ..hardware import CPU, Hardware, seeded
 from ..progress import Progress, silently
 from ..training.augmentation import hidden_cells, swaps
 from .early_exit import StageCalibration
-from .student import DistilledModel, Student, StudentCalibration
+from .student import DistilledModel, Guesser, Student, StudentCalibration
 
 FEWEST_ROWS, MOST_ROWS = 1000, 120_000
 """Fewer could not show that a student can be trusted. Of more, the latest are taken."""
@@ -76,7 +76,7 @@ def distil(
 
     answers = teacher.estimate(unseen, REFERENCE_PASSES).shifted(REFERENCE_ERRORS)
     student_calibration = StudentCalibration(
-        student.estimate(batcher, unseen).stacked,
+        Guesser(student, batcher).estimate(unseen).stacked,
         np.stack([answers.probability, answers.mutual_information]),
         amounts[-held_out:],
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,8 +13,9 @@ from ...arrays import Bools, Floats
 from ..data.features import Features
 from ..ensemble.batching import Batcher
 from ..ensemble.uncertainty import Estimate, Prediction
-from ..hardware import on_host
+from ..hardware import local_weights, on_host
 from ..policy.policy import Policy
+from ..products import product, relu
 from .early_exit import StageCalibration
 
 MISSES = 0.001
@@ -63,19 +64,33 @@ class Student(nn.Module):
             sketch += functional.embedding_bag(codes + self.offsets, self.on_codes, mode="sum")
         return sketch
 
-    def estimate(self, batcher: Batcher, features: Features) -> Estimate:
+
+class Guesser:
+    """Runs a trained student where it lies, on the arrays that cost least there."""
+
+    def __init__(self, student: Student, batcher: Batcher) -> None:
+        self._batcher = batcher
+        self._sketch = [local_weights(getattr(student, name)) for name in _SKETCH]
+        layers = (layer for layer in student.head if isinstance(layer, nn.Linear))
+        self._layers = [(local_weights(layer.weight.T), local_weights(layer.bias)) for layer in layers]
+
+    def estimate(self, features: Features) -> Estimate:
         """For one row or more."""
-        chunks = batcher.each(features, lambda inputs, codes, _: on_host(self.forward(inputs, codes)))
-        logarithms = np.concatenate(chunks, dtype=float).T
-        odds, *others = np.exp(logarithms.clip(max=_LARGEST_LOGARITHM), order="C")
+        logarithms = np.concatenate(self._batcher.each_local(features, self._logarithms), dtype=float)
+        odds, *others = np.exp(np.minimum(logarithms.T, _LARGEST_LOGARITHM), order="C")
         return Estimate(odds / (1 + odds), *others)
 
-    def forward(self, inputs: Tensor, codes: Tensor) -> Tensor:
-        """What `head` gives, without the cost of calling its modules: (rows, 4)."""
-        first, _, second, _, last = self.head
-        hidden = functional.linear(self.sketch(inputs, codes), first.weight, first.bias).relu_()
-        hidden = functional.linear(hidden, second.weight, second.bias).relu_()
-        return functional.linear(hidden, last.weight, last.bias)
+    def _logarithms(self, inputs: Any, codes: Any, _: slice) -> Floats:
+        (offsets, on_inputs, on_codes, centre), (*hidden_layers, (weights, biases)) = (
+            self._sketch,
+            self._layers,
+        )
+        hidden = product(inputs, on_inputs) - centre
+        if len(offsets):
+            hidden += on_codes[codes + offsets].sum(1)
+        for layer in hidden_layers:
+            hidden = relu(product(hidden, layer[0]) + layer[1])
+        return on_host(product(hidden, weights) + biases)
 
 
 _SKETCH = ("offsets", "on_inputs", "on_codes", "centre")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -31,6 +31,12 @@ class Batcher:
     @torch.inference_mode()
     def each(self, features: Features, work: Callable[[Tensor, Tensor, slice], _T]) -> list[_T]:
         """`work(inputs, codes, rows)` for each chunk of rows. If the GPU runs out, chunks halve for good."""
+        return self.each_local(
+            features, lambda inputs, codes, rows: work(torch.as_tensor(inputs), torch.as_tensor(codes), rows)
+        )
+
+    def each_local(self, features: Features, work: Callable[[Any, Any, slice], _T]) -> list[_T]:
+        """The same with NumPy's arrays on the CPU. See `local`."""
         results, start = [], 0
         while start < len(features):
             rows = slice(start, min(start + self._rows, len(features)))
@@ -44,10 +50,10 @@ class Batcher:
                 _log.warning("The GPU is out of memory. Going on with %d rows at a time.", self._rows)
         return results
 
-    def _encoded(self, features: Features) -> tuple[Tensor, Tensor]:
+    def _encoded(self, features: Features) -> tuple[Any, Any]:
         numeric = features.numeric.astype(np.float32, copy=False)
         codes, take = self._vocabulary.encode(features.categorical), self._hardware.take
         if self._on_cpu:
-            return torch.from_numpy(self._encoder(numeric, codes)), torch.from_numpy(codes)
+            return self._encoder(numeric, codes), codes
         there = take(codes)
         return self._encoder(take(np.require(numeric, requirements=["C", "W"])), there), there

@@ -5,14 +5,15 @@ computed once per member, and the masks are drawn once and shared by all rows. A
 neither on its batch nor on the hour.
 """
 
-from itertools import product
+import itertools
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..hardware import Hardware
+from ..hardware import Hardware, local, local_weights
+from ..products import product
 from .network import Architecture, Ensemble
 
 ALIGNMENT = 8
@@ -40,7 +41,9 @@ class Sampler:
 
     def __init__(self, ensemble: Ensemble, members: int, passes: int, seed: int, hardware: Hardware) -> None:
         architecture, device, dtype = ensemble.architecture, hardware.device, hardware.dtype
-        self._ensemble = ensemble
+        on_inputs, self._on_embeddings = ensemble.split_first_weights()
+        self._ensemble, self._first_biases = ensemble, ensemble.biases[0].detach()
+        self._on_inputs = local_weights(on_inputs.transpose(0, 1).flatten(1))  # (channels, members × units)
         self._widths = np.array(architecture.widths[:members])  # (members, layers)
         self._widths += -self._widths % ALIGNMENT
 
@@ -57,7 +60,10 @@ class Sampler:
 
     def first_layer(self, inputs: Tensor, codes: Tensor) -> Tensor:
         """(rows, channels) and (rows, features) -> (members, rows, units)."""
-        first = self._ensemble.first_layer(inputs, codes)[: len(self._widths)]
+        sums = torch.as_tensor(product(local(inputs), self._on_inputs))
+        first = sums.view(len(sums), len(self._first_biases), -1).transpose(0, 1).contiguous()
+        first = self._ensemble.embedded_into(first.add_(self._first_biases), codes, self._on_embeddings)
+        first = first[: len(self._widths)].relu_()
         return _aligned(first.to(self._masks[0].dtype), 1)
 
     def logits(self, first: Tensor, passes: range, tile: int) -> Tensor:
@@ -66,7 +72,9 @@ class Sampler:
         logits = first.new_empty(members, len(passes), rows, dtype=torch.float32)
         passes_in_tile = max(1, tile // (rows * int(self._widths.max())))
         members_in_tile = max(1, passes_in_tile // len(passes))
-        for some, part in product(_slices(members, members_in_tile), _slices(len(passes), passes_in_tile)):
+        for some, part in itertools.product(
+            _slices(members, members_in_tile), _slices(len(passes), passes_in_tile)
+        ):
             logits[some, part] = self._run(first, some, slice(passes[part].start, passes[part].stop))
         return logits.add_(self._last[1][:members])
 

@@ -50,15 +50,24 @@ class Ensemble(nn.Module):
 
     def first_layer(self, inputs: Tensor, codes: Tensor) -> Tensor:
         """What no dropout touches: (rows, channels) and (rows, features) -> (members, rows, units)."""
-        members = self.architecture.members
-        channels = inputs.shape[1], self.weights[0].shape[1] - inputs.shape[1]
-        on_inputs, on_embeddings = self.weights[0].split_with_sizes(channels, dim=1)
-        hidden = torch.baddbmm(self.biases[0], inputs.expand(members, -1, -1), on_inputs)
-        if self.architecture.categories:
-            embedded = functional.embedding(codes + self.offsets, self.embeddings.flatten(1))
-            embedded = torch.unflatten(embedded, 2, (members, -1)).permute(2, 0, 1, 3).flatten(2)
-            hidden = hidden.baddbmm_(embedded, on_embeddings)
-        return hidden.relu_()
+        inputs = inputs.expand(self.architecture.members, -1, -1)
+        on_inputs, on_embeddings = self.split_first_weights()
+        return self.embedded_into(
+            torch.baddbmm(self.biases[0], inputs, on_inputs), codes, on_embeddings
+        ).relu_()
+
+    def split_first_weights(self) -> tuple[Tensor, ...]:
+        """Those on the channels and those on the embeddings: (members, their number, units)."""
+        channels = self.architecture.inputs
+        return tuple(self.weights[0].split_with_sizes((channels, self.weights[0].shape[1] - channels), dim=1))
+
+    def embedded_into(self, hidden: Tensor, codes: Tensor, on_embeddings: Tensor) -> Tensor:
+        """Add the categories' part of the first layer, in place."""
+        if not self.architecture.categories:
+            return hidden
+        embedded = functional.embedding(codes + self.offsets, self.embeddings.flatten(1))
+        embedded = torch.unflatten(embedded, 2, (len(hidden), -1)).permute(2, 0, 1, 3).flatten(2)
+        return hidden.baddbmm_(embedded, on_embeddings)
 
     @torch.no_grad()
     def first_weights(self) -> tuple[Tensor, Tensor]:

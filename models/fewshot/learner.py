@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...arrays import Floats
 from ..data.categories import signatures
 from ..data.encoding import PiecewiseEncoder, quantiles
 from ..data.features import Features
@@ -50,10 +51,15 @@ class Learner(nn.Module):
         """0 in an older learner, which tells the spellings of a category apart."""
 
     def inputs(self, features: Features) -> Tensor:
+        return torch.from_numpy(self.encoded(features))
+
+    def encoded(self, features: Features) -> Floats:
         numbers, texts = self.encoding(features.numeric.astype(np.float32, copy=False)), features.categorical
+        if not texts.shape[1]:
+            return numbers
         signs = signatures(texts.ravel().tolist(), SIGNS, _spelled if self.normalisation else str)
         signs = signs.reshape(len(texts), texts.shape[1] * SIGNS) / SIGNS**0.5
-        return torch.from_numpy(np.concatenate([numbers, signs], axis=1))
+        return np.concatenate([numbers, signs], axis=1)
 
     def forward(self, features: Features) -> Tensor:
         embeddings: Tensor = self.encoder(self.inputs(features))

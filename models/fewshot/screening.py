@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ...arrays import Ints
+from ...arrays import Floats
 from ..data.features import Features
+from ..hardware import local_weights
+from ..products import product, relu
 from .encoders import Perceptron
 from .learner import ROWS_AT_ONCE, Learner
 from .prototypes import Prototypes
@@ -24,11 +26,11 @@ class Screen:
 
     @torch.no_grad()
     def __init__(self, learner: Learner, encoder: Perceptron, prototypes: Prototypes) -> None:
-        self._inputs, relation, directions = learner.inputs, learner.relation, prototypes.directions
+        self._inputs, relation, directions = learner.encoded, learner.relation, prototypes.directions
         straight = directions @ encoder.straight.weight * encoder.input_weights
-        self._on_inputs = torch.cat([encoder.first.weight, straight]).T.contiguous()
-        self._biases = torch.cat([encoder.first.bias, prototypes.alignment(encoder.second.bias)])
-        self._on_hidden = (directions @ encoder.second.weight).T.contiguous()
+        self._on_inputs = local_weights(torch.cat([encoder.first.weight, straight]).T)
+        self._biases = torch.cat([encoder.first.bias, prototypes.alignment(encoder.second.bias)]).numpy()
+        self._on_hidden = local_weights((directions @ encoder.second.weight).T)
 
         # Each hidden unit gets from the query as much as can raise the score.
         (output,) = relation.output.weight.detach()
@@ -37,18 +39,18 @@ class Screen:
         self._on_alignment, self._output = relation.on_alignment.detach().numpy(), output.numpy()
         self._slope, self._bias = float(relation.slope), float(relation.output.bias) + ROUNDING
 
-    def passing(self, features: Features, threshold: float) -> Ints:
+    def passing(self, features: Features, threshold: float) -> list[int]:
         """The rows whose logit may exceed the threshold for some class."""
-        starts = range(0, len(features), ROWS_AT_ONCE)
-        return np.concatenate(
-            [np.empty(0, np.int64), *(self._passing(features, at, threshold) for at in starts)]
-        )
+        passing = []
+        for start in range(0, len(features), ROWS_AT_ONCE):
+            ceilings = self._ceilings(self._inputs(features[start : start + ROWS_AT_ONCE]))
+            passing += (start + (ceilings > threshold - self._bias).nonzero()[0]).tolist()
+        return sorted(set(passing))
 
-    def _passing(self, features: Features, start: int, threshold: float) -> Ints:
-        inputs, units = self._inputs(features[start : start + ROWS_AT_ONCE]), Perceptron.HIDDEN
-        first = torch.addmm(self._biases, inputs, self._on_inputs).numpy()
-        from_hidden = torch.mm(torch.from_numpy(np.maximum(first[:, :units], 0)), self._on_hidden)
-        alignments = first[:, units:] + from_hidden.numpy()  # (rows, classes)
-        hidden = np.maximum(self._offsets + self._on_alignment * alignments[:, :, None], 0)
-        passes = self._slope * alignments + hidden @ self._output > threshold - self._bias
-        return start + np.logical_or.reduce(passes, axis=1).nonzero()[0]
+    def _ceilings(self, inputs: Floats) -> Floats:
+        """(rows, inputs) -> (rows, classes), but for the bias."""
+        first, units = product(inputs, self._on_inputs) + self._biases, Perceptron.HIDDEN
+        alignments = first[:, units:] + product(relu(first[:, :units]), self._on_hidden)
+        hidden = relu(self._offsets + self._on_alignment * alignments[:, :, None])
+        ceilings: Floats = self._slope * alignments + np.einsum("rch,h->rc", hidden, self._output)
+        return ceilings

@@ -62,24 +62,24 @@ class Support:
 
     def resemblances(self, learner: Learner, features: Features) -> dict[int, Resemblance]:
         """For each row that resembles a class."""
-        if not len(rows := self._candidates(learner, features)):
+        if not (rows := self._candidates(learner, features)):
             return {}
-        embeddings = learner.embed(features[rows])
+        embeddings = learner.embed(features[np.array(rows)])
         logits, likeliest = learner.relate(embeddings, self.prototypes).max(1)
         found = {}
         for row in np.flatnonzero(logits > self.threshold).tolist():
             members = np.flatnonzero(self.classes == likeliest[row])
             distances = (self.cases.embeddings[members] - embeddings[row]).square().sum(1)
             nearest = members[distances.argsort(stable=True)[:NAMED_CASES].numpy()]
-            found[int(rows[row])] = Resemblance(
+            found[rows[row]] = Resemblance(
                 self.cases.fraud_types[nearest[0]], self.cases.ids[nearest].tolist()
             )
         return found
 
-    def _candidates(self, learner: Learner, features: Features) -> Ints:
+    def _candidates(self, learner: Learner, features: Features) -> list[int]:
         if learner not in self._screens:
             if not isinstance(learner.encoder, Perceptron):
-                return np.arange(len(features))
+                return list(range(len(features)))
             self._screens[learner] = Screen(learner, learner.encoder, self.prototypes)
         return self._screens[learner].passing(features, self.threshold)
 

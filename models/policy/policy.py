@@ -5,7 +5,7 @@ A policy is apart from the model, and has no state. `routing` holds its budget a
 
 from dataclasses import astuple, dataclass
 from hashlib import blake2b
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -102,6 +102,19 @@ class Audit:
 USUAL_AUDIT = Audit(approvals=0.001, declines=0.05)
 
 
+class Weighing(NamedTuple):
+    """What a policy makes of each prediction, before any budget or rule."""
+
+    doubt: Floats
+    declines: Bools
+    """What to do at once, whether or not a review follows: the likelier class, or the cheaper action."""
+    challenges: Bools
+    of_approving: Floats
+    """The expected loss."""
+    saving: Floats
+    """What a decline is expected to save."""
+
+
 @dataclass(frozen=True)
 class Policy:
     """A decision policy: review what is doubted more than `threshold`, and else take the better action."""
@@ -150,32 +163,29 @@ class Policy:
             parts.append(f"audit={self.audit.approvals:g},{self.audit.declines:g}")
         return " ".join(parts)
 
+    def weigh(self, prediction: Prediction, amounts: Floats) -> Weighing:
+        of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
+        saving, challenges = of_approving - of_declining, np.zeros(np.shape(amounts), bool)
+        if self.name != "expected-loss":
+            doubt = prediction.entropy if self.name == "entropy" else prediction.mutual_information
+            return Weighing(doubt, prediction.probability > 0.5, challenges, of_approving, saving)
+        doubt, declines = np.minimum(of_approving, of_declining), of_approving > of_declining
+        if self.step_up:
+            challenges = (self.step_up.expected(of_approving, of_declining) < doubt) & (amounts >= 0)
+            doubt, declines = np.where(challenges, 0, doubt), declines & ~challenges
+        return Weighing(doubt, declines, challenges, of_approving, saving)
+
     def doubt(self, prediction: Prediction, amounts: Floats) -> Floats:
-        match self.name:
-            case "entropy":
-                return prediction.entropy
-            case "mutual-information":
-                return prediction.mutual_information
-            case "expected-loss":
-                loss = np.minimum(*self.costs.expected(prediction.probability, amounts))
-                return np.where(self.challenges(prediction, amounts), 0, loss) if self.step_up else loss
+        return self.weigh(prediction, amounts).doubt
 
     def reviews(self, prediction: Prediction, amounts: Floats) -> Bools:
         return self.doubt(prediction, amounts) > self.threshold
 
     def declines(self, prediction: Prediction, amounts: Floats) -> Bools:
-        """What to do at once, whether or not a review follows: the likelier class, or the cheaper action."""
-        if self.name != "expected-loss":
-            return prediction.probability > 0.5
-        of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
-        return (of_approving > of_declining) & ~self.challenges(prediction, amounts)
+        return self.weigh(prediction, amounts).declines
 
     def challenges(self, prediction: Prediction, amounts: Floats) -> Bools:
-        if not self.step_up:
-            return np.zeros(np.shape(amounts), bool)
-        losses = self.costs.expected(prediction.probability, amounts)
-        cheapest: Bools = (self.step_up.expected(*losses) < np.minimum(*losses)) & (amounts >= 0)
-        return cheapest
+        return self.weigh(prediction, amounts).challenges
 
     def stops(self, is_fraud: Bools, declined: Bools, challenged: Bools) -> Floats:
         """The chance that a payment of known truth does not go through."""
@@ -190,20 +200,18 @@ class Policy:
         return loss
 
     def saving(self, prediction: Prediction, amounts: Floats) -> Floats:
-        """What a decline is expected to save."""
-        of_approving, of_declining = self.costs.expected(prediction.probability, amounts)
-        return of_approving - of_declining
+        return self.weigh(prediction, amounts).saving
 
     def approves(self, prediction: Prediction, amounts: Floats) -> Bools:
         """Which rows are approved outright, with no review."""
-        stopped = self.declines(prediction, amounts) | self.challenges(prediction, amounts)
-        return ~(self.reviews(prediction, amounts) | stopped)
+        weighed = self.weigh(prediction, amounts)
+        return ~((weighed.doubt > self.threshold) | weighed.declines | weighed.challenges)
 
     def differs(self, one: Prediction, other: Prediction, amounts: Floats) -> Bools:
         """Where two predictions differ in route or action. If they do not, neither does any between them."""
-        choices = self.reviews, self.declines, self.challenges
-        differing: Bools = np.any([chooses(one, amounts) ^ chooses(other, amounts) for chooses in choices], 0)
-        return differing
+        first, second = self.weigh(one, amounts), self.weigh(other, amounts)
+        other_route = (first.doubt > self.threshold) ^ (second.doubt > self.threshold)
+        return other_route | (first.declines ^ second.declines) | (first.challenges ^ second.challenges)
 
 
 DEFAULT_POLICY = Policy(0, "expected-loss", budget=DEFAULT_BUDGET)

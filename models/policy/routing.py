@@ -98,10 +98,10 @@ class Router:
 
         referred = evidence.ruled == Action.REVIEW
         overruled = (evidence.ruled != NO_RULE) & ~referred
-        saving, challenged = policy.saving(prediction, amounts), policy.challenges(prediction, amounts)
+        doubts, wanted, challenged, of_approving, saving = policy.weigh(prediction, amounts)
         # A review needs an action that can stand at its deadline, which a challenge cannot.
         unchallenged = challenged & referred
-        wanted = policy.declines(prediction, amounts) | (unchallenged & (saving > 0))
+        wanted = wanted | (unchallenged & (saving > 0))
         # An excessive amount stands outside the cap, or a flood of them would use it up.
         counted = wanted & ~evidence.excessive & ~overruled
         capped = counted & ~admit("declines", counted, saving, -np.inf)[0]
@@ -116,11 +116,10 @@ class Router:
         suspects = admit("suspects", doubted & ~unlimited, at_risk, -np.inf)[0] | unlimited
 
         chances = policy.audit.chances(declined) * ~(referred | challenged)
-        audited, divisors = admit("audits", ~suspects, chances / evidence.draws.clip(min=1e-30), 1)
+        audited, divisors = admit("audits", ~suspects, chances / np.maximum(evidence.draws, 1e-30), 1)
 
-        doubts = policy.doubt(prediction, amounts)
         if policy.name == "expected-loss":
-            doubts = np.where(capped, policy.costs.expected(prediction.probability, amounts)[0], doubts)
+            doubts = np.where(capped, of_approving, doubts)
         doubts = np.where(evidence.odd | evidence.cleared | ~open_to_review, -np.inf, doubts)
         stakes = np.where(suspects, 2 * FLOAT32_MAX, doubts)
         admitted, thresholds = admit("reviews", stakes > -np.inf, stakes, policy.threshold, exempt=audited)

@@ -84,10 +84,11 @@ def _slide(
 ) -> None:
     end = WINDOW - 1
     for row in range(len(shown)):
-        end += counted[row]
-        for at in range(len(counts)):
-            if counted[row]:
+        if counted[row]:
+            end += 1
+            for at in range(len(counts)):
                 leaving = line[end - lengths[at], at >> 3] >> (7 - (at & 7)) & 1
                 counts[at] = count = counts[at] + shown[row, at] - leaving
-                is_open[at] = count >= opening[at] or (is_open[at] and count >= closing[at])
+                is_open[at] = (count >= opening[at]) | (is_open[at] & (count >= closing[at]))
+        for at in range(len(counts)):
             open_at_row[row, at] = is_open[at]

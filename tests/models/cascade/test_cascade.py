@@ -8,6 +8,7 @@ from dubio.models.cascade.cascade import Cascade
 from dubio.models.cascade.distillation import distil
 from dubio.models.cascade.early_exit import StageCalibration, StageExitRule
 from dubio.models.cascade.student import StudentCalibration
+from dubio.models.ensemble.mc_dropout import Sampler
 from dubio.models.ensemble.model import Predictor
 from dubio.models.ensemble.uncertainty import Estimate, RunningMoments
 from dubio.models.hardware import CPU, Hardware
@@ -192,14 +193,14 @@ def test_the_stated_error_is_how_far_the_remaining_passes_move_an_estimate(field
 
 
 def test_running_out_of_memory_halves_the_batch_and_changes_no_answer(model, future, exact, monkeypatch):
-    whole = type(model.ensemble).first_layer
+    whole = Sampler.first_layer
 
-    def cramped(ensemble, inputs, codes):
+    def cramped(sampler, inputs, codes):
         if len(inputs) > 300:
             raise torch.OutOfMemoryError
-        return whole(ensemble, inputs, codes)
+        return whole(sampler, inputs, codes)
 
-    monkeypatch.setattr(type(model.ensemble), "first_layer", cramped)
+    monkeypatch.setattr(Sampler, "first_layer", cramped)
     found = Predictor(model).predict(future[0][:1100])
     np.testing.assert_allclose(found.probability, exact.probability[:1100], atol=1e-5)
 
