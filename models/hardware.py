@@ -100,6 +100,14 @@ def library_of(array: Tensor | NDArray[Any]) -> Any:
     return np if isinstance(array, np.ndarray) else torch
 
 
+def clipped(values: Array, low: float, high: float) -> Array:
+    """In place. NumPy's own `clip` is slow to start."""
+    if isinstance(values, np.ndarray):
+        np.minimum(np.maximum(values, low, out=values), high, out=values)
+        return values
+    return values.clamp_(low, high)
+
+
 def _has_bf16(device: torch.device) -> bool:
     """Emulated bf16 is several times slower than float32, so only real instructions count."""
     if device.type == "cuda":

@@ -14,7 +14,7 @@ from ..models.cascade.cascade import Sample
 from ..models.data.features import Features, Rows
 from ..models.ensemble.uncertainty import Prediction
 from ..models.fewshot.support import Resemblance
-from ..models.policy.actions import ACTION_NAMES, Action
+from ..models.policy.actions import ACTION_NAMES, CHALLENGE, DECLINE, REVIEW
 from .profiles.packing import Keys
 
 TIME = pa.timestamp("ms", "UTC")
@@ -97,16 +97,16 @@ class Decisions:
     @property
     def routes(self) -> Ints:
         """Each row's route, as an index into `ROUTE_NAMES`."""
-        return np.where(self.reviewed, Action.REVIEW, self.actions)
+        return np.where(self.reviewed, REVIEW, self.actions)
 
     @property
     def declined(self) -> Bools:
-        declined: Bools = self.actions == Action.DECLINE
+        declined: Bools = self.actions == DECLINE
         return declined
 
     @property
     def challenged(self) -> Bools:
-        challenged: Bools = self.actions == Action.CHALLENGE
+        challenged: Bools = self.actions == CHALLENGE
         return challenged
 
     def columns(self, decided_at: Ints, review_window: int) -> dict[str, NDArray[Any]]:

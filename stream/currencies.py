@@ -93,6 +93,8 @@ class RatesFile:
 def foreign(batch: Transactions, contract: Contract) -> Bools:
     """The transactions whose amounts are not in the model's currency."""
     others = set(batch.currencies.tolist()) - {None, contract.currency} if contract.currency else set()
+    if not others:
+        return np.zeros(len(batch), bool)
     return np.fromiter(map(others.__contains__, batch.currencies.tolist()), bool, len(batch))
 
 

@@ -34,7 +34,7 @@ class Latencies(Collector):
         self._counts_and_sum = np.zeros(len(self.BOUNDS), np.int64), 0.0
 
     def observe(self, seconds: Floats) -> None:
-        counts = np.bincount(np.searchsorted(self.BOUNDS, seconds), minlength=len(self.BOUNDS))
+        counts = np.bincount(self.BOUNDS.searchsorted(seconds), minlength=len(self.BOUNDS))
         self._counts_and_sum = (
             self._counts_and_sum[0] + counts,
             self._counts_and_sum[1] + float(seconds.sum()),
@@ -103,24 +103,29 @@ def start_counting() -> None:
 def count(records: int, arrivals: Arrivals, decisions: Decisions) -> None:
     BATCHES.observe(records)
     count_dead_letters(Topic.TRANSACTIONS, arrivals.dead_letters)
-    LATENCY.observe((clock.now() - arrivals.sent_at[arrivals.live]).clip(min=0) / clock.SECOND)
+    LATENCY.observe(np.maximum(clock.now() - arrivals.sent_at[arrivals.live], 0) / clock.SECOND)
     pairs = collections.Counter(zip(decisions.routes.tolist(), decisions.reasons.tolist(), strict=True))
     for (route, reason), decided in pairs.items():
-        DECISIONS.labels(ROUTE_NAMES[route], reason).inc(decided)
+        _series(DECISIONS, ROUTE_NAMES[route], reason).inc(decided)
     for rule, hits in collections.Counter(chain(*filter(None, decisions.rule_hits.tolist()))).items():
-        RULE_HITS.labels(rule).inc(hits)
+        _series(RULE_HITS, rule).inc(hits)
 
     escalated = np.count_nonzero(decisions.passes)
-    ANSWERS.labels("ensemble").inc(int(escalated))
-    ANSWERS.labels("student").inc(int(len(decisions) - escalated))
+    _series(ANSWERS, "ensemble").inc(int(escalated))
+    _series(ANSWERS, "student").inc(int(len(decisions) - escalated))
     PASSES.inc(int(decisions.passes.sum()))
     SAMPLED.inc(decisions.sample.rows)
     OVERRULED.inc(decisions.sample.overruled)
 
     miskeyed = arrivals.keys[arrivals.miskeyed].tolist()
     wrong = sum(map(bool, miskeyed))
-    MISKEYED.labels("wrong").inc(wrong)
-    MISKEYED.labels("none").inc(len(miskeyed) - wrong)
+    _series(MISKEYED, "wrong").inc(wrong)
+    _series(MISKEYED, "none").inc(len(miskeyed) - wrong)
+
+
+@lru_cache(1024)
+def _series(counter: Counter, *labels: str) -> Counter:
+    return counter.labels(*labels)
 
 
 def show_lag(lags: Offsets) -> None:

@@ -16,7 +16,7 @@ from ..models.data.features import Features
 from ..models.data.normalisation import fold
 from ..models.ensemble.uncertainty import Prediction
 from ..models.fewshot.support import Resemblance, Support
-from ..models.policy.actions import NO_RULE, Action
+from ..models.policy.actions import CHALLENGE, NO_RULE
 from ..models.policy.policy import Policy
 from ..models.policy.reasons import Reason
 from ..models.policy.routing import Debts, Evidence, Router, Routing
@@ -74,7 +74,7 @@ def profile(
     """Derive features from the profiles, and check the feed as a whole, which depends on those features."""
     derived = derive(batch, sent_at, state, contract)
     findings, feed_state = monitor.watch(batch, derived.features, sent_at, live, feed_state)
-    if derived.updates and findings.unpriced.any():
+    if derived.updates and findings.withheld and findings.unpriced.any():
         derived = derive(batch, sent_at, state, contract, findings.unpriced)
     return Profiled(derived, findings, feed_state)
 
@@ -156,7 +156,7 @@ def give_reasons(rows: Validated, ruling: Ruling, routing: Routing, unprofiled: 
         **rows.doubts,
         Reason.DEGRADED: rows.degraded,
         Reason.CAPPED: routing.capped,
-        Reason.UNCERTAIN: routing.uncertain | (routing.policy_actions == Action.CHALLENGE),
+        Reason.UNCERTAIN: routing.uncertain | (routing.policy_actions == CHALLENGE),
         Reason.RESEMBLES_FRAUD: routing.resembling,
         Reason.AUDIT: routing.audited,
         Reason.CERTAIN: np.ones(len(rows.batch), bool),
@@ -204,14 +204,17 @@ def give_reason_codes(
 
 def name_degraded(findings: Findings, unprofiled: Bools) -> Texts:
     """For each row a list of what could not be trusted or known, or None."""
-    if not unprofiled.any():
+    if not np.count_nonzero(unprofiled):
         return findings.degraded
     pairs = zip(findings.degraded.tolist(), unprofiled.tolist(), strict=True)
     return np.fromiter(([*(names or ()), PROFILES] if lacks else names for names, lacks in pairs), object)
 
 
 def _mask(resemblances: Resemblances, rows: Validated) -> Bools:
-    return np.fromiter(map(resemblances.__contains__, range(len(rows.odd))), bool)
+    mask = np.zeros(len(rows.odd), bool)
+    if resemblances:
+        mask[list(resemblances)] = True
+    return mask
 
 
 def _hashes(ids: Texts) -> Floats:

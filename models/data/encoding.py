@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ...arrays import Bools, Floats, Ints
-from ..hardware import Array, library_of
+from ..hardware import Array, clipped, library_of
 from .categories import FIRST_KNOWN
 
 FARTHEST = 1e6
@@ -84,7 +84,7 @@ class StandardEncoder(_Tensors):
         ordinals = xp.where(codes >= FIRST_KNOWN, xp.asarray(codes, dtype=xp.float32), np.nan)
         values = xp.concatenate([numeric, ordinals], axis=1)
         scaled: Array = (xp.where(xp.isnan(values), own.fills, values) - own.means) / own.deviations
-        return scaled.clip(-FARTHEST, FARTHEST)
+        return clipped(scaled, -FARTHEST, FARTHEST)
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class PiecewiseEncoder(_Tensors):
         values = xp.where(missing, own.medians, numeric)
         ramps = own._ramps(values)
         ramps -= own._ramps_of_medians
-        tails = _asinh(((values - own.medians) / own.sizes).clip(-FARTHEST, FARTHEST)) / own.spreads
+        tails = _asinh(clipped((values - own.medians) / own.sizes, -FARTHEST, FARTHEST)) / own.spreads
         encoded: Array = xp.concatenate([ramps, tails, missing[:, own.flagged]], axis=1)
         return encoded
 
@@ -199,7 +199,7 @@ class PiecewiseEncoder(_Tensors):
         ramps = values.repeat(self._bins, 1) if is_numpy else values.index_select(1, self.owners)
         ramps -= self.starts
         ramps /= self.widths
-        return library_of(ramps).clip(ramps, 0.0, 1.0, out=ramps)
+        return clipped(ramps, 0.0, 1.0)
 
     @cached_property
     def _ramps_of_medians(self) -> Any:

@@ -30,7 +30,7 @@ class Schema:
 
     def __hash__(self) -> int:
         """Caches look a schema up for every batch, and it may have thousands of names."""
-        return hash((len(self.numeric), self.numeric[-1:], self.categorical[-1:]))
+        return len(self.numeric)
 
     @property
     def names(self) -> tuple[str, ...]:

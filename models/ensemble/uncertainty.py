@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...arrays import Floats
 from ..data.features import Rows
-from ..hardware import Array, library_of, local, on_host
+from ..hardware import Array, clipped, library_of, local, on_host
 
 _FIELDS = ("probability", "entropy", "mutual_information")
 _FARTHEST_SHIFT = 50
@@ -86,7 +86,7 @@ class Estimate:
         (array([0.5]), array([0.09]))
         """
         shifts = errors * np.array([self.odds_error, self.information_error])
-        odds, information = np.exp(shifts.clip(-_FARTHEST_SHIFT, _FARTHEST_SHIFT))
+        odds, information = np.exp(clipped(shifts, -_FARTHEST_SHIFT, _FARTHEST_SHIFT))
         fraud = self.probability * odds
         return Prediction.of(fraud / (fraud + (1 - self.probability)), self.mutual_information * information)
 

@@ -16,6 +16,8 @@ class Action(IntEnum):
     REVIEW = 3
 
 
+APPROVE, DECLINE, CHALLENGE, REVIEW = map(int, Action)
+"""For comparing with columns: NumPy takes several times as long over a member of an enum."""
 ACTION_NAMES = tuple(action.name.lower() for action in Action)
 NO_RULE = -1
 """In a column of the rules' actions."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import FLOAT32_MAX, Bools, Floats, Ints, Texts
 from ..ensemble.uncertainty import Prediction
-from .actions import NO_RULE, Action
+from .actions import APPROVE, CHALLENGE, DECLINE, NO_RULE, REVIEW
 from .budget import Quotas, within_budget
 from .policy import Policy
 from .quota import Quota
@@ -62,7 +62,7 @@ class Routing:
 
     @property
     def declined(self) -> Bools:
-        declined: Bools = self.actions == Action.DECLINE
+        declined: Bools = self.actions == DECLINE
         return declined
 
     @property
@@ -96,7 +96,7 @@ class Router:
             )
             return admitted, thresholds
 
-        referred = evidence.ruled == Action.REVIEW
+        referred = evidence.ruled == REVIEW
         overruled = (evidence.ruled != NO_RULE) & ~referred
         doubts, wanted, challenged, of_approving, saving = policy.weigh(prediction, amounts)
         # A review needs an action that can stand at its deadline, which a challenge cannot.
@@ -105,10 +105,10 @@ class Router:
         # An excessive amount stands outside the cap, or a flood of them would use it up.
         counted = wanted & ~evidence.excessive & ~overruled
         capped = counted & ~admit("declines", counted, saving, -np.inf)[0]
-        own = np.where(challenged & ~referred, Action.CHALLENGE, Action.APPROVE)
-        own[(wanted & ~capped) | evidence.excessive] = Action.DECLINE
+        own = np.where(challenged & ~referred, CHALLENGE, APPROVE)
+        own[(wanted & ~capped) | evidence.excessive] = DECLINE
         actions = np.where(overruled, evidence.ruled, own)
-        declined, challenged = actions == Action.DECLINE, actions == Action.CHALLENGE
+        declined, challenged = actions == DECLINE, actions == CHALLENGE
         open_to_review = ~(overruled | referred | challenged)
 
         unlimited = evidence.odd & ~evidence.degraded & (policy.budget is None) & open_to_review

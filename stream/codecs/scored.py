@@ -89,14 +89,13 @@ def with_supplements(table: pa.Table, supplements: Transactions | None) -> pa.Ta
 
 def chunks(table: pa.Table) -> Iterator[bytes]:
     """The table as Arrow IPC streams that each fit a Kafka record."""
-    if (parts := table.nbytes // _FULL_CHUNK + 1) == 1 or len(table) == 1:
-        buffer = pa.BufferOutputStream()
-        with pa.ipc.new_stream(buffer, table.schema) as stream:
-            stream.write_table(table)
-        if buffer.tell() < LARGEST_CHUNK or len(table) == 1:
-            yield buffer.getvalue().to_pybytes()
-            return
-    rows = math.ceil(len(table) / max(parts, 2))
+    buffer = pa.BufferOutputStream()
+    with pa.ipc.new_stream(buffer, table.schema) as stream:
+        stream.write_table(table)
+    if buffer.tell() < LARGEST_CHUNK or len(table) <= 1:
+        yield buffer.getvalue().to_pybytes()
+        return
+    rows = math.ceil(len(table) / (buffer.tell() // _FULL_CHUNK + 1))
     for start in range(0, len(table), rows):
         yield from chunks(table.slice(start, rows))
 

@@ -113,7 +113,7 @@ class Shape:
         self._compile()
 
     def values_in(self, text: str) -> Values:
-        values = Values()
+        values, self._unread_names = Values(), None
         self._gather(self._top, text, "$", values)
         self._rewritten += 1
         return values
@@ -145,7 +145,9 @@ class Shape:
 
     def unread(self) -> list[str]:
         """The dotted names of the fields that have arrived and are not read."""
-        return list(_unread_within(self._top, ""))
+        if self._unread_names is None:
+            self._unread_names = list(_unread_within(self._top, ""))
+        return self._unread_names
 
     def _kept_of(self, events: Sequence[Any]) -> list[str | None]:
         columns = {name: list(map(value_of, events)) for name, value_of in self._unread_features.items()}
@@ -201,6 +203,7 @@ class Shape:
         columns = {role: [slot for slot in self._slots if slot.role == role] for role in _ROLES}
         place = {slot.name: at for slots in columns.values() for at, slot in enumerate(slots)}
         attributes: dict[str, str] = {}
+        self._unread_names: list[str] | None = None
         self._holders: list[tuple[Any, list[int], list[int]]] = []
         self._unread_features: dict[str, Any] = {}
 

@@ -24,8 +24,9 @@ class Coverage:
     @classmethod
     def of(cls, features: Features, bundle: Bundle) -> Self:
         codes = bundle.model.vocabulary.encode(features.categorical)
-        missing = np.append(np.isnan(features.numeric).sum(0), (codes == MISSING).sum(0))
-        unknown = np.append(np.zeros(len(features.schema.numeric), np.int64), (codes == UNKNOWN).sum(0))
+        missing = np.concatenate([np.isnan(features.numeric), codes == MISSING], 1).sum(0)
+        unknown = np.zeros(len(missing), np.int64)
+        unknown[len(features.schema.numeric) :] = (codes == UNKNOWN).sum(0)
         return cls(features.schema.names, len(features), missing, unknown)
 
     def __add__(self, more: Self) -> Self:

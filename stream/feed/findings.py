@@ -34,6 +34,8 @@ class Findings:
         return cls(parts[0].symptoms, *map(np.concatenate, zip(*(p._columns for p in parts), strict=True)))
 
     def __getitem__(self, rows: Rows) -> Self:
+        if isinstance(rows, slice) and rows == slice(None):
+            return self  # with what it has cached
         return type(self)(self.symptoms, *(column[rows] for column in self._columns))
 
     @property

@@ -64,7 +64,7 @@ class Window:
 
     def follow(self, shown: Bools, counted: Bools, limits: Limits, is_open: Bools) -> Self:
         """The window after the `counted` rows. `is_open`, which is like `shown`, is filled in."""
-        line = np.concatenate([self.latest, np.packbits(shown[counted], axis=1)])
+        line = np.concatenate([self.latest, np.packbits(shown.compress(counted, 0), axis=1)])
         after = type(self)(line[-WINDOW:], self.counts.copy(), self.open.copy())
         _slide(line, shown, counted, *limits, after.counts, after.open, is_open)
         return after

@@ -58,17 +58,18 @@ class Readout:
         windows, names = sorted({*(one.seconds for one in statistics), *more_windows}), measures.names or ()
         self.windows: Ints = np.array(windows)
         """In seconds."""
-        self._measures, self._width = measures, len(windows) * len(names)
+        self._width = len(windows) * len(names)
+        self._blank = np.full((1, self._width), np.nan).view(measures)
         self._places = np.array(
             [windows.index(one.seconds) * len(names) + names.index(one.measure) for one in statistics]
         )
 
     def blank(self, rows: int) -> Records:
         """(rows, windows), all NaN."""
-        return np.full((rows, self._width), np.nan).view(self._measures)
+        return self._blank.repeat(rows, 0)
 
     def columns(self, found: Records) -> list[Floats]:
-        return list(found.view(np.float64).T[self._places])
+        return list(np.ndarray((len(found), self._width), np.float64, found).take(self._places, 1).T)
 
 
 def record_of(*measures: str) -> np.dtype[np.void]:

@@ -30,7 +30,7 @@ class Ruling:
 
     @classmethod
     def none(cls, rows: int) -> Self:
-        return cls(np.full(rows, NO_RULE), np.full(rows, None), np.full(rows, None))
+        return cls(np.full(rows, NO_RULE), np.empty(rows, object), np.empty(rows, object))
 
 
 class RuleSet:

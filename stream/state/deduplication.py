@@ -125,10 +125,11 @@ def _letter(arrivals: Arrivals, row: int, *, differs: bool) -> DeadLetter:
 def _fingerprints(arrivals: Arrivals) -> Ints:
     """A hash of each row's decoded values: the order of fields and the spelling of a time do not matter."""
     batch = arrivals.transactions
-    payments = _hashes(
-        np.column_stack([batch.times, batch.amounts.view(np.int64)]),
-        np.column_stack([batch.currencies, batch.cards, batch.merchants]),
+    numbers, texts = (
+        [batch.times, batch.amounts.view(np.int64)],
+        [batch.currencies, batch.cards, batch.merchants],
     )
+    payments = _hashes(np.array(numbers).T, np.array(texts).T)
     features = _hashes(batch.features.numeric.view(np.int32), batch.features.categorical)
     fingerprints: Ints = payments << 32 | features << 1 & _FEATURES | arrivals.live
     return fingerprints
@@ -137,9 +138,7 @@ def _fingerprints(arrivals: Arrivals) -> Ints:
 def _hashes(numbers: NDArray[np.integer], texts: Texts) -> Ints:
     """One for each row, whose lower half alone depends on every bit."""
     codes = np.fromiter(map(hash, texts.ravel().tolist()), np.int64, texts.size).reshape(texts.shape)
-    hashes = np.zeros(len(numbers), np.int64)
-    for seed, part in enumerate((numbers, codes)):
-        hashes += np.einsum("rc,c->r", part, _weights(seed, part.shape[1]))
+    hashes: Ints = numbers.dot(_weights(0, numbers.shape[1])) + codes.dot(_weights(1, codes.shape[1]))
     return hashes ^ hashes >> 32
 
 
