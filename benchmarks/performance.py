@@ -7,13 +7,14 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from benchmarks import backtest, cascade, endurance, garbage, latency, throughput
+from benchmarks import backtest, cascade, endurance, garbage, latency, one_payment, throughput
 from benchmarks.reference_sets import parser
 from benchmarks.tables import markdown, print_tables
 
 PARTS = {
     "agreement": cascade.measure_agreement,
     "speed": cascade.measure_speed,
+    "one-payment": one_payment.measure,
     "throughput": throughput.measure,
     "latency": latency.measure,
     "endurance": endurance.measure,

@@ -51,14 +51,20 @@ def drain(settings, records, start, prepare=lambda _: None):
         return (done - first[0]) / (now - first[1])
 
 
-def warm_state(period, contract):
-    """Gives Redis the traffic that a scorer would have had when the period began, and all outcomes."""
+def warm_profiles(period, contract):
+    """The traffic that a scorer would have had when the period began, and all outcomes."""
     state, history = {}, period.history
     derive_period(Period(history[: period.start], period.start - 1), contract, state)
     for outcomes in profiles_of(contract).outcomes:
         since = history.transactions.times[-1] - outcomes.remembered_days * DAY
         kept = history[history.transactions.times >= since]
         state |= outcomes.count(kept.transactions, kept.labels, kept.label_times, merged=True)
+    return state
+
+
+def warm_state(period, contract):
+    """Gives Redis the `warm_profiles`."""
+    state = warm_profiles(period, contract)
 
     def prepare(settings):
         store = RedisStore(settings)
@@ -68,8 +74,8 @@ def warm_state(period, contract):
     return prepare
 
 
-def with_support(name, bundle, options, prepare=lambda _: None):
-    """Also announces a support set, as the feedback service does, so that the few-shot learner runs."""
+def support_for(name, bundle, options):
+    """A support set of the latest frauds in training."""
     contract = bundle.contract
     rows, examples = training_rows(SETS[name][0].read(options.data, contract), contract)
     frauds = np.flatnonzero(examples.is_fraud)[::-1]
@@ -78,9 +84,14 @@ def with_support(name, bundle, options, prepare=lambda _: None):
     cases = Cases(
         rows.transactions.ids[frauds], examples.fraud_types[frauds], embed(examples.features[frauds])
     )
-    support = gather_support(
+    return gather_support(
         bundle.learner, bundle.version, cases, embed(latest.features), ~latest.is_fraud, EXTRA_REVIEWS
     )
+
+
+def with_support(name, bundle, options, prepare=lambda _: None):
+    """Also announces a support set, as the feedback service does, so that the few-shot learner runs."""
+    support = support_for(name, bundle, options)
 
     def announce(settings):
         prepare(settings)

@@ -34,6 +34,11 @@ COPY --from=build /opt/dubio /opt/dubio
 RUN --mount=from=build,source=/wheels,target=/wheels \
     pip --python /opt/dubio/bin/python install --no-cache-dir --no-index --no-deps /wheels/*.whl
 
+# The loops are compiled here, for any processor, or each container would spend seconds on that as it starts.
+ENV NUMBA_CPU_NAME=generic
+RUN /opt/dubio/bin/python -c "import dubio.stream.decider, dubio.compiled; dubio.compiled.compile_all()"
+ENV NUMBA_CACHE_LOCATOR_CLASSES=dubio.infra.precompiled.ReadOnlyLocator
+
 # With HOME in /tmp, only that and Dubio's own home need to be writable.
 ENV PATH=/opt/dubio/bin:$PATH PYTHONUNBUFFERED=1 HOME=/tmp DUBIO_HOME=/var/lib/dubio
 

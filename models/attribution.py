@@ -165,7 +165,7 @@ class Attributor:
             first += category_changes.sum(1)
         multipliers = network.multipliers(network.activations(first), self._usual)
 
-        found = torch.zeros(len(self._places), len(inputs))  # a feature to a row, as the encoder has them
+        found = torch.zeros(len(self._places), len(inputs))
         found.index_add_(0, self._sources, (network.on_inputs @ multipliers.T).mul_(changes.T))
         if embedded:
             found[-embedded:] += category_changes.mul_(multipliers[:, None]).sum(2).T

@@ -16,7 +16,7 @@ from ..models.data.features import Features
 from ..models.data.normalisation import fold
 from ..models.ensemble.uncertainty import Prediction
 from ..models.fewshot.support import Resemblance, Support
-from ..models.policy.actions import CHALLENGE, NO_RULE
+from ..models.policy.actions import APPROVE, CHALLENGE, NO_RULE
 from ..models.policy.policy import Policy
 from ..models.policy.reasons import Reason
 from ..models.policy.routing import Debts, Evidence, Router, Routing
@@ -174,11 +174,11 @@ def give_reason_codes(
 
     What decided outright comes first, then what raised the score if that counted, and last an audit.
     """
-    codes, stopped = np.full(len(rows.batch), None), routing.actions != Action.APPROVE.value
-    if not len(told := np.flatnonzero(stopped | routing.reviewed)):
+    codes, stopped = np.empty(len(rows.batch), object), routing.actions != APPROVE
+    if not len(told := (stopped | routing.reviewed).nonzero()[0]):
         return codes
     by_policy, lists = (ruling.actions == NO_RULE) | routing.referred, {one.name for one in rules.lists}
-    ruled, blocked = ruling.actions > Action.APPROVE.value, ruling.names == FRAUD_CARDS.name
+    ruled, blocked = ruling.actions > APPROVE, ruling.names == FRAUD_CARDS.name
     listed = np.fromiter(map(lists.__contains__, ruling.names.tolist()), bool, len(codes))
     outright = {
         ReasonCode.BLOCKED_CARD: ruled & listed & blocked,

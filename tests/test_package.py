@@ -13,7 +13,7 @@ import pytest
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
-SHARED = ["errors", "arrays", "clock", "files", "documents"]
+SHARED = ["errors", "arrays", "compiled", "clock", "files", "documents"]
 LAYERS = [*SHARED, "models", "infra", "stream", "feedback", "offline", "demo", "cli"]
 """Each may import from those before it."""
 
