@@ -5,6 +5,7 @@ import gc
 import os
 from importlib import import_module
 
+from dubio.compiled import compile_all
 from dubio.infra.runtime import spin_briefly, start_quickly
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -21,5 +22,6 @@ for name in (
     "cli.app",
 ):
     import_module(f"dubio.{name}")
+compile_all()
 gc.freeze()  # or a child's first full collection would copy all these pages
 atexit.register(gc.unfreeze)  # or Triton reports its objects as leaked

@@ -24,7 +24,7 @@ class Batcher:
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, hardware: Hardware) -> None:
         self._vocabulary, self._encoder = vocabulary, encoder.to(hardware.device)
         self._hardware, self._rows = hardware, hardware.rows
-        self._on_cpu = hardware.device.type == "cpu"
+        self._on_cpu = all(tensor.is_cpu for tensor in self._encoder.tensors.values())
         self.tile = hardware.tile
         """Activations that the work on a chunk may hold at once."""
 

@@ -205,6 +205,20 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_answer(model, fut
     np.testing.assert_allclose(found.probability, exact.probability[:1100], atol=1e-5)
 
 
+def test_the_arithmetic_that_a_gpu_runs_gives_the_answers_of_numpys(model, distilled, future, monkeypatch):
+    def answers():
+        features, amounts, never = future[0][:500], future[2][:500], np.zeros(500, bool)
+        cascade = Cascade(model, distilled)
+        return cascade.answer(features, amounts, Policy(), doubted=never, sample_hashes=np.ones(500))
+
+    by_numpy = answers()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    by_torch = answers()
+    assert 0 < np.count_nonzero(by_numpy.passes) < 500
+    np.testing.assert_array_equal(by_torch.passes, by_numpy.passes)
+    np.testing.assert_allclose(by_torch.prediction.entropy, by_numpy.prediction.entropy, atol=1e-4)
+
+
 @needs_gpu
 def test_a_gpu_that_runs_out_of_memory_still_answers(model, future, exact, caplog):
     torch.cuda.empty_cache()

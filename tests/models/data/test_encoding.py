@@ -39,6 +39,22 @@ def test_ramps_rise_across_their_bins_and_are_zero_at_the_median():
     assert ramps == [[0] * 16, [0] * 8 + [1, 1, 0.5] + [0] * 5, [-1] * 8 + [0] * 8]
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [PiecewiseEncoder, StandardEncoder])
+def test_arrays_are_encoded_as_tensors_are(past, kind):
+    features, is_fraud, _ = past
+    codes = Vocabulary.fit(features.categorical, 1).encode(features.categorical)
+    encoder, numeric = (
+        kind.fit(features.numeric, codes, is_fraud, np.random.default_rng(0)),
+        features.numeric.copy(),
+    )
+    numeric[:3] = [[np.nan], [3e38], [-3e38]]
+    expected = encoder(torch.tensor(numeric), torch.tensor(codes))
+    found = encoder(numeric, codes)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 def test_a_bin_edge_falls_where_fraud_begins_in_a_tail():
     values = np.arange(10_000)
     assert 9970.5 in piecewise(values, values > 9970).starts.tolist()

@@ -47,6 +47,16 @@ def test_the_threshold_spends_the_share_on_the_traffic_that_it_was_fitted_to(
     assert len(support.resemblances(learner, future[0])) == reviews
 
 
+@pytest.mark.parametrize("rows", [7, 2000])
+def test_screening_drops_no_row_that_scores_above_the_threshold(learner, support_of, future, rows):
+    support = support_of(*((str(noise), True, planted(10, 2, noise=noise)) for noise in (1.5, -2)))
+    features = future[0][:rows]
+    logits = learner.relate(learner.embed(features), support.prototypes).amax(1).numpy()
+    for threshold in np.quantile(logits, [0.1, 0.6, 0.97]):
+        found = replace(support, threshold=threshold).resemblances(learner, features)
+        assert list(found) == np.flatnonzero(logits > threshold).tolist()
+
+
 def test_traffic_that_has_drifted_towards_the_cases_does_not_overspend(learner):
     cases = Cases(*np.array([("a", "new")] * 10, object).T, learner.embed(planted(10, 2, noise=1.5)))
     traffic = torch.cat([learner.embed(draw(3000, 3)[0]), learner.embed(planted(1000, 4, noise=1.5))])
