@@ -17,11 +17,12 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_or
 
 import numpy as np
 
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _Element = TypeVar("_Element", bound=np.generic)
 
-Vector = np.ndarray[tuple[int], np.dtype[_Element]]
-Matrix = np.ndarray[tuple[int, int], np.dtype[_Element]]
+Vector = Annotated[np.ndarray[Any, np.dtype[_Element]], "vector"]
+Matrix = Annotated[np.ndarray[Any, np.dtype[_Element]], "matrix"]
 """Both are read-only. Records are declared as `Annotated[Vector[np.void], THEIR_DTYPE]`."""
 Out = Annotated[_R, "written"]
 """An array that the loop writes."""
@@ -99,10 +100,10 @@ def _type_of(hint: Any, numba: ModuleType) -> Any:
     hint, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
     if get_origin(hint) is not np.ndarray:
         return numba.from_dtype(np.dtype(hint))
-    shape, dtype = get_args(hint)
+    _, dtype = get_args(hint)
     element = next((note for note in notes if isinstance(note, np.dtype)), np.dtype(*get_args(dtype)))
     marks = {note for note in notes if isinstance(note, str)}
     layout = "C" if "contiguous" in marks else "A"
     return numba.types.Array(
-        numba.from_dtype(element), len(get_args(shape)), layout, readonly="written" not in marks
+        numba.from_dtype(element), 2 if "matrix" in marks else 1, layout, readonly="written" not in marks
     )

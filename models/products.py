@@ -26,7 +26,11 @@ def product(inputs: Array, weights: Array) -> Array:
 
 def relu(values: Array) -> Array:
     """In place."""
-    return np.maximum(values, 0, out=values) if isinstance(values, np.ndarray) else values.relu_()
+    if isinstance(values, np.ndarray):
+        np.maximum(values, 0, out=values)
+    else:
+        values.relu_()
+    return values
 
 
 @compiled

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..data.categories import Vocabulary
@@ -54,6 +55,7 @@ class Batcher:
         numeric = features.numeric.astype(np.float32, copy=False)
         codes, take = self._vocabulary.encode(features.categorical), self._hardware.take
         if self._on_cpu:
-            return self._encoder(numeric, codes), codes
+            arrays: tuple[NDArray[Any], NDArray[Any]] = numeric, codes
+            return self._encoder(*arrays), codes
         there = take(codes)
         return self._encoder(take(np.require(numeric, requirements=["C", "W"])), there), there

@@ -109,6 +109,7 @@ class Shape:
         self._key_at(group, "features").holds_features = True
         for name, path in placed.items():
             self._key_at(path[:-1], f"features.{name}").features[fold(path[-1])] = name
+        self._unread_names: list[str] | None = None
         self._unread = self._rewritten = self._compilations = 0
         self._compile()
 
@@ -203,7 +204,7 @@ class Shape:
         columns = {role: [slot for slot in self._slots if slot.role == role] for role in _ROLES}
         place = {slot.name: at for slots in columns.values() for at, slot in enumerate(slots)}
         attributes: dict[str, str] = {}
-        self._unread_names: list[str] | None = None
+        self._unread_names = None
         self._holders: list[tuple[Any, list[int], list[int]]] = []
         self._unread_features: dict[str, Any] = {}
 

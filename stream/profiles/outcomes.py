@@ -32,7 +32,8 @@ _MEASURES = record_of(
     *_FROM_REPORTS, "daily_payments", "fraud_share", "latest_fraud_share", "days_since_first_fraud"
 )
 _SECONDS_A_DAY = DAY // SECOND
-_Days, _Reports = Annotated[Vector[np.void], BUCKET], Annotated[Vector[np.void], REPORT]
+_Days = Annotated[Vector[np.void], BUCKET]
+_Reports = Annotated[Vector[np.void], REPORT]
 
 
 class Outcomes:

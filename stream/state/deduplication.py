@@ -138,7 +138,7 @@ def _fingerprints(arrivals: Arrivals) -> Ints:
 def _hashes(numbers: NDArray[np.integer], texts: Texts) -> Ints:
     """One for each row, whose lower half alone depends on every bit."""
     codes = np.fromiter(map(hash, texts.ravel().tolist()), np.int64, texts.size).reshape(texts.shape)
-    hashes: Ints = numbers.dot(_weights(0, numbers.shape[1])) + codes.dot(_weights(1, codes.shape[1]))
+    hashes: Ints = numbers.dot(_weights(0, numbers.shape[1])) + codes.dot(_weights(1, texts.shape[1]))
     return hashes ^ hashes >> 32
 
 
