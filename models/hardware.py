@@ -101,11 +101,8 @@ def library_of(array: Tensor | NDArray[Any]) -> Any:
 
 
 def clipped(values: Array, low: float, high: float) -> Array:
-    """In place. NumPy's own `clip` is slow to start."""
-    if isinstance(values, np.ndarray):
-        np.minimum(np.maximum(values, low, out=values), high, out=values)
-        return values
-    return values.clamp_(low, high)
+    """In place."""
+    return values.clip(low, high, out=values) if isinstance(values, np.ndarray) else values.clamp_(low, high)
 
 
 def _has_bf16(device: torch.device) -> bool:

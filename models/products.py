@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ..compiled import HAS_COMPILER, Contiguous, Matrix, Out, compiled
-from .hardware import Array
+from .hardware import Array, clipped
 
 FEW_ROWS = 48
 
@@ -26,11 +26,7 @@ def product(inputs: Array, weights: Array) -> Array:
 
 def relu(values: Array) -> Array:
     """In place."""
-    if isinstance(values, np.ndarray):
-        np.maximum(values, 0, out=values)
-    else:
-        values.relu_()
-    return values
+    return clipped(values, 0.0, np.inf)
 
 
 @compiled

@@ -51,7 +51,7 @@ class Quota:
         return Admission(admitted, thresholds, float(debt))
 
     @cached_property
-    def _ladder(self) -> Floats:
+    def _ladder(self) -> Vector[np.float64]:
         """The threshold at each level, and beyond the last."""
         return np.append(self.thresholds if self.rate else np.full(len(LEVELS), np.inf), np.inf)
 

@@ -27,8 +27,8 @@ class Limits(NamedTuple):
     """
 
     lengths: Ints
-    opening: Floats
-    closing: Floats
+    opening: Vector[np.float64]
+    closing: Vector[np.float64]
     """An incident stays open while at least this many rows show its symptom."""
 
     @classmethod

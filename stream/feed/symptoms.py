@@ -110,9 +110,8 @@ class Symptoms:
         self._bundle, contract, schema = bundle, bundle.contract, feed_schema(bundle.contract)
         novelty = bundle.novelty
         with np.errstate(over="ignore"):
-            self._range = (
-                np.sinh([novelty.lows - MARGIN, novelty.highs + MARGIN], dtype=float) * novelty.sizes
-            )
+            ends = np.sinh([novelty.lows - MARGIN, novelty.highs + MARGIN]) * novelty.sizes
+        self._range = ends.astype(np.float64)
         self._factors = np.array([*[FEATURE_FACTOR] * len(contract.schema.numeric), AMOUNT_FACTOR])
 
         # How common each was in training, or at most. NaN where the bundle does not tell.
