@@ -81,7 +81,7 @@ class Estimate:
     def shifted(self, errors: float) -> Prediction:
         """The prediction if the guess is too low by this many times its usual error.
 
-        >>> guess = Estimate(*np.array([[0.2], [0.01], [math.log(2)], [math.log(3)]]))
+        >>> guess = Estimate(*np.array([[0.2], [0.01], [np.log(2)], [np.log(3)]]))
         >>> guess.shifted(2).probability.round(6), guess.shifted(2).mutual_information.round(6)
         (array([0.5]), array([0.09]))
         """
