@@ -129,9 +129,13 @@ class Outcomes:
             return sum(one.label == 1 and start <= _known_at(one) // 1000 + 1 <= now for one in payments)
 
         self._frauds = max(len(self._settled), reports(own)) if self._days or reports(everyone) else nan
+        self._reported = nan if isnan(self._frauds) else reports(own)
 
     def frauds(self):
         return self._frauds
+
+    def known_frauds(self):
+        return self._reported
 
     def fraud_risk(self):
         return (self._frauds + 0.01) / (max(len(self._closed), self._frauds) + 1)
