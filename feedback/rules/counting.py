@@ -22,9 +22,8 @@ from ...stream.profiles.derivation import derive
 from ...stream.profiles.engine import apply, profiles_of
 from ...stream.profiles.entities import keys_of
 from ...stream.profiles.outcome_tables import count_reports
-from ...stream.profiles.packing import Keys
+from ...stream.profiles.packing import Keys, by_owner_and_time
 from ...stream.profiles.profile import State
-from ...stream.profiles.ranges import by_owner_and_time
 from ...stream.profiles.traffic import bucket_of
 from ...stream.rules.fields import Field
 from ..ledger.rederivation import BATCH
