@@ -188,10 +188,11 @@ class Decider:
 
     def _watch_labels(self, unknown: Bools) -> None:
         """Warn each time that outcomes become unknown."""
-        if unknown.any() and not self._lacks_labels:
+        lacks = bool(np.count_nonzero(unknown)) if len(unknown) else self._lacks_labels
+        if lacks and not self._lacks_labels:
             _log.warning(
                 "No labels are known from the week before these transactions, so the outcomes of merchants "
                 "and other entities are unknown, and less fraud is caught. Give labelled earlier history, "
                 "before --from or with `dubio backfill`. Live, `dubio feedback` must also keep up."
             )
-        self._lacks_labels = bool(unknown.any()) if len(unknown) else self._lacks_labels
+        self._lacks_labels = lacks

@@ -5,6 +5,7 @@ One that the model does not read comes from `Transactions.kept`, and so is just 
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import filterfalse
 from math import isnan
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..arrays import Floats
 from ..models.data.features import Schema
 from ..models.data.normalisation import category, fold, fold_category
 from .batches import Transactions
-from .profiles.packing import Keys, dictionary_encoded
+from .profiles.packing import Keys
 from .redaction.security_codes import secret_values, without_secrets
 
 folded_category = lru_cache(2**16)(fold_category)
@@ -22,17 +23,21 @@ _folded_name = lru_cache(4096)(fold)
 
 
 def texts_of(batch: Transactions, name: str) -> Keys:
+    return Keys.of(written(batch, name))
+
+
+def written(batch: Transactions, name: str) -> list[str | None]:
     """As they were written. A number is spelled as a category."""
     if secret_values(name):  # what is made of them is stored
         batch = replace(batch, features=without_secrets(batch.features))
     schema = batch.features.schema
     if (place := place_in(schema, name)) is None:
-        return Keys.of(map(category, _kept(batch, name)))
+        return list(map(category, _kept(batch, name)))
     if place >= len(schema.numeric):
-        return Keys.of(batch.features.categorical[:, place - len(schema.numeric)])
+        texts: list[str | None] = batch.features.categorical[:, place - len(schema.numeric)].tolist()
+        return texts
     numbers = batch.features.numeric[:, place].tolist()
-    distinct, places = dictionary_encoded([None if isnan(number) else number for number in numbers])
-    return Keys(_spelled(distinct), places)
+    return list(map(_spellings(list(filterfalse(isnan, set(numbers)))).get, numbers))
 
 
 def numbers_of(batch: Transactions, name: str) -> Floats:
@@ -54,12 +59,13 @@ def _places(schema: Schema) -> dict[str, int]:
     return {fold(name): place for place, name in enumerate(schema.names)}
 
 
-def _spelled(numbers: list[float]) -> list[str]:
+def _spellings(numbers: list[float]) -> dict[float, str]:
     """As Arrow spells a float32, for stored keys are made of that."""
-    if all(number.is_integer() and abs(number) < 1e7 for number in numbers):
-        return [str(int(number)) for number in numbers]
-    texts: list[str] = pa.array(np.array(numbers, np.float32) + 0).cast(pa.string()).to_pylist()  # -0 is 0
-    return texts
+    whole = {number: str(int(number)) for number in numbers if number.is_integer() and abs(number) < 1e7}
+    if len(whole) == len(numbers):
+        return whole
+    texts = pa.array(np.array(numbers, np.float32) + 0).cast(pa.string())  # -0 is 0
+    return dict(zip(numbers, texts.to_pylist(), strict=True))
 
 
 def _kept(batch: Transactions, name: str) -> list[str | float | None]:

@@ -116,6 +116,8 @@ def apply_rules(
     sent: Transactions, sent_at: Ints, profiled: Mapping[str, Floats], prediction: Prediction, rules: RuleSet
 ) -> Ruling:
     """Find what the fraud team's rules and lists ask for. They read a payment's values as they were sent."""
+    if not rules:
+        return Ruling.none(len(sent))
     answers = {name: getattr(prediction, name.removeprefix("fraud_")) for name in ANSWERS}
     inputs = Inputs(sent, {fold(name): values for name, values in profiled.items()} | answers)
     return rules.apply(inputs, np.minimum(sent.times, sent_at))  # a date ahead must not outrun an expiry

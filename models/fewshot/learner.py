@@ -8,7 +8,7 @@ from ...arrays import Floats
 from ..data.categories import signatures
 from ..data.encoding import PiecewiseEncoder, quantiles
 from ..data.features import Features
-from ..data.normalisation import NORMALISATION, fold_category, truth_value
+from ..data.normalisation import FALSE_WORDS, NORMALISATION, TRUE_WORDS, fold_category
 from .encoders import DIMENSIONS, ENCODERS, EncoderName
 from .prototypes import Prototypes
 from .relation import Relation
@@ -86,4 +86,5 @@ class Learner(nn.Module):
 
 def _spelled(name: str) -> str:
     """A learner has no vocabulary to tell which features are yes-or-no, so truth words are always alike."""
-    return fold_category(name) if (truth := truth_value(name)) is None else str(int(truth))
+    word = fold_category(name)
+    return "1" if word in TRUE_WORDS else "0" if word in FALSE_WORDS else word

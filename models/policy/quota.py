@@ -42,12 +42,28 @@ class Quota:
     least_capacity: int = 10
     """Where traffic is light, or not yet known."""
 
-    def admit(self, stakes: Floats, weekly: Ints, debt: float, *, exempt: Bools | None = None) -> Admission:
-        """`weekly` is the number of payments in a week, as known at each row. `exempt` rows always pass."""
-        stakes = np.asarray(stakes if exempt is None else np.where(exempt, np.inf, stakes), np.float64)
+    def admit(
+        self, stakes: Floats, among: Bools, weekly: Ints, debt: float, *, exempt: Bools | None = None
+    ) -> Admission:
+        """Only the rows `among` apply, but `exempt` ones always pass.
+
+        `weekly` is the number of payments in a week, as known at each row.
+        """
+        if exempt is not None and np.count_nonzero(exempt):
+            stakes, among = np.where(exempt, np.inf, stakes), among | exempt
         admitted, thresholds = np.empty(len(stakes), bool), np.empty(len(stakes))
         capacity = self.slack * self.rate, self.least_capacity if self.rate else 1
-        debt = _admit(stakes, weekly, debt, self.rate, *capacity, self._ladder, admitted, thresholds)
+        debt = _admit(
+            np.asarray(stakes, np.float64),
+            among,
+            weekly,
+            debt,
+            self.rate,
+            *capacity,
+            self._ladder,
+            admitted,
+            thresholds,
+        )
         return Admission(admitted, thresholds, float(debt))
 
     @cached_property
@@ -59,6 +75,7 @@ class Quota:
 @compiled
 def _admit(
     stakes: Vector[np.float64],
+    among: Vector[np.bool_],
     weekly: Vector[np.int64],
     debt: float,
     rate: float,
@@ -75,7 +92,7 @@ def _admit(
         owed = max(debt - rate * (row - last_admitted), _MOST_CREDIT * capacity)
         level = int((owed / capacity - _MOST_CREDIT) / _STEP + _NUDGE)
         thresholds[row] = ladder[min(level, len(ladder) - 1)]
-        admitted[row] = stake > thresholds[row] or stake == np.inf
+        admitted[row] = among[row] and (stake > thresholds[row] or stake == np.inf)
         if admitted[row]:
             debt, owed, last_admitted = owed + 1, owed + 1, row
     return owed

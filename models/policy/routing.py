@@ -88,11 +88,10 @@ class Router:
         ) -> tuple[Bools, Floats]:
             """Which rows pass a quota, and its threshold at each row. Without the quota, that is `bar`."""
             quota: Quota | None = getattr(quotas, name)
-            stakes = np.where(among, stakes, -np.inf)
             if quota is None:
-                return stakes > bar, np.full(len(stakes), float(bar))
+                return among & (stakes > bar), np.full(len(stakes), float(bar))
             admitted, thresholds, debts[name] = quota.admit(
-                stakes, evidence.weekly, debts.get(name, 0), exempt=exempt
+                stakes, among, evidence.weekly, debts.get(name, 0.0), exempt=exempt
             )
             return admitted, thresholds
 
@@ -129,7 +128,7 @@ class Router:
         resembling, _ = admit("resemblances", unnoticed, at_risk, -np.inf)
         return Routing(
             actions=actions,
-            policy_actions=np.where(unchallenged & ~evidence.excessive, Action.CHALLENGE, own),
+            policy_actions=np.where(unchallenged & ~evidence.excessive, CHALLENGE, own),
             referred=referred,
             capped=capped,
             sampled=sampled,

@@ -73,8 +73,7 @@ def decision_records(
     arrivals: Arrivals, decided: Decisions, decided_at: int, review_window: int
 ) -> Iterator[Fields]:
     """The JSON of each live transaction's decision. Only a review costs a step of Python."""
-    arrays = decided.columns(np.full(len(decided), decided_at), review_window)
-    columns = _as_lists(arrays)
+    columns = _as_lists(decided.columns(np.full(len(decided), decided_at), review_window))
     decisions, (origins,) = list(map(Decision, *columns.values())), arrivals.live.nonzero()
     for row in decided.reviewed.nonzero()[0].tolist():
         sent = arrivals.redaction.value(arrivals.records[origins[row]].value or b"")

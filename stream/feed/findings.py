@@ -65,6 +65,8 @@ class Findings:
     @cached_property
     def withheld(self) -> dict[str, Bools]:
         """By input, the rows that are decided without it."""
+        if not self.incidents:
+            return {}
         distrusted = [symptom for symptom in self.incidents if not symptom.keeps_face_value]
         return {
             name: self._showing(symptom for symptom in distrusted if symptom.input == name)

@@ -155,7 +155,7 @@ class Monitor:
         )
 
         norms, witnesses, is_open = self._norms(baseline.usual.tobytes()), live.copy(), np.empty_like(shown)
-        gaps = derived_column(SINCE_LAST, derived, self._bundle.contract).astype(np.float32)
+        gaps = derived_column(SINCE_LAST, derived, self._bundle.contract).astype(np.float32, copy=False)
         first_time, is_restart = _find_witnesses(
             batch.times,
             gaps,

@@ -32,6 +32,8 @@ FEATURE_FACTOR, AMOUNT_FACTOR = 5, 2
 TINY = 1 / 20
 """An amount is tiny below this share of the typical amount."""
 
+_NAN = np.array([np.nan], np.float32)
+
 
 class Kind(Enum):
     """A way in which an input can be wrong. The value is its wording in a message."""
@@ -89,8 +91,9 @@ def frequencies(received: Features, derived: Floats, contract: Contract) -> Freq
 
 def derived_column(name: str, derived: Floats, contract: Contract) -> Floats:
     """NaN where the model has no such feature."""
-    there = name in contract.derived
-    return derived[:, contract.derived.index(name)] if there else np.full(len(derived), np.nan)
+    if name in contract.derived:
+        return derived[:, contract.derived.index(name)]
+    return _NAN.repeat(len(derived))
 
 
 def _new_and_repeated(derived: Floats, contract: Contract) -> tuple[Bools, Bools]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from .uniques import Uniques
 Updates = dict[str, Changes]
 """What a batch adds, by table."""
 
+_name = attrgetter("name")
 _KINDS: dict[Source, type[TrafficProfile]] = {
     Source.TRAFFIC: Traffic,
     Source.UNIQUES: Uniques,
@@ -78,11 +80,11 @@ class Profiles:
         for name, profile in self.traffic.items():
             columns, changes = profile.follow(payments, state)
             measured.updates[name] = changes._replace(memory=profile.memory)
-            measured.columns.update(zip((one.name for one in profile.statistics), columns, strict=True))
+            measured.columns.update(zip(map(_name, profile.statistics), columns, strict=True))
         for outcomes in self.outcomes:
             columns, unknown = outcomes.read(payments.batch, state)
-            measured.columns.update(zip((one.name for one in outcomes.statistics), columns, strict=True))
-            if not all(isinstance(one, Counter) for one in outcomes.statistics):
+            measured.columns.update(zip(map(_name, outcomes.statistics), columns, strict=True))
+            if np.count_nonzero(unknown) and not all(isinstance(one, Counter) for one in outcomes.statistics):
                 measured.unknown[unknown] = True
         return measured
 

@@ -2,7 +2,7 @@
 
 from ...models.data.profiles import CARD, MERCHANT, Entity
 from ..batches import Transactions
-from ..sent import folded_category, texts_of
+from ..sent import folded_category, texts_of, written
 from .packing import Keys
 
 _SEPARATOR = "\x1f"
@@ -23,6 +23,11 @@ def _of_column(batch: Transactions, column: Entity) -> Keys:
 
 
 def _joined(batch: Transactions, entity: Entity) -> Keys:
-    columns = [keys_of(batch, (name,)) for name in entity]
-    texts = [map([*names, ""].__getitem__, places.tolist()) for names, places in columns]
-    return Keys.of([_SEPARATOR.join(row) if row[0] else None for row in zip(*texts, strict=True)])
+    rows = zip(*(_parts(batch, name) for name in entity), strict=True)
+    return Keys.of([_SEPARATOR.join(row) if row[0] else None for row in rows])
+
+
+def _parts(batch: Transactions, name: str) -> list[str]:
+    if (name,) in (CARD, MERCHANT):
+        return [one or "" for one in (batch.cards if (name,) == CARD else batch.merchants).tolist()]
+    return [folded_category(text) if text else "" for text in written(batch, name)]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from itertools import accumulate, count, pairwise, repeat
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from ...compiled import Vector, subroutine
 
 Records = NDArray[np.void]
 
-_Value = TypeVar("_Value")
 _TIME_BITS = 38
 """Enough for any date, in seconds."""
 
@@ -32,7 +31,11 @@ class Keys(NamedTuple):
         >>> Keys.of(np.array(["b", None, "a", "b"]))
         Keys(names=['b', 'a'], places=array([ 0, -1,  1,  0]))
         """
-        return cls(*dictionary_encoded(column.tolist() if isinstance(column, np.ndarray) else list(column)))
+        values = column.tolist() if isinstance(column, np.ndarray) else list(column)
+        places: dict[Any, int] = dict.fromkeys(values, -1)
+        names = [name for name in places if name is not None]
+        places.update(zip(names, count()))
+        return cls(names, np.fromiter(map(places.__getitem__, values), np.int64, len(values)))
 
     def take(self, rows: NDArray[Any]) -> "Keys":
         return Keys(self.names, self.places[rows])
@@ -87,14 +90,6 @@ class Changes(NamedTuple):
             if replaced and value.startswith(replaced):
                 value = replacement + value[len(replaced) :]
             packed[key] = value + addition
-
-
-def dictionary_encoded(values: Sequence[_Value | None]) -> tuple[list[_Value], Ints]:
-    """The distinct values, and the place of each among them; -1 for None."""
-    places = dict.fromkeys(values, -1)
-    distinct = [value for value in places if value is not None]
-    places.update(zip(distinct, count()))
-    return distinct, np.fromiter(map(places.__getitem__, values), np.int64, len(values))
 
 
 def changes(keys: Sequence[str], replaced: Cells, replacements: Cells, additions: Cells) -> Changes:

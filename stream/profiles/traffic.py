@@ -92,8 +92,8 @@ class Traffic(TrafficProfile):
         arriving = Cells(owners, cells).take(payments.counted[rows] & (owners >= 0))
         is_due = np.zeros(len(stored.owners), bool)
         _find_due(*stored, *arriving, sum(self._buckets.values()) + SPARE_CELLS, 2 * self.memory, is_due)
-        due = stored.take(is_due)
-        additions = arriving if starts_of_runs(arriving.owners).all() else self._merged(arriving)
+        due, is_one_each = stored.take(is_due), len(set(arriving.owners.tolist())) == len(arriving.owners)
+        additions = arriving if is_one_each else self._merged(arriving)
         return self._readout.columns(found), changes(keys, due, self._merged(due), additions)
 
     def _merged(self, cells: Cells) -> Cells:
