@@ -31,7 +31,9 @@ from .rules import rules
 from .sample import sample
 from .schema import schema
 from .score import score
+from .serve import serve
 from .shadow import shadow
+from .token import token
 from .topics import topics
 from .train import train
 from .up import up
@@ -72,7 +74,9 @@ COMMANDS = (
     sample,
     schema,
     score,
+    serve,
     shadow,
+    token,
     topics,
     train,
     up,

@@ -49,11 +49,10 @@ def console(
     start_log(log_format)
 
     from ..feedback.review.auth import accounts
-    from ..feedback.review.console.server import Site, serving
+    from ..feedback.review.console.server import serving
     from ..feedback.review.db.database import Database
+    from ..infra.http import Site
 
-    if tls_key and not tls_certificate:
-        raise InputError("--tls-key needs --tls-certificate.")
     if public_url and not public_url.startswith(("http://", "https://")):
         raise InputError("--public-url starts with https:// or http://.")
     site = Site(host=host, port=port, public_url=public_url, certificate=tls_certificate, key=tls_key)
@@ -66,7 +65,7 @@ def console(
             report({"invitation": link}, f"{account.name} chooses a new password at {link}", as_json)
             return
         with serving(servers, database, site) as (url, server):
-            if not url.startswith("https:") and host not in ("127.0.0.1", "::1", "localhost"):
+            if site.is_exposed:
                 _log.warning("Passwords cross the network unencrypted. Give --tls-certificate and --tls-key.")
             with database.writing() as turn:
                 secret = accounts.invite_first_admin(turn)

@@ -72,7 +72,7 @@ class MonitoringOptions:
     metrics_host: str = "127.0.0.1"
     log_format: LogFormat = "text"
 
-    def start(self, servers: Settings, part: "Part", topic: "Topic") -> None:
+    def start(self, servers: Settings, part: "Part", topic: "Topic | None") -> None:
         """The service is unready until its `part` first reports that it works."""
         from ..infra import health
         from ..infra.probes import serve_probes

@@ -10,6 +10,7 @@ from cyclopts import Parameter, validators
 
 from ..errors import InputError
 from ..infra.shadow import Shadow
+from .deciding import deciding
 from .options import (
     ANY_HARDWARE,
     LOCAL,
@@ -22,7 +23,7 @@ from .options import (
 )
 from .output import report
 from .policy import USUAL_POLICY, PolicyOptions
-from .rule_options import Rules, rules_of_service
+from .rule_options import Rules
 from .stopping import stop_signal
 
 
@@ -33,7 +34,7 @@ def score(
     batch_size: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=20_000))] = 20_000,
     batch_wait_ms: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=5000))] = 1,
     review_window: str = "4h",
-    duplicate_window: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=10**7))] = 25_000,
+    duplicate_window: str = "24h",
     instance: str | None = None,
     shadow: str | None = None,
     exact: Exact = False,
@@ -59,7 +60,7 @@ def score(
     review_window
         How long investigators have: a review's `review_by` is this long after its decision.
     duplicate_window
-        How many records of its partition a repeated transaction may come after the first, and be noticed.
+        How long after the first a repeated transaction is still noticed.
     shadow
         Decide the live transactions on the side, under this name, for `dubio shadow compare`.
     instance
@@ -68,7 +69,7 @@ def score(
     """
     stop = stop_signal()
 
-    from ..infra.kafka.topics import Topic, create_topics, require_topics
+    from ..infra.kafka.topics import Topic
 
     if shadow and not model:
         raise InputError("A shadow needs its MODEL.")
@@ -77,41 +78,23 @@ def score(
 
     from ..infra.instances import instance_name
     from ..infra.runtime import collect_seldom
-    from ..models.storage import load_bundle
     from ..offline.reading import parse_duration
-    from ..offline.reading.rates import read_rates
-    from ..stream.currencies import Rates, RatesFile
-    from ..stream.decider import Decider
     from ..stream.kafka.batch_size import Pace
-    from ..stream.rollout.announcements import Announcer
-    from ..stream.rollout.hot_swap import hot_swapping
-    from ..stream.scorer import TOPICS, Scorer
+    from ..stream.scorer import Scorer
     from ..stream.state.stores import RedisStore
 
+    if duplicate_window.strip().isdigit():
+        raise InputError("--duplicate-window is a time, such as 24h, and no number of records. Leave it out.")
     window = parse_duration(review_window)
     pace = Pace(
         batch_size=batch_size,
         batch_wait=batch_wait_ms / 1000,
         review_window=window,
-        duplicate_window=duplicate_window,
+        duplicate_window=parse_duration(duplicate_window),
     )
-    bundle, policy, place = load_bundle(model) if model else None, routing.choose(), hardware.choose()
-    if servers.rates and bundle and not bundle.contract.currency:
-        raise InputError("--rates needs a model that knows its currency. Train it with --currency.")
-    own_rules = rules_of_service(rules, bundle, policy, servers)
-    rates = RatesFile(servers.rates, read_rates) if servers.rates else Rates
-    if shadow:
-        require_topics(servers, Topic.TRANSACTIONS)
-        create_topics(servers)
-    require_topics(servers, *TOPICS)
-    routing.require_topic(servers)
-    if model and bundle:
-        Announcer(servers).offer(model, bundle.version)
-    written = Counter[str]()
+    policy, written = routing.choose(), Counter[str]()
     with (
-        hot_swapping(
-            servers, bundle, policy, stop, partial(Decider, hardware=place, exact=exact), own_rules
-        ) as decider,
+        deciding(model, servers, policy, rules, hardware.choose(), stop, exact=exact) as (decider, rates),
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from ..feedback.review.auth import accounts, credentials
-from ..feedback.review.console.server import Site, serving
+from ..feedback.review.console.server import serving
 from ..feedback.review.db.database import Database
+from ..infra.http import Site
 from ..infra.settings import Settings
 
 

@@ -36,8 +36,8 @@ class _Unlogged(WSGIRequestHandler):
         pass
 
 
-def serve_probes(host: str, port: int, settings: Settings, topic: Topic) -> None:
-    """Serve the endpoints until the process ends. `topic` is the one that the service depends on."""
+def serve_probes(host: str, port: int, settings: Settings, topic: Topic | None) -> None:
+    """Serve the endpoints until the process ends. The service is not ready without the `topic`."""
     try:
         server = make_server(host, port, _answer, _Server, _Unlogged)
     except OSError as error:
@@ -45,7 +45,10 @@ def serve_probes(host: str, port: int, settings: Settings, topic: Topic) -> None
             f"Metrics cannot be served on {host}:{port}: {error.strerror}. Choose another --metrics-port."
         ) from error
     Thread(target=server.serve_forever, daemon=True).start()
-    Thread(target=_watch_kafka, args=(clients.admin(settings), topic.named(settings)), daemon=True).start()
+    if topic:
+        Thread(
+            target=_watch_kafka, args=(clients.admin(settings), topic.named(settings)), daemon=True
+        ).start()
 
 
 def _answer(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:

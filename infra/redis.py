@@ -28,8 +28,11 @@ class LoadingError(OutageError):
     """Redis is still reading its files. The address is right, so even a service that is starting waits."""
 
 
-def connect(settings: Settings) -> Redis:
-    """A client of a server that has answered. It rides out a few seconds without that server."""
+def connect(settings: Settings, patience: float | None = None) -> Redis:
+    """A client of a server that has answered. It rides out a few seconds without that server.
+
+    With a `patience` in seconds, it tries each command once, and for no longer.
+    """
     options = _options(settings)
     try:
         with _client(options | _GREETING) as probe, explained(probe):
@@ -38,6 +41,8 @@ def connect(settings: Settings) -> Redis:
         raise InputError(
             f"--redis has an option that is unknown, or that needs rediss:// ({error}). Fix the URL."
         ) from None
+    if patience:
+        return _client(options | _GREETING | {"socket_connect_timeout": patience, "socket_timeout": patience})
     retry = Retry(ExponentialWithJitterBackoff(base=0.05, cap=2), retries=8)
     # After a failover the old primary keeps its connections. Only a new one looks the name up again.
     retry.update_supported_errors([ReadOnlyError])
@@ -66,6 +71,8 @@ def explained(client: Redis) -> Iterator[None]:
 
 
 def check_redis(settings: Settings) -> list[Finding]:
+    if not settings.has_redis:
+        return [Finding("redis", "skipped", "--redis is none.")]
     with connect(settings) as client, explained(client):
         answers = Finding("redis", "ok", f"Redis answers at {address(client)}.")
         try:
@@ -118,6 +125,8 @@ def _diagnosis(error: RedisError) -> tuple[str, str]:
 
 
 def _options(settings: Settings) -> dict[str, Any]:
+    if not settings.has_redis:
+        raise InputError("Profiles and the counters of rules need Redis, and --redis is none. Give its URL.")
     try:
         options: dict[str, Any] = parse_url(settings.redis)  # type: ignore[no-untyped-call]
         url = urlsplit(settings.redis)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 
 def spin_briefly() -> None:
@@ -27,3 +28,8 @@ def collect_seldom() -> None:
     """
     gc.freeze()
     gc.set_threshold(200_000)
+
+
+def switch_quickly() -> None:
+    """A thread that loads a model would else hold the interpreter for 5 ms, each time a request needs it."""
+    sys.setswitchinterval(0.0002)

@@ -95,7 +95,7 @@ class Settings(InputSettings):
     kafka_password_file
         A file that holds the SASL password. Or give the password itself in DUBIO_KAFKA_PASSWORD.
     redis
-        Redis, as a URL: rediss:// for TLS. Give one that holds a password in DUBIO_REDIS, not as a flag.
+        Redis, as a URL: rediss:// for TLS, or none. Give one that holds a password in DUBIO_REDIS.
     redis_password_file
         A file that holds Redis's password.
     prefix
@@ -130,12 +130,20 @@ class Settings(InputSettings):
     decision_format: Literal["json", "avro"] = "json"
 
     @property
+    def has_redis(self) -> bool:
+        return self.redis.lower() != "none"
+
+    @property
     def ledger(self) -> Path:
         return self.home / f"{self.prefix}ledger"
 
     @property
     def registry(self) -> Path:
         return self.home / f"{self.prefix}models"
+
+    @property
+    def spool(self) -> Path:
+        return self.home / f"{self.prefix}spool"
 
     @property
     def live(self) -> "Settings":

@@ -24,7 +24,7 @@ ROUTE_NAMES = ("approved", "declined", "challenge", "review")
 """In the order of `Action`."""
 ACTIONS = np.array(ACTION_NAMES, object)
 
-_ROUTES, _DECIDERS = np.array(ROUTE_NAMES, object), np.array(["model", "rule"], object)
+_ROUTES = np.array(ROUTE_NAMES, object)
 _MOMENT, _NEVER = np.dtype("datetime64[ms]"), np.datetime64("NaT", "ms")
 _LISTS = "degraded", "reason_codes", "rule_hits"
 _objects_in = msgspec.json.Decoder(dict[str, Any]).decode_lines
@@ -90,6 +90,7 @@ class Decisions:
     sample: Sample
     model_version: str
     policy_versions: Texts
+    decided_by: str = "model"  # where no rule did
 
     def __len__(self) -> int:
         return len(self.transactions)
@@ -119,7 +120,7 @@ class Decisions:
             "route": _ROUTES.take(self.routes),
             "action": ACTIONS.take(self.actions),
             "reason": self.reasons,
-            "decided_by": _DECIDERS.take(self.rules.astype(bool)),
+            "decided_by": np.array([self.decided_by, "rule"], object).take(self.rules.astype(bool)),
             "decided_at": moments,
             "review_by": np.where(self.reviewed, (decided_at + review_window).astype(_MOMENT), _NEVER),
             "fraud_probability": self.prediction.probability,

@@ -1,30 +1,34 @@
-"""The decision pipeline, shared by the Kafka scorer, `predict` and `evaluate`."""
+"""The decision pipeline, shared by the Kafka scorer, `serve`, `predict` and `evaluate`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, without
 from ..clock import HOUR
 from ..compiled import compile_all
 from ..models.attribution import Attributor
 from ..models.bundle import Bundle
 from ..models.cascade.cascade import Cascade
+from ..models.data.features import Features
 from ..models.data.normalisation import fold
 from ..models.data.profiles import Source
+from ..models.ensemble.uncertainty import Prediction
 from ..models.fewshot.support import Support
 from ..models.hardware import CPU, Hardware
 from ..models.policy.policy import Policy
 from ..models.policy.routing import Debts, Router
 from . import stages
 from .batches import Decisions, Transactions
+from .fallback import fall_back
 from .feed.findings import Findings
 from .feed.imputation import derived_without
 from .feed.monitor import FeedState, Monitor
 from .feed.reporting import log_incidents
+from .profiles.derivation import PROFILES, derive
 from .profiles.engine import Updates
 from .profiles.profile import State
 from .rules.fields import Lookup
@@ -98,19 +102,34 @@ class Decider:
         successor = copy(self) if is_same else Decider(bundle, policy, self._hardware, exact=self._exact)
         successor._govern(policy, rules)
         successor._support = support if support and support.model_version == bundle.version else None
+        successor._rehearse()
         return successor
 
     def decide(
-        self, batch: Transactions, sent_at: Ints, live: Bools, state: State, recent: Recent = NOTHING_YET
+        self,
+        batch: Transactions,
+        sent_at: Ints,
+        live: Bools,
+        state: State | None,
+        recent: Recent = NOTHING_YET,
+        *,
+        answered: Sequence[int] = (),
     ) -> Scored:
-        """Decide the `live` rows of a batch; the others only feed the profiles. No argument is changed."""
-        profiled = self.profile(batch, sent_at, live, state, recent.feed)
-        findings, rows = profiled.findings, slice(None) if live.all() else live  # a slice copies nothing
+        """Decide the `live` rows of a batch, but for those `answered` already. All rows feed the profiles.
+
+        Without a `state`, the profiles are unknown. No argument is changed.
+        """
+        profiled, undecided = self.profile(batch, sent_at, live, state, recent.feed), without(live, answered)
+        findings, rows = (
+            profiled.findings,
+            slice(None) if undecided.all() else undecided,
+        )  # a slice copies nothing
         log_incidents(recent.feed, findings, profiled.feed)
         features, unknown, updates, counters = profiled.derived
-        self._watch_labels(unknown[rows])
+        if state is not None:
+            self._watch_labels(unknown[rows])
         derived = derived_without(findings.withheld, features, self.bundle)
-        unprofiled = unknown[rows] & self._may_degrade
+        unprofiled = unknown[rows] & (self._may_degrade or state is None)
         sent = batch if isinstance(rows, slice) else batch[rows]  # it has caches
         counted = {name: values[rows] for name, values in counters.items()}
         decisions, ruling, debts = self._judge(
@@ -118,8 +137,23 @@ class Decider:
         )
         return Scored(derived, decisions, updates, Recent(profiled.feed, debts), counters, ruling.listed)
 
+    def fall_back(
+        self, batch: Transactions, sent_at: Ints, state: State | None, recent: Recent, limit: float
+    ) -> Scored:
+        """Decide a batch without the model. A rule finds the model's answers unknown."""
+        features, _, updates, counters = derive(batch, sent_at, state, self.contract)
+        unknown = Prediction(*np.full((3, len(batch)), np.nan))
+        ruling = stages.apply_rules(batch, sent_at, self._for_rules(features, counters), unknown, self.rules)
+        decisions = fall_back(batch, ruling, self.rules, self.bundle, limit, [PROFILES] * (state is None))
+        return Scored(features, decisions, updates, recent, counters, ruling.listed)
+
     def profile(
-        self, batch: Transactions, sent_at: Ints, live: Bools, state: State, feed_state: FeedState | None
+        self,
+        batch: Transactions,
+        sent_at: Ints,
+        live: Bools,
+        state: State | None,
+        feed_state: FeedState | None,
     ) -> stages.Profiled:
         """The first stage alone, which is all that it takes to rebuild the profiles."""
         return stages.profile(batch, sent_at, live, state, feed_state, self._monitor, self.contract)
@@ -130,6 +164,25 @@ class Decider:
         findings, _ = self._monitor.watch(batch, derived, sent_at, np.ones(len(batch), bool), None)
         derived = derived_without(findings.withheld, derived, self.bundle)
         return self._judge(batch, sent_at, derived, unknown, findings, np.zeros(len(batch), bool), {})[0]
+
+    def _rehearse(self) -> None:
+        """Decide one made-up payment, so that no real one waits for what is fitted or built on first use."""
+        schema, nothing = self.contract.schema, np.full(1, None)
+        features = Features(
+            schema,
+            np.full((1, len(schema.numeric)), np.nan, np.float32),
+            np.full((1, len(schema.categorical)), None),
+        )
+        payment = Transactions(
+            ids=np.array([""], object),
+            times=np.array([self.bundle.origin.last_time]),
+            amounts=np.ones(1),
+            currencies=nothing,
+            cards=nothing,
+            merchants=nothing,
+            features=features,
+        )
+        self.judge(payment, payment.times, derive(payment, payment.times, None, self.contract).features)
 
     def _govern(self, policy: Policy, rules: RuleSet) -> None:
         self._router = Router(policy, self.bundle.usual)
@@ -159,8 +212,9 @@ class Decider:
         resemblances = stages.match_known_frauds(rows, self.bundle, self._support)
         audit_draws = self.policy.audit.draws(sent.ids, self.bundle.version)
         answers = stages.predict(rows, resemblances, audit_draws, self._cascade, self.policy)
-        profiled = {**counters, **{name: derived[:, at] for name, at in self._read_by_rules.items()}}
-        ruling = stages.apply_rules(sent, sent_at, profiled, answers.prediction, self.rules)
+        ruling = stages.apply_rules(
+            sent, sent_at, self._for_rules(derived, counters), answers.prediction, self.rules
+        )
         routing = stages.route(rows, answers, ruling, resemblances, audit_draws, self._router, debts)
         reasons, policy_reasons = stages.give_reasons(rows, ruling, routing, unprofiled)
         reason_codes = stages.give_reason_codes(rows, ruling, routing, self.rules, self._attributor)
@@ -185,6 +239,9 @@ class Decider:
             policy_versions=routing.policy_versions,
         )
         return decisions, ruling, routing.debts
+
+    def _for_rules(self, derived: Floats, counters: Mapping[str, Floats]) -> dict[str, Floats]:
+        return {**counters, **{name: derived[:, at] for name, at in self._read_by_rules.items()}}
 
     def _watch_labels(self, unknown: Bools) -> None:
         """Warn each time that outcomes become unknown."""

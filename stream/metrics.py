@@ -103,7 +103,15 @@ def start_counting() -> None:
 def count(records: int, arrivals: Arrivals, decisions: Decisions) -> None:
     BATCHES.observe(records)
     count_dead_letters(Topic.TRANSACTIONS, arrivals.dead_letters)
-    LATENCY.observe(np.maximum(clock.now() - arrivals.sent_at[arrivals.live], 0) / clock.SECOND)
+    LATENCY.observe(np.maximum(clock.now() - arrivals.sent_at[arrivals.undecided], 0) / clock.SECOND)
+    count_decisions(decisions)
+    miskeyed = arrivals.keys[arrivals.miskeyed].tolist()
+    wrong = sum(map(bool, miskeyed))
+    _series(MISKEYED, "wrong").inc(wrong)
+    _series(MISKEYED, "none").inc(len(miskeyed) - wrong)
+
+
+def count_decisions(decisions: Decisions) -> None:
     pairs = collections.Counter(zip(decisions.routes.tolist(), decisions.reasons.tolist(), strict=True))
     for (route, reason), decided in pairs.items():
         _series(DECISIONS, ROUTE_NAMES[route], reason).inc(decided)
@@ -112,15 +120,10 @@ def count(records: int, arrivals: Arrivals, decisions: Decisions) -> None:
 
     escalated = np.count_nonzero(decisions.passes)
     _series(ANSWERS, "ensemble").inc(int(escalated))
-    _series(ANSWERS, "student").inc(int(len(decisions) - escalated))
+    _series(ANSWERS, "student").inc(int(len(decisions) - escalated) * (decisions.decided_by == "model"))
     PASSES.inc(int(decisions.passes.sum()))
     SAMPLED.inc(decisions.sample.rows)
     OVERRULED.inc(decisions.sample.overruled)
-
-    miskeyed = arrivals.keys[arrivals.miskeyed].tolist()
-    wrong = sum(map(bool, miskeyed))
-    _series(MISKEYED, "wrong").inc(wrong)
-    _series(MISKEYED, "none").inc(len(miskeyed) - wrong)
 
 
 @lru_cache(1024)

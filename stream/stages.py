@@ -9,6 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, Texts
+from ..clock import DAY, SECOND
 from ..models.attribution import LEAST_STRENGTH, Attributor
 from ..models.bundle import Bundle, Contract
 from ..models.cascade.cascade import Answers, Cascade
@@ -27,7 +28,6 @@ from .feed.imputation import transactions_without
 from .feed.monitor import FeedState, Monitor
 from .profiles.derivation import PROFILES, Derived, derive, feed, model_inputs
 from .profiles.profile import State
-from .rules.definitions import FRAUD_CARDS
 from .rules.fields import ANSWERS, Inputs
 from .rules.ruleset import RuleSet, Ruling
 
@@ -66,14 +66,16 @@ def profile(
     batch: Transactions,
     sent_at: Ints,
     live: Bools,
-    state: State,
+    state: State | None,
     feed_state: FeedState | None,
     monitor: Monitor,
     contract: Contract,
 ) -> Profiled:
     """Derive features from the profiles, and check the feed as a whole, which depends on those features."""
     derived = derive(batch, sent_at, state, contract)
-    findings, feed_state = monitor.watch(batch, derived.features, sent_at, live, feed_state)
+    # Unknown profiles would look like a flood of new cards.
+    watched = np.nan_to_num(derived.features, nan=DAY / SECOND) if state is None else derived.features
+    findings, feed_state = monitor.watch(batch, watched, sent_at, live, feed_state)
     if derived.updates and findings.withheld and findings.unpriced.any():
         derived = derive(batch, sent_at, state, contract, findings.unpriced)
     return Profiled(derived, findings, feed_state)
@@ -179,13 +181,11 @@ def give_reason_codes(
     codes, stopped = np.empty(len(rows.batch), object), routing.actions != APPROVE
     if not len(told := (stopped | routing.reviewed).nonzero()[0]):
         return codes
-    by_policy, lists = (ruling.actions == NO_RULE) | routing.referred, {one.name for one in rules.lists}
-    ruled, blocked = ruling.actions > APPROVE, ruling.names == FRAUD_CARDS.name
-    listed = np.fromiter(map(lists.__contains__, ruling.names.tolist()), bool, len(codes))
+    by_policy, of_rules = (ruling.actions == NO_RULE) | routing.referred, np.full(len(codes), None)
+    (ruled,) = (ruling.actions > APPROVE).nonzero()
+    of_rules[ruled] = list(map(rules.code_of, ruling.names[ruled].tolist()))
     outright = {
-        ReasonCode.BLOCKED_CARD: ruled & listed & blocked,
-        ReasonCode.LISTED: ruled & listed & ~blocked,
-        ReasonCode.RULE: ruled & ~listed,
+        **{code: of_rules == code for code in (ReasonCode.BLOCKED_CARD, ReasonCode.LISTED, ReasonCode.RULE)},
         ReasonCode.AMOUNT: by_policy & rows.findings.excessive,
         ReasonCode.SYSTEM_FAULT: routing.sampled & (rows.degraded | rows.doubts[Reason.FUTURE_DATED]),
         ReasonCode.MISSING_DETAILS: routing.sampled & rows.doubts[Reason.INCOMPLETE],

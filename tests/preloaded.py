@@ -15,6 +15,7 @@ start_quickly()
 # Not FLARE: it seeds its stream ids on import, and a restarted bank would use the same ones again.
 for name in (
     "stream.scorer",
+    "serving.service",
     "offline.reading",
     "feedback.service",
     "feedback.review.console.server",

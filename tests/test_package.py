@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 SHARED = ["errors", "arrays", "compiled", "clock", "files", "documents"]
-LAYERS = [*SHARED, "models", "infra", "stream", "feedback", "offline", "demo", "cli"]
+LAYERS = [*SHARED, "models", "infra", "stream", "feedback", "serving", "offline", "demo", "cli"]
 """Each may import from those before it."""
 
 

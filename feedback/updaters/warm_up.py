@@ -21,12 +21,12 @@ from ...models.bundle import Bundle, Contract
 from ...models.data.profiles import Counter
 from ...stream.kafka.positions import GROUP, Offsets, committed
 from ...stream.profiles.card_velocity import CardVelocity
-from ...stream.profiles.engine import profiles_of
+from ...stream.profiles.engine import BACKLOG, profiles_of
 from ...stream.profiles.packing import Changes
 from ...stream.profiles.profile import State, TrafficProfile
 from ...stream.profiles.traffic import bucket_of
 from ...stream.rollout.announcements import ModelLocation
-from ...stream.state.stores import BACKLOG, Store
+from ...stream.state.stores import Store
 from ..ledger.ledger import Ledger
 from ..ledger.rederivation import followed, only, transactions_of
 

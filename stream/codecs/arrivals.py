@@ -1,17 +1,18 @@
 """A batch of records, decoded: the transactions, where each came from, and the rest as dead letters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...arrays import Bools, Ints
+from ...arrays import Bools, Ints, without
 from ...infra.records import Received
 from ..batches import Transactions
 from ..dead_letters.letter import DeadLetter
 from ..redaction.records import Redaction
+from .served import Served
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Arrivals:
     dead_letters: list[DeadLetter]
     redaction: Redaction  # for whatever is passed on of the records and their keys
     supplements: Transactions | None = None  # backfill that only adds features to payments sent before
+    served: dict[int, Served] = field(default_factory=dict)  # by row, the answers that were given already
+
+    @property
+    def undecided(self) -> Bools:
+        return without(self.live, self.served)
 
     @cached_property
     def proper_keys(self) -> NDArray[np.object_]:
@@ -48,6 +54,7 @@ class Arrivals:
 
     def only(self, rows: Bools, others: list[DeadLetter]) -> "Arrivals":
         """Just these rows. `others` are the dead letters of the rows that are left out."""
+        places = rows.cumsum() - 1
         return Arrivals(
             transactions=self.transactions[rows],
             records=list(compress(self.records, rows.tolist())),
@@ -58,4 +65,5 @@ class Arrivals:
             offsets=self.offsets[rows],
             dead_letters=self.dead_letters + others,
             redaction=self.redaction,
+            served={int(places[row]): one for row, one in self.served.items() if rows[row]},
         )

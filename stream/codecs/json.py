@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ...arrays import Texts
 from ...infra.field_mapping import FEATURES, FieldMapping
 from ...infra.records import Received
+from ...infra.shadow import Shadow
 from ...models.bundle import Contract
 from ...models.data.features import Schema
 from ...models.data.roles import Roles
@@ -25,7 +26,8 @@ from .envelopes import with_advice
 from .framing import registry_of, unframed
 from .kept import Keeper
 from .limits import MOST_FEATURES, SHORTEST_FEATURE, parse, require_few_features
-from .messages import BACKFILL_HEADER, NATIVE_HEADER
+from .messages import BACKFILL_HEADER, DECISION_HEADER, NATIVE_HEADER
+from .served import bare, served_in
 from .shapes import Chunk, Shape
 
 _IN_CACHE = 256
@@ -46,6 +48,7 @@ class Decoder:
         tokens = tokens or Tokens()
         self._mapping, self._registry = tokens.settings.transaction_fields, registry_of(tokens.settings)
         self._reader = ColumnReader(schema, tokens, roles, currency)
+        self._adopts = not isinstance(tokens.settings, Shadow)  # a shadow is there to decide by itself
         self._keeper = Keeper(tokens, roles)
         self._shape, self._native_shape = map(self._shape_of, (self._mapping, FieldMapping()))
         self._most_features = max(MOST_FEATURES, len(schema.names))
@@ -57,6 +60,25 @@ class Decoder:
 
     def decode(self, records: Iterable[Received]) -> Arrivals:
         """Raises `OutageError` if a schema is needed and the registry is away."""
+        arrivals = self._decode(records := list(records))
+        if not self._adopts or not any(DECISION_HEADER in record.headers for record in records):
+            return arrivals
+        # The caller has its answer, so it is recorded even if this model cannot read its features.
+        refused = {(letter.record.partition, letter.record.offset) for letter in arrivals.dead_letters}
+        if any(DECISION_HEADER in letter.record.headers for letter in arrivals.dead_letters):
+            arrivals = self._decode(
+                bare(one, served)
+                if (one.partition, one.offset) in refused and (served := served_in(one))
+                else one
+                for one in records
+            )
+        rows = zip(arrivals.records, arrivals.transactions.ids.tolist(), arrivals.live.tolist(), strict=True)
+        for row, (record, name, is_live) in enumerate(rows):
+            if is_live and (served := served_in(record)) and served.decided.transaction_id == name:
+                arrivals.served[row] = served
+        return arrivals
+
+    def _decode(self, records: Iterable[Received]) -> Arrivals:
         shape, roomy = self._shape, self._most_features * SHORTEST_FEATURE
         parsed: list[Received] = []
         chunks: list[Chunk] = []

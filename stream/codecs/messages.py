@@ -25,6 +25,8 @@ PRESUMED_HEADER = "dubio-presumed"
 """Marks a label that calls a payment of the past genuine only for want of a complaint."""
 NATIVE_HEADER = "dubio-native"
 """Marks a transaction in Dubio's own shape and in major units, whatever --field and --minor-units say."""
+DECISION_HEADER = "dubio-decision"
+"""Holds the answer that `dubio serve` gave to a transaction, which a scorer adopts."""
 
 Id = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)] | int
 OptionalId = Annotated[str, Meta(max_length=LONGEST_ID)] | int | None
@@ -72,7 +74,7 @@ class Decision(Struct, omit_defaults=True, gc=False):
         Literal["approve", "decline", "challenge"], Meta(description="A challenge only with --challenge.")
     ]
     reason: Annotated[str, Meta(description="New reasons may appear in any release.")]
-    decided_by: Literal["model", "rule", "investigator", "deadline"]
+    decided_by: Literal["model", "rule", "fallback", "investigator", "deadline"]
     decided_at: Stamp
     review_by: Stamp | None
     fraud_probability: float
@@ -83,7 +85,7 @@ class Decision(Struct, omit_defaults=True, gc=False):
     policy_version: str
     degraded: Annotated[
         list[str] | None,
-        Meta(description="The inputs that could not be trusted, during an incident of the feed."),
+        Meta(description="What could not be trusted or reached: inputs, `profiles` or `model`."),
     ] = None
     rule: Annotated[str | None, Meta(description="The name of the rule or list that decided.")] = None
     reason_codes: Annotated[

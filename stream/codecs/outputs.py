@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, compress, repeat
-from typing import Any
+from itertools import compress, repeat
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,6 +20,7 @@ from ..redaction.security_codes import without_secrets
 from .arrivals import Arrivals
 from .messages import Decision, Transaction
 from .scored import SUPPLEMENT, chunks, scored_table, with_supplements
+from .served import with_served_decisions, with_served_features
 
 ROUTES = {"approved": Topic.APPROVED, "declined": Topic.DECLINED, "review": Topic.REVIEW}
 """Those that every deployment has."""
@@ -28,26 +29,45 @@ ALL_ROUTES = ROUTES | {"challenge": Topic.CHALLENGE}
 _encode = msgspec.json.Encoder().encode
 
 
+class Outputs(NamedTuple):
+    """What a batch writes to Kafka."""
+
+    chunks: list[Fields]
+    decisions: list[Fields]
+    """One for each live transaction, in their order."""
+    dead_letters: list[Fields]
+
+
 def outputs(
     arrivals: Arrivals,
     scored: Scored,
     derived_names: tuple[str, ...],
     review_window: int,
     position: dict[str, str],
-) -> Iterator[Fields]:
-    """A decision for each live transaction, a dead letter for each other message, and `scored` chunks.
-
-    The chunks carry `position` as their headers, which say how far the scorer had read.
-    """
+) -> Outputs:
+    """The chunks of `scored` carry `position` as their headers, which say how far the scorer had read."""
     now = clock.now()
     decisions = scored.decisions.table(np.full(len(scored.decisions), now), review_window)
-    return chain(
-        # The bulkiest first, so that the broker takes them in while the rest are encoded.
-        _scored_records(arrivals, scored, derived_names, decisions, position),
-        decision_records(arrivals, scored.decisions, now, review_window),
-        # Now, for redacting a large one takes long, and must not hold a transaction open.
+    records = decision_records(arrivals, scored.decisions, now, review_window)
+    if arrivals.served:
+        scored = with_served_features(scored, arrivals.served, derived_names)
+        records = _with_adopted(records, arrivals)
+    return Outputs(
+        list(_scored_records(arrivals, scored, derived_names, decisions, position)),
+        list(records),
         [letter.outgoing(arrivals.redaction) for letter in arrivals.dead_letters],
     )
+
+
+def _with_adopted(own: Iterator[Fields], arrivals: Arrivals) -> Iterator[Fields]:
+    keys = arrivals.decision_keys()
+    for row in arrivals.live.nonzero()[0].tolist():
+        served = arrivals.served.get(row)
+        yield (
+            (ALL_ROUTES[served.decided.route], keys[row], bytes(served.decision), None)
+            if served
+            else next(own)
+        )
 
 
 def _scored_records(
@@ -64,7 +84,10 @@ def _scored_records(
             "offset": pa.array(arrivals.offsets),
             SUPPLEMENT: pa.array(np.zeros(len(arrivals.offsets), bool)),
         }
-        table = scored_table(arrivals.transactions, arrivals.live, scored, derived_names, decisions, more)
+        table = scored_table(
+            arrivals.transactions, arrivals.undecided, scored, derived_names, decisions, more
+        )
+        table = with_served_decisions(table, arrivals.served) if arrivals.served else table
         for chunk in chunks(with_supplements(table, arrivals.supplements)):
             yield Record(Topic.SCORED, None, chunk, position)
 
@@ -72,9 +95,9 @@ def _scored_records(
 def decision_records(
     arrivals: Arrivals, decided: Decisions, decided_at: int, review_window: int
 ) -> Iterator[Fields]:
-    """The JSON of each live transaction's decision. Only a review costs a step of Python."""
+    """The JSON of the decision on each undecided transaction. Only a review costs a step of Python."""
     columns = _as_lists(decided.columns(np.full(len(decided), decided_at), review_window))
-    decisions, (origins,) = list(map(Decision, *columns.values())), arrivals.live.nonzero()
+    decisions, (origins,) = list(map(Decision, *columns.values())), arrivals.undecided.nonzero()
     for row in decided.reviewed.nonzero()[0].tolist():
         sent = arrivals.redaction.value(arrivals.records[origins[row]].value or b"")
         _add_payment(decisions[row], decided.transactions, row, sent, arrivals.redaction)

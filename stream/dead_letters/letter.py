@@ -8,10 +8,12 @@ from prometheus_client import Counter
 
 from ...infra.kafka.topics import Topic
 from ...infra.records import Received, Record
-from ..codecs.messages import BACKFILL_HEADER, LONGEST_ID, NATIVE_HEADER, SUPPLEMENT_HEADER
+from ..codecs.messages import BACKFILL_HEADER, DECISION_HEADER, LONGEST_ID, NATIVE_HEADER, SUPPLEMENT_HEADER
 from ..redaction.records import Redaction
 
-Cause = Literal["tombstone", "oversize", "malformed", "invalid", "duplicate", "conflicting-duplicate"]
+Cause = Literal[
+    "tombstone", "oversize", "malformed", "invalid", "duplicate", "conflicting-duplicate", "second-answer"
+]
 
 # Together well under Kafka's default limit of 1 MB: a dead letter that the broker refused would stop
 # its partition for ever.
@@ -21,7 +23,7 @@ KEPT_OF_DETAIL = 1000
 PASSED_ON = (BACKFILL_HEADER, NATIVE_HEADER, SUPPLEMENT_HEADER)
 """The headers that a letter keeps for its retry."""
 RECODED_HEADER = "recoded"
-DUPLICATES = ("duplicate", "conflicting-duplicate")
+DUPLICATES = ("duplicate", "conflicting-duplicate", "second-answer")
 """The causes of the letters whose transactions have a decision."""
 
 _SENT = Counter("dubio_dead_letters", "Dead letters, by the topic that they came from.", ["topic", "cause"])
@@ -59,9 +61,12 @@ class DeadLetter:
             "topic": self.record.topic,
             "partition": str(self.record.partition),
             "offset": str(self.record.offset),
+            "sent_at": str(self.record.sent_at),
             "size": str(len(value or b"")),
         }
         headers |= {mark: "1" for mark in PASSED_ON if self.record.is_marked(mark)}
+        if self.cause == "second-answer":
+            headers[DECISION_HEADER] = self.record.headers[DECISION_HEADER]
         headers |= {RECODED_HEADER: "json"} if is_recoded else {}
         headers |= {"transaction_id": name[:LONGEST_ID]} if name else {}
         key = key and redaction.key(key, name)[:KEPT_OF_KEY]

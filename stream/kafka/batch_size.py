@@ -7,7 +7,7 @@ the cost of a commit is spread thin.
 from dataclasses import dataclass
 
 from ..decider import REVIEW_WINDOW
-from ..state.deduplication import DUPLICATE_WINDOW
+from ..state.claims import DUPLICATE_WINDOW, SPARE
 
 FIRST_LIMIT = 256
 LONGEST_BATCH = 1.0
@@ -24,6 +24,10 @@ class Pace:
     """Seconds that a batch waits to fill, from its first record."""
     review_window: int = REVIEW_WINDOW
     duplicate_window: int = DUPLICATE_WINDOW
+
+    @property
+    def claim_lifetime(self) -> int:
+        return self.duplicate_window + SPARE
 
     @property
     def first_limit(self) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Message, TopicPartition
 
 from ...errors import OutageError
 from ...infra.kafka import clients
@@ -16,12 +16,14 @@ from ...infra.kafka.topic_watch import TopicWatch
 from ...infra.kafka.topics import Topic
 from ...infra.records import Received
 from ...infra.settings import Settings
+from ..codecs.messages import DECISION_HEADER
 from . import positions
 from .batch_size import Pace
 from .positions import GROUP, Offsets, Position
 
 IDLE = 0.25
 """Seconds without a record after which an empty batch is given."""
+LINGERING_STEPS, LINGERING_STEP = 10, 0.01
 READING = BOUNDED | {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 6000,
@@ -69,21 +71,17 @@ class Source:
             # Taken first: the broker checks the generation, not who owns a partition.
             membership = self._consumer.consumer_group_metadata()
             self._rebalanced = False
-            records = self._consumer.consume(1, IDLE)
-            if records and limit > 1:
-                records += self._consumer.consume(limit - 1, self._pace.batch_wait)
+            records, notices = self._fill(limit)
             # In a topic that was made again, librdkafka goes on at the old offsets without a word.
-            confirm = self._watch.confirm_later() if records else self._watch.check
-            if any(record.error() is not None for record in records):
-                confirm()  # first, for it would be the notice's cause
-                records = list(filter(is_record, records))
-            last = {record.partition(): record for record in records}
-            after = {partition or 0: (record.offset() or 0) + 1 for partition, record in last.items()}
+            confirm = self._watch.confirm_later() if records or notices else self._watch.check
+            if notices:
+                confirm()  # first, for it would be their cause
+                for notice in notices:
+                    is_record(notice)
+            after = {record.partition: record.offset + 1 for record in records}
             # Committing even the start makes it show if retention passes it.
             starts = {partition: self._committed[partition] for partition in self._unrecorded}
-            batch = Batch(
-                list(map(received, records)), dict(self._committed), starts | after, membership, confirm
-            )
+            batch = Batch(records, dict(self._committed), starts | after, membership, confirm)
             if self._rebalanced:
                 self.rewind(batch)
             else:
@@ -124,6 +122,25 @@ class Source:
     def close(self) -> None:
         self._is_closing = True
         self._consumer.close()
+
+    def _fill(self, limit: int) -> tuple[list[Received], list[Message]]:
+        """A batch's records, and Kafka's notices among them."""
+        records, notices = list[Received](), list[Message]()
+
+        def take(most: int, seconds: float) -> None:
+            for message in self._consumer.consume(most, seconds) if most else ():
+                if message.error() is None:
+                    records.append(received(message))
+                else:
+                    notices.append(message)
+
+        take(1, IDLE)
+        take(limit - 1 if records else 0, self._pace.batch_wait)
+        # Nobody waits for the payments that `dubio serve` has answered, so they share a commit with many.
+        for _ in range(LINGERING_STEPS):
+            if 0 < len(records) < limit and all(DECISION_HEADER in record.headers for record in records):
+                take(limit - len(records), LINGERING_STEP)
+        return records, notices
 
     def _position(self, partition: int) -> TopicPartition:
         return TopicPartition(self.topic, partition, self._committed[partition])

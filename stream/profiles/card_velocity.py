@@ -15,7 +15,7 @@ from ...clock import DAY, SECOND
 from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import CARD, MERCHANT, Statistic
 from .entities import keys_of
-from .packing import Cells, Changes, Records, changes, span_of, unpack
+from .packing import Arrived, Cells, Changes, Records, changes, span_of, unpack
 from .profile import Payments, Readout, State, TrafficProfile, record_of
 
 PAYMENT = np.dtype([("time", "<i8"), ("amount", "<f4"), ("merchant", "<u4")])
@@ -62,7 +62,8 @@ class CardVelocity(TrafficProfile):
         _follow(
             *stored, *arriving, rows, payments.counted, self._readout.windows, line, found, forgotten, gained
         )
-        updates = changes(cards, stored.take(forgotten), stored.take(rows[:0]), arriving.take(gained))
+        arrived = Arrived(cards, rows[gained], arriving.take(gained))
+        updates = changes(arrived, stored.take(forgotten), stored.take(rows[:0]), arrived.cells)
         return self._readout.columns(found), updates
 
 

@@ -36,14 +36,20 @@ class Derived(NamedTuple):
 
 
 def derive(
-    batch: Transactions, sent_at: Ints, state: State, contract: Contract, unpriced: Bools | None = None
+    batch: Transactions, sent_at: Ints, state: State | None, contract: Contract, unpriced: Bools | None = None
 ) -> Derived:
-    """Profiles remember an `unpriced` payment without its amount, and likewise one in an unknown currency."""
+    """Profiles remember an `unpriced` payment without its amount, and likewise one in an unknown currency.
+
+    Without a `state`, all profiles are unknown.
+    """
     day, time_of_day = np.divmod(batch.times, DAY)
     weekday = (day + 3) % 7  # Monday is 0, and 1970 began on a Thursday
     columns = dict(zip(PAYMENT_FEATURES, (batch.amounts, time_of_day / HOUR, weekday), strict=True))
     unknown, updates = np.zeros(len(batch), bool), Updates()
-    if profiles := profiles_of(contract):
+    if state is None:
+        columns |= dict.fromkeys((one.name for one in contract.kept), np.full(len(batch), np.nan))
+        unknown = ~unknown
+    elif profiles := profiles_of(contract):
         # One payment from the far future would push all the others out of a profile's memory.
         counted = (batch.amounts >= 0) & ~future_dated(batch, sent_at)
         priced = ~foreign(batch, contract) if unpriced is None else ~(foreign(batch, contract) | unpriced)

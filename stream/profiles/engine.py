@@ -9,19 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Bools, Floats
-from ...clock import SECOND
+from ...clock import DAY, SECOND
 from ...models.bundle import Contract
 from ...models.data.profiles import Counter, Entity, Source, Statistic
 from ..batches import Transactions
 from .card_velocity import CardVelocity
 from .entities import keys_of
 from .outcome_tables import EVERYONE
-from .outcomes import Outcomes
+from .outcomes import LONGEST_BACKLOG, Outcomes
 from .packing import Changes
 from .profile import Payments, State, TrafficProfile
 from .traffic import Traffic
 from .travel import Travel
 from .uniques import Uniques
+
+BACKLOG = LONGEST_BACKLOG * DAY // SECOND
+"""Seconds that an unused value is kept beyond its memory."""
 
 Updates = dict[str, Changes]
 """What a batch adds, by table."""
@@ -79,7 +82,7 @@ class Profiles:
         measured = Measured({}, np.zeros(len(payments.batch), bool), {})
         for name, profile in self.traffic.items():
             columns, changes = profile.follow(payments, state)
-            measured.updates[name] = changes._replace(memory=profile.memory)
+            measured.updates[name] = changes._replace(lifetime=profile.memory + BACKLOG)
             measured.columns.update(zip(map(_name, profile.statistics), columns, strict=True))
         for outcomes in self.outcomes:
             columns, unknown = outcomes.read(payments.batch, state)

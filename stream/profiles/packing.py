@@ -70,6 +70,14 @@ class Cells(NamedTuple):
         return Cells(np.concatenate([self.owners, more.owners]), records)
 
 
+class Arrived(NamedTuple):
+    """What each row of a batch adds to a table by itself, before any of it is merged."""
+
+    keys: Sequence[str]
+    rows: Ints
+    cells: Cells
+
+
 class Changes(NamedTuple):
     """What a batch does to one profile, key by key. It holds whatever another scorer has added meanwhile.
 
@@ -80,8 +88,9 @@ class Changes(NamedTuple):
     replaced: Sequence[bytes] = ()
     replacements: Sequence[bytes] = ()
     additions: Sequence[bytes] = ()
-    memory: int = 0
-    """Seconds for which a payment matters."""
+    lifetime: int = 0
+    """Seconds for which a key is kept after this."""
+    arrived: Arrived | None = None
 
     def apply(self, packed: MutableMapping[str, bytes]) -> None:
         """In memory. `write_profiles.lua` does the same in Redis."""
@@ -92,13 +101,13 @@ class Changes(NamedTuple):
             packed[key] = value + addition
 
 
-def changes(keys: Sequence[str], replaced: Cells, replacements: Cells, additions: Cells) -> Changes:
+def changes(arrived: Arrived, replaced: Cells, replacements: Cells, additions: Cells) -> Changes:
     """Those of the keys that gain something. Each of the three must be sorted by owner."""
     added = _bytes_by_owner(additions)
     old, new = (
         list(map(_bytes_by_owner(cells).get, added, repeat(b""))) for cells in (replaced, replacements)
     )
-    return Changes([keys[owner] for owner in added], old, new, list(added.values()))
+    return Changes([arrived.keys[owner] for owner in added], old, new, list(added.values()), arrived=arrived)
 
 
 def unpack(packed: Mapping[str, bytes], keys: Sequence[str], dtype: np.dtype[Any]) -> Cells:

@@ -17,6 +17,7 @@ from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import Statistic, seconds_in
 from .entities import keys_of
 from .packing import (
+    Arrived,
     Cells,
     Changes,
     bisect,
@@ -89,12 +90,13 @@ class Traffic(TrafficProfile):
         windows = self._readout.windows, self._widths, np.empty_like(self._widths)
         _follow(*stored, owners, rows, seconds, amounts, payments.counted, *windows, line, cells, found)
 
-        arriving = Cells(owners, cells).take(payments.counted[rows] & (owners >= 0))
+        arriving = Cells(owners, cells).take(counted := payments.counted[rows] & (owners >= 0))
         is_due = np.zeros(len(stored.owners), bool)
         _find_due(*stored, *arriving, sum(self._buckets.values()) + SPARE_CELLS, 2 * self.memory, is_due)
         due, is_one_each = stored.take(is_due), len(set(arriving.owners.tolist())) == len(arriving.owners)
         additions = arriving if is_one_each else self._merged(arriving)
-        return self._readout.columns(found), changes(keys, due, self._merged(due), additions)
+        arrived = Arrived(keys, rows[counted], arriving)
+        return self._readout.columns(found), changes(arrived, due, self._merged(due), additions)
 
     def _merged(self, cells: Cells) -> Cells:
         if not len(cells.owners):

@@ -9,7 +9,7 @@ from ...clock import HOUR, MINUTE, SECOND
 from ...models.data.profiles import Statistic
 from ..sent import numbers_of
 from .entities import keys_of
-from .packing import Cells, Changes, Records, changes, places_from_the_end, unpack
+from .packing import Arrived, Cells, Changes, Records, changes, places_from_the_end, unpack
 from .profile import Payments, State, TrafficProfile, table_name
 
 PLACE = np.dtype([("time", "<i8"), ("latitude", "<f4"), ("longitude", "<f4")])
@@ -53,10 +53,12 @@ class Travel(TrafficProfile):
         measures["km_from_last"][row_of[moved]] = kilometres
         measures["kmh_from_last"][row_of[moved]] = kilometres * HOUR / gaps[moved].clip(min=SHORTEST_TRIP)
 
-        arrived = line.take(counted & (row_of >= 0))
+        arrived = line.take(is_new := counted & (row_of >= 0))
         latest = arrived.take(places_from_the_end(arrived.owners) == 0)
         features = [measures[one.measure] for one in self.statistics]
-        return features, changes(keys, stored, stored.take(rows[:0]), latest)
+        return features, changes(
+            Arrived(keys, row_of[is_new], arrived), stored, stored.take(rows[:0]), latest
+        )
 
 
 def _haversine(here: Records, there: Records) -> Floats:

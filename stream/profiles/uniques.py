@@ -15,6 +15,7 @@ from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import Statistic
 from .entities import keys_of
 from .packing import (
+    Arrived,
     Cells,
     Changes,
     bisect,
@@ -70,8 +71,10 @@ class Uniques(TrafficProfile):
             features,
             is_due,
         )
-        due, arriving = stored.take(is_due), Cells(places, sightings).take(rows[counted[rows]])
-        return list(features), changes(keys, due, self._latest(due), self._latest(arriving))
+        due, arriving = stored.take(is_due), Cells(places, sightings).take(rows := rows[counted[rows]])
+        return list(features), changes(
+            Arrived(keys, rows, arriving), due, self._latest(due), self._latest(arriving)
+        )
 
     def _latest(self, cells: Cells) -> Cells:
         """Each owner's latest members, once each."""

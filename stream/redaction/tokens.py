@@ -76,6 +76,11 @@ class Tokens:
             if standing[subject]:
                 self._require(subject, standing[subject][0])
 
+    def agree_like(self, other: "Tokens") -> None:
+        """Fix for the deployment all that another, which does not publish, has come to rely on."""
+        for subject in sorted(other._agreed):
+            self._agree(subject)
+
     def admit(self, contract: Contract) -> None:
         if contract.card_key and contract.card_key != self.fingerprint:
             raise InputError(

@@ -126,6 +126,10 @@ class Announcer:
             self._publish("lists", lists)
             self._lists = lists
 
+    def claims_in_redis(self, are_there: bool) -> None:
+        """Once ids are claimed in Redis, a scorer that cannot reach it must not go on without."""
+        self._publish("claims", {"store": "redis"} if are_there else None)
+
     def offer(self, folder: Path, version: str) -> None:
         """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
         self._publish("offered", ModelLocation.of(folder, version))
@@ -148,6 +152,7 @@ class Listener:
         self.support: SupportFile | None = None
         self.rules: RuleVersion | None = None
         self.lists = ListFiles()
+        self.claims_in_redis = False
         self._settings, self._topic = settings, Topic.MODELS.named(settings)
         self._heard: dict[bytes | None, tuple[int | None, int]] = {}
         self._consumer = self._connect()
@@ -201,6 +206,8 @@ class Listener:
                 self.policy = _decode(value, Policy)
             case b"support":
                 self.support = _decode(value, SupportFile)
+            case b"claims":
+                self.claims_in_redis = value is not None
             case b"rules":
                 self.rules = _decode(value, RuleVersion)
             case b"lists":

@@ -9,7 +9,8 @@ import numpy as np
 from ...arrays import Bools, Floats, Ints, Texts
 from ...clock import LATEST
 from ...models.policy.actions import ACTION_NAMES, NO_RULE
-from .definitions import ListDefinition, Rule
+from ...models.reason_codes import ReasonCode
+from .definitions import FRAUD_CARDS, ListDefinition, Rule
 from .fields import Inputs, Lookup
 from .lists import Members
 
@@ -67,6 +68,12 @@ class RuleSet:
             for one, members in self.lists.items()
         }
         return RuleSet((rule for rule in self.rules if rule.then != "challenge"), lists)
+
+    def code_of(self, name: str) -> ReasonCode:
+        """The reason code for the decisions of the rule or list of this name."""
+        if name not in self._members:
+            return ReasonCode.RULE
+        return ReasonCode.BLOCKED_CARD if name == FRAUD_CARDS.name else ReasonCode.LISTED
 
     def look_up(self, inputs: Inputs, times: Ints) -> None:
         """Answer the lookups that `inputs` has no answers to. A list that is not there is unknown."""

@@ -1,17 +1,17 @@
-"""Crash recovery: rebuilding profiles and deduplication windows up to what Kafka has committed.
+"""Crash recovery: rebuilding profiles and claims up to what Kafka has committed.
 
 Redis is outside Kafka's transaction and is written after it. So it may trail: by a batch after a crash, by
-more when it comes back old or empty. The ids for deduplication are not stored at all. The missing records
-are read again here, and produce nothing.
+more when it comes back old or empty. The missing records are read again here, and produce nothing. Which of
+them counted is not decided anew: those that did not have a dead letter.
 """
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from threading import Event
 
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from ... import clock
 from ...errors import OutageError
@@ -19,17 +19,17 @@ from ...infra import health
 from ...infra.kafka import clients
 from ...infra.kafka.reading import BOUNDED, headers_of, is_record, read_to_end, received
 from ...infra.kafka.topics import Topic
+from ...infra.records import Received
 from ...infra.settings import Settings
-from ...models.bundle import Contract
-from ..codecs.arrivals import Arrivals
 from ..codecs.json import Decoder
 from ..currencies import Rates, convert
-from ..dead_letters.letter import DUPLICATES
 from ..decider import Decider
-from ..kafka.positions import GROUP, Offsets
+from ..kafka.positions import GROUP
 from ..profiles.engine import profiles_of
-from ..redaction.tokens import Tokens
-from .deduplication import DeduplicationWindow, deduplicate
+from ..profiles.packing import Changes
+from .answers import ANSWERS
+from .deduplication import deduplicate, marked_as_supplements
+from .pending import marks_of
 from .stores import Store
 
 _BATCH = 4096
@@ -40,109 +40,106 @@ _log = logging.getLogger(__name__)
 
 
 class Recovery:
-    """Replays committed records to rebuild a scorer's state.
-
-    It serves one topic and one contract, since the contract decides what is a valid transaction.
-    """
+    """Replays the committed records of one topic into a store. A claim lasts for `lifetime`."""
 
     def __init__(
-        self,
-        settings: Settings,
-        window: int,
-        stop: Event,
-        tokens: Tokens,
-        rates: Callable[[], Rates],
-        topic_id: str,
-        contract: Contract,
+        self, settings: Settings, topic_id: str, lifetime: int, rates: Callable[[], Rates], stop: Event
     ) -> None:
-        self._settings, self._size, self._stop, self._topic_id = settings, window, stop, topic_id
-        self.decoder = Decoder.of(contract, tokens)
-        self._rates = rates
-        self._windows: dict[int, DeduplicationWindow] = {}
-        self._unchecked_since = clock.LATEST
-        """When Kafka received the oldest record that was read again, and not yet held against the letters."""
-
-    def windows_at(self, committed: Offsets) -> dict[int, DeduplicationWindow] | None:
-        """The windows of just these partitions; None if stopped before they are ready."""
-        for partition, offset in committed.items():
-            self._recall(partition, offset)
-        self._forget_refused()
-        if committed:  # a scorer that joins anew is likely to get its partitions back
-            self._windows = {partition: self._windows[partition] for partition in committed}
-        return None if self._stop.is_set() else self._windows
+        self._settings, self._topic_id, self._lifetime = settings, topic_id, lifetime
+        self._rates, self._stop, self._topic = rates, stop, Topic.TRANSACTIONS.named(settings)
 
     def catch_up(
-        self, store: Store, decider: Decider, tables: list[str], partition: int, start: int, end: int
+        self,
+        store: Store,
+        decider: Decider,
+        decoder: Decoder,
+        tables: list[str],
+        partition: int,
+        offsets: range,
     ) -> None:
-        """Add the records from `start` up to `end` to these tables, unless stopped or overtaken."""
-        _log.info("Rebuilding profiles from offsets %d to %d of partition %d.", start, end, partition)
-        self._recall(partition, start)
-        self._forget_refused()
-        feed, contract = None, decider.contract
-        for arrivals, reached in self._replay(partition, end):
-            batch = convert(arrivals.transactions, contract, self._rates())
-            state, _ = store.read(profiles_of(contract).wanted(batch))
-            profiled = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
-            updates, feed = {table: profiled.derived.updates[table] for table in tables}, profiled.feed
-            if not store.write(updates, {partition: start}, {partition: reached}, self._topic_id):
+        """Add the records at these offsets to these tables, unless stopped or overtaken."""
+        start, end, feed, claimed_since = offsets.start, offsets.stop, None, clock.now() - self._lifetime
+        _log.info("Rebuilding Redis from offsets %d to %d of partition %d.", start, end, partition)
+        traffic = [table for table in tables if table != ANSWERS]
+        for records, reached in self._counted(partition, offsets, 0 if traffic else claimed_since):
+            health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
+            arrivals, before = decoder.decode(records), {partition: start}
+            arrivals = arrivals.only(~marked_as_supplements(arrivals), [])
+            updates = dict.fromkeys(tables, Changes())
+            if ANSWERS in tables and (recent := arrivals.sent_at > claimed_since).any():
+                claim = partial(store.claim, lifetime=self._lifetime, before=before)
+                if not deduplicate(arrivals.only(recent, []), self._topic_id, claim):
+                    return
+            if traffic:
+                batch = convert(arrivals.transactions, decider.contract, self._rates())
+                state, _ = store.read(profiles_of(decider.contract).wanted(batch))
+                profiled = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
+                updates |= {table: profiled.derived.updates[table] for table in traffic}
+                feed = profiled.feed
+            adopted = marks_of(one.token for one in arrivals.served.values())
+            if not store.write(updates, before, {partition: reached}, self._topic_id, adopted):
                 return
             start = reached
 
-    def _recall(self, partition: int, offset: int) -> None:
-        first, window = max(offset - self._size, 0), self._windows.get(partition)
-        if not window or not first <= window.reached <= offset:
-            self._windows[partition] = DeduplicationWindow(self._size, first)
-        for _ in self._replay(partition, offset):
-            pass
+    def _counted(self, partition: int, offsets: range, since: int) -> Iterator[tuple[list[Received], int]]:
+        """Batches of the records since then that have no dead letter, each with the offset it reaches."""
+        refused = None
+        with closing(
+            clients.consumer(self._settings, GROUP, {"enable.partition.eof": True} | BOUNDED)
+        ) as reader:
+            start = max(
+                offsets.start, self._first_since(reader, partition, since, offsets.stop) if since else 0
+            )
+            if start == offsets.stop:
+                yield [], start
+            for messages, reached in self._reread(reader, partition, start, offsets.stop):
+                records = list(map(received, messages))
+                if records and refused is None:
+                    refused = self._refused(partition, offsets, records[0].sent_at)
+                yield [one for one in records if not refused or not _is_among(one, refused)], reached
 
-    def _forget_refused(self) -> None:
-        """An earlier model or setting may have refused what is read now. That has no decision yet."""
-        if self._unchecked_since == clock.LATEST:
-            return
-        letters, origin = (topic.named(self._settings) for topic in (Topic.DEAD_LETTERS, Topic.TRANSACTIONS))
-        since = self._unchecked_since - _CLOCK_SKEW
-        refused = defaultdict[int, set[int]](set)
-        for records in read_to_end(self._settings, letters, since, _BATCH, aborted_too=True):
+    def _first_since(self, reader: Consumer, partition: int, since: int, end: int) -> int:
+        (found,) = reader.offsets_for_times([TopicPartition(self._topic, partition, since)], clients.PATIENCE)
+        if found.error:
+            raise OutageError(f"Kafka does not tell the offsets of {self._topic}: {found.error.str()}")
+        return min(found.offset, end) if found.offset >= 0 else end
+
+    def _refused(self, partition: int, offsets: range, since: int) -> set[tuple[int, str | None]]:
+        """Each dead letter's offset and time. The time tells it from one of a topic that has been deleted."""
+        letters, refused = Topic.DEAD_LETTERS.named(self._settings), set()
+        for records in read_to_end(self._settings, letters, since - _CLOCK_SKEW, _BATCH):
             health.alive("scoring")
             for letter in map(headers_of, records):
-                if letter.get("topic") == origin and letter.get("cause") not in DUPLICATES:
-                    with suppress(KeyError, ValueError):
-                        refused[int(letter["partition"])].add(int(letter["offset"]))
-        for partition in refused.keys() & self._windows.keys():
-            self._windows[partition].forget(refused[partition])
-        self._unchecked_since = clock.LATEST
+                with suppress(KeyError, ValueError):
+                    is_own = letter["topic"] == self._topic and int(letter["partition"]) == partition
+                    if is_own and int(letter["offset"]) in offsets:
+                        refused.add((int(letter["offset"]), letter.get("sent_at")))
+        return refused
 
-    def _replay(self, partition: int, end: int) -> Iterator[tuple[Arrivals, int]]:
-        """Move the partition's window on to `end`, and give the transactions that counted on the way."""
-        window = self._windows[partition]
-        for records, reached in self._reread(partition, window.reached, end) if window.reached < end else ():
-            health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
-            arrivals, batch_ids = deduplicate(self.decoder.decode(map(received, records)), self._windows)
-            window.remember(batch_ids.get(partition), reached)
-            if reached > end - self._size:
-                self._unchecked_since = int(arrivals.sent_at.min(initial=self._unchecked_since))
-            yield arrivals, reached
-
-    def _reread(self, partition: int, start: int, end: int) -> Iterator[tuple[list[Message], int]]:
+    def _reread(
+        self, reader: Consumer, partition: int, start: int, end: int
+    ) -> Iterator[tuple[list[Message], int]]:
         """The records that Kafka still holds, in batches, each with the offset that it reaches."""
-        topic = Topic.TRANSACTIONS.named(self._settings)
-        config = {"enable.partition.eof": True} | BOUNDED
-        with closing(clients.consumer(self._settings, GROUP, config)) as reader:
-            reader.assign([TopicPartition(topic, partition, start)])
-            silence = 0.0
-            while start < end and not self._stop.is_set():
-                messages = reader.consume(min(_BATCH, end - start), _POLL)
-                silence = 0 if messages else silence + _POLL
-                if silence > clients.PATIENCE:
-                    raise OutageError(f"Kafka does not send partition {partition} of {topic} again.")
-                records = []
-                for message in messages:
-                    if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
-                        # Not `end`: a new leader may not yet show all that is committed.
-                        start = max(start, min(message.offset() or 0, end))
-                    elif is_record(message):
-                        offset = message.offset() or 0
-                        records += [message] if offset < end else []
-                        start = max(start, min(offset + 1, end))
-                if messages:
-                    yield records, start
+        reader.assign([TopicPartition(self._topic, partition, start)])
+        silence = 0.0
+        while start < end and not self._stop.is_set():
+            messages = reader.consume(min(_BATCH, end - start), _POLL)
+            silence = 0 if messages else silence + _POLL
+            if silence > clients.PATIENCE:
+                raise OutageError(f"Kafka does not send partition {partition} of {self._topic} again.")
+            records = []
+            for message in messages:
+                if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
+                    # Not `end`: a new leader may not yet show all that is committed.
+                    start = max(start, min(message.offset() or 0, end))
+                elif is_record(message):
+                    offset = message.offset() or 0
+                    records += [message] if offset < end else []
+                    start = max(start, min(offset + 1, end))
+            if messages:
+                yield records, start
+
+
+def _is_among(record: Received, refused: set[tuple[int, str | None]]) -> bool:
+    """The letters of an earlier release have no time."""
+    return (record.offset, str(record.sent_at)) in refused or (record.offset, None) in refused

@@ -1,24 +1,26 @@
-"""State stores for profiles. Each table of traffic has checkpoints: the offsets that it reflects."""
+"""State stores for profiles and claims. A scorer's table has checkpoints: the offsets that it reflects."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
 from itertools import compress, islice, product
 from typing import Protocol, cast
 
+from ...clock import SECOND
 from ...infra.kafka.topic_watch import is_other_topic
 from ...infra.redis import connect, explained
 from ...infra.settings import Settings
 from ..kafka.positions import Offsets
 from ..profiles.engine import Updates, apply
-from ..profiles.outcomes import LONGEST_BACKLOG, is_of_outcomes
+from ..profiles.outcomes import is_of_outcomes
 from ..profiles.profile import State
 from ..redaction.tokens import Tokens
+from .answers import ANSWERS
 from .card_migration import move_to_tokens
+from .claims import CLAIMS, OF_BACKFILL, ClaimsInMemory, Lost
+from .pending import MOST_PENDING, Entry, log_of
 
 FORMAT = 1
 
-BACKLOG = LONGEST_BACKLOG * 24 * 3600
-"""Seconds that an unused value is kept beyond its memory."""
 OUTCOME_LIFETIME = 400 * 24 * 3600
 """The longest label delay, window and backlog fit in it."""
 
@@ -43,8 +45,18 @@ class Store(Protocol):
     ) -> tuple[State, Checkpoints]:
         """The `wanted` keys of each table, and the checkpoints of the `fenced` tables, all of one moment."""
 
-    def write(self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "") -> bool:
-        """Add to some tables and move their checkpoints in one step, if those still stand at `before`."""
+    def write(
+        self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "", adopted: bytes = b""
+    ) -> bool:
+        """Add to some tables and move their checkpoints in one step, if those still stand at `before`.
+
+        `adopted` are the marks of the payments among them that were pending.
+        """
+
+    def claim(
+        self, keys: Sequence[str], bids: Sequence[bytes], lifetime: int, before: Offsets | None = None
+    ) -> Lost | None:
+        """Claim ids in their order. None, with nothing claimed, if the checkpoints are not at `before`."""
 
     def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
         """Replace values, in their order, in a table that no scorer writes. An empty one is deleted."""
@@ -57,7 +69,7 @@ class Store(Protocol):
 
 
 class MemoryStore:
-    """An in-memory store, for replay and the demo.
+    """An in-memory store, for replay, the demo and a scorer without Redis.
 
     It is lost with the process, and then rebuilt from Kafka like an empty Redis.
     """
@@ -65,6 +77,7 @@ class MemoryStore:
     def __init__(self, state: State) -> None:
         self._state = state
         self._checkpoints: Checkpoints = {}
+        self._claims = ClaimsInMemory()
 
     def read(
         self,
@@ -76,11 +89,18 @@ class MemoryStore:
         known = {table: self._checkpoints.get(table, {}) for table in fenced}
         return self._state, {table: {p: known[table].get(p, 0) for p in partitions} for table in fenced}
 
-    def write(self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "") -> bool:
-        apply(updates, self._state)
+    def write(
+        self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "", adopted: bytes = b""
+    ) -> bool:
+        apply({table: one for table, one in updates.items() if table != ANSWERS}, self._state)
         for table in updates:
             self._checkpoints.setdefault(table, {}).update(after)
         return True
+
+    def claim(
+        self, keys: Sequence[str], bids: Sequence[bytes], lifetime: int, before: Offsets | None = None
+    ) -> Lost | None:
+        return self._claims.claim(keys, bids, lifetime)
 
     def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
         (stored := self._state.setdefault(table, {})).update(values)
@@ -96,17 +116,20 @@ class MemoryStore:
 
 
 class RedisStore:
-    """The Redis store: one packed value at each `TABLE:KEY`. A batch takes one MGET and one script.
+    """The Redis store: one packed value at each `TABLE:KEY`. A batch takes one MGET and two scripts.
 
     Beside each `TABLE-checkpoint:PARTITION`, `TABLE-topic:PARTITION` holds the id of its topic. The key
     `tokens:checked` says that no card numbers of Dubio 0.1 are left.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self._redis = connect(settings)
+    def __init__(self, settings: Settings, patience: float | None = None) -> None:
+        """With a `patience` in seconds, a command is tried once and for no longer."""
+        self._redis = connect(settings, patience)
         self._settings, self._has_tokens = settings, False
-        script = files(__package__).joinpath("write_profiles.lua").read_text()
-        self._write = self._redis.register_script(script)
+        self._write, self._claim = (
+            self._redis.register_script(files(__package__).joinpath(name).read_text())
+            for name in ("write_profiles.lua", "claim.lua")
+        )
 
     def read(
         self,
@@ -130,18 +153,41 @@ class RedisStore:
             state[table] = dict(zip(compress(names, own), filter(None, own), strict=True))
         return state, checkpoints
 
-    def write(self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "") -> bool:
+    def write(
+        self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "", adopted: bytes = b""
+    ) -> bool:
         keys = self._checkpoint_keys(updates, after)
         moves = [offset for partition, reached in after.items() for offset in (before[partition], reached)]
-        arguments: list[bytes | str | int] = [len(keys) // 2, topic_id, *moves * len(updates)]
-        for table, (names, replaced, replacements, additions, memory) in updates.items():
+        arguments: list[bytes | str | int] = [len(keys) // 2, topic_id, adopted, *moves * len(updates)]
+        for table, (names, replaced, replacements, additions, lifetime, _) in updates.items():
             rewritten = list(compress(range(len(names)), replaced))
             keys += self._keys(table, names)
-            arguments += [memory + BACKLOG, len(names), len(rewritten)]
+            arguments += [lifetime, len(names), len(rewritten)]
             arguments += [part for at in rewritten for part in (at, replaced[at], replacements[at])]
             arguments += additions
+        for table, changes in updates.items() if adopted else ():
+            keys += self._keys(log_of(table), changes.keys) if changes.arrived else ()
         with explained(self._redis):
             return bool(self._write(keys, arguments))
+
+    def claim(
+        self,
+        keys: Sequence[str],
+        bids: Sequence[bytes],
+        lifetime: int,
+        before: Offsets | None = None,
+        pending: Sequence[Entry] = (),
+    ) -> Lost | None:
+        """The `pending` entries of the ids that are won are added in the same step."""
+        before, start = before or {}, self._start(self._settings)
+        names = self._checkpoint_keys([ANSWERS], before)[::2] + self._keys(CLAIMS, keys)
+        names += [f"{start}{entry.table}:{entry.key}".encode() for entry in pending]
+        arguments: list[bytes | int] = [len(before), len(keys), lifetime // SECOND, OF_BACKFILL // SECOND]
+        arguments += [MOST_PENDING, *before.values(), *bids]
+        arguments += [part for entry in pending for part in (entry.row, entry.content)]
+        with explained(self._redis):
+            lost = self._claim(names, arguments)
+        return None if lost is None else dict(zip(lost[::2], lost[1::2], strict=True))
 
     def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
         pairs = zip(self._keys(table, values), values.values(), strict=True)

@@ -29,7 +29,7 @@ def test_a_column_from_a_second_backfill_is_trained_on_and_tried(
         wait_until_decided(settings, scoring)
         wait_until(lambda: table.mark.entries == len(frame))
 
-    with scorer(settings, model, "--duplicate-window", 10) as scoring, feedback(settings):
+    with scorer(settings, model) as scoring, feedback(settings):
         backfill(payments, ledger.scored)
         wait_until(lambda: ledger.labels.mark.entries == len(payments))
         backfill(wider, ledger.supplements)

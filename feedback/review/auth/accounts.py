@@ -13,8 +13,10 @@ from ..db.tables import accounts, claims
 from ..errors import ConflictError, ForbiddenError, MissingError
 from . import audit, credentials
 
-Role = Literal["investigator", "analyst", "admin"]
+StaffRole = Literal["investigator", "analyst", "admin"]
 """Each may do all that those before it may."""
+Role = Literal["payments", StaffRole]
+"""A payment system may call `dubio serve`, and nothing in the console."""
 
 OPERATOR = "(command line)"
 """In the audit trail. No account can have this name."""
@@ -30,10 +32,10 @@ class Account:
     disabled: bool
     has_password: bool
 
-    def acts_as(self, role: Role) -> bool:
+    def acts_as(self, role: StaffRole) -> bool:
         return get_args(Role).index(self.role) >= get_args(Role).index(role)
 
-    def require(self, role: Role) -> None:
+    def require(self, role: StaffRole) -> None:
         if not self.acts_as(role):
             raise ForbiddenError(f"Only an {role} may do this. An admin can change your role.")
 
@@ -96,6 +98,8 @@ def invite_first_admin(turn: Turn) -> str | None:
 def amend(turn: Turn, by: Account, account: Account, role: Role, disabled: bool) -> None:
     """Change another account's role, or disable it, which revokes its credentials and its claim."""
     require_another(by, account)
+    if (role == "payments") != (account.role == "payments"):
+        raise ConflictError("A payment system's account keeps its role. Create another account.")
     turn.sql.execute(update(accounts).where(accounts.c.id == account.id).values(role=role, disabled=disabled))
     if disabled:
         credentials.revoke_all(turn, account.id)

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from ....clock import DAY, HOUR
 from ..db.database import Turn
-from ..db.tables import credentials
+from ..db.tables import accounts, credentials
 
 Kind = Literal["session", "token", "invitation", "entrance"]
 """An entrance is a link that signs in without a password. Only the demo makes one."""
@@ -42,13 +42,13 @@ def issue(turn: Turn, kind: Kind, account_id: int | None, label: str = "") -> st
     turn.sql.execute(delete(credentials).where(ended))
     secret = secrets.token_urlsafe(32)
     row = {"kind": kind, "account_id": account_id, "label": label, "expires_at": turn.now + LIFETIMES[kind]}
-    turn.sql.execute(insert(credentials).values(digest=_digest(secret), used_at=turn.now, **row))
+    turn.sql.execute(insert(credentials).values(digest=digest(secret), used_at=turn.now, **row))
     return secret
 
 
 def check(turn: Turn, kind: Kind, secret: str) -> Credential | None:
     """The credential of this secret, unless it is unknown, has expired or is an idle session."""
-    found = _valid(turn, kind, credentials.c.digest == _digest(secret))
+    found = _valid(turn, kind, credentials.c.digest == digest(secret))
     if not found or (kind == "session" and turn.now - found[0].used_at >= LONGEST_IDLE):
         return None
     return found[0]
@@ -56,6 +56,13 @@ def check(turn: Turn, kind: Kind, secret: str) -> Credential | None:
 
 def tokens_of(turn: Turn, account_id: int) -> list[Credential]:
     return _valid(turn, "token", credentials.c.account_id == account_id)
+
+
+def tokens_with_role(turn: Turn, role: str) -> dict[str, int]:
+    """By its digest, when each token of an enabled account with this role expires."""
+    own, is_theirs = credentials.c, (accounts.c.role == role) & ~accounts.c.disabled
+    query = select(own.digest, own.expires_at).join(accounts).where(own.kind == "token", is_theirs)
+    return {row.digest: row.expires_at for row in turn.sql.execute(query)}
 
 
 def touch(turn: Turn, credential: Credential) -> None:
@@ -80,5 +87,5 @@ def _valid(turn: Turn, kind: Kind, which: ColumnElement[bool]) -> list[Credentia
     ]
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return sha256(secret.encode()).hexdigest()

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 
 from ....errors import InputError
 from ..auth import accounts, audit
-from ..auth.accounts import Role
+from ..auth.accounts import Role, StaffRole
 from ..db.database import Database
 from ..errors import status_of
 from ..queue import PAGE
@@ -25,7 +25,7 @@ def accounts_page(request: Request, database: Db) -> Response:
 
 @router.post("/accounts")
 def create(
-    request: Request, database: Db, by: User, role: Annotated[Role, Form()], name: Typed = ""
+    request: Request, database: Db, by: User, role: Annotated[StaffRole, Form()], name: Typed = ""
 ) -> Response:
     try:
         with database.writing() as turn:

@@ -121,4 +121,4 @@ def _holder(
     if is_active and turn.now - credential.used_at > MINUTE:
         with database.writing() as turn:
             credentials.touch(turn, credential)
-    return None if account.disabled else (account, credential)
+    return None if account.disabled or account.role == "payments" else (account, credential)

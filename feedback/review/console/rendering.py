@@ -19,7 +19,7 @@ from ....stream.profiles.derivation import PROFILES
 from ....stream.redaction.card_numbers import mask
 from ....stream.rules.definitions import LONGEST_NOTE as LONGEST_WHY
 from ...updaters.support_set import LONGEST_TYPE
-from ..auth.accounts import Role
+from ..auth.accounts import StaffRole
 from ..auth.passwords import LONGEST, SHORTEST
 from ..queue import Filters
 from . import wording
@@ -87,7 +87,7 @@ _templates.globals |= {
     "link": link,
     "REASONS": wording.REASONS,
     "DONE": wording.DONE,
-    "ROLES": get_args(Role),
+    "ROLES": get_args(StaffRole),
     "LIMITS": {
         "note": LONGEST_NOTE,
         "why": LONGEST_WHY,

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import chain
 
 import pytest
 from hypothesis import example, given
@@ -123,7 +124,7 @@ def check_transactions(decider, sent):
     apply(scored.updates, state := State())
     scored = decider.decide(rows, arrivals.sent_at, arrivals.live, state)
     kept, settled = [], []
-    for topic, key, value, _ in outputs(arrivals, scored, contract.derived, REVIEW_WINDOW, {}):
+    for topic, key, value, _ in chain(*outputs(arrivals, scored, contract.derived, REVIEW_WINDOW, {})):
         assert len(key or b"") + len(value or b"") < LARGEST_RECORD
         if topic is Topic.SCORED:
             kept += read_chunk(value)["transaction_id"].to_pylist()

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 
@@ -9,7 +10,8 @@ from dubio.stream.codecs.json import Decoder
 from dubio.stream.codecs.kept import LARGEST
 from dubio.stream.codecs.messages import BACKFILL_HEADER, NATIVE_HEADER, SUPPLEMENT_HEADER
 from dubio.stream.redaction.tokens import Tokens
-from dubio.stream.state.deduplication import DeduplicationWindow, deduplicate
+from dubio.stream.state.claims import ClaimsInMemory
+from dubio.stream.state.deduplication import deduplicate
 from tests.stream.batches import VISA, VISA_TOKEN, record
 
 SCHEMA = Schema(("distance",), ())
@@ -86,8 +88,8 @@ def test_features_are_kept_from_wherever_the_settings_place_them():
 @pytest.mark.parametrize(
     ("again", "supplements", "causes"),
     [
-        (sent({"device": "d"}, BACKFILL, 1), 1, []),
-        (sent({"distance": 2}, BACKFILL, 1), 1, []),
+        (sent({"device": "d"}, BACKFILL, 1), 1, ["duplicate"]),
+        (sent({"distance": 2}, BACKFILL, 1), 1, ["duplicate"]),
         (sent({"device": "d"}, BACKFILL | {SUPPLEMENT_HEADER: "1"}, 500), 1, []),
         (sent({}, BACKFILL, 1), 0, ["duplicate"]),
         (sent({"device": "d"}, None, 1), 0, ["duplicate"]),
@@ -95,7 +97,9 @@ def test_features_are_kept_from_wherever_the_settings_place_them():
     ],
 )
 def test_backfill_of_a_known_payment_adds_features_and_no_payment(again, supplements, causes):
-    arrivals, _ = deduplicate(Decoder(SCHEMA).decode([sent({}), again]), {1: DeduplicationWindow(100, 0)})
+    arrivals = deduplicate(
+        Decoder(SCHEMA).decode([sent({}), again]), "", partial(ClaimsInMemory().claim, lifetime=1)
+    )
     assert len(arrivals.transactions) == 1
     assert len(arrivals.supplements) == supplements
     assert [letter.cause for letter in arrivals.dead_letters] == causes

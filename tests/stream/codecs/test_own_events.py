@@ -232,7 +232,7 @@ def test_a_review_of_a_mapped_event_holds_what_was_read(bundle):
     arrivals = Decoder.of(contract, tokens).decode(records(event))
     decider = Decider(bundle, Policy(audit=Audit(approvals=1, declines=1)))
     scored = decider.decide(arrivals.transactions, arrivals.sent_at, arrivals.live, State())
-    written = outputs(arrivals, scored, contract.derived, 0, {})
+    written = outputs(arrivals, scored, contract.derived, 0, {}).decisions
     (review,) = (value for topic, _, value, _ in written if topic is Topic.REVIEW)
     assert features_in(review) == {"channel": "online"}
 

@@ -1,0 +1,115 @@
+"""`dubio serve` at rising loads, beside an endpoint that only writes to Kafka and FastAPI with LightGBM.
+
+Dubio runs with its defaults, warm profiles, the few-shot learner, 100 rules and a list of a million. A scorer
+records its answers meanwhile, on the same cores.
+"""
+
+import gc
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks import pipelines
+from benchmarks.peers.boosted import trees_for
+from benchmarks.reference_sets import SETS, TITLES, model_for, parser
+from benchmarks.rules import announcing, rules_for
+from benchmarks.tables import print_tables
+from benchmarks.throughput import runs_of
+from dubio.infra.local.ports import LOOPBACK, free_ports
+from dubio.models.storage import load_bundle
+from tests import deployment, load
+from tests.conftest import wait_until
+from tests.serving.callers import new_token
+
+STEADY_LOAD, STEADY_SECONDS, SECONDS, WARMING = 500, 30, 6, 10
+STEP, MOST_P99 = 1.2, 25
+
+
+@contextmanager
+def dubio(settings, port, model):
+    flags = [model, "--port", port, "--precision", "fp32"]
+    with (
+        deployment.service(settings, "serve", *flags, fresh=True, stderr=subprocess.DEVNULL),
+        pipelines.scorer(settings, model),
+    ):
+        yield
+
+
+def peer(settings, port, kind, *more):
+    arguments = [kind, port, settings.bootstrap, settings.redis, settings.prefix, *more]
+    return deployment.running([sys.executable, "-m", "benchmarks.peers.endpoints", *map(str, arguments)])
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+class Endpoint:
+    """It is sent the set's payments in their order, each time under new ids."""
+
+    def __init__(self, settings, port, records):
+        self._port, self._token, self._numbers = port, new_token(settings), count()
+        self._ends = [value.partition(b'",')[2] for _, value in records]
+
+    def delays(self, rate, seconds):
+        """The median and 99th percentile in milliseconds. A refusal or a fallback counts as late."""
+        numbers = [next(self._numbers) for _ in range(int(rate * seconds))]
+        bodies = [b'{"transaction_id":"%d",%b' % (n, self._ends[n % len(self._ends)]) for n in numbers]
+        gc.freeze()
+        found = load.responses(self._port, self._token, bodies, rate)
+        is_whole = [one.status == 200 and b'"fallback<=' not in one.body for one in found]
+        delays = np.where(is_whole, [1000 * one.seconds for one in found], np.inf)
+        return np.quantile(delays, [0.5, 0.99], method="higher").tolist()
+
+    def most_load(self):
+        """The load rises until two steps in a row miss the 99th percentile."""
+        rate, best, misses = STEADY_LOAD, None, 0
+        while misses < 2:
+            median, p99 = self.delays(rate := rate * STEP, SECONDS)
+            print(f"{rate:,.0f} a second: median {median:.1f} ms, p99 {p99:.1f}", file=sys.stderr)
+            best, misses = (rate, 0) if p99 <= MOST_P99 else (best, misses + 1)
+        return best
+
+
+def compare(name, options, settings, folder):
+    model = model_for(name, options)
+    contract, (records, _, prepare) = load_bundle(model).contract, runs_of(name, options)["Dubio"]
+    rules = tuple(rules_for(SETS[name][1].read(options.data, contract).rows.transactions))
+    starts = {
+        "only writes to Kafka": (peer, "recording"),
+        "FastAPI and LightGBM": (peer, "boosted", model, trees_for(name, contract, options)),
+        "Dubio": (dubio, model),
+    }
+    for who, (start, *more) in starts.items():
+        with pipelines.deployed(settings) as own, ExitStack() as running:
+            announcing(prepare, rules, 10**6, folder)(own)
+            endpoint = Endpoint(own, port := free_ports(1)[0], records)
+            running.enter_context(start(own, port, *more))
+            wait_until(lambda port=port: listens(port))
+            endpoint.delays(2 * STEADY_LOAD, WARMING)
+            median, p99 = endpoint.delays(STEADY_LOAD, STEADY_SECONDS)
+            most = endpoint.most_load() if more != ["recording"] else None
+        yield {
+            "set": TITLES[name],
+            "endpoint": who,
+            "median": median,
+            "p99": p99,
+            "requests/s within 25 ms": most,
+        }
+
+
+def measure(options):
+    with pipelines.servers() as settings, TemporaryDirectory() as folder:
+        names = [name for name in options.sets if name != "ulb"]  # it has no profiles to read
+        return {"serving": [row for name in names for row in compare(name, options, settings, Path(folder))]}
+
+
+if __name__ == "__main__":
+    print_tables(measure(parser(__doc__).parse_args()))

@@ -1,0 +1,1 @@
+"""`dubio serve`: deciding a payment within its HTTP request."""

@@ -1,0 +1,113 @@
+"""The HTTP interface, as a plain ASGI application: a framework would cost as much as the decision."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from typing import Any
+
+import msgspec
+
+from ..infra import health
+from ..stream.codecs.messages import LARGEST_MESSAGE
+from . import metrics
+from .authoriser import Authoriser
+from .callers import Callers
+from .dispatcher import Dispatcher
+from .openapi import DEADLINE_HEADER, DECISIONS, LONGEST_DEADLINE, SHORTEST_DEADLINE, description
+from .problems import Problem
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+_DEADLINE = DEADLINE_HEADER.lower().encode()
+_HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
+_MORE_HEADERS = {
+    401: [(b"www-authenticate", b"Bearer")],
+    413: [(b"connection", b"close")],
+    503: [(b"retry-after", b"1")],
+}
+_NO_TOKEN = Problem(
+    401, "Send a token from `dubio token create NAME --role payments` as `Authorization: Bearer TOKEN`."
+)
+_TOO_LARGE = Problem(413, f"A transaction takes {LARGEST_MESSAGE:,} bytes at most.")
+_NO_DEADLINE = Problem(
+    400, f"It is whole milliseconds, from {SHORTEST_DEADLINE} to {LONGEST_DEADLINE:,}.", DEADLINE_HEADER
+)
+
+
+class App:
+    """`deadline` is in seconds, for the callers that state none."""
+
+    def __init__(
+        self, dispatcher: Dispatcher, authoriser: Authoriser, callers: Callers, deadline: float
+    ) -> None:
+        self._dispatcher, self._authoriser, self._callers = dispatcher, authoriser, callers
+        self._deadline = deadline
+        self._pages = {"/livez": b"{}", "/readyz": b"{}", "/openapi.json": msgspec.json.encode(description())}
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        path, method, headers = scope["path"], scope["method"], dict(scope["headers"])
+        if (path, method) == (DECISIONS, "POST"):
+            outcome = await self._timed_decision(headers, receive)
+        elif path.startswith(f"{DECISIONS}/") and method == "GET":
+            is_admitted = await self._is_admitted(headers, self._deadline)
+            outcome = (
+                self._authoriser.look_up(path[len(DECISIONS) + 1 :].strip()) if is_admitted else _NO_TOKEN
+            )
+        elif path in self._pages and method == "GET":
+            outcome = (
+                Problem(503, str(health.stuck()))
+                if path == "/livez" and health.stuck()
+                else self._pages[path]
+            )
+        else:
+            status = (
+                405 if path in self._pages or path == DECISIONS or path.startswith(f"{DECISIONS}/") else 404
+            )
+            outcome = Problem(
+                status, f"There are POST {DECISIONS}, GET {DECISIONS}/ID and GET /openapi.json."
+            )
+
+        status, body = (
+            (outcome.status, msgspec.json.encode(outcome)) if isinstance(outcome, Problem) else (200, outcome)
+        )
+        sent = [*_HEADERS, (b"content-length", b"%d" % len(body)), *_MORE_HEADERS.get(status, ())]
+        await send({"type": "http.response.start", "status": status, "headers": sent})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _timed_decision(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes | Problem:
+        begun, seconds = time.monotonic(), self._deadline_in(headers)
+        if not await self._is_admitted(headers, seconds or self._deadline):
+            outcome: bytes | Problem = _NO_TOKEN
+        elif seconds is None:
+            outcome = _NO_DEADLINE
+        elif isinstance(outcome := await _body(receive), bytes):
+            outcome = await self._dispatcher.decide(outcome, begun, seconds)
+            metrics.SECONDS.observe(taken := time.monotonic() - begun)
+            if taken > seconds:
+                metrics.LATE.inc()
+        metrics.responses(outcome.status if isinstance(outcome, Problem) else 200).inc()
+        return outcome
+
+    async def _is_admitted(self, headers: Mapping[bytes, bytes], seconds: float) -> bool:
+        scheme, _, secret = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+        return scheme.lower() == "bearer" and await self._callers.admit(secret.strip(), seconds / 4)
+
+    def _deadline_in(self, headers: Mapping[bytes, bytes]) -> float | None:
+        if (stated := headers.get(_DEADLINE)) is None:
+            return self._deadline
+        is_valid = (
+            stated.isdigit() and len(stated) < 9 and SHORTEST_DEADLINE <= int(stated) <= LONGEST_DEADLINE
+        )
+        return int(stated) / 1000 if is_valid else None
+
+
+async def _body(receive: Receive) -> bytes | Problem:
+    body, has_more = b"", True
+    while has_more:
+        message = await receive()
+        body, has_more = body + message.get("body", b""), message.get("more_body", False)
+        if len(body) > LARGEST_MESSAGE:
+            return _TOO_LARGE
+    # A zero would be taken for a Schema Registry's framing, and a request cannot wait for a registry.
+    return body if body[:1] not in b"\0" else Problem(400, "The body is one transaction, as a JSON object.")

@@ -1,0 +1,105 @@
+"""Redis as a request may use it: briefly, and not at all while it is away. A circuit breaker."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing, suppress
+from threading import Event
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from ..errors import DubioError, OutageError
+from ..infra.kafka import clients
+from ..infra.kafka.topics import Topic
+from ..infra.settings import Settings
+from ..stream.decider import Decider
+from ..stream.kafka.positions import GROUP, Offsets
+from ..stream.profiles.engine import profiles_of
+from ..stream.state.claims import DUPLICATE_WINDOW, SPARE
+from ..stream.state.stores import RedisStore
+from . import metrics
+
+LIFETIME = DUPLICATE_WINDOW + SPARE
+MOST_UNCLAIMED = 100_000
+REBUILDING = 25_000
+"""Profiles that trail the scorers' offsets by more records than this are being rebuilt."""
+RETRY, CHECK = 0.05, 1.0
+"""Seconds between two attempts to reach Redis, and between two looks at its checkpoints."""
+
+_log = logging.getLogger(__name__)
+
+
+class RedisLink:
+    """Requests read `store` and `has_profiles`, and two threads keep those true."""
+
+    def __init__(self, settings: Settings, patience: float, decider: Callable[[], Decider]) -> None:
+        self._settings, self._patience, self._decider = settings, patience, decider
+        self.store: RedisStore | None = None
+        """None while Redis is away."""
+        self.has_profiles = False
+        """False while they are being rebuilt, when they would pass for empty."""
+        self.unclaimed = deque[tuple[str, bytes]](maxlen=MOST_UNCLAIMED)
+        """The key and bid of each answer that was given without Redis."""
+        self._stores: tuple[RedisStore, RedisStore] | None = None
+        self._committed: Offsets = {}
+        self._lost, self._complained_at = Event(), -60.0
+
+    def lose(self, why: OutageError) -> None:
+        self.store = None
+        self._lost.set()
+        metrics.AWAY.labels("redis").set(1)
+        if time.monotonic() > self._complained_at + 60:
+            self._complained_at = time.monotonic()
+            _log.warning("Deciding without profiles until Redis answers in time. %s", why)
+
+    def check(self) -> None:
+        """Connect if need be, and claim what was answered meanwhile."""
+        self._lost.clear()
+        try:
+            self._stores = self._stores or (
+                RedisStore(self._settings, 1),
+                RedisStore(self._settings, self._patience),
+            )
+            own, of_requests = self._stores
+            tables, committed = profiles_of(self._decider().contract).traffic, self._committed
+            checkpoints = own.read({}, tables, committed)[1].values()
+            self.has_profiles = not any(_is_rebuilding(reached, committed) for reached in checkpoints)
+            while some := [self.unclaimed[at] for at in range(min(len(self.unclaimed), 500))]:
+                own.claim([key for key, _ in some], [bid for _, bid in some], LIFETIME)
+                for _ in some:
+                    self.unclaimed.popleft()
+            if not self.store:
+                of_requests.claim([], [], LIFETIME)  # so that no request waits for a connection or the script
+                self.store = of_requests
+            metrics.AWAY.labels("redis").set(not self.has_profiles)
+        except OutageError as outage:
+            self.lose(outage)
+
+    def keep_checking(self, stop: Event) -> None:
+        while not stop.wait(RETRY):
+            self.check()
+            if self.store:
+                self._lost.wait(CHECK)
+
+    def follow_scorers(self, stop: Event) -> None:
+        """Apart from the checks, since Kafka may be away too."""
+        topic = Topic.TRANSACTIONS.named(self._settings)
+        with closing(clients.consumer(self._settings, GROUP, {"log_level": 0})) as group:
+            while not stop.is_set():
+                with suppress(KafkaException, DubioError):
+                    places = [
+                        TopicPartition(topic, p)
+                        for p in group.list_topics(topic, CHECK).topics[topic].partitions
+                    ]
+                    committed = {
+                        one.partition: one.offset for one in group.committed(places, CHECK) if one.offset > 0
+                    }
+                    # A scorer writes to Redis a moment after its commit.
+                    stop.wait(CHECK)
+                    self._committed = committed
+                stop.wait(CHECK)
+
+
+def _is_rebuilding(reached: Offsets, committed: Offsets) -> bool:
+    return not all(reached.values()) or sum(committed.values()) - sum(reached.values()) > REBUILDING
