@@ -1,12 +1,46 @@
-"""Atomic file writes, and the check of a stored file's format version."""
+"""Where files lie, atomic writes, and the check of a stored file's format version."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol, Self
 
 from .errors import InputError
+
+
+class _Status(Protocol):
+    @property
+    def st_size(self) -> int: ...
+    @property
+    def st_mtime(self) -> float: ...
+
+
+class Location(Protocol):
+    """A file or a folder, on disk or on S3: what `Path` and `infra.objects.S3Path` have in common."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def stem(self) -> str: ...
+    def __truediv__(self, name: str, /) -> Self: ...
+    def absolute(self) -> Self: ...
+    def exists(self) -> bool: ...
+    def stat(self) -> _Status: ...
+    def glob(self, pattern: str) -> Iterator[Self]: ...
+    def read_bytes(self) -> bytes: ...
+    def write_bytes(self, data: bytes, /) -> object: ...
+    def unlink(self, missing_ok: bool = False) -> None: ...
+
+
+def write_whole(file: Location, content: bytes) -> None:
+    """Replace the file whole, or not at all. Its folder is made if need be."""
+    if isinstance(file, Path):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as opened:
+            opened.write(content)
+    else:
+        file.write_bytes(content)
 
 
 @contextmanager
@@ -23,7 +57,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def require_format(path: Path, written_as: int, readable: int) -> None:
+def require_format(path: Location, written_as: int, readable: int) -> None:
     if written_as > readable:
         raise InputError(f"{path} has format {written_as}; this Dubio reads up to {readable}. Upgrade it.")
 

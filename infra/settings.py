@@ -10,7 +10,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, Token
 
 from ..errors import InputError
+from ..files import Location
 from .field_mapping import FieldMapping
+from .objects import S3Access, locate
 
 KAFKA_PORT = 9092
 REDIS_PORT = 6379
@@ -104,6 +106,16 @@ class Settings(InputSettings):
         For cases, accounts and rules: a PostgreSQL URL, best in DUBIO_DATABASE. Else SQLite, in the home.
     database_password_file
         A file that holds PostgreSQL's password.
+    storage
+        Where the ledger and the models lie: a folder, or s3://BUCKET/PREFIX. Else in the home.
+    s3_endpoint
+        The URL of an S3 server other than Amazon's.
+    s3_region
+        The bucket's region. Else AWS_REGION, or us-east-1.
+    s3_key_id
+        The id of an access key for S3. Else AWS's own variables or the machine's role are used.
+    s3_secret_file
+        A file that holds that key's secret. Or give the secret itself in DUBIO_S3_SECRET.
     topic_name
         Your own name for one of Dubio's topics, such as transactions=bank.payments. Repeat it for more.
     schema_registry
@@ -124,6 +136,11 @@ class Settings(InputSettings):
     prefix: str = ""
     database: str = field(default="", repr=False)
     database_password_file: _File = None
+    storage: str = ""
+    s3_endpoint: str = ""
+    s3_region: str = ""
+    s3_key_id: str = ""
+    s3_secret_file: _File = None
     topic_name: _Pairs = ()
     schema_registry: str = field(default="", repr=False)
     schema_registry_config: _File = None
@@ -134,12 +151,21 @@ class Settings(InputSettings):
         return self.redis.lower() != "none"
 
     @property
-    def ledger(self) -> Path:
-        return self.home / f"{self.prefix}ledger"
+    def s3(self) -> S3Access:
+        return S3Access(self.s3_endpoint, self.s3_region, self.s3_key_id, str(self.s3_secret_file or ""))
 
     @property
-    def registry(self) -> Path:
-        return self.home / f"{self.prefix}models"
+    def shared(self) -> Location:
+        """What holds the ledger and the models, and so must be the same place for every service."""
+        return locate(self.storage, self.s3) if self.storage else self.home
+
+    @property
+    def ledger(self) -> Location:
+        return self.shared / f"{self.prefix}ledger"
+
+    @property
+    def registry(self) -> Location:
+        return self.shared / f"{self.prefix}models"
 
     @property
     def spool(self) -> Path:
@@ -152,6 +178,7 @@ class Settings(InputSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        locate(self.storage, self.s3)  # refuses a mistake in either
         if self.decision_format == "avro" and not self.schema_registry:
             raise InputError("--decision-format avro needs a registry. Give its URL in --schema-registry.")
         if not re.fullmatch(r"[A-Za-z0-9._-]{0,100}", self.prefix):

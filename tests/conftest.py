@@ -20,7 +20,7 @@ PARTITIONS = 3
 CARD_KEY = "the card key of the tests, and of nothing else"
 THRIFTY_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 """A broker that lives for minutes never wins back what the optimising compiler costs."""
-SERVER_FIXTURES = {"servers", "kafka_class_path", "postgresql", "chromium", "promtool"}
+SERVER_FIXTURES = {"servers", "kafka_class_path", "postgresql", "chromium", "promtool", "s3"}
 """A test that uses one of these, however indirectly, is marked `server`, and `make check` leaves it out."""
 AT_THE_END = pytest.StashKey[ExitStack]()
 
@@ -110,25 +110,52 @@ def locked(path, mode):
 
 
 @pytest.fixture(scope="session")
-def servers(run_folder, made_once, pytestconfig):
-    """The `Settings` of one Kafka and one Redis for all workers. Most tests want `settings` instead.
+def shared_server(run_folder, made_once, pytestconfig):
+    """Gives what `started(folder)` yields, once for all workers.
 
-    The first worker to ask starts them. When it has run its last test, it waits for their other users.
+    The first worker to ask starts it. When that has run its last test, it waits for the other users.
     """
-    users, at_the_end = run_folder / "servers.users", pytestconfig.stash[AT_THE_END]
+    at_the_end = pytestconfig.stash[AT_THE_END]
 
-    def start():
-        stop = ExitStack()
-        running = stop.enter_context(started_servers(Path(mkdtemp(prefix="servers-", dir=run_folder))))
-        at_the_end.callback(stop_when_unused, stop)
-        return running
+    def share(name, started):
+        users = run_folder / f"{name}.users"
 
-    def stop_when_unused(stop):
-        with locked(users, fcntl.LOCK_EX), stop:
-            (run_folder / "servers.pickle").unlink()  # a worker that asks only now starts its own
+        def start():
+            stop = ExitStack()
+            running = stop.enter_context(started(Path(mkdtemp(prefix=f"{name}-", dir=run_folder))))
+            at_the_end.callback(stop_when_unused, stop)
+            return running
 
-    with locked(users, fcntl.LOCK_SH):
-        yield made_once("servers", start)
+        def stop_when_unused(stop):
+            with locked(users, fcntl.LOCK_EX), stop:
+                (run_folder / f"{name}.pickle").unlink()  # a worker that asks only now starts its own
+
+        in_use.enter_context(locked(users, fcntl.LOCK_SH))
+        return made_once(name, start)
+
+    with ExitStack() as in_use:
+        yield share
+
+
+@pytest.fixture(scope="session")
+def servers(shared_server):
+    """The `Settings` of one Kafka and one Redis for all workers. Most tests want `settings` instead."""
+    return shared_server("servers", started_servers)
+
+
+@pytest.fixture(scope="session")
+def s3(shared_server):
+    """Gives `s3(settings)`: the same deployment, with its storage under a new prefix on a real S3 server."""
+    from tests.s3 import on_s3, s3_server
+
+    @contextmanager
+    def started(folder):
+        with s3_server(folder) as server:
+            yield server.options
+
+    with required():
+        options = shared_server("s3", started)
+    return lambda settings: on_s3(settings, options)
 
 
 @contextmanager
