@@ -1,12 +1,11 @@
 """Reading and writing the versioned JSON files of the registry and of a federation."""
 
-from pathlib import Path
 from typing import ClassVar, TypeVar
 
 import msgspec
 
 from .errors import InputError
-from .files import replacing, require_format
+from .files import Location, require_format, write_whole
 
 
 class Document(msgspec.Struct, frozen=True):
@@ -19,9 +18,13 @@ class Document(msgspec.Struct, frozen=True):
 T = TypeVar("T", bound=Document)
 
 
-def read_document(file: Path, kind: type[T]) -> T:
+def read_document(file: Location, kind: type[T]) -> T:
+    return decode_document(file.read_bytes(), file, kind)
+
+
+def decode_document(stored: bytes, file: Location, kind: type[T]) -> T:
     try:
-        content = msgspec.json.decode(file.read_bytes(), type=dict)
+        content = msgspec.json.decode(stored, type=dict)
         require_format(file, int(content["format"]), kind.FORMAT)
         return msgspec.convert(content, kind, str_keys=True)
     except InputError:
@@ -30,7 +33,10 @@ def read_document(file: Path, kind: type[T]) -> T:
         raise InputError(f"{file} is damaged: {error}. Restore it from a copy.") from error
 
 
-def write_document(file: Path, document: Document) -> None:
+def write_document(file: Location, document: Document) -> None:
+    write_whole(file, encode_document(document))
+
+
+def encode_document(document: Document) -> bytes:
     content = msgspec.json.encode({"format": document.FORMAT} | msgspec.to_builtins(document))
-    with replacing(file) as opened:
-        opened.write(msgspec.json.format(content, indent=1))
+    return msgspec.json.format(content, indent=1)

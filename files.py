@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, Self
+from typing import Any, BinaryIO, Protocol, Self, runtime_checkable
 
 from .errors import InputError
 
@@ -16,6 +16,7 @@ class _Status(Protocol):
     def st_mtime(self) -> float: ...
 
 
+@runtime_checkable
 class Location(Protocol):
     """A file or a folder, on disk or on S3: what `Path` and `infra.objects.S3Path` have in common."""
 

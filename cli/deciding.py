@@ -1,5 +1,6 @@
 """What `dubio score` and `dubio serve` both do before they decide."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -7,11 +8,13 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
+from ..errors import InputError, OutageError
+from ..files import Location
 from ..infra.settings import Settings
 from .rule_options import rules_of_service
 
 if TYPE_CHECKING:
+    from ..models.bundle import Bundle
     from ..models.hardware import Hardware
     from ..models.policy.policy import Policy
     from ..stream.currencies import Rates
@@ -49,8 +52,22 @@ def deciding(
         create_topics(servers)
     require_topics(servers, *TOPICS, *[Topic.CHALLENGE] * bool(policy.step_up))
     if model and bundle:
-        Announcer(servers).offer(model, bundle.version)
+        Announcer(servers).offer(_shared_copy(bundle, servers) or model, bundle.version)
     with hot_swapping(
         servers, bundle, policy, stop, partial(Decider, hardware=hardware, exact=exact), own_rules
     ) as decider:
         yield decider, rates
+
+
+def _shared_copy(bundle: "Bundle", servers: Settings) -> Location | None:
+    """With --storage, the feedback service may be on another machine, and so cannot read MODEL itself."""
+    if not servers.storage or servers.live is not servers:
+        return None
+    from ..feedback.retraining.registry import Registry
+
+    registry = Registry(servers.registry)
+    try:
+        return registry.folder / registry.add(bundle)
+    except (OutageError, OSError) as error:
+        logging.getLogger("dubio").warning("MODEL is not copied for the feedback service. %s", error)
+        return None

@@ -20,9 +20,9 @@ def doctor(
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
-    """Check the broker, topics, Redis, database, model and device, and say how to mend each.
+    """Check the broker, topics, Redis, S3, database, model and device, and say how to mend each.
 
-    It changes nothing. Give it a scorer's settings. It exits with 1 if a check fails, but not for a warning.
+    It leaves no trace. Give it a scorer's settings. It exits with 1 if a check fails, but not for a warning.
 
     Example: `dubio doctor model --bootstrap kafka-1:9092`
 

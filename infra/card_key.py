@@ -29,6 +29,11 @@ _log = logging.getLogger(__name__)
 def card_key(settings: InputSettings) -> bytes:
     """The key that is given, or else the one in the home folder, which is made if there is none."""
     if not is_at_hand(settings):
+        if isinstance(settings, Settings) and settings.s3.is_wanted:
+            raise InputError(
+                "With --storage on S3 no card key is made, as each machine would make its own. Make one with "
+                f"`openssl rand -hex 32`, and give it to every service in --card-key-file or {VARIABLE}."
+            )
         _make(_home_key(settings))
     if settings.card_key_file or not (key := os.environ.get(VARIABLE)):
         key = read_password(Path(settings.card_key_file or _home_key(settings)), "--card-key-file")

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -39,6 +39,8 @@ class S3Access:
     region: str = ""
     key_id: str = ""
     secret_file: str = ""
+    is_wanted: bool = True
+    """False where --storage is not on S3, so that no announcement makes a service look for credentials."""
 
     def __post_init__(self) -> None:
         if self.endpoint and not re.fullmatch(r"https?://[^/@?#\s]+(/[^@?#\s]*)?", self.endpoint):
@@ -46,6 +48,8 @@ class S3Access:
 
     def options(self) -> dict[str, str]:
         """With the secret. Without a key id, the client looks for AWS's variables, and then for a role."""
+        if not self.is_wanted:
+            raise InputError("It lies on S3. Give this service the --storage of the feedback service.")
         secret = os.environ.get(SECRET_VARIABLE, "")
         if self.secret_file:
             secret = read_password(Path(self.secret_file), "--s3-secret-file")
@@ -72,7 +76,6 @@ class ObjectStatus:
     st_mtime: float
 
 
-@dataclass(frozen=True)
 class S3Path:
     """An object, or a prefix of objects. A write replaces an object whole, or not at all.
 
@@ -80,9 +83,9 @@ class S3Path:
     's3://fraud/eu/models'
     """
 
-    bucket: str
-    key: str
-    access: S3Access
+    # No dataclass, which msgspec would take apart: in a message it is its URL, as a `Path` is.
+    def __init__(self, bucket: str, key: str, access: S3Access) -> None:
+        self.bucket, self.key, self.access = bucket, key, access
 
     @classmethod
     def parse(cls, url: str, access: S3Access) -> Self:
@@ -99,8 +102,17 @@ class S3Path:
     def __str__(self) -> str:
         return f"{SCHEME}{self.bucket}/{self.key}".rstrip("/")
 
+    def __repr__(self) -> str:
+        return f"S3Path({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, S3Path) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
     def __truediv__(self, name: str) -> Self:
-        return replace(self, key=f"{self.key}/{name}".lstrip("/"))
+        return type(self)(self.bucket, f"{self.key}/{name}".lstrip("/"), self.access)
 
     @property
     def name(self) -> str:
@@ -115,6 +127,10 @@ class S3Path:
 
     def read_bytes(self) -> bytes:
         return self.read_tagged()[0]
+
+    def read_range(self, start: int, end: int) -> bytes:
+        with self._client() as client:
+            return bytes(client.get_range(self.key, start=start, end=end))
 
     def read_tagged(self) -> tuple[bytes, str]:
         """The content, and the tag that `write_if` takes."""
@@ -162,7 +178,7 @@ class S3Path:
             names = entry["path"].removeprefix(self.key).lstrip("/").split("/")
             patterns = ["*"] * (len(names) - len(wanted) + 1) + wanted[1:] if wanted[0] == "**" else wanted
             if len(names) == len(patterns) and all(map(fnmatchcase, names, patterns)):
-                yield replace(self, key=entry["path"])
+                yield type(self)(self.bucket, entry["path"], self.access)
 
     @contextmanager
     def _client(self) -> Iterator["S3Store"]:
@@ -223,6 +239,6 @@ def _store(bucket: str, access: S3Access, options: tuple[tuple[str, str], ...]) 
     return S3Store(
         bucket,
         config=dict(options),  # type: ignore[arg-type]
-        client_options={"allow_http": access.is_plain_http, "connect_timeout": "3s", "timeout": "120s"},
+        client_options={"allow_http": access.is_plain_http, "connect_timeout": "3s", "timeout": "60s"},
         retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
     )

@@ -12,7 +12,7 @@ from cyclopts import Parameter, Token
 from ..errors import InputError
 from ..files import Location
 from .field_mapping import FieldMapping
-from .objects import S3Access, locate
+from .objects import SCHEME, S3Access, locate
 
 KAFKA_PORT = 9092
 REDIS_PORT = 6379
@@ -152,7 +152,8 @@ class Settings(InputSettings):
 
     @property
     def s3(self) -> S3Access:
-        return S3Access(self.s3_endpoint, self.s3_region, self.s3_key_id, str(self.s3_secret_file or ""))
+        secret_file, is_wanted = str(self.s3_secret_file or ""), self.storage.startswith(SCHEME)
+        return S3Access(self.s3_endpoint, self.s3_region, self.s3_key_id, secret_file, is_wanted)
 
     @property
     def shared(self) -> Location:

@@ -1,4 +1,4 @@
-"""A bundle on disk: one JSON manifest and one safetensors file, and never a pickle.
+"""A stored bundle: one JSON manifest and one safetensors file, and never a pickle.
 
 The manifest names the tensor file by its hash, and its own hash is the bundle's version. So damage to
 either is noticed, and replacing the manifest swaps one whole bundle for another in a single step.
@@ -8,7 +8,6 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -16,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..files import replacing, require_format, with_tuples
+from ..files import Location, require_format, with_tuples, write_whole
 from .bundle import Bundle, Contract, EarlierFormat, Origin
 from .cascade.early_exit import StageCalibration
 from .cascade.student import DistilledModel, Student, StudentCalibration
@@ -42,12 +41,12 @@ FORMAT = 6
 MANIFEST = "bundle.json"
 
 
-def save_bundle(bundle: Bundle, folder: Path) -> Bundle:
+def save_bundle(bundle: Bundle, folder: Location) -> Bundle:
     """Write the bundle, over any that is there, and return it with its version."""
     return replace(bundle, version=_store(*_serialised(bundle), folder))
 
 
-def save_by_version(bundle: Bundle, parent: Path) -> str:
+def save_by_version(bundle: Bundle, parent: Location) -> str:
     """Write the bundle to a subfolder that is named after its version, and return that version."""
     manifest, tensors = _serialised(bundle)
     return _store(manifest, tensors, parent / _version(manifest))
@@ -58,7 +57,7 @@ def versioned(bundle: Bundle) -> Bundle:
     return replace(bundle, version=_version(_serialised(bundle)[0]))
 
 
-def load_bundle(folder: Path) -> Bundle:
+def load_bundle(folder: Location) -> Bundle:
     """Read a bundle, after checking that it is whole."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -85,7 +84,7 @@ def load_bundle(folder: Path) -> Bundle:
     return bundle
 
 
-def manifest_hash(folder: Path) -> str:
+def manifest_hash(folder: Location) -> str:
     """The SHA-256 of the manifest's file, which in turn holds that of the tensors."""
     return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest()
 
@@ -173,21 +172,15 @@ def _tensor_file(manifest: Mapping[str, Any]) -> str:
     return f"tensors-{manifest['tensors_sha256'][:16]}.safetensors"
 
 
-def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
-        file.write(content)
-
-
-def _damaged(folder: Path, fault: str) -> InputError:
+def _damaged(folder: Location, fault: str) -> InputError:
     return InputError(f"The model in {folder} is damaged: {fault}. Restore it from a copy, or train again.")
 
 
-def _store(manifest: dict[str, Any], tensors: bytes, folder: Path) -> str:
+def _store(manifest: dict[str, Any], tensors: bytes, folder: Location) -> str:
     version = _version(manifest)
     kept = folder / _tensor_file(manifest)
-    folder.mkdir(parents=True, exist_ok=True)
-    _write(kept, tensors)
-    _write(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
+    write_whole(kept, tensors)
+    write_whole(folder / MANIFEST, json.dumps({"version": version} | manifest, indent=1).encode())
     for replaced in set(folder.glob("tensors-*.safetensors")) - {kept}:
         replaced.unlink()
     return version

@@ -10,6 +10,7 @@ from ..infra.kafka.checks import check_broker, check_topics
 from ..infra.kafka.topics import Topic
 from ..infra.redis import check_redis
 from ..infra.settings import Settings
+from ..infra.storage_check import check_storage
 from ..models.devices import Device, Precision
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _ORDER = (
     "topics",
     "offsets",
     "redis",
+    "storage",
     "schema-registry",
     "model",
     "device",
@@ -40,6 +42,7 @@ def examine(
     """Run all checks. It joins no group and opens no transaction, so running scorers do not notice."""
     reaching = Check("broker", lambda: clients.cluster(settings))
     redis = Check("redis", lambda: check_redis(settings))
+    storage = Check("storage", lambda: check_storage(settings))
 
     # Only now: PyTorch takes seconds to load, in which a silent server uses up its time.
     from .codecs.framing import registry_of
@@ -56,7 +59,7 @@ def examine(
     from .feed.sample import check_fields
     from .redaction.tokens import check_key
 
-    checks = [Check("device", lambda: check_device(device, precision))]
+    checks = [storage, Check("device", lambda: check_device(device, precision))]
     if registry := registry_of(settings):
         checks.append(Check("schema-registry", registry.check))
     models: list[Check[Readable | list[Finding]]] = []
@@ -96,6 +99,7 @@ def examine(
         checks.append(redis)
     found += [finding for check in checks for finding in check.result()]
 
-    unchecked = set(_ORDER) - {"card-key", "schema-registry", "fields"} - {finding.check for finding in found}
+    optional = {"card-key", "storage", "schema-registry", "fields"}
+    unchecked = set(_ORDER) - optional - {finding.check for finding in found}
     found += [Finding(name, "skipped", "Mend the broker or the topics first.") for name in unchecked]
     return sorted(found, key=lambda finding: _ORDER.index(finding.check))

@@ -22,7 +22,7 @@ from .kafka.positions import GROUP, committed, last_scored
 from .kafka.sink import TRANSACTION_TIMEOUT, ProducerLog, transactional_producer
 from .rollout.announcements import Listener
 
-_SHARE = "Mount the feedback service's home here at the same path, or run `dubio models rollback`."
+_SHARE = "Give the feedback service's --storage, or mount its folder here. Or run `dubio models rollback`."
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def check_announced(settings: Settings) -> Readable | list[Finding]:
     try:
         bundle = announced.load()
         if support:
-            load_support(Path(support.place))
+            load_support(support.place)
     except (InputError, OSError) as error:
         message = f"The announced version {announced.version} cannot be taken up: {str(error).rstrip('.')}."
         return [Finding("model", "failed", f"{message} {_SHARE}")]

@@ -31,6 +31,8 @@ class S3Server:
         keys = [{"accessKey": KEY_ID, "secretKey": self._secret}]
         user = {"name": "dubio", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+        # Else a write would wait 15 seconds for six more volumes.
+        (folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
         self.options = {
             "s3_endpoint": f"http://{LOOPBACK}:{ports[0]}",
             "s3_region": REGION,

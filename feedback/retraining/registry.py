@@ -1,5 +1,7 @@
 """The model registry: every model that has served or may, and the record of who chose which and why."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -8,12 +10,17 @@ import msgspec
 from filelock import FileLock
 
 from ... import clock
-from ...documents import Document, read_document, write_document
+from ...documents import Document, decode_document, encode_document, read_document, write_document
 from ...errors import InputError
+from ...files import Location, write_whole
+from ...infra.objects import ConflictError, S3Path
 from ...models.bundle import Bundle
 from ...models.policy.policy import DEFAULT_POLICY, Audit, Policy
-from ...models.storage import load_bundle, save_by_version
+from ...models.storage import MANIFEST, load_bundle, save_by_version
 from ..ledger.ledger import Snapshot
+
+ATTEMPTS = 50
+"""To append an event on S3. Each failure is another writer's success."""
 
 Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled-back", "lifted"]
 
@@ -101,15 +108,18 @@ class _Policy(Document, frozen=True):
 class Registry:
     """The model registry: a folder with a bundle for each version, and their event log.
 
-    The service and the commands may use it at the same time.
+    The service and the commands may use it at the same time. In a folder they take turns by a lock. On S3
+    the log is replaced only if it is still as it was read, and else the change is considered anew.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         self.folder = folder.absolute()
-        self._file, self._lock = self.folder / "registry.json", FileLock(self.folder / "registry.lock")
+        self._file = self.folder / "registry.json"
 
     def read(self) -> Record:
-        return read_document(self._file, Record) if self._file.exists() else Record()
+        with suppress(FileNotFoundError):
+            return read_document(self._file, Record)
+        return Record()
 
     def policy(self) -> Policy:
         """The policy under which models are compared: the feedback service's, without its audits."""
@@ -121,8 +131,7 @@ class Registry:
 
     def add(self, bundle: Bundle) -> str:
         """Keep a copy, which does not serve yet, and return its version."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with self._lock:
+        with self._locked():
             return save_by_version(bundle, self.folder)
 
     def load(self, version: str) -> Bundle:
@@ -139,52 +148,110 @@ class Registry:
 
     def adopt(self, bundle: Bundle, why: str) -> None:
         """Make this the first champion, unless there is one."""
-        with self._lock:
-            if not self.read().champion:
-                self._record(Event(kind="promoted", version=self.add(bundle), by="feedback", why=why))
+        if not self.read().champion:
+            event = Event(kind="promoted", version=self.add(bundle), by="feedback", why=why)
+            self._append(lambda record: None if record.champion else event)
 
     def promote(
         self, version: str, by: str, why: str, login: str | None = None, forced: bool = False
     ) -> None:
-        self.load(version).require_sound()  # a damaged one is refused here
-        with self._lock:
-            if self.read().champion != version:
-                self._record(
-                    Event(kind="promoted", version=version, by=by, login=login, why=why, forced=forced)
-                )
+        (bundle := self.load(version)).require_sound()  # a damaged one is refused here
+        event = Event(kind="promoted", version=version, by=by, login=login, why=why, forced=forced)
+        self._append(lambda record: None if record.champion == version else event)
+        if not (self.folder / version / MANIFEST).exists():  # `remove` came in between
+            self.add(bundle)
 
     def roll_back(self, by: str, why: str, login: str | None = None) -> None:
-        with self._lock:
-            if len(succession := self.read().succession) < 2:
+        def rollback(record: Record) -> Event:
+            if len(succession := record.succession) < 2:
                 raise InputError("No earlier model has served, so there is none to roll back to.")
             self.load(succession[-2])
-            self._record(Event(kind="rolled-back", version=succession[-2], by=by, login=login, why=why))
+            return Event(kind="rolled-back", version=succession[-2], by=by, login=login, why=why)
+
+        self._append(rollback)
 
     def withdraw(self, version: str, why: str, snapshot: Snapshot) -> None:
         """Roll this version back, unless a person has chosen another meanwhile."""
-        with self._lock:
-            if (succession := self.read().succession)[1:][-1:] == [version]:
-                self._record(
-                    Event(
-                        kind="rolled-back", version=succession[-2], by="feedback", why=why, snapshot=snapshot
-                    )
-                )
+
+        def rollback(record: Record) -> Event | None:
+            if (succession := record.succession)[1:][-1:] != [version]:
+                return None
+            return Event(
+                kind="rolled-back", version=succession[-2], by="feedback", why=why, snapshot=snapshot
+            )
+
+        self._append(rollback)
 
     def lift(self, by: str, why: str, login: str | None = None) -> None:
         """Lift the hold that a rollback has put on automatic promotion."""
-        with self._lock:
-            if not self.read().is_held:
+
+        def lifting(record: Record) -> Event:
+            if not record.is_held:
                 raise InputError("No rollback holds, so there is none to lift.")
-            self._record(Event(kind="lifted", by=by, login=login, why=why))
+            return Event(kind="lifted", by=by, login=login, why=why)
+
+        self._append(lifting)
 
     def settle(self, result: Event, opponent: str, automatic: bool) -> Event:
         """Record a retraining. A winner serves at once only if no person has stepped in meanwhile."""
-        with self._lock:
-            record = self.read()
-            if result.kind == "waiting" and automatic and not record.is_held and record.champion == opponent:
-                result = msgspec.structs.replace(result, kind="promoted")
-            self._record(result)
-        return result
 
-    def _record(self, event: Event) -> None:
-        write_document(self._file, Record([*self.read().events, event]))
+        def settled(record: Record) -> Event:
+            wins = (
+                result.kind == "waiting" and automatic and not record.is_held and record.champion == opponent
+            )
+            return msgspec.structs.replace(result, kind="promoted") if wins else result
+
+        return self._append(settled) or result
+
+    def stored(self) -> dict[str, int]:
+        """The versions whose bundles are here, each with the time when it was last written."""
+        manifests = self.folder.glob(f"{'[0-9a-f]' * 16}/{MANIFEST}")
+        return {Path(str(file)).parent.name: int(file.stat().st_mtime * clock.SECOND) for file in manifests}
+
+    def remove(self, version: str) -> bool:
+        """Delete a bundle, unless it serves or a rollback could return to it. Its events stay."""
+        if version in self.read().succession:
+            return False
+        # The manifest goes last, so that an interrupted removal is found again.
+        files = sorted((self.folder / version).glob("*"), key=lambda file: file.name == MANIFEST)
+        contents = {file: file.read_bytes() for file in files}
+        with self._locked():
+            for file in files:
+                file.unlink()
+            if is_promoted := version in self.read().succession:  # in the last moment
+                for file, content in contents.items():
+                    write_whole(file, content)
+            elif isinstance(self.folder, Path):
+                (self.folder / version).rmdir()
+        return not is_promoted
+
+    def _append(self, decide: Callable[[Record], Event | None]) -> Event | None:
+        """Add the event, if any, that follows from the log as it is at the moment of writing."""
+        if isinstance(self._file, S3Path):
+            return _append_on_s3(self._file, decide)
+        with self._locked():
+            if event := decide(record := self.read()):
+                write_document(self._file, Record([*record.events, event]))
+        return event
+
+    def _locked(self) -> AbstractContextManager[object]:
+        return FileLock(self.folder / "registry.lock") if isinstance(self.folder, Path) else nullcontext()
+
+
+def _append_on_s3(file: S3Path, decide: Callable[[Record], Event | None]) -> Event | None:
+    attempted: list[Event] = []
+    for _ in range(ATTEMPTS):
+        record, tag = Record(), None
+        with suppress(FileNotFoundError):
+            content, tag = file.read_tagged()
+            record = decode_document(content, file, Record)
+        # A write whose answer was lost is sent again, and then conflicts with itself.
+        if attempted and record.events[: len(attempted)] == attempted:
+            return attempted[-1]
+        if not (event := decide(record)):
+            return None
+        attempted = [*record.events, event]
+        with suppress(ConflictError):
+            file.write_if(encode_document(Record(attempted)), tag)
+            return event
+    raise ConflictError(f"{file} keeps being changed by other writers. Try again.")

@@ -1,13 +1,14 @@
 """Keeping a file of each list's members for the scorers, by following the database's news."""
 
+import time
 from collections import deque
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from sqlalchemy import func, select
 
 from ...clock import LATEST
+from ...files import Location
 from ...stream.rollout.announcements import ListFile, ListFiles
 from ...stream.rules.definitions import Rule
 from ...stream.rules.lists import Members, save_members
@@ -20,37 +21,43 @@ from .rulebook import Rulebook
 AT_ONCE = 200_000
 KEPT_ANNOUNCEMENTS = 5
 """Their files stay, for a scorer that is a few behind."""
+RECHECK = 10
+"""Seconds after which a file is looked for again, and written anew if it is lost."""
 
 
 class _Followed(NamedTuple):
     revision: int
     members: Members
-    path: Path
+    path: Location
 
 
 class ListFollower:
     """Holds every list in memory, and reads only the entries that were written since it last looked."""
 
-    def __init__(self, folder: Path, announced: ListFiles) -> None:
+    def __init__(self, folder: Location, announced: ListFiles) -> None:
         self._folder = folder.absolute()
         self._followed: dict[int, _Followed] = {}
         self._announced = deque([announced], KEPT_ANNOUNCEMENTS)
+        self._next_check = 0.0
 
     def files(self, turn: Turn, lists: Iterable[Stored]) -> ListFiles:
-        followed = {one: self._follow(turn, one) for one in lists}
+        checks = time.monotonic() >= self._next_check
+        followed = {one: self._follow(turn, one, checks) for one in lists}
+        if checks:
+            self._next_check = time.monotonic() + RECHECK
         self._followed = {one.id: held for one, held in followed.items()}
-        return ListFiles(tuple(ListFile(one.definition, str(held.path)) for one, held in followed.items()))
+        return ListFiles(tuple(ListFile(one.definition, held.path) for one, held in followed.items()))
 
     def prune(self, announced: ListFiles) -> None:
         if announced != self._announced[-1]:
             self._announced.append(announced)
-            kept = {Path(file.place) for one in self._announced for file in one.files}
+            kept = {file.place for one in self._announced for file in one.files}
             for path in set(self._folder.glob("*.safetensors")) - kept:
                 path.unlink()
 
-    def _follow(self, turn: Turn, stored: Stored) -> _Followed:
+    def _follow(self, turn: Turn, stored: Stored, checks: bool) -> _Followed:
         held = self._followed.get(stored.id)
-        if held and held.revision == stored.revision and held.path.exists():
+        if held and held.revision == stored.revision and (not checks or held.path.exists()):
             return held
         # A revision that has fallen is that of a database restored from a backup.
         since, members = held[:2] if held and held.revision <= stored.revision else (0, Members())

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 
 from ...errors import InputError
+from ...files import Location
 from ...infra.settings import Settings
 from ...models.bundle import Contract
 from ...stream.rules.checks import Names, check_list, check_rule
@@ -64,5 +64,5 @@ def _with_sent(names: Names, ledger: Ledger) -> Names:
 
 
 @lru_cache(4)
-def _contract(folder: Path, version: str) -> Contract:
+def _contract(folder: Location, version: str) -> Contract:
     return Registry(folder).load(version).contract

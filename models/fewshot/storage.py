@@ -1,22 +1,21 @@
-"""A support set on disk: one safetensors file, named by its hash."""
+"""A stored support set: one safetensors file, named by its hash."""
 
 import hashlib
 import json
-from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
 
 from ...errors import InputError
-from ...files import replacing, require_format
+from ...files import Location, require_format, write_whole
 from .prototypes import Prototypes
 from .support import Cases, Support
 
 FORMAT = 1
 
 
-def save_support(support: Support, folder: Path) -> Path:
+def save_support(support: Support, folder: Location) -> Location:
     cases = support.cases
     manifest = {
         "format": FORMAT,
@@ -31,13 +30,11 @@ def save_support(support: Support, folder: Path) -> Path:
         "manifest": torch.tensor(list(json.dumps(manifest).encode()), dtype=torch.uint8),
     }
     content = safetensors.torch.save(tensors)
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(path := folder / f"{hashlib.sha256(content).hexdigest()}.safetensors") as file:
-        file.write(content)
+    write_whole(path := folder / f"{hashlib.sha256(content).hexdigest()}.safetensors", content)
     return path
 
 
-def load_support(path: Path) -> Support:
+def load_support(path: Location) -> Support:
     content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != path.stem:
         raise InputError(f"{path} is damaged: it does not match its hash. Restart `dubio feedback`.")

@@ -6,17 +6,18 @@ The latest under each key counts.
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import msgspec
 from confluent_kafka import Consumer, KafkaError, Message
 
 from ...errors import InputError, OutageError, ServiceError
+from ...files import Location
 from ...infra.kafka import clients
 from ...infra.kafka.reading import is_record
 from ...infra.kafka.topic_watch import TopicChangedError, TopicWatch
 from ...infra.kafka.topics import Topic
+from ...infra.objects import locate
 from ...infra.settings import Settings
 from ...models.bundle import Bundle
 from ...models.fewshot.storage import save_support
@@ -37,16 +38,16 @@ class ModelLocation:
     """An announced model: its version, its folder and the hash of its manifest."""
 
     version: str
-    place: str
+    place: Location
     hash: str
 
     @classmethod
-    def of(cls, folder: Path, version: str) -> Self:
-        return cls(version, str(folder.absolute()), manifest_hash(folder))
+    def of(cls, folder: Location, version: str) -> Self:
+        return cls(version, folder.absolute(), manifest_hash(folder))
 
     def load(self) -> Bundle:
-        bundle = load_bundle(Path(self.place))
-        if (bundle.version, manifest_hash(Path(self.place))) != (self.version, self.hash):
+        bundle = load_bundle(self.place)
+        if (bundle.version, manifest_hash(self.place)) != (self.version, self.hash):
             raise InputError(f"{self.place} does not hold the version {self.version} that was announced.")
         bundle.require_sound()
         return bundle
@@ -56,8 +57,8 @@ class ModelLocation:
 class SupportFile:
     """An announced support set of the few-shot learner."""
 
-    place: str
-    """The path of the file, which is named by its hash."""
+    place: Location
+    """The file, which is named by its hash."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,10 @@ class RuleVersion:
 
 @dataclass(frozen=True)
 class ListFile:
-    """An announced list, and the path of the file of its `Members`."""
+    """An announced list, and the file of its `Members`."""
 
     definition: ListDefinition
-    place: str
+    place: Location
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Announcer:
         self._rules: RuleVersion | None = None
         self._lists: ListFiles | None = None
 
-    def bundle(self, folder: Path, version: str) -> None:
+    def bundle(self, folder: Location, version: str) -> None:
         if version != self._version:
             self._publish("bundle", ModelLocation.of(folder, version))
             self._version = version
@@ -104,16 +105,17 @@ class Announcer:
             self._publish("policy", policy)
             self._policy = policy
 
-    def support(self, folder: Path, support: Support | None) -> None:
+    def support(self, folder: Location, support: Support | None) -> None:
         """Announce a support set as a file: it changes often, and a starting scorer reads the whole topic."""
         if support is self._support:
             return
-        self._publish(
-            "support", SupportFile(str(save_support(support, folder.absolute()))) if support else None
-        )
+        latest = save_support(support, folder.absolute()) if support else None
+        self._publish("support", latest and SupportFile(latest))
         self._support = support
-        files = sorted(folder.glob("*.safetensors"), key=lambda file: file.stat().st_mtime_ns)
-        for file in files[:-KEPT_SUPPORTS] if support else files:
+        earlier = sorted(
+            set(folder.absolute().glob("*.safetensors")) - {latest}, key=lambda file: -file.stat().st_mtime
+        )
+        for file in earlier[KEPT_SUPPORTS - 1 :] if support else earlier:
             file.unlink()
 
     def rules(self, rules: RuleVersion) -> None:
@@ -130,12 +132,13 @@ class Announcer:
         """Once ids are claimed in Redis, a scorer that cannot reach it must not go on without."""
         self._publish("claims", {"store": "redis"} if are_there else None)
 
-    def offer(self, folder: Path, version: str) -> None:
+    def offer(self, folder: Location, version: str) -> None:
         """A scorer's own model, for a feedback service that has none yet. No scorer follows this."""
         self._publish("offered", ModelLocation.of(folder, version))
 
     def _publish(self, key: str, value: object) -> None:
-        message = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value)) if value else None
+        fields = value and {"format": FORMAT} | msgspec.to_builtins(value, enc_hook=str)
+        message = msgspec.json.encode(fields) if fields else None
         clients.deliver(self._producer, self._topic, [(key.encode(), message, None)])
 
 
@@ -199,25 +202,27 @@ class Listener:
     def _hear(self, key: bytes | None, value: bytes | None) -> None:
         match key:
             case b"bundle":
-                self.bundle = _decode(value, ModelLocation)
+                self.bundle = self._decode(value, ModelLocation)
             case b"offered":
-                self.offered = _decode(value, ModelLocation)
+                self.offered = self._decode(value, ModelLocation)
             case b"policy":
-                self.policy = _decode(value, Policy)
+                self.policy = self._decode(value, Policy)
             case b"support":
-                self.support = _decode(value, SupportFile)
+                self.support = self._decode(value, SupportFile)
             case b"claims":
                 self.claims_in_redis = value is not None
             case b"rules":
-                self.rules = _decode(value, RuleVersion)
+                self.rules = self._decode(value, RuleVersion)
             case b"lists":
-                self.lists = _decode(value, ListFiles) or ListFiles()
+                self.lists = self._decode(value, ListFiles) or ListFiles()
 
+    def _decode(self, value: bytes | None, kind: type) -> Any:
+        if value is None:
+            return None
+        fields = msgspec.json.decode(value, type=dict)
+        if fields.get("format") != FORMAT:
+            raise InputError(f"its format is not {FORMAT}, which this Dubio reads.")
+        return msgspec.convert(fields, kind, dec_hook=lambda _, place: self._locate(place))
 
-def _decode(value: bytes | None, kind: type) -> Any:
-    if value is None:
-        return None
-    fields = msgspec.json.decode(value, type=dict)
-    if fields.get("format") != FORMAT:
-        raise InputError(f"its format is not {FORMAT}, which this Dubio reads.")
-    return msgspec.convert(fields, kind)
+    def _locate(self, place: object) -> Location:
+        return locate(msgspec.convert(place, str), self._settings.s3)

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from functools import lru_cache
-from pathlib import Path
 from threading import Event
 
 from prometheus_client import Gauge
 
-from ...errors import InputError
+from ...errors import DubioError
 from ...infra import health
 from ...infra.settings import Settings
 from ...models.bundle import Bundle
@@ -25,7 +24,7 @@ from .announcements import Listener, ModelLocation, SupportFile
 from .rule_swap import RuleSwapper
 
 RETRY = 5.0
-"""Seconds before a bundle that could not be read is tried again: a shared folder may lag."""
+"""Seconds before what could not be read is tried again: a shared folder may lag, and S3 be away."""
 
 NewDecider = Callable[[Bundle, Policy], Decider]
 """Makes the first decider, whose hardware and exactness its successors keep."""
@@ -56,7 +55,7 @@ class ModelSwapper:
         self._refused: tuple[ModelLocation | None, float] = None, 0
         self._support: Support | None = None
         self._load_support = lru_cache(1)(load_support)
-        self._refused_support: SupportFile | None = None
+        self._refused_support: tuple[SupportFile | None, float] = None, 0
         self.decider: Decider | None = None
 
     def follow(self, seconds: float) -> None:
@@ -83,12 +82,15 @@ class ModelSwapper:
         """The one in service stays while the new one cannot be read."""
         if not (announced := self._listener.support):
             return None
+        refused, when = self._refused_support
+        if announced == refused and time.monotonic() < when + RETRY:
+            return self._support
         try:
-            return self._load_support(Path(announced.place))
-        except (InputError, OSError) as error:
-            if announced != self._refused_support:
+            return self._load_support(announced.place)
+        except (DubioError, OSError) as error:
+            if announced != refused:
                 _log.error("Not taking up the new support set. %s", error)
-            self._refused_support = announced
+            self._refused_support = announced, time.monotonic()
             return self._support
 
     def _announced_bundle(self) -> Bundle | None:
@@ -101,7 +103,7 @@ class ModelSwapper:
             return None
         try:
             return self._admitted(announced.load())
-        except (InputError, OSError) as error:
+        except (DubioError, OSError) as error:
             if announced != refused:
                 _log.error("Not taking up model %s. %s", announced.version, error)
             self._refused = announced, time.monotonic()

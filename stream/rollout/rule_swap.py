@@ -1,11 +1,10 @@
 """Following the announced rules and lists, on top of any that a scorer was started with."""
 
 import logging
-from pathlib import Path
 
 from prometheus_client import Gauge
 
-from ...errors import InputError
+from ...errors import DubioError, InputError
 from ..rules.lists import Members, load_members
 from ..rules.ruleset import RuleSet
 from .announcements import Listener, ListFile, RuleVersion
@@ -57,8 +56,8 @@ class RuleSwapper:
             held = self._lists.get(name := file.definition.name)
             try:
                 is_loaded = held and held[0].place == file.place
-                lists[name] = file, held[1] if held and is_loaded else load_members(Path(file.place))
-            except (InputError, OSError) as error:
+                lists[name] = file, held[1] if held and is_loaded else load_members(file.place)
+            except (DubioError, OSError) as error:
                 faults.add(f'Not taking up the list "{name}". {error}')
                 lists |= {name: held} if held else {}
         return lists

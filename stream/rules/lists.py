@@ -6,7 +6,6 @@ A look-up is a binary search, so its cost hardly depends on the list's length, a
 import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 from ...arrays import Floats, Ints
 from ...clock import LATEST
 from ...errors import InputError
-from ...files import replacing, require_format
+from ...files import Location, require_format, write_whole
 from ..profiles.packing import Keys
 
 FORMAT = 1
@@ -70,16 +69,14 @@ class Members:
         return replace(self, hashes=np.delete(self.hashes, gone), untils=np.delete(self.untils, gone))
 
 
-def save_members(members: Members, folder: Path) -> Path:
+def save_members(members: Members, folder: Location) -> Location:
     """As one safetensors file, named by its hash."""
     content = safetensors.numpy.save(vars(members) | {"format": np.array(FORMAT)})
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(path := folder / f"{hashlib.sha256(content).hexdigest()}.safetensors") as file:
-        file.write(content)
+    write_whole(path := folder / f"{hashlib.sha256(content).hexdigest()}.safetensors", content)
     return path
 
 
-def load_members(path: Path) -> Members:
+def load_members(path: Location) -> Members:
     content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != path.stem:
         raise InputError(f"{path} is damaged: it does not match its hash. Restart `dubio feedback`.")

@@ -20,6 +20,7 @@ from dubio.infra.kafka import clients
 from dubio.infra.kafka.checks import ABORT_INTERVAL, broker_faults, topic_faults
 from dubio.infra.kafka.topics import Topic
 from dubio.infra.local.ports import LOOPBACK, free_ports
+from dubio.infra.objects import S3Path
 from dubio.infra.redis import redis_faults
 from dubio.infra.settings import Settings
 from dubio.models.storage import save_bundle
@@ -123,6 +124,16 @@ def test_records_removed_before_they_were_decided_fail(doctor, settings):
     assert "Waiting: 3." in doctor(settings)["offsets", "ok"]
     remove_before(3)
     assert "from offset 3 to 5, but 2 is next" in doctor(settings)["offsets", "failed"]
+
+
+def test_storage_on_s3_is_tried_and_left_as_it_was(doctor, settings, s3, monkeypatch):
+    found = doctor(settings := s3(settings))
+    assert "conditional writes" in found["storage", "ok"]
+    assert "dubio database move" in found["storage", "warning"]
+    assert "no bucket" in doctor(replace(settings, storage="s3://absent"))["storage", "failed"]
+    monkeypatch.setattr(S3Path, "write_if", lambda file, content, tag: file.write_bytes(content))
+    assert "ignores conditional writes" in doctor(settings)["storage", "failed"]
+    assert list(settings.shared.glob("**/*")) == []
 
 
 def test_an_announced_model_that_is_gone_fails(doctor, settings, model, bundle, tmp_path):

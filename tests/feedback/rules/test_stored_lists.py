@@ -1,7 +1,5 @@
 """Lists in both databases, the files that follow them, and the mirror of the cards with a fraud label."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,7 +75,7 @@ def test_an_import_is_one_row_of_the_audit_trail_and_its_pages_hold_each_value_o
 def test_a_file_follows_its_list_by_the_news_alone_and_old_files_go(office, eva, tmp_path):
     def listed(*cards):
         follower.prune(announced := office.do(follower.files, office.do(lists.every)))
-        members = load_members(Path(announced.files[0].place))
+        members = load_members(announced.files[0].place)
         return members.look_up(Keys.of(np.array(cards, object)), np.full(len(cards), office.time)).tolist()
 
     follower = ListFollower(tmp_path / "lists", ListFiles())
