@@ -14,6 +14,7 @@ from .backfill import backfill
 from .card_key import card_key
 from .config import configure
 from .console import console
+from .database import database
 from .dead_letters import dead_letters
 from .demo import demo
 from .doctor import doctor
@@ -57,6 +58,7 @@ COMMANDS = (
     card_key,
     completion,
     console,
+    database,
     dead_letters,
     demo,
     doctor,

@@ -125,11 +125,25 @@ def cause(error: DBAPIError) -> str:
     return str(error.orig).partition("\n")[0]
 
 
+def sqlite_file(settings: Settings) -> Path:
+    return settings.home.absolute() / f"{settings.prefix}cases.sqlite"
+
+
+def move_marker(file: Path) -> Path:
+    """What `dubio database move` leaves beside a SQLite file, so that no service goes on with it."""
+    return file.with_suffix(".moved")
+
+
 def _url(settings: Settings) -> URL:
     if not settings.database:
         if settings.database_password_file:
             raise InputError("--database-password-file is given, but no database. Name it in DUBIO_DATABASE.")
-        return URL.create("sqlite", database=str(settings.home.absolute() / f"{settings.prefix}cases.sqlite"))
+        if (marker := move_marker(file := sqlite_file(settings))).exists():
+            raise InputError(
+                f"{file} has been moved to PostgreSQL. Name that database in DUBIO_DATABASE. "
+                f"To go back to the file as it was then, delete {marker}."
+            )
+        return URL.create("sqlite", database=str(file))
     try:
         url = make_url(settings.database)
     except (ArgumentError, ValueError):

@@ -189,7 +189,7 @@ audit = Table(
     Column("at", BigInteger, nullable=False),
     Column("actor", Words, nullable=False),
     Column("action", Text, nullable=False),
-    Column("case_id", ForeignKey("cases.id"), index=True),
+    Column("case_id", Number, index=True),  # the case itself may be past its retention
     Column("detail", Words, nullable=False),
 )
 

@@ -7,7 +7,7 @@ revision, down_revision = "1", None
 
 _NUMBER = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _REFUSAL = "'The audit trail is append-only.'"
-_APPEND_ONLY = {
+APPEND_ONLY = {
     "sqlite": [
         f"CREATE TRIGGER no_{change} BEFORE {change} ON audit BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END"
         for change in ("update", "delete")
@@ -152,7 +152,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_verdicts_case_id", "verdicts", ["case_id"])
-    for statement in _APPEND_ONLY[op.get_bind().dialect.name]:
+    for statement in APPEND_ONLY[op.get_bind().dialect.name]:
         op.execute(statement)
 
 
