@@ -18,6 +18,7 @@ from .database import database
 from .dead_letters import dead_letters
 from .demo import demo
 from .doctor import doctor
+from .erase import erase
 from .evaluate import evaluate
 from .federation import federation
 from .feedback import feedback
@@ -62,6 +63,7 @@ COMMANDS = (
     dead_letters,
     demo,
     doctor,
+    erase,
     evaluate,
     federation,
     feedback,

@@ -76,10 +76,9 @@ def import_file(
     frauds = sum(one.is_fraud is True for one, _ in found)
     result: dict[str, object] = {"labels": len(found), "frauds": frauds, "matched": None, "unmatched": None}
     matches = f"There is no ledger in {servers.ledger}, so it is not known how many ids match a payment."
-    if servers.ledger.is_dir():
+    if (ledger := Ledger(servers.ledger)).exists:
         ids = list(dict.fromkeys(str(one.transaction_id) for one, _ in found))
-        with (ledger := Ledger(servers.ledger)).held():
-            unmatched = ledger.without_payment(ids)
+        unmatched = ledger.without_payment(ids)
         result |= {"matched": len(ids) - len(unmatched), "unmatched": len(unmatched)}
         matches = (
             "Of their ids, {matched:,} match a payment in the ledger, and {unmatched:,} do not.".format_map(

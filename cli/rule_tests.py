@@ -268,9 +268,8 @@ def _history(
 def _ledger(servers: Settings) -> "Ledger":
     from ..feedback.ledger.ledger import Ledger
 
-    if not servers.ledger.is_dir():
-        raise InputError(f"There is no ledger in {servers.ledger}. Run `dubio feedback`, or check --home.")
-    return Ledger(servers.ledger)
+    (ledger := Ledger(servers.ledger)).require()
+    return ledger
 
 
 def _in_force(servers: Settings, *more: "Rule") -> "RuleSet":

@@ -97,7 +97,9 @@ class Loop:
         if profiles_of(contract := champion.contract.counting(self.counters)).outcomes:
             self._outcomes(contract).refresh(now, self._registry.read().withdrawn)
         if not self._support_updater or self._support_updater.version != champion.version:
-            self._support_updater = SupportSetUpdater(self._ledger, champion, self._plan.extra_reviews)
+            self._support_updater = SupportSetUpdater(
+                self._ledger, champion, self._plan.extra_reviews, self._accusations
+            )
         try:
             self.support = self._support_updater.support(now)
         except Exception:  # the ledger and the retraining matter more
@@ -106,7 +108,12 @@ class Loop:
 
     @cached_property
     def _accusations(self) -> Accusations:
-        return Accusations(self._ledger, FOLLOWED + (self._plan.block_cards or 0), MOST_REPORTS)
+        return Accusations(
+            self._ledger,
+            FOLLOWED + (self._plan.block_cards or 0),
+            MOST_REPORTS,
+            saved=bool(self._ledger.folder),
+        )
 
     def _follow_registry(self) -> Bundle | None:
         version = self._registry.read().champion

@@ -9,7 +9,6 @@ from functools import cache, partial
 from threading import Event
 
 import duckdb
-from filelock import FileLock, Timeout
 
 from ..errors import DubioError, InputError, OutageError, ServiceError
 from ..infra import health
@@ -29,6 +28,7 @@ from ..stream.state.stores import Store
 from . import metrics
 from .ledger.intake import Intake
 from .ledger.ledger import Ledger
+from .ledger.turns import Turns
 from .loop import Loop, Plan
 from .retraining.job import Worker
 from .retraining.registry import Registry
@@ -55,23 +55,34 @@ class Feedback:
         store: Callable[[], Store],
         device: Device = "auto",
     ) -> None:
-        self._settings, self._costs = settings, plan.policy.costs
-        self.ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
-        self._worker = Worker(self.ledger, self.registry, device)
-        self._store = store = cache(partial(_first_contact, store))
-        self.loop = Loop(plan, self.ledger, self.registry, store, self._worker)
-        self._warm_up = WarmUp(settings, self.ledger, store)
+        self._settings, self._plan, self._device = settings, plan, device
+        self.ledger = Ledger(settings.ledger, partial(health.alive, "ledger"))
+        self.registry, self._turns = Registry(settings.registry), Turns(settings)
+        self._store = cache(partial(_first_contact, store))
+        self._warm_up = WarmUp(settings, self.ledger, self._store)
         self._gauges = metrics.LedgerGauges(self.ledger)
         self._diagnosis = Diagnosis(self.ledger, bool(plan.policy.step_up))
         self._hurry = Event()
         """Set when something waits for the next tick."""
+        self._start_afresh()
 
     def run(self, stop: Event, interval: float, skip_lost: bool = False, cases: bool = True) -> None:
         """Run until `stop` is set. Every `interval` seconds, the ledger is written and acted on."""
         Tokens(self._settings).verify()
         start_counting_dead_letters(Topic.LABELS, Topic.SCORED, Topic.REVIEW)
+        while turn := self._turns.to_serve(stop):
+            with turn:
+                self._serve(stop, interval, skip_lost, cases)
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Nothing that was read before an erasure may be remembered."""
+        self._worker = Worker(self.ledger, self.registry, self._device, self._settings.s3)
+        self.loop = Loop(self._plan, self.ledger, self.registry, self._store, self._worker)
+
+    def _serve(self, stop: Event, interval: float, skip_lost: bool, cases: bool) -> None:
+        """Until stopped, or an erasure wants its turn."""
         with (
-            self._sole_writer(),
             self._case_consumer(skip_lost) if cases else nullcontext() as case_consumer,
             self._publishing() as (publisher, publishing),
             closing(Listener(self._settings)) as listener,
@@ -83,9 +94,13 @@ class Feedback:
                 # A `models` that is made again is empty, and a new announcer says everything anew.
                 models = TopicWatch(self._settings, Topic.MODELS.named(self._settings))
                 announcer = Announcer(self._settings)
-                with self._disk_watched(), closing(Intake(self._settings, self.ledger, skip_lost)) as intake:
+                with (
+                    self._disk_watched(),
+                    self.ledger.writing(),
+                    closing(Intake(self._settings, self.ledger, skip_lost)) as intake,
+                ):
                     intake.read_for(0, stop)
-                    while not stop.is_set():
+                    while not stop.is_set() and not self._turns.is_wanted():
                         for thread in (case_consumer, publishing):
                             if thread and thread.done():
                                 thread.result()
@@ -153,14 +168,14 @@ class Feedback:
         except OSError as error:
             if error.errno not in _DISK_FAULTS:
                 raise
-            raise OutageError(f"{self._settings.home} cannot be written: {error.strerror}.") from error
+            raise OutageError(f"{self._settings.shared} cannot be written: {error.strerror}.") from error
         except duckdb.IOException as error:
             raise OutageError(f"{self.ledger.folder} cannot be queried: {error}") from error
 
     def _case_consumer(self, skip_lost: bool) -> AbstractContextManager[Future[None]]:
         has_run_before = self.ledger.scored.mark.entries > 0
         return consuming_cases(
-            self._settings, self._costs, has_run_before=has_run_before, skip_lost=skip_lost
+            self._settings, self._plan.policy.costs, has_run_before=has_run_before, skip_lost=skip_lost
         )
 
     def _adopt_first_model(self, listener: Listener) -> None:
@@ -171,17 +186,6 @@ class Feedback:
             except InputError as error:
                 _log.error("%s Name the first model with `dubio models promote`.", error)
                 listener.offered = None
-
-    @contextmanager
-    def _sole_writer(self) -> Iterator[None]:
-        try:
-            held = FileLock(self.ledger.folder / "writing.lock").acquire(blocking=False)
-        except Timeout:
-            raise ServiceError(
-                f"Another `dubio feedback` keeps {self.ledger.folder}. Run only one."
-            ) from None
-        with held:
-            yield
 
 
 def _first_contact(connect: Callable[[], Store]) -> Store:

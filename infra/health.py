@@ -36,6 +36,11 @@ def waiting(part: Part, why: str) -> None:
     _report(part, why)
 
 
+def all_waiting(why: str) -> None:
+    for part in list(_reports):
+        waiting(part, why)
+
+
 def alive(part: Part) -> None:
     """A heartbeat: the part's state is unchanged, and it is not stuck."""
     _report(part, obstacles().get(part))

@@ -1,19 +1,19 @@
 """Schema inference for a ledger: the features that models have read, and those that were only kept."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ..arrays import Floats
 from ..errors import InputError
 from ..feedback.ledger.ledger import Ledger
-from ..feedback.ledger.segments import Segment
 from ..feedback.ledger.sent_features import is_feature, kept_objects
+from ..feedback.ledger.storage.parts import File, take
 from ..models.bundle import Contract
 from ..models.data.features import Schema
 from ..models.data.normalisation import category, fold
@@ -43,13 +43,13 @@ def ledger_columns(
     ledger: Ledger, reading: Reading, champion: Contract | None
 ) -> tuple[Contract, dict[str, str]]:
     """The roles and features to read, and why others are left out. The champion's keep their kinds."""
-    roles, parts = champion.roles if champion else _AS_IN_MESSAGES, ledger.scored.parts()
-    parts += ledger.supplements.parts()
+    roles, tables = champion.roles if champion else _AS_IN_MESSAGES, (ledger.scored, ledger.supplements)
+    files = [partial(table.storage.open, part) for table in tables for part in table.parts()]
     known = champion.schema if champion else Schema()
     zone = reading.time_zone or roles.time_zone
-    cells, times = _kept_sample(parts, known)
+    cells, times = _kept_sample(files, known)
     is_numeric = {name: name in known.numeric for name in known.names if name not in roles.filled}
-    is_numeric |= _stored_kinds(parts, [*known.names, *cells, ORIGINAL_CURRENCY])
+    is_numeric |= _stored_kinds(files, [*known.names, *cells, ORIGINAL_CURRENCY])
 
     spellings = {fold(name): name for name in (*roles.ignore, *cells, *is_numeric)}
 
@@ -88,12 +88,12 @@ def ledger_columns(
     return Contract(roles=roles, schema=schema, derived=(), currency=None, label_delay=0), left_out
 
 
-def _stored_kinds(parts: Sequence[Segment], others: Sequence[str]) -> dict[str, bool]:
+def _stored_kinds(files: Sequence[Callable[[], File]], others: Sequence[str]) -> dict[str, bool]:
     """For each further feature with a column of its own, whether it was last read as a number."""
     stored = {
         fold(column.name.removeprefix(FEATURE)): column
-        for part in parts
-        for column in pq.read_schema(part.path)
+        for opened in files
+        for column in opened().schema
         if is_feature(column)
     }
     taken = set(map(fold, others))
@@ -104,14 +104,14 @@ def _stored_kinds(parts: Sequence[Segment], others: Sequence[str]) -> dict[str, 
     }
 
 
-def _kept_sample(parts: Sequence[Segment], known: Schema) -> tuple[dict[str, list[Any]], Floats]:
+def _kept_sample(files: Sequence[Callable[[], File]], known: Schema) -> tuple[dict[str, list[Any]], Floats]:
     """The kept features that are not `known`, from rows all over the ledger, and those rows' times."""
-    counts = {part.path: _kept_rows(part) for part in parts}
+    counts = {opened: len(_kept_rows(opened())) for opened in files}
     every, skipped = sum(counts.values()) // SAMPLE + 1, 0
     objects: list[dict[str, Any]] = []
     times: list[int] = []
-    for path in filter(counts.__getitem__, counts):
-        rows = pq.read_table(path, columns=["timestamp", KEPT]).drop_null()
+    for opened in filter(counts.__getitem__, counts):
+        rows = _kept_rows(opened())
         some, skipped = rows.take(np.arange(-skipped % every, len(rows), every)), skipped + len(rows)
         objects += kept_objects(some[KEPT])
         times += some["timestamp"].cast(pa.int64()).to_pylist()
@@ -142,9 +142,10 @@ def _sheet(columns: Mapping[str, list[Any]], spelling: Spelling) -> Sheet:
     )
 
 
-def _kept_rows(part: Segment) -> int:
-    with pq.ParquetFile(part.path) as file:
-        return len(file.read([KEPT]).drop_null()) if KEPT in file.schema_arrow.names else 0
+def _kept_rows(file: File) -> pa.Table:
+    if KEPT not in file.schema.names:
+        return pa.table({})
+    return take(file, ["timestamp", KEPT], np.arange(file.starts[-1])).drop_null()
 
 
 def _holds_tokens(cells: Sequence[Any]) -> bool:

@@ -45,7 +45,7 @@ _log = logging.getLogger(__name__)
 
 def champion_contract(settings: Settings) -> Contract | None:
     registry = Registry(settings.registry)
-    champion = registry.read().champion if settings.registry.is_dir() else None
+    champion = registry.read().champion
     return registry.load(champion).contract if champion else None
 
 
@@ -63,6 +63,7 @@ def read_ledger(
         facts = facts.loc[: facts.target.last_valid_index()]
         contract, left_out = ledger_columns(ledger, reading, champion)
         table = ledger.rows(facts.entry.to_numpy(), pa.unify_schemas([input_columns(contract), _ORIGINALS]))
+        facts = facts[facts.entry.isin(table["entry"].to_numpy())]  # retention may just have taken some
         gaps = feature_gaps(ledger, table)
 
     since, until = (

@@ -197,6 +197,7 @@ class Scorer:
                 return state
             if self._stop.is_set() or source.is_overtaken(batch):
                 return None
+            recovery = Recovery(self._settings, topic_id, self._pace.claim_lifetime, self._rates, self._stop)
             for (partition, checkpoint), tables in sorted(lagging.items()):
                 if checkpoint > (committed := batch.before[partition]):
                     raise self._redis_leads(partition, checkpoint, committed)
@@ -205,9 +206,6 @@ class Scorer:
                         dict.fromkeys(tables, Changes()), {partition: checkpoint}, {partition: 0}, topic_id
                     )
                 else:
-                    recovery = Recovery(
-                        self._settings, topic_id, self._pace.claim_lifetime, self._rates, self._stop
-                    )
                     decoder, offsets = self._decoder(contract), range(checkpoint, committed)
                     recovery.catch_up(store, decider, decoder, tables, partition, offsets)
 

@@ -3,9 +3,9 @@
 import logging
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate
 
 import msgspec
-import pyarrow.compute as pc
 
 from ...documents import Document, read_document, write_document
 from ...errors import ServiceError
@@ -71,9 +71,11 @@ class Bank:
         if not self._has_started():
             return False
         with (ledger := self._ledger).held():
+            frauds = accumulate(len(one.filter(one[0])) for one in ledger.new_labels(NOTHING, ["is_fraud"]))
+            has_frauds = any(count >= 2 * FEWEST_FRAUDS for count in frauds)
+            spent = self._standing.spent
             return (
-                ledger.labels_between(self._standing.spent, ledger.now, verified=True) >= self._least_labels
-                and len(ledger.new_labels(NOTHING, 0).filter(pc.field("is_fraud"))) >= 2 * FEWEST_FRAUDS
+                has_frauds and ledger.labels_between(spent, ledger.now, verified=True) >= self._least_labels
             )
 
     def contribute(self, number: int, weights: Weights) -> Update:
@@ -142,7 +144,7 @@ class Bank:
         return LocalTraining(columns.charter, rows, seed, self._hardware, RECIPES[champion.origin.recipe])
 
     def _has_started(self) -> bool:
-        return self._ledger.folder.is_dir() and self._registry.read().champion is not None
+        return self._ledger.exists and self._registry.read().champion is not None
 
     def _champion(self) -> Bundle:
         champion = self._registry.load(self._registry.read().champion or "")

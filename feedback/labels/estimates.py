@@ -82,11 +82,11 @@ class Status:
     latency: dict[str, Latency]
 
     @classmethod
-    def of(cls, ledger: Ledger, snapshot: Snapshot, window: int = WINDOW) -> Self:
+    def of(cls, ledger: Ledger, snapshot: Snapshot, window: int = WINDOW, most: int = MOST_ROWS) -> Self:
         """The estimates are for the `window` before the snapshot; the latencies use the whole ledger."""
         seen = ledger.delays(snapshot)
         weighed = weigh(
-            ledger.facts(snapshot, snapshot.at - window, MOST_ROWS), complaint_delays(seen), snapshot.at
+            ledger.facts(snapshot, snapshot.at - window, most), complaint_delays(seen), snapshot.at
         )
         by_source = seen.groupby("source")
         return cls(Estimates.of(weighed), {str(source): Latency.of(delays) for source, delays in by_source})

@@ -44,16 +44,19 @@ def training_set(
     """The weighed facts that a model of this contract can learn from, their inputs, and the delays.
 
     `impute` adds the declines that have no label, but for those of the `withdrawn` versions.
+    Frauds and reviews are never sampled, so if there are very many, it covers only the latest days.
     Rows that predate one of its features are left out, for their nulls say nothing of the payment.
     """
     columns = input_columns(contract)
-    rows, complaints = evidence(ledger, snapshot, most=min(MOST_ROWS, MOST_CELLS // len(columns)))
+    most = min(MOST_ROWS, MOST_CELLS // len(columns))
+    rows, complaints = evidence(ledger, snapshot, ledger.start_of_notable(snapshot, 2 * most), most)
     if impute:
         rows = impute_declines(rows, complaints, snapshot.at, withdrawn)
     others = [code for code in rows.currency.dropna().unique() if currency_code(code) != contract.currency]
     foreign = rows.currency.isin(others) & bool(contract.currency)
     rows = rows[(rows.weight > 0) & ~rows.reason.isin(Reason.having(Trait.UNFIT_TO_TRAIN)) & ~foreign]
     inputs = inputs_of(ledger, rows.entry.to_numpy(), contract)
+    rows = rows[rows.entry.isin(inputs["entry"].to_numpy())]  # retention may just have taken some
     if gaps := feature_gaps(ledger, inputs):
         early = in_any(list(gaps.values()), len(inputs))
         _log.warning(

@@ -1,1 +1,1 @@
-"""The ledger: every scored payment and every label, in Parquet files that DuckDB queries."""
+"""The ledger: every scored payment and every label, in Delta Lake tables."""

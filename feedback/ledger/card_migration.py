@@ -1,17 +1,16 @@
 """Replacing card numbers in the ledger's rows: those of labels, and those that Dubio 0.1 scored."""
 
 import logging
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from ...files import replacing
+from ...files import write_whole
 from ...infra import health
 from ...stream.redaction.security_codes import is_secret, secret_values
 from ...stream.redaction.tokens import Tokens
 from .ledger import Ledger
-from .segments import ROW_GROUP
 
 _NAMES = ("merchant_id", "currency", "fraud_type", "resembled_type")
 
@@ -45,19 +44,16 @@ def _changes(field: pa.Field, column: pa.ChunkedArray, tokens: Tokens) -> dict[o
 def replace_card_numbers(ledger: Ledger, tokens: Tokens) -> None:
     """Tokenise the ledger's files, once. Only the ledger's writer may call this.
 
-    A file keeps its name, its mark and its rows' numbers.
+    Rows keep their entries.
     """
-    if (done := ledger.folder / "has-tokens").exists():  # says that no card numbers are left
+    if not ledger.folder or (done := ledger.folder / "has-tokens").exists():  # no card numbers are left
         return
     changed = 0
-    for path in [part.path for table in (ledger.scored, ledger.labels) for part in table.parts()]:
-        rows = pq.read_table(path)
-        if (replaced := tokenised(rows, tokens)) is not rows:
-            with replacing(path) as file:
-                pq.write_table(replaced, file, ROW_GROUP)
-            changed += 1
-        health.alive("ledger")
+    for table in (ledger.scored, ledger.labels):
+        for part in table.parts():
+            changed += table.rewrite(part, partial(tokenised, tokens=tokens))
+            health.alive("ledger")
+    ledger.vacuum(at_once=True)  # an interrupted run may have changed others
     if changed:
         _log.info("Replaced card numbers in %d files of %s.", changed, ledger.folder)
-    ledger.folder.mkdir(parents=True, exist_ok=True)
-    done.touch()
+    write_whole(done, b"")

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ... import clock
 from ...arrays import Bools, Ints
@@ -22,16 +21,12 @@ def feature_gaps(ledger: Ledger, rows: pa.Table) -> dict[str, Bools]:
     Where the serving model read a feature, a null is what it decided on, and so is no gap.
     """
     partial = [n for n in rows.column_names if n.startswith(FEATURE) and 0 < rows[n].null_count < len(rows)]
-    parts = ledger.scored.parts() if partial else []
-    part_of_row = np.searchsorted([part.mark.entries for part in parts], rows["entry"].to_numpy(), "right")
-    stored = {
-        place: set(map(fold, pq.read_schema(parts[place].path).names))
-        for place in np.unique(part_of_row[part_of_row < len(parts)]).tolist()
-    }
+    layouts = ledger.layouts(rows["entry"].to_numpy()) if partial else []
+    stored = [(set(map(fold, schema.names)), own) for schema, own in layouts]
     times, gaps = rows["timestamp"].cast(pa.int64()).to_numpy(), {}
     for name in partial:
-        if unread := [place for place, names in stored.items() if fold(name) not in names]:
-            gap = unsent(rows[name].is_valid().to_numpy(), times) & np.isin(part_of_row, unread)
+        if unread := [own for names, own in stored if fold(name) not in names]:
+            gap = unsent(rows[name].is_valid().to_numpy(), times) & in_any(unread, len(rows))
             if gap.any():
                 gaps[name.removeprefix(FEATURE)] = gap
     return gaps

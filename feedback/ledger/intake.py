@@ -20,12 +20,14 @@ from ...stream.codecs.scored import read_chunk
 from ...stream.dead_letters.letter import DeadLetter, Refusal
 from ...stream.dead_letters.producer import DeadLetterProducer
 from ...stream.redaction.tokens import Tokens
+from ...stream.rollout.announcements import announced_erasures
 from .. import metrics
 from ..labels.decoding import decode_labels
 from .card_migration import replace_card_numbers, tokenised
+from .erasure import without_erased, without_erased_labels
 from .ledger import Ledger
-from .segments import SegmentedTable
 from .sent_features import without_supplements
+from .table import Table
 from .watermark import Watermark
 
 AT_ONCE = 200
@@ -38,7 +40,7 @@ _NO_ROWS = pa.schema({"timestamp": TIME}).empty_table()
 class Intake:
     """The Kafka consumer that writes the ledger.
 
-    The offsets are stored in the ledger's files, so after any error a new intake resumes from there.
+    The offsets are committed with the rows, so after any error a new intake resumes from there.
     """
 
     def __init__(self, settings: Settings, ledger: Ledger, skip_lost: bool = False) -> None:
@@ -47,7 +49,7 @@ class Intake:
         self._watermark = Watermark(ledger.now)
         self._pending: list[Message] = []
         self._pending_bytes = 0
-        self._tokens = Tokens(settings)
+        self._tokens, self._erasures = Tokens(settings), announced_erasures(settings)
         replace_card_numbers(ledger, self._tokens)
         self._dead_letters = DeadLetterProducer(settings, self._tokens)
         stored = {self._scored: ledger.scored.mark.position, self._labels: ledger.labels.mark.position}
@@ -84,6 +86,7 @@ class Intake:
                 (received(r) for r in records if r.topic() == self._labels), self._tokens.settings
             )
             self._dead_letters.send(Topic.LABELS, reached.topic_id, dead_letters)
+            rows = without_erased_labels(rows, self._erasures)
             table.append(tokenised(rows, self._tokens), reached.offsets, self._ledger.now, reached.topic_id)
             for source, labels in Counter(rows["source"].to_pylist()).items():
                 metrics.LABELS.labels(source).inc(labels)
@@ -105,18 +108,19 @@ class Intake:
         now = self._watermark.advance() if caught_up else self._ledger.now
         # Before the offsets move on. A supplement that is written twice changes nothing.
         for _, alike in groupby(supplements, key=lambda more: more.schema):
-            self._ledger.supplements.append(pa.concat_tables(alike), {}, now)
+            self._ledger.supplements.append(without_erased(pa.concat_tables(alike), self._erasures), {}, now)
         # Models may differ in their columns, and a file has one schema.
         runs = [list(run) for _, run in groupby(chunks, key=lambda chunk: chunk[1].schema)]
         for run in runs:
             written, tables = zip(*run, strict=True)
             offsets = reached.offsets if run is runs[-1] else _offsets_after(written)
-            table.append(tokenised(pa.concat_tables(tables), self._tokens), offsets, now, reached.topic_id)
+            rows = without_erased(tokenised(pa.concat_tables(tables), self._tokens), self._erasures)
+            table.append(rows, offsets, now, reached.topic_id)
         if _is_news(reached, table) or now > self._ledger.now:
             table.append(_NO_ROWS, reached.offsets, now, reached.topic_id)
 
 
-def _is_news(reached: Position, table: SegmentedTable) -> bool:
+def _is_news(reached: Position, table: Table) -> bool:
     topic_id, offsets = table.mark.position
     if offsets and topic_id != reached.topic_id:
         return True

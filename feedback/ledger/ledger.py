@@ -1,9 +1,6 @@
 """The ledger: an append-only store of scored payments and labels, with point-in-time queries."""
 
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,51 +8,38 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset
-import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
-from filelock import FileLock, Timeout
 
 from ... import clock
 from ...arrays import Bools, Ints, Texts
-from ...errors import InputError
 from ...stream.batches import NAMES, TIME
 from ...stream.codecs.scored import without_rules
 from ...stream.redaction.tokens import TOKEN
-from ..labels.decoding import LABELS
 from . import sql
-from .scan import Chunk, scan
-from .segments import ENTRY, Segment, SegmentedTable, despite_merges
-from .sent_features import is_feature, read_rows, supplemented
+from .derived import sample
+from .derived.index import trimmed
+from .storage.parts import conformed, numbers
+from .table import ALL, ENTRY
+from .tables import NOTHING, NUMBERED_LABELS, Snapshot, Tables
 
-_DECIDED = pa.schema(
-    {"entry": pa.int64(), "timestamp": TIME, "amount": pa.float64(), "backfill": pa.bool_()}
-    | dict.fromkeys(
-        ["transaction_id", "currency", "merchant_id", "route", "action", "reason", "model_version"],
-        pa.string(),
-    )
-    | dict.fromkeys(["fraud_probability", "entropy", "mutual_information"], pa.float64())
+__all__ = ["NOTHING", "Ledger", "Matches", "Snapshot", "texts"]
+
+FEW_IDS = 2000
+"""The labels of more are found sooner by a scan than by the index."""
+LABELS_AT_ONCE = 2**20
+DECIDED_WITHIN = 2**20
+"""The latest rows, among which the latest decisions are looked for."""
+
+_ID = pa.schema({"transaction_id": pa.string()})
+_DATED = pa.schema([*_ID, ENTRY, ("timestamp", TIME), ("backfill", pa.bool_())])
+_OF_FACTS = pa.schema(
+    dict(zip(_DATED.names, _DATED.types, strict=True))
+    | dict.fromkeys(["amount", "fraud_probability"], pa.float64())
+    | dict.fromkeys(["currency", "merchant_id", "route", "action", "reason", "model_version"], pa.string())
     | {"review_chance": pa.float32(), "degraded": NAMES}
     | dict.fromkeys(["rule", "policy_action", "policy_reason", "policy_version"], pa.string())
 )
-_LABELS = LABELS.append(ENTRY)
-_ID = pc.utf8_trim_whitespace(pc.field("transaction_id"))
-"""An earlier release kept the spaces around an id."""
-
-STRAY = 0.01
-"""A day with less than this share of a usual day's payments had no traffic, only tests or wrong dates."""
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The ledger as of an event time, and as far as it had been written. Later arrivals do not change it."""
-
-    at: int
-    rows: int
-    labels: int
-
-
-NOTHING = Snapshot(0, 0, 0)
+_DECIDED = pa.schema([*_OF_FACTS, ("entropy", pa.float64()), ("mutual_information", pa.float64())])
 
 
 class Matches(NamedTuple):
@@ -65,303 +49,216 @@ class Matches(NamedTuple):
     unmatched: int
 
 
-class Ledger:
-    """The two tables `scored` and `labels` in one folder, and the queries that join them."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.scored, self.labels = SegmentedTable(folder / "scored"), SegmentedTable(folder / "labels")
-        self.supplements = SegmentedTable(folder / "supplements")
-        """Features that a later backfill added to payments in `scored`."""
-        self._reading = FileLock(folder / "reading.lock")
-
-    @property
-    def now(self) -> int:
-        return self.scored.mark.now
-
-    def snapshot(self, at: int | None = None) -> Snapshot:
-        return Snapshot(self.now if at is None else at, self.scored.mark.entries, self.labels.mark.entries)
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """A lock for readers outside the writer's process: no file is merged or deleted while it is held."""
-        if not self.folder.is_dir():
-            raise InputError(f"There is no ledger in {self.folder}. Run `dubio feedback`, or check --home.")
-        with self._reading:
-            yield
-
-    def retention_start(self, now: int, retention: int) -> int:
-        """The time `retention` before `now`, where a day without traffic takes no time; 0 if there is none.
-
-        So a clock that jumps ahead, as from an old backfill to today, ages the ledger by one day at most.
-        """
-        if now - self.scored.oldest_after(0) < retention:
-            return 0
-        rows = Counter[int]()
-        for part in self.scored.parts(until=now):
-            rows.update(part.days)
-        volumes = list(rows.values()) or [1]
-        fewest = STRAY * np.quantile(volumes, 0.5, weights=volumes, method="inverted_cdf")
-        days = [day for day, count in rows.items() if count >= fewest and day * clock.DAY <= now]
-        remaining = retention
-        for day in sorted(days, reverse=True):
-            start, end = day * clock.DAY, min((day + 1) * clock.DAY, now)
-            if end - start >= remaining:
-                return end - remaining
-            remaining -= end - start
-        return 0
-
-    def tidy(self, keep_from: int) -> None:
-        """Compact the segments and delete those before `keep_from`, unless a reader holds the ledger."""
-        with suppress(Timeout), self._reading.acquire(blocking=False):
-            self.scored.tidy(keep_from)
-            self.supplements.tidy(keep_from)
-            # A fraud that outlived its label would be taken for genuine, and a label may be dated too early.
-            self.labels.tidy(min(keep_from, self.scored.oldest_after(0)), by_arrival=True)
+class Ledger(Tables):
+    """The queries that join payments and labels. Each reads only the rows that its answer rests on."""
 
     def facts(self, snapshot: Snapshot, since: int = 0, most: int | None = None) -> pd.DataFrame:
         """The `facts` of ledger.sql in time order, with the number of payments that each `stands_for`.
 
         Beyond `most` rows, those that are not frauds and were not reviewed are sampled to about so many.
         """
-        query = """
-            SELECT *, if(label = 1 OR reviewed, 1, greatest(1, count(*) OVER () / $most)) AS stands_for
-            FROM facts
-            QUALIFY md5_number_lower(transaction_id) / 2 ** 64 * stands_for < 1
-            ORDER BY time, entry
-        """
-        return self._query(query, snapshot, since, snapshot.at, most=most or sql.NO_LIMIT)
+        every = max(self.scored.count(since, snapshot.at, ALL[: snapshot.rows]) / most, 1.0) if most else 1.0
+        rows, undrawn = self._payments(_OF_FACTS, snapshot, since, snapshot.at, 1 / every)
+        facts = self._query("SELECT * FROM facts ORDER BY time, entry", rows, snapshot, since)
+        is_whole = (facts.label == 1) | facts.reviewed
+        facts["stands_for"] = np.where(is_whole, 1.0, every)
+        if (accused_wrongly := ~is_whole & facts.entry.isin(undrawn)).any():
+            return facts[~accused_wrongly].reset_index(drop=True)
+        return facts
 
-    def scan(self, snapshot: Snapshot, since: int = 0, until: int = clock.LATEST) -> Iterator[Chunk]:
-        """All scored rows of these times, and some others. It is safe while another process writes."""
-        return scan(self.scored, snapshot.rows, since, until)
+    def start_of_notable(self, snapshot: Snapshot, most: int) -> int:
+        """The time from which about `most` payments were reviewed or called fraud; 0 if fewer ever were."""
+        times = self.sample.notable_times()
+        times = times[times <= snapshot.at]
+        return int(np.partition(times, -most)[-most]) if len(times) > most else 0
 
     def labels_where(self, snapshot: Snapshot, condition: pc.Expression, since: int = 0) -> pa.Table:
-        """The labels that meet a condition on `transaction_id` and `is_fraud`, omitting some older ones."""
-        tables = [_LABELS.empty_table()]
-        for chunk in scan(self.labels, snapshot.labels, since, clock.LATEST):
-            ids = pc.utf8_trim_whitespace(chunk["transaction_id"])
-            rows = pa.table(
-                {"transaction_id": ids, "is_fraud": chunk["is_fraud"], "row": np.arange(len(chunk))}
-            )
-            tables.append(chunk.take(rows.filter(condition)["row"].to_numpy(), _LABELS))
-        return pa.concat_tables(tables)
+        """The labels that meet a condition, in their order of arrival, omitting some older ones."""
+        pieces = self.labels.pieces(NUMBERED_LABELS, since, entries=ALL[: snapshot.labels])
+        chosen = (rows.filter(condition) for rows in pieces)
+        return pa.concat_tables([NUMBERED_LABELS.empty_table(), *chosen]).sort_by(ENTRY.name)
 
     def view_of(self, view: Literal["facts", "delays"], rows: pa.Table, snapshot: Snapshot) -> pd.DataFrame:
-        """A view of ledger.sql for some scanned rows alone. A column that they lack counts as null."""
-        ids = pc.utf8_trim_whitespace(rows["transaction_id"]).combine_chunks()
-        since = rows["timestamp"].cast(pa.int64()).to_numpy().min(initial=clock.LATEST) - clock.DAY
-        labels = self.labels_where(snapshot, pc.field("transaction_id").isin(ids), since)
-        scored = pa.concat_tables([_DECIDED.empty_table(), rows], promote_options="default")
-
-        def answer(database: DuckDBPyConnection) -> pd.DataFrame:
-            database.register("scored", scored)
-            database.register("labels", labels)
-            sql.create_views(database, at=snapshot.at)
-            return database.execute(f"SELECT * FROM {view} ORDER BY time, transaction_id").df()
-
-        return sql.run(answer)
+        """A view of ledger.sql for some scored rows alone. A column that they lack counts as null."""
+        rows = rows.take(np.unique(numbers(rows[ENTRY.name]), return_index=True)[1])
+        since = numbers(rows["timestamp"]).min(initial=clock.LATEST)
+        return self._query(f"SELECT * FROM {view} ORDER BY time, transaction_id", rows, snapshot, since)
 
     def closing_facts(self, since: int, until: int, delay: int) -> pd.DataFrame:
         """The facts of these times, each with the labels known one `delay` after the end of its day."""
-        query = "SELECT * EXCLUDE (transaction_id) FROM facts"
-        return self._query(query, self.snapshot(clock.LATEST), since, until, closing=delay)
+        query, snapshot = (
+            "SELECT * EXCLUDE (transaction_id) FROM facts",
+            self.snapshot(until + clock.DAY + delay),
+        )
+        rows = self.scored.read(_OF_FACTS, since, until, ALL[: snapshot.rows])
+        return self._query(query, rows, snapshot, since, closing=delay)
 
     def delays(self, snapshot: Snapshot, since: int = 0) -> pd.DataFrame:
-        """The `delays` of ledger.sql, in their payments' order."""
+        """The `delays` of ledger.sql, in their payments' order. Among many payments, of the notable ones."""
         query = "SELECT * FROM delays ORDER BY time, transaction_id, delay, source"
-        return self._query(query, snapshot, since, snapshot.at)
+        return self._query(query, self._labelled(snapshot, since, snapshot.at), snapshot, since)
 
-    def new_labels(self, before: Snapshot, since: int) -> pa.Table:
-        """The id, `is_fraud` and source of labels after `before`, omitting some dated before `since`."""
-        columns = ["transaction_id", "is_fraud", "source"]
-        return _newer(self.labels.parts(since), before.labels, _LABELS, columns)
-
-    def new_rows(self, before: Snapshot, since: int) -> pa.Table:
-        """The ids of rows that were scored after `before`, omitting some dated before `since`."""
-        return _newer(self.scored.parts(since), before.rows, _DECIDED, ["transaction_id"])
-
-    def labels_between(self, before: Snapshot, now: int, *, verified: bool = False) -> int:
-        """The number of labels that are known by `now` and were not `before`. A repeat counts once.
-
-        `verified` leaves out withdrawals, and payments that a history merely presumes genuine.
+    def confirmed(self, snapshot: Snapshot, since: int, most: int) -> pd.DataFrame:
+        """The latest payments that a label calls fraud, and as many that one calls genuine."""
+        query = f"""
+            SELECT entry, label = 1 AS is_fraud, fraud_type FROM facts
+            WHERE label IS NOT NULL AND NOT presumed
+            QUALIFY row_number() OVER (PARTITION BY label ORDER BY time DESC) <= {most:d}
         """
-        query = """
-            SELECT count(*) AS news FROM (
-                SELECT 1 FROM labels WHERE epoch_ms(timestamp) <= getvariable('at')
-                    AND NOT ($verified AND (presumed OR is_fraud IS NULL))
-                GROUP BY trim(transaction_id), source, is_fraud
-                HAVING NOT bool_or(entry < $entries AND epoch_ms(timestamp) <= $time)
-            )
-        """
-        known = self._query(
-            query, self.snapshot(now), 0, 0, entries=before.labels, time=before.at, verified=verified
-        )
-        return int(known.news[0])
+        return self._query(query, self._labelled(snapshot, since, clock.LATEST), snapshot, since)
 
-    def without_payment(self, ids: list[str]) -> list[str]:
-        """Those of these ids that belong to no payment in the ledger."""
-        among = _ID.isin(pa.array(ids, pa.string()))
-        there = set(_dataset(self.scored.parts(), _DECIDED).to_table({"id": _ID}, among)["id"].to_pylist())
-        return [one for one in ids if one not in there]
-
-    def label_matches(self) -> Matches:
-        """Of all labels that have arrived, whatever their time."""
-        query = """
-            SELECT count(*) AS ids,
-                count(*) FILTER (id IN (SELECT trim(transaction_id) FROM scored)) AS matched
-            FROM (SELECT DISTINCT trim(transaction_id) AS id FROM labels)
-        """
-        found = self._query(query, self.snapshot(), 0, clock.LATEST)
-        return Matches(int(found.matched[0]), int(found.ids[0] - found.matched[0]))
-
-    def standing_of(self, ids: list[str], since: int) -> pd.DataFrame:
+    def standing_of(self, ids: pa.Array | list[str], since: int) -> pd.DataFrame:
         """These payments, from that time on, and whether each is a fraud by all labels that have arrived."""
         query = """
             SELECT entry, transaction_id, time, amount, reason, fraud_type, known_at, source,
                 coalesce(label = 1, false) AS is_fraud
             FROM facts
         """
-        among = _ID.isin(pc.utf8_trim_whitespace(pa.array(ids, pa.string())))
-        times = _dataset(self.scored.parts(since), _DECIDED).to_table(["timestamp"], among)["timestamp"]
-        earliest = times.cast(pa.int64()).to_numpy().min(initial=clock.LATEST)
-        frauds = self._query(
-            query, self.snapshot(clock.LATEST), max(since, earliest), clock.LATEST, among=among
-        )
+        read = "transaction_id", "timestamp", "amount", "reason", "policy_reason", "degraded"
+        rows = self.find(ids, pa.schema(map(_OF_FACTS.field, read)), since=since)
+        earliest = numbers(rows["timestamp"]).min(initial=clock.LATEST)
+        frauds = self._query(query, rows, self.snapshot(clock.LATEST), earliest)
         return frauds.astype({"fraud_type": "string"})
 
-    def confirmed(self, snapshot: Snapshot, since: int, most: int) -> pd.DataFrame:
-        """The latest payments that a label calls fraud, and as many that one calls genuine."""
-        query = """
-            SELECT entry, label = 1 AS is_fraud, fraud_type FROM facts
-            WHERE label IS NOT NULL AND NOT presumed
-            QUALIFY row_number() OVER (PARTITION BY label ORDER BY time DESC) <= $most
+    def new_labels(self, before: Snapshot, columns: list[str], since: int = 0) -> Iterator[pa.Table]:
+        """The labels after `before`, a file at a time, omitting some that came before `since`."""
+        schema = pa.schema(map(NUMBERED_LABELS.field, columns))
+        return self.labels.pieces(schema, since, entries=ALL[before.labels :])
+
+    def labels_between(self, before: Snapshot, now: int, *, verified: bool = False) -> int:
+        """The number of labels that are known by `now` and were not `before`. A repeat counts once.
+
+        `verified` leaves out withdrawals, and payments that a history merely presumes genuine.
         """
-        return self._query(query, snapshot, since, clock.LATEST, most=most)
+        counted = pc.field("timestamp") <= pa.scalar(now, TIME)
+        if verified:
+            counted &= ~pc.field("presumed") & pc.field("is_fraud").is_valid()
+        arrived = self.labels.read(_ID, until=now, entries=ALL[before.labels :])
+        postdated = self.labels.read(_ID, before.at, now, ALL[: before.labels])
+        ids = trimmed(pa.concat_tables([arrived, postdated])[0]).unique()
+        query = f"""
+            SELECT count(*) AS news FROM (
+                SELECT 1 FROM labels GROUP BY trim(transaction_id), source, is_fraud
+                HAVING NOT bool_or(entry < {before.labels:d} AND epoch_ms(timestamp) <= {before.at:d})
+            )
+        """
+        labels = self._labels_for(ids, self.snapshot(now), 0).filter(counted)
+        return int(self._answer(query, _DATED.empty_table(), labels).news[0])
+
+    def without_payment(self, ids: list[str]) -> list[str]:
+        """Those of these ids that belong to no payment in the ledger."""
+        there = set(trimmed(self.find(ids, _ID)[0]).to_pylist())
+        return [one for one in ids if one not in there]
+
+    def label_matches(self) -> Matches:
+        """Of all labels that have arrived, whatever their time."""
+        ids = trimmed(self.labels.read(_ID)[0]).unique()
+        matched = len(trimmed(self.find(ids, _ID)[0]).unique())
+        return Matches(matched, len(ids) - matched)
 
     def hourly_routes(self, snapshot: Snapshot, since: int) -> pd.DataFrame:
         """The number of `decisions` for each `route` and `hour`."""
-        query = """
-            SELECT time - time % 3600000 AS hour, route, count(*) AS decisions
-            FROM payments WHERE NOT backfill GROUP BY ALL
-        """
-        return self._query(query, snapshot, since, snapshot.at + clock.DAY)
+        return self.traffic.hourly(since, snapshot.at + clock.DAY, snapshot.rows)
 
     def latest_decisions(self, count: int) -> pd.DataFrame:
         """The rows that were decided last, in that order, with the policy's own action and reason."""
-        tables, decided = [_DECIDED.empty_table()], ~pyarrow.dataset.field("backfill")
-        for part in reversed(self.scored.parts()):
-            tables.insert(0, _dataset([part], _DECIDED).to_table(filter=decided))
-            if sum(map(len, tables)) >= count:
+        end, columns = self.scored.mark.entries, pa.schema([ENTRY, _DATED.field("backfill")])
+        for width in (2 * count, DECIDED_WITHIN):
+            rows = self.scored.read(columns, entries=range(max(end - width, 0), end))
+            if len(entries := np.sort(rows.filter(~pc.field("backfill"))[0])[-count:]) == count:
                 break
-        decisions: pd.DataFrame = without_rules(pa.concat_tables(tables)[-count:]).to_pandas()
+        tables = (found.read(_DECIDED) for found in self.scored.locate(entries))
+        latest = pa.concat_tables([_DECIDED.empty_table(), *tables]).sort_by(ENTRY.name)
+        decisions: pd.DataFrame = without_rules(latest).to_pandas()
         return decisions
 
     def latest_entries(self, count: int) -> Ints:
         """The entries of the latest rows by date, in time order. After a backlog, others arrived last."""
-        plausible = pyarrow.dataset.field("timestamp") <= pa.scalar(clock.now() + clock.DAY, TIME)
-        latest = _DECIDED.empty_table().select(["timestamp", "entry"])
-        for part in sorted(self.scored.parts(), key=lambda part: -part.mark.newest):
-            if len(latest) == count and part.mark.newest < latest["timestamp"][0].value:
+        times, entries, plausible = np.empty(0, np.int64), np.empty(0, np.int64), clock.now() + clock.DAY
+        for part in sorted(self.scored.parts(until=plausible), key=lambda part: -part.timestamp.high):
+            if len(times) == count and part.timestamp.high < times[0]:
                 break
-            more = _dataset([part], _DECIDED).to_table(latest.column_names, plausible)
-            latest = pa.concat_tables([latest, more])
-            latest = latest.sort_by([("timestamp", "ascending"), ("entry", "ascending")])[-count:]
-        entries: Ints = latest["entry"].to_numpy()
+            found = self.scored.within(part, ALL)
+            kept = (more := found.numbers("timestamp")) <= plausible
+            times, entries = np.append(more[kept], times), np.append(found.numbers(ENTRY.name)[kept], entries)
+            latest = np.lexsort([entries, times])[-count:]
+            times, entries = times[latest], entries[latest]
         return entries
 
     def entries_since(self, since: int) -> Ints:
         """The first entry of each payment dated from then on, in the order of their arrival."""
-        recent = pyarrow.dataset.field("timestamp") >= pa.scalar(max(since, 0), TIME)
-        columns = {"id": _ID, "entry": pc.field("entry")}
-        rows = _dataset(self.scored.parts(since), _DECIDED).to_table(columns, recent)
+        rows = self.scored.read(_ID.append(ENTRY), since)
+        rows = rows.set_column(0, "id", pc.utf8_trim_whitespace(rows[0]))
         return np.sort(rows.group_by("id").aggregate([("entry", "min")])["entry_min"])
 
-    @despite_merges
     def holds(self, ids: Texts, times: Ints, cards: Texts | None = None) -> Bools:
         """Which of these payments it has, under the same id and at the same time.
 
         But not those whose card has another token in `cards`: under a new key, no profile knows it.
         """
-        parts = self.scored.parts(times.min(initial=clock.LATEST), times.max(initial=0))
-        among = _ID.isin(pa.array(ids, pa.string()))
-        columns = {"id": _ID, "time": pc.field("timestamp"), "card": pc.field("card_id")}
-        there = _dataset(parts, _DECIDED.append(pa.field("card_id", pa.string()))).to_table(columns, among)
-        own = [ids, times]
-        stored = [there["id"].to_numpy(), there["time"].cast(pa.int64()).to_numpy()]
+        columns = pa.schema([*_ID, ("timestamp", TIME), ("card_id", pa.string())])
+        since, until = times.min(initial=clock.LATEST), times.max(initial=0)
+        there = self.find(pa.array(ids, pa.string()), columns, since=since, until=until)
+        own, stored = [ids, times], [np.asarray(trimmed(there[0]), object), numbers(there[1])]
         if cards is None:
             return _are_among(own, stored)
-        tokens, stored_tokens = _tokens_in(pa.array(cards, pa.string())), _tokens_in(there["card"])
+        tokens, stored_tokens = _tokens_in(pa.array(cards, pa.string())), _tokens_in(there["card_id"])
         has_no_token = _are_among(own, stored) & (tokens == "")
         has_no_token |= _are_among(own, [column[stored_tokens == ""] for column in stored])
         known: Bools = has_no_token | _are_among([*own, tokens], [*stored, stored_tokens])
         return known
 
-    @despite_merges
-    def rows(self, entries: Ints, columns: pa.Schema) -> pa.Table:
-        """The scored rows of these entries that are still there, in this order, each with its `entry`.
+    def _payments(
+        self, columns: pa.Schema, snapshot: Snapshot, since: int, until: int, share: float
+    ) -> tuple[pa.Table, Ints]:
+        """As `Sample.draw`."""
+        if share == 1:
+            return self.scored.read(columns, since, until, ALL[: snapshot.rows]), np.empty(0, np.int64)
+        accused = sample.accused_in(self.labels, since - clock.DAY, ALL[: snapshot.labels])
+        return self.sample.draw(columns, share, accused, since, until, snapshot.rows)
 
-        A feature is read from whatever was sent. Any other column is null in rows scored without it.
-        """
-        asked = columns = columns.append(ENTRY)
-        if has_supplements := any(map(is_feature, columns)) and bool(self.supplements.parts()):
-            columns = pa.unify_schemas(
-                [columns, pa.schema({"transaction_id": pa.string(), "timestamp": TIME})]
-            )
-        tables = [columns.empty_table()]
-        before = 0
-        for part in self.scored.parts():
-            first, before = before, part.mark.entries
-            if not ((first <= entries) & (entries < before)).any():
-                continue
-            with pq.ParquetFile(part.path) as file:
-                wanted = np.isin(file.read(["entry"])["entry"], entries)
-                if wanted.any():
-                    tables.append(read_rows(file, wanted, columns))
-        table = pa.concat_tables(tables, promote_options="default")
-        if has_supplements:
-            table = supplemented(table, self.supplements).select(asked.names)
-        return table.take(np.searchsorted(table["entry"], entries[np.isin(entries, table["entry"])]))
+    def _labelled(self, snapshot: Snapshot, since: int, until: int) -> pa.Table:
+        """All payments while they are few, and else the notable ones."""
+        are_few = self.scored.count(since, until, ALL[: snapshot.rows]) <= sample.FEWEST_ROWS
+        return self._payments(_DATED, snapshot, since, until, share=float(are_few))[0]
+
+    def _labels_for(self, ids: pa.Array, snapshot: Snapshot, since: int) -> pa.Table:
+        """And perhaps others. For many ids, without those that came, and are dated, a day before `since`."""
+        if len(ids) <= FEW_IDS:
+            return self.find_labels(ids)
+        chosen, waiting = [NUMBERED_LABELS.empty_table()], []
+        for rows in self.labels.pieces(
+            NUMBERED_LABELS, since - clock.DAY, snapshot.at, ALL[: snapshot.labels]
+        ):
+            waiting.append(rows)
+            if sum(map(len, waiting)) >= LABELS_AT_ONCE:
+                some, waiting = pa.concat_tables(waiting), []
+                chosen.append(some.filter(pc.is_in(trimmed(some["transaction_id"]), ids)))
+        return pa.concat_tables([*chosen, *waiting])
 
     def _query(
-        self,
-        query: str,
-        snapshot: Snapshot,
-        since: int,
-        until: int,
-        closing: int = clock.LATEST,
-        among: pyarrow.dataset.Expression | None = None,
-        **values: int,
+        self, query: str, rows: pa.Table, snapshot: Snapshot, since: int, closing: int = clock.LATEST
     ) -> pd.DataFrame:
-        def answer(database: DuckDBPyConnection) -> pd.DataFrame:
-            # A lookup of a few payments does without labels that are dated long before them.
-            labels = self.labels.parts(0 if among is None else since - clock.DAY)
-            tables = {
-                "scored": _dataset(self.scored.parts(since, until), _DECIDED),
-                "labels": _dataset(labels, _LABELS),
-            }
-            for name, table in tables.items():
-                database.register(name, table if among is None else table.to_table(filter=among))
-            sql.create_views(database, **vars(snapshot), since=since, until=until, closing=closing)
-            return database.execute(query, values).df()
+        labels = self._labels_for(trimmed(rows["transaction_id"]), snapshot, since)
+        return self._answer(
+            query, rows, labels, at=snapshot.at, labels_heard=snapshot.labels, closing=closing
+        )
 
-        return sql.run(answer, self.folder)
+    def _answer(self, query: str, rows: pa.Table, labels: pa.Table, **variables: int) -> pd.DataFrame:
+        def answer(database: DuckDBPyConnection) -> pd.DataFrame:
+            database.register("scored", conformed(rows, _OF_FACTS))
+            database.register("labels", labels)
+            sql.create_views(database, **variables)
+            return database.execute(query).df()
+
+        is_on_disk = isinstance(self.folder, Path) and self.folder.is_dir()
+        return sql.run(answer, Path(str(self.folder)) if is_on_disk else None)
 
 
 def texts(column: pd.Series) -> Texts:
     """A column of a query's result, with None for its gaps."""
     values: Texts = pa.array(column, pa.string()).to_numpy(zero_copy_only=False)
     return values
-
-
-def _newer(parts: list[Segment], entries: int, schema: pa.Schema, columns: list[str]) -> pa.Table:
-    parts = [part for part in parts if part.mark.entries > entries]
-    wanted = {name: _ID if name == "transaction_id" else pc.field(name) for name in columns}
-    return _dataset(parts, schema).to_table(wanted, pyarrow.dataset.field("entry") >= entries)
-
-
-def _dataset(parts: list[Segment], schema: pa.Schema) -> pyarrow.dataset.Dataset:
-    return pyarrow.dataset.dataset([part.path for part in parts], schema, "parquet")
 
 
 def _are_among(rows: list[np.ndarray], others: list[np.ndarray]) -> Bools:

@@ -2,10 +2,9 @@
 
 -- Each transaction once, as it was first scored. An earlier release kept the spaces around an id.
 CREATE VIEW payments AS
-SELECT *, epoch_ms(timestamp) AS time
-FROM (SELECT * REPLACE (trim(transaction_id) AS transaction_id) FROM scored)
-WHERE entry < getvariable('rows') AND time BETWEEN getvariable('since') AND getvariable('until')
-QUALIFY entry = min(entry) OVER (PARTITION BY transaction_id);
+SELECT * REPLACE (trim(transaction_id) AS transaction_id), epoch_ms(timestamp) AS time
+FROM scored
+WHERE entry IN (SELECT min(entry) FROM scored GROUP BY trim(transaction_id));
 
 -- What each source last said of each payment, unless that was to withdraw its label.
 CREATE VIEW statements AS
@@ -13,7 +12,7 @@ WITH known AS (
     SELECT labels.*, time, backfill, greatest(epoch_ms(labels.timestamp), time) AS label_time
     FROM (SELECT * REPLACE (trim(transaction_id) AS transaction_id) FROM labels) AS labels
     JOIN payments USING (transaction_id)
-    WHERE labels.entry < getvariable('labels')
+    WHERE labels.entry < getvariable('labels_heard')
       AND label_time <= least(getvariable('at'), (time // 86400000 + 1) * 86400000 + getvariable('closing'))
 )
 SELECT
@@ -39,11 +38,27 @@ WHERE stated_time IS NOT NULL AND (NOT backfill OR (
     WHERE is_fraud AND label_time <= (SELECT max(time) FROM payments WHERE backfill)
 ));
 
--- Each payment with the statement of its highest-ranking source. That of `authentication` is no `label`, for
--- customers fail a challenge and fraudsters pass one: labels/challenges.py weighs it.
+-- The statement of each labelled payment's highest-ranking source.
+CREATE VIEW standing AS
+SELECT
+    transaction_id, source, is_fraud, presumed, first_heard,
+    min(label_time) FILTER (is_fraud AND source <> 'authentication') OVER payment AS known_at,
+    -- A chargeback without a type does not undo an investigator's.
+    coalesce(
+        nullif(fraud_type, ''), if(is_fraud, max(nullif(fraud_type, '')) FILTER (is_fraud) OVER payment, NULL)
+    ) AS fraud_type
+FROM statements
+WINDOW payment AS (PARTITION BY transaction_id)
+QUALIFY row_number() OVER (
+    PARTITION BY transaction_id
+    ORDER BY presumed, list_position(['chargeback', 'customer', 'investigator', 'authentication'], source)
+) = 1;
+
+-- Each payment with its standing statement. That of `authentication` is no `label`, for customers fail a
+-- challenge and fraudsters pass one: labels/challenges.py weighs it.
 CREATE VIEW facts AS
 SELECT
-    entry, transaction_id, payments.time, amount, currency, merchant_id, payments.backfill,
+    entry, transaction_id, time, amount, currency, merchant_id, backfill,
     coalesce(action = 'decline', false) AS declined,
     coalesce(action = 'challenge', false) AS challenged,
     coalesce(route = 'review', false) AS reviewed,
@@ -66,16 +81,6 @@ SELECT
     coalesce(source, '') AS source,
     coalesce(presumed, false) AS presumed,
     first_heard::DOUBLE AS first_heard,
-    (
-        min(label_time) FILTER (is_fraud AND source <> 'authentication') OVER (PARTITION BY transaction_id)
-    )::DOUBLE AS known_at,
-    -- A chargeback without a type does not undo an investigator's.
-    coalesce(
-        nullif(fraud_type, ''),
-        if(is_fraud, max(nullif(fraud_type, '')) FILTER (is_fraud) OVER (PARTITION BY transaction_id), NULL)
-    ) AS fraud_type
-FROM payments LEFT JOIN statements USING (transaction_id)
-QUALIFY row_number() OVER (
-    PARTITION BY transaction_id
-    ORDER BY presumed, list_position(['chargeback', 'customer', 'investigator', 'authentication'], source)
-) = 1;
+    known_at::DOUBLE AS known_at,
+    fraud_type
+FROM payments LEFT JOIN standing USING (transaction_id);

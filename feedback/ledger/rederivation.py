@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ... import clock
 from ...arrays import Bools, Floats, Ints
@@ -59,9 +58,11 @@ def only(contract: Contract, statistics: Sequence[Statistic]) -> Contract:
     return replace(contract.declaring(statistics), schema=Schema(numeric, categorical + of_rules))
 
 
-def transactions_of(ledger: Ledger, entries: Ints, contract: Contract) -> Transactions:
+def transactions_of(ledger: Ledger, entries: Ints, contract: Contract) -> tuple[Transactions, Ints]:
+    """Of those entries that are still there, and these entries."""
     sent = replace(contract, derived=(), statistics=())
-    return read_inputs(ledger.rows(entries, input_columns(sent)), sent)[0]
+    rows = ledger.rows(entries, input_columns(sent))
+    return read_inputs(rows, sent)[0], rows["entry"].to_numpy()
 
 
 def followed(transactions: Transactions, contract: Contract, state: State) -> Iterator[Floats]:
@@ -84,13 +85,10 @@ def days_of(closing_facts: pd.DataFrame, keys: Keys, withdrawn: Collection[str] 
 def _unrecorded(ledger: Ledger, entries: Ints, statistics: Sequence[Statistic]) -> dict[Statistic, Bools]:
     """For each statistic that some of these rows were scored without, those rows."""
     lacking: dict[Statistic, Bools] = {}
-    parts = ledger.scored.parts() if statistics else []
-    part_of_row = np.searchsorted([part.mark.entries for part in parts], entries, "right")
-    for place in np.unique(part_of_row[part_of_row < len(parts)]).tolist():
-        recorded = set(pq.read_schema(parts[place].path).names)
+    for schema, rows in ledger.layouts(entries) if statistics else ():
         for one in statistics:
-            if f"derived.{one.name}" not in recorded:
-                lacking.setdefault(one, np.zeros(len(entries), bool))[part_of_row == place] = True
+            if schema.get_field_index(f"derived.{one.name}") < 0:
+                lacking.setdefault(one, np.zeros(len(entries), bool))[rows] = True
     return lacking
 
 
@@ -101,7 +99,8 @@ def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps:
     )
     since, until = max(int(times.min()) - reach, 0), int(times.max())
     facts = ledger.facts(ledger.snapshot(until), since)
-    transactions, places = transactions_of(ledger, facts.entry.to_numpy(), contract), pd.Index(facts.entry)
+    transactions, there = transactions_of(ledger, facts.entry.to_numpy(), contract)
+    facts, places = facts[facts.entry.isin(there)], pd.Index(there)
     state = profiles.count_outcomes(transactions, facts.label.to_numpy(float), facts.known_at.to_numpy(float))
     if profiles.outcomes:
         closing = ledger.closing_facts(since, until, contract.label_delay)

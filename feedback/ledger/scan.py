@@ -1,45 +1,32 @@
-"""Reading a table of the ledger from end to end, a few columns and a bounded number of rows at a time.
+"""Reading a table in its order of arrival, a few columns and a bounded number of rows at a time.
 
-It needs no lock. An open file stays readable when compaction removes it, and if one has gone before it is
-opened, the scan goes on from the same entry in the file that replaces it.
+Each chunk is read from the files that the table has by then, so a scan may take as long as it needs.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...arrays import Ints
-from .segments import ENTRY, SegmentedTable
+from .storage.parts import take
+from .table import ENTRY, Found, Table
 
-MOST_ROWS, MOST_BYTES, MOST_FILES = 2**18, 2**25, 64
-"""Of a chunk."""
-
-
-class _Piece(NamedTuple):
-    """Some row groups of one file. The first holds `skipped` rows before the entries that are meant."""
-
-    file: pq.ParquetFile
-    groups: list[int]
-    skipped: int
-    entries: range
-    share: float
-    """Of a full chunk."""
-
-    def read(self, name: str) -> list[pa.Array]:
-        (column,) = self.file.read_row_groups(self.groups, [name], use_threads=False).select([name]).columns
-        return list(column.slice(self.skipped, len(self.entries)).chunks)
+MOST_ROWS, MOST_BYTES = 2**18, 2**24
+"""Of a chunk, as it is stored."""
 
 
 class Chunk:
     """Rows that have the same columns, in their order of arrival. A column is read when first asked for."""
 
-    def __init__(self, schema: pa.Schema, pieces: list[_Piece]) -> None:
-        self.schema, self._pieces = schema, pieces
-        self.entries: Ints = np.concatenate([np.arange(p.entries.start, p.entries.stop) for p in pieces])
+    def __init__(self, pieces: list[Found], entries: Ints) -> None:
+        self.schema, self._pieces = pieces[0].file.schema, pieces
+        # A payment that came late lies in the file of an earlier day.
+        self._order = entries.argsort(kind="stable") if (np.diff(entries) < 0).any() else None
+        self.entries: Ints = entries if self._order is None else entries[self._order]
         self._columns = {ENTRY.name: pa.array(self.entries)}
         self.cache: dict[object, Any] = {}
         """For what readers work out from the columns."""
@@ -55,7 +42,9 @@ class Chunk:
         if name not in self:
             return pa.nulls(len(self))
         if name not in self._columns:
-            self._columns[name] = pa.concat_arrays([a for piece in self._pieces for a in piece.read(name)])
+            columns = (take(piece.file, [name], piece.rows)[0] for piece in self._pieces)
+            values = pa.concat_arrays([array for column in columns for array in column.chunks])
+            self._columns[name] = values if self._order is None else values.take(self._order)
         return self._columns[name]
 
     @cached_property
@@ -69,38 +58,32 @@ class Chunk:
         return pa.table([self[one.name].take(rows).cast(one.type) for one in columns], schema=columns)
 
 
-def scan(table: SegmentedTable, entries: int, since: int, until: int) -> Iterator[Chunk]:
+def scan(table: Table, entries: int, since: int, until: int) -> Iterator[Chunk]:
     """Of the table's first `entries` rows, all that are of these times, and some others."""
-    schema, pieces = pa.schema({}), list[_Piece]()
-    for own, piece in _pieces(table, entries, since, until):
-        if pieces and (own != schema or sum(one.share for one in pieces) + piece.share > 1):
-            yield Chunk(schema, pieces)
-            pieces = []
-        schema, pieces = own, [*pieces, piece]
-    if pieces:
-        yield Chunk(schema, pieces)
+    reached = 0
+    while reached < entries and (parts := table.parts(since, until, range(reached, entries))):
+        start = max(reached, parts[0].entry.low)
+        near = [part for part in parts if part.entry.low < start + MOST_ROWS]
+        fitting = MOST_BYTES * sum(part.rows for part in near) // sum(part.size for part in near)
+        window = range(start, reached := min(start + min(max(fitting, 1), MOST_ROWS), entries))
+        found = (table.within(part, window) for part in near if part.entry.low < reached)
+        yield from _chunks([one for one in found if len(one.rows)])
 
 
-def _pieces(table: SegmentedTable, end: int, since: int, until: int) -> Iterator[tuple[pa.Schema, _Piece]]:
-    reached, parts = 0, table.parts(since, until)[::-1]
-    while parts and reached < end:
-        if (part := parts.pop()).mark.entries <= reached or part.mark.days == {}:
-            continue
-        try:
-            file = pq.ParquetFile(part.path)
-        except FileNotFoundError:
-            parts = table.parts(since, until)[::-1]
-            continue
-        schema = file.schema_arrow
-        groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
-        starts = np.cumsum(
-            [part.mark.entries - file.metadata.num_rows, *(g.num_rows for g in groups)]
-        ).tolist()
-        shares = [max(g.num_rows / MOST_ROWS, g.total_byte_size / MOST_BYTES, 1 / MOST_FILES) for g in groups]
-        at_once = max(int(1 / max(shares, default=1)), 1)
-        for first in range(0, len(groups), at_once):
-            after = min(first + at_once, len(groups))
-            if entries := range(max(starts[first], reached), min(starts[after], end)):
-                skipped, share = entries.start - starts[first], sum(shares[first:after])
-                yield schema, _Piece(file, list(range(first, after)), skipped, entries, share)
-        reached = part.mark.entries
+def _chunks(pieces: list[Found]) -> Iterator[Chunk]:
+    """One for each run of entries with the same columns."""
+    if not pieces:
+        return
+    entries = [piece.numbers(ENTRY.name) for piece in pieces]
+    names, layouts = np.unique([piece.part.layout for piece in pieces], return_inverse=True)
+    joined = np.concatenate(entries)
+    if len(names) == 1:
+        yield Chunk(pieces, joined)
+        return
+    order = joined.argsort()
+    changes = np.flatnonzero(np.diff(np.repeat(layouts, list(map(len, entries)))[order], prepend=-1))
+    for bounds in pairwise([*joined[order[changes]], joined.max() + 1]):
+        slices = [slice(*own.searchsorted(bounds)) for own in entries]
+        own = [one._replace(rows=one.rows[some]) for one, some in zip(pieces, slices, strict=True)]
+        run = np.concatenate([one[some] for one, some in zip(entries, slices, strict=True)])
+        yield Chunk([one for one in own if len(one.rows)], run)

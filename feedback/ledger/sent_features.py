@@ -14,15 +14,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ... import clock
-from ...arrays import FLOAT32_MAX, Bools, Floats
+from ...arrays import FLOAT32_MAX, Floats, Ints
 from ...models.data.normalisation import category, fold
 from ...stream.codecs.scored import DATE_IN_ZONE, FEATURE, FILLED_WITH, KEPT, SUPPLEMENT
 from ...stream.codecs.values import date_in, number_in
 from ...stream.dead_letters.letter import Refusal
-from .segments import SegmentedTable
+from .storage.parts import File, take
+from .table import ALL, Table
 
 _AT_ONCE = 8192
 """Rows whose `kept` features are Python objects at one time."""
@@ -46,18 +46,18 @@ def without_supplements(rows: pa.Table) -> tuple[pa.Table, pa.Table]:
     return rows.filter(pc.invert(marks)), rows.select(filled).filter(marks)
 
 
-def read_rows(file: pq.ParquetFile, rows: Bools, columns: pa.Schema) -> pa.Table:
-    """These rows of one file, with those of the `columns` that it has, and with all features among them."""
-    stored = file.schema_arrow
+def read_rows(file: File, rows: Ints, columns: pa.Schema) -> pa.Table:
+    """With those of the `columns` that their file has, and with all features among them."""
+    stored = file.schema
     there = set(stored) & set(columns)
     own = [column.name for column in there]
     if not (others := [column for column in columns if is_feature(column) and column not in there]):
-        return file.read(own).filter(rows)
+        return take(file, own, rows)
 
     spellings = {_folded(_name(column)): column.name for column in stored if is_feature(column)}
     sources = {one.name: spellings[key] for one in others if (key := _folded(_name(one))) in spellings}
     needed = {*own, *sources.values(), "timestamp", KEPT, "currency", "original_currency"}
-    table = file.read([name for name in stored.names if name in needed]).filter(rows)
+    table = take(file, [name for name in stored.names if name in needed], rows)
     found = {name: table[name] for name in own}
     for column in others:
         if column.name in sources:
@@ -69,19 +69,18 @@ def read_rows(file: pq.ParquetFile, rows: Bools, columns: pa.Schema) -> pa.Table
     return pa.table(found | _from_kept(table, [one for one in others if one.name not in found]))
 
 
-def supplemented(table: pa.Table, supplements: SegmentedTable) -> pa.Table:
+def supplemented(table: pa.Table, supplements: Table) -> pa.Table:
     """With the gaps in its features filled by later backfills. What was sent first stands."""
     times = table["timestamp"].cast(pa.int64()).to_numpy()
-    ids = _payment_keys(table)
+    ids = payment_keys(table)
     for part in supplements.parts(times.min(initial=clock.LATEST), times.max(initial=0)):
         if not (gaps := [one for one in table.schema if is_feature(one) and table[one.name].null_count]):
             break
-        with pq.ParquetFile(part.path) as file:
-            keys = _payment_keys(file.read(["transaction_id", "timestamp"]))
-            if not (rows := pc.is_in(keys, ids.combine_chunks()).to_numpy()).any():
-                continue
-            more = read_rows(file, rows, pa.schema(gaps))
-        keys = keys.filter(rows)
+        found = supplements.within(part, ALL)
+        keys = payment_keys(take(found.file, ["transaction_id", "timestamp"], found.rows))
+        if not (rows := pc.is_in(keys, ids.combine_chunks()).to_numpy()).any():
+            continue
+        more, keys = read_rows(found.file, found.rows[rows], pa.schema(gaps)), keys.filter(rows)
         for column in gaps:
             if (stated := more[column.name].is_valid()).to_numpy().any():
                 places = pc.index_in(ids, keys.filter(stated).combine_chunks())
@@ -94,7 +93,7 @@ def kept_objects(kept: pa.ChunkedArray) -> list[dict[str, Any]]:
     return [_object_in(text) if text else {} for text in kept.to_pylist()]
 
 
-def _payment_keys(rows: pa.Table) -> pa.ChunkedArray:
+def payment_keys(rows: pa.Table) -> pa.ChunkedArray:
     """With the time, for two histories may both number their rows from 1."""
     times = rows["timestamp"].cast(pa.int64()).cast(pa.string())
     return pc.binary_join_element_wise(times, pc.utf8_trim_whitespace(rows["transaction_id"]), " ")

@@ -95,18 +95,14 @@ def create_views(
     database: duckdb.DuckDBPyConnection,
     *,
     at: int = LATEST,
-    rows: int = NO_LIMIT,
-    labels: int = NO_LIMIT,
-    since: int = 0,
-    until: int = LATEST,
+    labels_heard: int = NO_LIMIT,
     closing: int = LATEST,
 ) -> None:
-    """Create the views of ledger.sql over the tables `scored` and `labels`. By default, all rows count.
+    """Create the views of ledger.sql over the tables `scored` and `labels`. By default, all labels count.
 
-    `at`, `rows` and `labels` are a snapshot's; `since` and `until` bound the payments' times; and a label
-    counts only if it came within `closing` of the end of its payment's day.
+    A label counts only if it is known `at` that time, is among the first `labels_heard`, and came within
+    `closing` of the end of its payment's day.
     """
-    variables = {"at": at, "rows": rows, "labels": labels, "since": since, "until": until, "closing": closing}
-    for name, value in variables.items():
+    for name, value in {"at": at, "labels_heard": labels_heard, "closing": closing}.items():
         database.execute(f'SET VARIABLE "{name}" = {int(value)}::BIGINT')
     database.execute(_VIEWS)

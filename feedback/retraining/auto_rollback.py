@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ...clock import DAY
 from ...errors import InputError
 from ...models.bundle import Bundle
+from ...stream.batches import TIME
 from ...stream.codecs.scored import input_columns
 from ..ledger.ledger import Ledger
 from .registry import Registry
@@ -23,6 +25,7 @@ MARGIN = 5
 FEWEST_VERDICTS = 5
 """On the additional declines, before labels can speak for them."""
 
+_PAYMENT = pa.schema({"transaction_id": pa.string(), "timestamp": TIME, "amount": pa.float64()})
 _log = logging.getLogger(__name__)
 
 
@@ -94,9 +97,9 @@ class AutoRollback:
 
     def _are_worth_declining(self, payments: pd.DataFrame, now: int) -> bool:
         """By their labels so far: the new model may see an attack that the old one is blind to."""
-        since = int(payments.timestamp.min().timestamp() * 1000)
-        facts = self._ledger.facts(self._ledger.snapshot(now), since)
-        known = facts[facts.entry.isin(payments.entry) & facts.label.notna()]
+        rows = self._ledger.rows(payments.entry.to_numpy(), _PAYMENT)
+        facts = self._ledger.view_of("facts", rows, self._ledger.snapshot(now))
+        known = facts[facts.label.notna()]
         costs = self._registry.policy().costs
         of_approving, of_declining = costs.expected(known.label.to_numpy(), known.amount.to_numpy())
         return len(known) >= FEWEST_VERDICTS and bool(of_approving.sum() > of_declining.sum())

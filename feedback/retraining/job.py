@@ -8,11 +8,11 @@ import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from threading import Thread
 
 import msgspec
 
+from ...infra.objects import S3Access, locate
 from ...models.bundle import Origin
 from ...models.devices import Device
 from ...models.hardware import Hardware
@@ -74,18 +74,19 @@ class Order:
     ledger: str
     registry: str
     device: Device
+    s3: S3Access
 
 
 class Worker:
     """Runs each retraining job in a subprocess."""
 
-    def __init__(self, ledger: Ledger, registry: Registry, device: Device) -> None:
-        self._places, self._device = (str(ledger.folder), str(registry.folder)), device
+    def __init__(self, ledger: Ledger, registry: Registry, device: Device, s3: S3Access) -> None:
+        self._places, self._device, self._s3 = (str(ledger.folder), str(registry.folder)), device, s3
         self._waiter = ThreadPoolExecutor(1)
         self._process: subprocess.Popen[bytes] | None = None
 
     def __call__(self, job: Job) -> Future[Event]:
-        order = msgspec.json.encode(Order(job, *self._places, self._device))
+        order = msgspec.json.encode(Order(job, *self._places, self._device, self._s3))
         # -P: a folder called dubio in the working directory is not the package.
         command = [sys.executable, "-P", "-m", __name__, order.decode()]
         self._process = subprocess.Popen(
@@ -117,7 +118,7 @@ def main() -> None:
     os.nice(10)  # a scorer on the same machine comes first
     Thread(target=_die_with_parent, daemon=True).start()
     order = msgspec.json.decode(sys.argv[1], type=Order)
-    ledger, registry = Ledger(Path(order.ledger)), Registry(Path(order.registry))
+    ledger, registry = Ledger(locate(order.ledger, order.s3)), Registry(locate(order.registry, order.s3))
     sys.stdout.buffer.write(
         msgspec.json.encode(retrain(order.job, ledger, registry, Hardware.choose(order.device)))
     )

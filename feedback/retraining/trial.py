@@ -152,7 +152,7 @@ def _collapse(new: Bools, old: Bools, usual: float) -> str | None:
 
 def _recent_rows(ledger: Ledger, *contracts: Contract) -> list[pa.Table]:
     """The same payments, with the inputs of each contract. None predates a feature that is sent now."""
-    if not ledger.folder.is_dir():
+    if not ledger.exists:
         return [input_columns(contract).empty_table() for contract in contracts]
     with ledger.held():
         entries = ledger.latest_entries(SAMPLE_ROWS)

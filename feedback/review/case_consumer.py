@@ -26,6 +26,7 @@ from ...stream.codecs.avro_decisions import DecisionFormat
 from ...stream.dead_letters.letter import DeadLetter, Refusal, count_dead_letters
 from ...stream.redaction.records import Redaction
 from ...stream.redaction.tokens import Tokens
+from ...stream.rollout.announcements import announced_erasures
 from .. import metrics
 from . import cases, outbox
 from .db.card_migration import replace_card_numbers
@@ -82,7 +83,7 @@ class CaseConsumer:
     ) -> None:
         self._settings, self._database, self._costs, self._stop = settings, database, costs, stop
         self._progress, self._redaction = Progress(settings, database), Redaction(Tokens(settings))
-        self._format = DecisionFormat(settings)
+        self._format, self._erasures = DecisionFormat(settings), announced_erasures(settings)
         self._relay = Relay(settings, self._progress)
         self._reconciliation = Reconciliation(settings, self._progress, stop, skip_lost)
         self._topic = Topic.REVIEW.named(settings)
@@ -133,6 +134,7 @@ class CaseConsumer:
                 rows.append(cases.case_row(*review, self._costs))
             except Refusal as refusal:
                 letters.append(DeadLetter(record, refusal.cause, refusal.detail))
+        rows = [row for row in rows if not self._erasures.cover_case(row["transaction_id"], row["opened_at"])]
         with self._progress.writing() as turn:
             since = turn.sql.execute(select(desk.c.cases_from, desk.c.finals_from)).one()
             cases.open_cases(turn, [row for row in rows if _gets_a_case(row, *since)])

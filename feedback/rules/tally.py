@@ -157,12 +157,11 @@ class Evidence:
 
     def find(self, ids: pa.Array) -> pa.Table:
         """The columns `PAYMENT` of the rows with these ids."""
-        tables = [PAYMENT.empty_table()]
-        for chunk in self.ledger.scan(self.snapshot) if len(ids) else ():
-            found = pc.is_in(pc.utf8_trim_whitespace(chunk["transaction_id"]), ids)
-            rows: Ints = np.flatnonzero(found)
-            tables.append(chunk.take(rows, PAYMENT))
-        return pa.concat_tables(tables)
+        return (
+            self.ledger.find(ids, PAYMENT)
+            .select(PAYMENT.names)
+            .filter(pc.field("entry") < self.snapshot.rows)
+        )
 
     @cached_property
     def _accused(self) -> pa.Table:

@@ -19,7 +19,7 @@ from ...stream.codecs.scored import read_chunk
 from ...stream.dead_letters.letter import Refusal
 from ..labels.decoding import LABELS, decode_labels
 from ..ledger import sql
-from ..ledger.segments import ENTRY, numbered
+from ..ledger.table import ENTRY, numbered
 from .agreement import Cell, Stance
 
 _DECIDED = pa.schema(

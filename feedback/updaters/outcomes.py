@@ -5,13 +5,12 @@ Values are counted afresh and overwritten, never added to, so that no restart co
 a clean record, and an updater that finds it changed knows that the store has lost something.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import Ints
-from ...clock import DAY, LATEST
+from ...clock import DAY
 from ...models.bundle import Contract
 from ...stream.profiles.engine import profiles_of
 from ...stream.profiles.entities import keys_of
@@ -20,8 +19,9 @@ from ...stream.profiles.outcomes import LONGEST_LABEL_DELAY, Outcomes
 from ...stream.profiles.packing import Keys
 from ...stream.state.stores import Store
 from ..ledger.accusations import Accusations
-from ..ledger.ledger import Ledger, Snapshot
+from ..ledger.ledger import Ledger
 from ..ledger.rederivation import days_of, only, transactions_of
+from .stale_days import PROGRESS, StaleDays
 
 MOST_REPORTS = 1_000_000
 """The latest labels of fraud that are followed."""
@@ -40,84 +40,84 @@ class OutcomeUpdater:
         self._reported = [one for one in self._outcomes if one.reports]
         self._span = max(one.remembered_days for one in self._outcomes)
         self._contract = only(contract, [statistic for one in self._outcomes for statistic in one.statistics])
+        self._stale = StaleDays(ledger, self._delay, self._span)
 
         self._accusations = accusations or Accusations(ledger, FOLLOWED, MOST_REPORTS)
         self._accused: pd.DataFrame | None = None
+        """Those that the stored reports reflect."""
+        self._standing = pd.Series(index=np.empty(0, np.int64), dtype=float)
+        """When each of the reported frauds became known, by its entry."""
         self._values = pd.DataFrame(columns=[one.days for one in self._reported], dtype=object)
-        """For each accused payment, by its entry, its value of each entity."""
-        self._reports: dict[str, dict[str, bytes]] = {}
+        """For each of them, its value of each entity."""
         self._everyone: dict[str, bytes] = {}
         """By table, worked out and not read back, so that a loss at any moment shows next time."""
-        self._counted: tuple[Snapshot, set[str]] | None = None
 
     def refresh(self, now: int, withdrawn: Collection[str] = ()) -> None:
         tables = [table for one in self._outcomes for table in one.tables]
-        state, _ = self._store.read(dict.fromkeys(tables, (EVERYONE,)))
+        state, _ = self._store.read(dict.fromkeys([*tables, PROGRESS], (EVERYONE,)))
         stored = {table: state.get(table, {}).get(EVERYONE, b"") for table in tables}
-        snapshot, counted, self._counted = self._ledger.snapshot(now), self._counted, None
-        if not counted or stored != self._everyone or counted[1] != set(withdrawn):
-            self._everyone, self._accused, self._reports, counted = stored, None, {}, None
-        accused = self._accusations.follow(snapshot)
-        self._count_days(snapshot, counted[0] if counted else None, accused, withdrawn)
-        if self._reported and accused is not self._accused:
-            self._count_reports(snapshot, accused)
+        reported, self._accused = self._accused if stored == self._everyone else None, None
+        self._everyone, progress = stored, state.get(PROGRESS, {}).get(EVERYONE, b"")
+
+        accused = self._accusations.follow(snapshot := self._ledger.snapshot(now))
+        cleared = accused[~accused.is_fraud]
+        due, reached = self._stale.due(progress, self._basis(withdrawn), snapshot, cleared)
+        self._count_days(due, cleared, withdrawn)
+        if (written := reached.encoded(self._basis(withdrawn))) != progress:
+            self._store.put(PROGRESS, {EVERYONE: written})
+        if self._reported and accused is not reported:
+            self._count_reports(now, accused, anew=reported is None)
         self._accused = accused
-        self._counted = snapshot, set(withdrawn)
 
-    def _count_days(
-        self, snapshot: Snapshot, before: Snapshot | None, accused: pd.DataFrame, withdrawn: Collection[str]
-    ) -> None:
-        """Count what may have changed, up to the day after the next to close: a scorer must find it ready."""
-        ledger, delay = self._ledger, self._delay
-        closing = (snapshot.at - delay) // DAY
-        first, cleared = closing - self._span, accused[~accused.is_fraud]
-        if before and self._accused is not None:
-            taken_back = cleared.time[~cleared.entry.isin(self._accused.entry[~self._accused.is_fraud])]
-            changed = (
-                int(taken_back.to_numpy().min(initial=LATEST)) // DAY,
-                (before.at - delay) // DAY + 2,
-                ledger.scored.oldest_after(before.rows) // DAY,
-                (ledger.labels.oldest_after(before.labels) - delay) // DAY - 1,
-            )
-            first = max(first, min(changed))
-        if first > closing + 1:
-            return
-        facts = ledger.closing_facts(first * DAY, (closing + 2) * DAY - 1, delay)
-        # A fraud is taken back even from a closed day, which stays labelled if that was its only label.
-        facts.loc[facts.entry.isin(cleared.entry), "label"] = 0
-        for one, keys in self._keys(self._outcomes, facts.entry.to_numpy()):
-            if days := days_of(facts, keys, withdrawn):
-                old = self._store.read({one.days: list(days)})[0].get(one.days, {})
-                own = merge_days(
-                    {EVERYONE: self._everyone[one.days]}, {EVERYONE: days[EVERYONE]}, one.remembered_days
-                )
-                merged = merge_days(old, days, one.remembered_days)
-                self._put(one.days, {key: new for key, new in merged.items() if new != old.get(key)} | own)
+    def _basis(self, withdrawn: Collection[str]) -> object:
+        """If any of this is not as it was left, all days are counted again."""
+        tables = [(one.days, one.remembered_days, self._everyone[one.days]) for one in self._outcomes]
+        return self._delay, sorted(withdrawn), sorted(tables)
 
-    def _count_reports(self, snapshot: Snapshot, accused: pd.DataFrame) -> None:
+    def _count_days(self, runs: Sequence[range], cleared: pd.DataFrame, withdrawn: Collection[str]) -> None:
+        everyone = {one.days: self._everyone[one.days] for one in self._outcomes}
+        for run in runs:
+            facts = self._ledger.closing_facts(run.start * DAY, run.stop * DAY - 1, self._delay)
+            # A fraud is taken back even from a closed day, which stays labelled if that was its only label.
+            facts.loc[facts.entry.isin(cleared.entry), "label"] = 0
+            batch, _ = transactions_of(self._ledger, facts.entry.to_numpy(), self._contract)
+            for one in self._outcomes:
+                if days := days_of(facts, keys_of(batch, one.entity), withdrawn):
+                    old = self._store.read({one.days: list(days)})[0].get(one.days, {})
+                    old = {key: old.get(key, b"") for key in days} | {EVERYONE: everyone[one.days]}
+                    merged = merge_days(old, days, one.remembered_days)
+                    everyone[one.days] = merged.pop(EVERYONE)
+                    self._store.put(one.days, {key: new for key, new in merged.items() if new != old[key]})
+        for table, days_of_everyone in everyone.items():
+            if days_of_everyone != self._everyone[table]:
+                self._put(table, {EVERYONE: days_of_everyone})
+
+    def _count_reports(self, now: int, accused: pd.DataFrame, *, anew: bool) -> None:
         """A label counts as it comes. One that was withdrawn or overruled takes its fraud back."""
-        new = np.setdiff1d(entries := accused.entry.to_numpy(), self._values.index.to_numpy(np.int64))
-        values = {
-            one.days: np.array([*names, None], object)[places]
-            for one, (names, places) in self._keys(self._reported, new)
-        }
-        self._values = pd.concat([self._values, pd.DataFrame(values, new, dtype=object)]).loc[entries]
+        stands = accused.is_fraud & (accused.known_at >= now - self._span * DAY) & (accused.amount >= 0)
+        standing = pd.Series(accused.known_at[stands].to_numpy(), accused.entry[stands].to_numpy())
+        if anew:
+            changed = accused.entry[stands | ~accused.is_fraud].to_numpy()
+        else:
+            old, new = self._standing.align(standing)
+            changed = old.index[old != new].to_numpy()
+        unread = np.setdiff1d(changed, self._values.index.to_numpy(np.int64))
+        batch, unread = transactions_of(self._ledger, unread, self._contract)
+        keys = {one.days: keys_of(batch, one.entity) for one in self._reported}
+        read = {table: np.array([*names, None], object)[places] for table, (names, places) in keys.items()}
+        values = pd.concat([self._values, pd.DataFrame(read, unread, dtype=object)])
+        self._standing, self._values = standing, values.reindex(standing.index)
 
-        is_recent = accused.known_at >= snapshot.at - self._span * DAY
-        stands = (accused.is_fraud & is_recent & (accused.amount >= 0)).to_numpy()
+        known_at = standing.to_numpy(np.int64)
+        everyone = count_reports(known_at, Keys([], np.full(len(standing), -1))).get(EVERYONE, b"")
         for one in self._reported:
             assert one.reports
-            names, places = Keys.of(self._values[one.days].to_numpy())
-            counted = count_reports(accused.known_at[stands].to_numpy(np.int64), Keys(names, places[stands]))
-            reports, written = dict.fromkeys(names, b"") | counted, self._reports.get(one.reports, {})
-            changed = {key: value for key, value in reports.items() if value != written.get(key)}
+            touched = values[one.days].reindex(changed).dropna().unique()
+            rows = self._values[one.days].isin(touched).to_numpy()
+            counted = count_reports(known_at[rows], Keys.of(self._values[one.days].to_numpy()[rows]))
+            reports = {value: counted.get(value, b"") for value in touched}
             # Until the ledger has a fraud, the table may be one that `dubio backfill` has just written.
-            self._put(one.reports, changed | ({EVERYONE: counted.get(EVERYONE, b"")} if len(accused) else {}))
-            self._reports[one.reports] = reports
-
-    def _keys(self, outcomes: Sequence[Outcomes], entries: Ints) -> Iterator[tuple[Outcomes, Keys]]:
-        batch = transactions_of(self._ledger, entries, self._contract)
-        return ((one, keys_of(batch, one.entity)) for one in outcomes)
+            self._put(one.reports, reports | ({EVERYONE: everyone} if len(accused) else {}))
 
     def _put(self, table: str, values: Mapping[str, bytes]) -> None:
         put_outcomes(self._store, table, values)

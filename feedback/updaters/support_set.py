@@ -74,13 +74,15 @@ class SupportSetUpdater:
     `share` is the part of all traffic that may be sent to review for resembling one.
     """
 
-    def __init__(self, ledger: Ledger, champion: Bundle, share: float) -> None:
+    def __init__(
+        self, ledger: Ledger, champion: Bundle, share: float, accusations: Accusations | None = None
+    ) -> None:
         self.version = champion.version
         self._ledger, self._contract, self._share = ledger, champion.contract, share
         self._learner = champion.learner if share else None
         if share and not champion.learner:
             _log.warning("Model %s has no few-shot learner, so nothing resembles fraud to it.", self.version)
-        self._accusations = Accusations(ledger, OLDEST, MOST_ACCUSED)
+        self._accusations = accusations or Accusations(ledger, OLDEST, MOST_ACCUSED)
         self._embedded: Embedded | None = None
         self._support: Support | None = None
         self._fitted_to = 0
@@ -89,6 +91,7 @@ class SupportSetUpdater:
         if not self._learner:
             return None
         accused = self._accusations.follow(snapshot := self._ledger.snapshot(now))
+        accused = accused[accused.time >= now - OLDEST][:MOST_ACCUSED]
         is_plausible = accused.time <= now + DAY  # a stray date would stay the latest
         frauds = accused[accused.is_fraud & (accused.reason != Reason.INCOMPLETE) & is_plausible]
         types = texts(frauds.fraud_type.str[:LONGEST_TYPE])

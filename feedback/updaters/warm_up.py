@@ -100,7 +100,7 @@ class WarmUp:
         _log.info("Warming %d new profiles with %d payments of the ledger.", len(tables), (~is_later).sum())
         state = State()
         for some in np.array_split(places.entry[~is_later].to_numpy(), len(places) // 2**20 + 1):
-            for _ in followed(transactions_of(ledger, some, own), own, state):
+            for _ in followed(transactions_of(ledger, some, own)[0], own, state):
                 pass
         for table in tables:
             store.clear(table)

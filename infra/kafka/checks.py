@@ -113,6 +113,21 @@ def _retention_faults(topic: Topic, config: Mapping[str, str]) -> Iterator[tuple
             yield False, "retention.bytes may remove what is needed to rebuild cards. Set it to -1."
 
 
+def retentions(settings: Settings) -> dict[str, int | None]:
+    """How long each topic with payments keeps a record at most: its retention, and its segment's time."""
+    existing, kept = clients.cluster(settings).topics, {}
+    names = [
+        name for topic in Topic if topic is not Topic.MODELS and (name := topic.named(settings)) in existing
+    ]
+    configs = _configs(settings, ResourceType.TOPIC, names)
+    for name in names:
+        retention, segment = (
+            int(configs.get(name, {}).get(key, -1)) for key in ("retention.ms", "segment.ms")
+        )
+        kept[name] = retention + max(segment, 0) if 0 <= retention < 2**40 else None
+    return kept
+
+
 def _configs(settings: Settings, kind: ResourceType, names: Iterable[str]) -> dict[str, dict[str, str]]:
     """Of those that this user may see."""
     admin, found = clients.admin(settings), {}

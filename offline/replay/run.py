@@ -92,7 +92,7 @@ class _Run:
             plan.policy.step_up,
         )
         store = MemoryStore(self._backfilled_outcomes(bundle))
-        self._ledger, self._registry = Ledger(home / "ledger"), Registry(home / "models")
+        self._ledger, self._registry = Ledger(None), Registry(home / "models")
         self._registry.adopt(bundle, "The replay started with it.")
         self._loop = Loop(plan, self._ledger, self._registry, lambda: store, self._retrain)
         self._loop.counters = scenario.rules.counters

@@ -4,7 +4,7 @@ The latest under each key counts.
 """
 
 import logging
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -24,6 +24,7 @@ from ...models.fewshot.storage import save_support
 from ...models.fewshot.support import Support
 from ...models.policy.policy import Policy
 from ...models.storage import load_bundle, manifest_hash
+from ..erasures import Erasure, Erasures
 from ..rules.definitions import ListDefinition, Rule
 
 FORMAT = 1
@@ -128,6 +129,9 @@ class Announcer:
             self._publish("lists", lists)
             self._lists = lists
 
+    def erasure(self, erasure: Erasure) -> None:
+        self._publish(f"erased:{erasure.digest}", erasure)
+
     def claims_in_redis(self, are_there: bool) -> None:
         """Once ids are claimed in Redis, a scorer that cannot reach it must not go on without."""
         self._publish("claims", {"store": "redis"} if are_there else None)
@@ -156,6 +160,7 @@ class Listener:
         self.rules: RuleVersion | None = None
         self.lists = ListFiles()
         self.claims_in_redis = False
+        self.erasures: dict[bytes, Erasure] = {}
         self._settings, self._topic = settings, Topic.MODELS.named(settings)
         self._heard: dict[bytes | None, tuple[int | None, int]] = {}
         self._consumer = self._connect()
@@ -211,6 +216,8 @@ class Listener:
                 self.support = self._decode(value, SupportFile)
             case b"claims":
                 self.claims_in_redis = value is not None
+            case bytes() if key.startswith(b"erased:") and value:
+                self.erasures[key] = self._decode(value, Erasure)
             case b"rules":
                 self.rules = self._decode(value, RuleVersion)
             case b"lists":
@@ -226,3 +233,8 @@ class Listener:
 
     def _locate(self, place: object) -> Location:
         return locate(msgspec.convert(place, str), self._settings.s3)
+
+
+def announced_erasures(settings: Settings) -> Erasures:
+    with closing(Listener(settings.live)) as listener:
+        return Erasures(listener.erasures.values())

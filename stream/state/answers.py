@@ -4,7 +4,7 @@ A claim says which record holds an id, and so where its decision lies.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 
 import msgspec
 import pyarrow as pa
@@ -25,10 +25,7 @@ def stored_answers(topic_id: str, decisions: Iterable[tuple[int, int, bytes]], l
     blocks, tag = defaultdict[tuple[int, int], dict[int, bytes]](dict), topic_tag(topic_id)
     for partition, offset, decision in decisions:
         blocks[partition, offset // BLOCK][offset] = decision
-    frames = []
-    for plain in map(_pack, blocks.values()):
-        packed = _ZSTD.compress(plain, asbytes=True)
-        frames.append(len(plain).to_bytes(4) + len(packed).to_bytes(4) + packed)
+    frames = list(map(_frame, blocks.values()))
     nothing = [b""] * len(frames)
     return Changes(
         [f"{tag}:{partition}:{block}" for partition, block in blocks], nothing, nothing, frames, lifetime
@@ -41,10 +38,22 @@ def block_of(claim: Claim) -> str:
 
 
 def answer_in(frames: bytes, claim: Claim) -> bytes | None:
-    offset, start = claim.place[-1], 0
+    return next(filter(None, (answers.get(claim.place[-1]) for answers in _unframed(frames))), None)
+
+
+def without_answers(frames: bytes, offsets: Container[int]) -> bytes:
+    kept = ({at: one for at, one in answers.items() if at not in offsets} for answers in _unframed(frames))
+    return b"".join(map(_frame, kept))
+
+
+def _frame(answers: dict[int, bytes]) -> bytes:
+    packed: bytes = _ZSTD.compress(plain := _pack(answers), asbytes=True)
+    return len(plain).to_bytes(4) + len(packed).to_bytes(4) + packed
+
+
+def _unframed(frames: bytes) -> Iterator[dict[int, bytes]]:
+    start = 0
     while start < len(frames):
         plain, packed = (int.from_bytes(frames[at : at + 4]) for at in (start, start + 4))
         start += 8 + packed
-        if found := _unpack(_ZSTD.decompress(frames[start - packed : start], plain)).get(offset):
-            return found
-    return None
+        yield _unpack(_ZSTD.decompress(frames[start - packed : start], plain))

@@ -8,7 +8,7 @@ them counted is not decided anew: those that did not have a dead letter.
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from functools import partial
+from functools import cached_property, partial
 from threading import Event
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
@@ -24,9 +24,11 @@ from ...infra.settings import Settings
 from ..codecs.json import Decoder
 from ..currencies import Rates, convert
 from ..decider import Decider
+from ..erasures import Erasures
 from ..kafka.positions import GROUP
 from ..profiles.engine import profiles_of
 from ..profiles.packing import Changes
+from ..rollout.announcements import announced_erasures
 from .answers import ANSWERS
 from .deduplication import deduplicate, marked_as_supplements
 from .pending import marks_of
@@ -71,15 +73,20 @@ class Recovery:
                 if not deduplicate(arrivals.only(recent, []), self._topic_id, claim):
                     return
             if traffic:
-                batch = convert(arrivals.transactions, decider.contract, self._rates())
+                kept = arrivals.only(~self._erasures.cover(arrivals.transactions), [])
+                batch = convert(kept.transactions, decider.contract, self._rates())
                 state, _ = store.read(profiles_of(decider.contract).wanted(batch))
-                profiled = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
+                profiled = decider.profile(batch, kept.sent_at, kept.live, state, feed)
                 updates |= {table: profiled.derived.updates[table] for table in traffic}
                 feed = profiled.feed
             adopted = marks_of(one.token for one in arrivals.served.values())
             if not store.write(updates, before, {partition: reached}, self._topic_id, adopted):
                 return
             start = reached
+
+    @cached_property
+    def _erasures(self) -> Erasures:
+        return announced_erasures(self._settings)
 
     def _counted(self, partition: int, offsets: range, since: int) -> Iterator[tuple[list[Received], int]]:
         """Batches of the records since then that have no dead letter, each with the offset it reaches."""

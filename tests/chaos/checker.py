@@ -10,9 +10,10 @@ from collections import Counter, defaultdict
 from zlib import crc32
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+from deltalake import DeltaTable
 
 from dubio.infra.kafka.topics import Topic
+from dubio.infra.objects import storage_options
 from tests.deployment import DECISIONS, read, scored
 from tests.repeatable import daily_totals, stored_totals, table
 
@@ -163,8 +164,9 @@ def _reported(settings):
 
 
 def _ledger(settings, name):
-    files = sorted((settings.ledger / name).glob("*.parquet"))
-    return pa.concat_tables(table for table in map(pq.read_table, files) if len(table))
+    """As any other program would read it."""
+    folder = (settings.ledger / name).absolute()
+    return pa.table(DeltaTable(str(folder), storage_options=storage_options(folder)).scan())
 
 
 def _features(rows):

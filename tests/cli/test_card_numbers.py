@@ -243,6 +243,6 @@ def test_an_earlier_ledger_and_what_earlier_scorers_left_on_kafka_get_tokens(set
             lambda: ledger.scored.mark.entries == 2 * len(rows) and VISA_TOKEN.encode() in tables_of(database)
         )
     assert leaks(everything_written(settings)).keys() == {Topic.SCORED, Topic.REVIEW}
-    kept, changed = pq.read_table(path), ["card_id", "features.cvv"]
+    kept, changed = ledger.scored.read(rows.schema, entries=range(len(rows))), ["card_id", "features.cvv"]
     assert kept.drop_columns(changed).to_pandas().equals(rows.drop_columns(changed).to_pandas())
     assert [kept[name].unique().to_pylist() for name in changed] == [[VISA_TOKEN], [None]]

@@ -8,7 +8,7 @@ import pytest
 
 from dubio.cli.app import main
 from dubio.clock import DAY
-from dubio.feedback.ledger.ledger import NOTHING, Ledger
+from dubio.feedback.ledger.ledger import Ledger
 from dubio.infra.kafka import topics
 from dubio.infra.settings import Settings
 from dubio.offline import publishing
@@ -113,4 +113,4 @@ def test_ids_that_an_earlier_release_stored_with_spaces_still_join(ledger):
     facts = ledger.facts(ledger.snapshot())
     assert dict(zip(facts.transaction_id, facts.label, strict=True)) == {"a": 1, "b": 1, "c": 1}
     assert ledger.standing_of(["a"], 0).query("is_fraud").transaction_id.tolist() == ["a"]
-    assert ledger.new_rows(NOTHING, 0)["transaction_id"].to_pylist() == ["a", "b", "c"]
+    assert ledger.without_payment(["a", "b", "c", "d"]) == ["d"]

@@ -40,7 +40,9 @@ _BEFORE_MIGRATING = {
 
 _VACUUM = {
     "sqlite": ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"],
-    "postgresql": ["VACUUM FULL cases, claims, outbox"],
+    "postgresql": [
+        "VACUUM (FULL, ANALYZE) cases, claims, outbox, verdicts, audit, list_entries, card_blocks"
+    ],
 }
 
 

@@ -93,8 +93,6 @@ class CaseExplainer:
         version, snapshot = self.registry.read().champion, self._ledger.snapshot()
         if not snapshot.rows or (self.survey and self.survey.is_of(snapshot, version)):
             return
-        with self._ledger.held():
-            self.archive.prepare()
         self.survey = Survey.of(self._ledger, self._bundle(version) if version else None)
 
     def _new_explainer(self, version: str) -> Explainer:

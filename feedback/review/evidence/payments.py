@@ -15,10 +15,7 @@ from ....models.policy.actions import Then
 from ....stream.batches import NAMES, TIME
 from ....stream.codecs.messages import Route
 from ....stream.codecs.scored import input_columns
-from ...labels.decoding import LABELS
-from ...ledger.index import IdIndex
 from ...ledger.ledger import Ledger
-from ...ledger.segments import ENTRY
 
 RECENT, MOST_RECENT = 30 * DAY, 12
 
@@ -79,23 +76,16 @@ class Archive:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._payments = IdIndex(ledger.scored, "transaction_id")
-        self._cards = IdIndex(ledger.scored, "card_id")
-        self._labels = IdIndex(ledger.labels, "transaction_id")
         self._recent_inputs = lru_cache(64)(self._inputs)
-
-    def prepare(self) -> None:
-        for index in (self._payments, self._cards, self._labels):
-            index.prepare()
 
     def payments(self, ids: list[str]) -> dict[str, Payment]:
         """The payments with these ids, each as it was first scored."""
-        found = _as_payments(self._payments.find(ids, _PAYMENT.append(ENTRY)))
+        found = _as_payments(self._ledger.find(ids, _PAYMENT))
         return {payment.transaction_id: payment for payment in reversed(found)}
 
     def scoring(self, transaction_id: str, decided_at: int) -> Payment | None:
         """A transaction's row. If it was sent twice and has two, the one decided at `decided_at`."""
-        found = _as_payments(self._payments.find([transaction_id], _PAYMENT.append(ENTRY)))
+        found = _as_payments(self._ledger.find([transaction_id], _PAYMENT))
         return min(found, key=lambda payment: payment.decided_at != decided_at, default=None)
 
     def at_entries(self, entries: Ints) -> list[Payment]:
@@ -104,26 +94,23 @@ class Archive:
     def at_entry(self, entry: int) -> Payment | None:
         return next(iter(self.at_entries(np.array([entry]))), None)
 
-    def _inputs(self, transaction_id: str, entry: int, contract: Contract) -> pa.Table:
-        table = self._payments.find([transaction_id], input_columns(contract).append(ENTRY))
-        return table.filter(pc.field("entry") == entry)
+    def _inputs(self, entry: int, contract: Contract) -> pa.Table:
+        return self._ledger.rows(np.array([entry]), input_columns(contract))
 
     def inputs(self, payment: Payment, contract: Contract) -> pa.Table:
-        return self._recent_inputs(payment.transaction_id, payment.entry, contract)
+        return self._recent_inputs(payment.entry, contract)
 
     def around(self, card_id: str, time: int) -> list[Payment]:
         """The card's payments that are nearest to this time, the latest first."""
         time = min(time, now())
-        table = self._cards.find([card_id], _PAYMENT.append(ENTRY), time - RECENT, time + RECENT)
+        table = self._ledger.find([card_id], _PAYMENT, by="card_id", since=time - RECENT, until=time + RECENT)
         distances = abs(table["timestamp"].cast(pa.int64()).to_numpy() - time)
         nearest = distances.argsort(stable=True)[:MOST_RECENT]
-        return sorted(
-            _as_payments(table.take(nearest[distances[nearest] <= RECENT])), key=lambda one: -one.timestamp
-        )
+        return sorted(_as_payments(table.take(nearest)), key=lambda one: -one.timestamp)
 
     def labels(self, ids: list[str]) -> list[Statement]:
         """These payments' labels in time order, without those that a history merely presumed."""
-        table = self._labels.find(ids, LABELS).filter(~pc.field("presumed")).sort_by("timestamp")
+        table = self._ledger.find_labels(ids).filter(~pc.field("presumed")).sort_by("timestamp")
         return msgspec.convert(_plain(table), list[Statement])
 
 

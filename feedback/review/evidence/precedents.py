@@ -1,4 +1,4 @@
-"""Similar labelled payments and the overview's figures, computed from the whole ledger in the background."""
+"""Similar labelled payments and the overview's figures, computed from the ledger in the background."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -24,6 +24,8 @@ from .payments import Archive, Payment
 
 MOST_CONFIRMED = 2000
 """Of frauds, and of genuine payments."""
+MOST_SURVEYED = 200_000
+"""Payments behind the estimates, besides the frauds and reviews."""
 SHOWN = 5
 _AT_ONCE = 256
 
@@ -81,7 +83,7 @@ class Survey:
             latest = np.arange(max(snapshot.rows - LATEST_ROWS, 0), snapshot.rows)
             return cls(
                 snapshot,
-                Status.of(ledger, snapshot),
+                Status.of(ledger, snapshot, most=MOST_SURVEYED),
                 ledger.hourly_routes(snapshot, snapshot.at - WINDOW),
                 drift_of(champion, ledger) if champion else None,
                 Precedents(ledger, snapshot, champion) if champion else None,

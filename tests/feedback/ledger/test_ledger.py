@@ -120,11 +120,11 @@ def test_a_backfill_shows_delays_only_once_its_chargebacks_have_their_dates(ledg
 
 
 def test_retention_keeps_a_label_as_long_as_its_payment(ledger):
-    ledger.scored.append(scored_rows(["old", "new"], [1, 100]), {}, 110 * DAY)
-    for label in (("old", 2), ("new", 101)):
-        ledger.labels.append(label_rows(*label), {}, 0)
-    ledger.tidy(keep_from=50 * DAY)
-    assert verdicts(ledger, ledger.snapshot()).keys() == {"old", "new"}
+    ledger.scored.append(scored_rows(["gone", "early", "late"], [1, 50.1, 50.9]), {}, 110 * DAY)
+    ledger.labels.append(label_rows(["gone", "early"], [2, 50.2]), {}, 0)
+    ledger.tidy(keep_from=int(50.5 * DAY))
+    assert verdicts(ledger, ledger.snapshot()).keys() == {"early"}
+    assert ledger.label_matches() == (1, 0)
 
 
 def test_new_labels_count_once_even_if_dated_before_the_snapshot(ledger):

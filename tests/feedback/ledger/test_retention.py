@@ -56,7 +56,7 @@ def test_a_jump_ages_the_ledger_by_one_day_and_every_deletion_is_logged(ledger, 
     pay_at_noon(ledger, [1, 2, 3, 900])
     assert (expire(ledger, 3), caplog.messages) == ([1, 2, 3, 900], [])
 
-    first = [journal.parts()[0].path for journal in (ledger.scored, ledger.labels)]
+    first = [f"{table.storage}/{table.parts()[0].path}" for table in (ledger.scored, ledger.labels)]
     pay_at_noon(ledger, [901])
     assert expire(ledger, 3) == [2, 3, 900, 901]
     assert caplog.messages == [

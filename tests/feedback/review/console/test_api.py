@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -5,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from dubio.feedback.ledger.ledger import Ledger
+from tests.feedback.ledgers import label_rows
 
 
 def test_a_case_tool_works_the_queue(office, ana, ben, tool_of):
@@ -82,5 +84,6 @@ def test_a_case_is_explained_by_its_own_scoring_and_opens_without_the_ledger(
     Ledger(office.settings.ledger).scored.append(pa.table(again, decided.schema), {}, 0)
     office.open(ledger.transaction_id.iloc[-1])
     assert tool_of(ana).get("/cases/1").json()["payment"]["entry"] == len(ledger)
-    (office.settings.ledger / "labels" / "5-5.parquet").write_text("damaged")
+    Ledger(office.settings.ledger).labels.append(label_rows("other", 1), {}, 0)
+    max((office.settings.ledger / "labels").glob("*/*.parquet"), key=os.path.getmtime).write_text("damaged")
     assert tool_of(ana).get("/cases/1").json()["payment"] is None
