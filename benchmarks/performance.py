@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from benchmarks import backtest, cascade, endurance, garbage, latency, one_payment, throughput
+from benchmarks import backtest, cascade, endurance, garbage, latency, one_payment, rules, serving, throughput
 from benchmarks.reference_sets import parser
 from benchmarks.tables import markdown, print_tables
 
@@ -15,7 +15,9 @@ PARTS = {
     "agreement": cascade.measure_agreement,
     "speed": cascade.measure_speed,
     "one-payment": one_payment.measure,
+    "serving": serving.measure,
     "throughput": throughput.measure,
+    "rules": rules.measure,
     "latency": latency.measure,
     "endurance": endurance.measure,
     "garbage": garbage.measure,

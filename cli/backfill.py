@@ -19,7 +19,7 @@ def backfill(
     """Start the features and the ledger with history and its labels, before going live.
 
     The rows get no decision. Sent again with more columns, they add those to the ledger and count only once,
-    if the ledger is in --home or they are within the scorer's --duplicate-window.
+    if the ledger is in --home or they are sent within the hour.
 
     Example: `dubio backfill 2026.csv --until 2026-04-01`
     """

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..infra.settings import Settings
+from .policy import PolicyOptions
 from .rule_options import rules_of_service
 
 if TYPE_CHECKING:
     from ..models.hardware import Hardware
-    from ..models.policy.policy import Policy
     from ..stream.currencies import Rates
     from ..stream.decider import Decider
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def deciding(
     model: Path | None,
     servers: Settings,
-    policy: "Policy",
+    routing: PolicyOptions,
     rules: Path | None,
     hardware: "Hardware",
     stop: Event,
@@ -39,7 +39,7 @@ def deciding(
     from ..stream.rollout.hot_swap import hot_swapping
     from ..stream.scorer import TOPICS
 
-    bundle = load_bundle(model) if model else None
+    bundle, policy = load_bundle(model) if model else None, routing.choose()
     if servers.rates and bundle and not bundle.contract.currency:
         raise InputError("--rates needs a model that knows its currency. Train it with --currency.")
     own_rules = rules_of_service(rules, bundle, policy, servers)
@@ -47,7 +47,8 @@ def deciding(
     if servers.live is not servers:
         require_topics(servers, Topic.TRANSACTIONS)
         create_topics(servers)
-    require_topics(servers, *TOPICS, *[Topic.CHALLENGE] * bool(policy.step_up))
+    require_topics(servers, *TOPICS)
+    routing.require_topic(servers)
     if model and bundle:
         Announcer(servers).offer(model, bundle.version)
     with hot_swapping(

@@ -35,7 +35,7 @@ def demo(
     currency
         The model's currency, if your history has several.
     stay
-        Keep running afterwards, with the console open and for transactions of your own.
+        Keep running afterwards, with the console open, and decide your own payments over HTTP or Kafka.
     quick
         Simulate fewer payments, send them faster and train by the quick recipe. The models catch less.
     """
@@ -43,6 +43,7 @@ def demo(
     from rich.live import Live
 
     from ..demo.attack import defend
+    from ..demo.endpoint import open_endpoint
     from ..demo.entrance import open_console
     from ..demo.partners import THEIR_FRAUD
     from ..demo.show import running
@@ -85,7 +86,13 @@ def demo(
             figures = defend(show, stage.attack, partial(console.print, markup=False)) if encore else {}
             report(totals.summary() | figures, closing_words(totals), as_json)
             if stay:
-                with open_console(show.settings) as link, suppress(KeyboardInterrupt):
+                with (
+                    open_console(show.settings) as link,
+                    open_endpoint(show.settings, show.decider, stage.state) as (url, token),
+                    suppress(KeyboardInterrupt),
+                ):
                     console.print(f"\nWork the queue at {link}", soft_wrap=True, markup=False)
+                    console.print("For the README's curl, run this in another terminal:")
+                    console.print(f"export URL={url} TOKEN={token}", soft_wrap=True, markup=False)
                     console.print(f"Still scoring what is sent to {show.settings.bootstrap}. Ctrl-C ends it.")
                     show.linger(stage.rest)

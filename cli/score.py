@@ -92,9 +92,9 @@ def score(
         review_window=window,
         duplicate_window=parse_duration(duplicate_window),
     )
-    policy, written = routing.choose(), Counter[str]()
+    written = Counter[str]()
     with (
-        deciding(model, servers, policy, rules, hardware.choose(), stop, exact=exact) as (decider, rates),
+        deciding(model, servers, routing, rules, hardware.choose(), stop, exact=exact) as (decider, rates),
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:

@@ -92,10 +92,8 @@ def serve(
         _log.warning(
             "Tokens and payments cross the network unencrypted. Give --tls-certificate and --tls-key."
         )
-    with deciding(model, servers, routing.choose(), rules, hardware.choose(), stop, exact=exact) as (
-        decider,
-        rates,
-    ):
+    started = deciding(model, servers, routing, rules, hardware.choose(), stop, exact=exact)
+    with started as (decider, rates):
         if decider:
             collect_seldom()
             switch_quickly()

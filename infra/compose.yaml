@@ -115,6 +115,13 @@ services:
     command: [score, --metrics-host=0.0.0.0, --metrics-port=8401, --log-format=json]
     deploy: {replicas: 2}
 
+  # Each replica gets one of these ports. Their spools share the home, so either forwards what the other leaves.
+  serve:
+    <<: *service
+    command: [serve, --host=0.0.0.0, --metrics-host=0.0.0.0, --metrics-port=8401, --log-format=json]
+    ports: ["127.0.0.1:8500-8501:8500"]
+    deploy: {replicas: 2}
+
   feedback:
     <<: *service
     command: [feedback, --metrics-host=0.0.0.0, --metrics-port=8401, --log-format=json]

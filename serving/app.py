@@ -29,6 +29,8 @@ _MORE_HEADERS = {
 _NO_TOKEN = Problem(
     401, "Send a token from `dubio token create NAME --role payments` as `Authorization: Bearer TOKEN`."
 )
+_ROUTES = f"There are POST {DECISIONS}, GET {DECISIONS}/ID and GET /openapi.json."
+_WRONG_PATH, _WRONG_METHOD = Problem(404, _ROUTES), Problem(405, _ROUTES)
 _TOO_LARGE = Problem(413, f"A transaction takes {LARGEST_MESSAGE:,} bytes at most.")
 _NO_DEADLINE = Problem(
     400, f"It is whole milliseconds, from {SHORTEST_DEADLINE} to {LONGEST_DEADLINE:,}.", DEADLINE_HEADER
@@ -46,34 +48,29 @@ class App:
         self._pages = {"/livez": b"{}", "/readyz": b"{}", "/openapi.json": msgspec.json.encode(description())}
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        path, method, headers = scope["path"], scope["method"], dict(scope["headers"])
-        if (path, method) == (DECISIONS, "POST"):
-            outcome = await self._timed_decision(headers, receive)
-        elif path.startswith(f"{DECISIONS}/") and method == "GET":
-            is_admitted = await self._is_admitted(headers, self._deadline)
-            outcome = (
-                self._authoriser.look_up(path[len(DECISIONS) + 1 :].strip()) if is_admitted else _NO_TOKEN
-            )
-        elif path in self._pages and method == "GET":
-            outcome = (
-                Problem(503, str(health.stuck()))
-                if path == "/livez" and health.stuck()
-                else self._pages[path]
-            )
-        else:
-            status = (
-                405 if path in self._pages or path == DECISIONS or path.startswith(f"{DECISIONS}/") else 404
-            )
-            outcome = Problem(
-                status, f"There are POST {DECISIONS}, GET {DECISIONS}/ID and GET /openapi.json."
-            )
-
-        status, body = (
-            (outcome.status, msgspec.json.encode(outcome)) if isinstance(outcome, Problem) else (200, outcome)
-        )
+        outcome = await self._route(scope["method"], scope["path"], dict(scope["headers"]), receive)
+        status = _status_of(outcome)
+        body = outcome if isinstance(outcome, bytes) else msgspec.json.encode(outcome)
         sent = [*_HEADERS, (b"content-length", b"%d" % len(body)), *_MORE_HEADERS.get(status, ())]
         await send({"type": "http.response.start", "status": status, "headers": sent})
         await send({"type": "http.response.body", "body": body})
+
+    async def _route(
+        self, method: str, path: str, headers: Mapping[bytes, bytes], receive: Receive
+    ) -> bytes | Problem:
+        if path == DECISIONS:
+            return await self._timed_decision(headers, receive) if method == "POST" else _WRONG_METHOD
+        if path not in self._pages and not path.startswith(f"{DECISIONS}/"):
+            return _WRONG_PATH
+        if method != "GET":
+            return _WRONG_METHOD
+        if path == "/livez" and (stuck := health.stuck()):
+            return Problem(503, str(stuck))
+        if path in self._pages:
+            return self._pages[path]
+        if not await self._is_admitted(headers, self._deadline):
+            return _NO_TOKEN
+        return self._authoriser.look_up(path.removeprefix(f"{DECISIONS}/").strip())
 
     async def _timed_decision(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes | Problem:
         begun, seconds = time.monotonic(), self._deadline_in(headers)
@@ -86,7 +83,7 @@ class App:
             metrics.SECONDS.observe(taken := time.monotonic() - begun)
             if taken > seconds:
                 metrics.LATE.inc()
-        metrics.responses(outcome.status if isinstance(outcome, Problem) else 200).inc()
+        metrics.responses(_status_of(outcome)).inc()
         return outcome
 
     async def _is_admitted(self, headers: Mapping[bytes, bytes], seconds: float) -> bool:
@@ -100,6 +97,10 @@ class App:
             stated.isdigit() and len(stated) < 9 and SHORTEST_DEADLINE <= int(stated) <= LONGEST_DEADLINE
         )
         return int(stated) / 1000 if is_valid else None
+
+
+def _status_of(outcome: bytes | Problem) -> int:
+    return outcome.status if isinstance(outcome, Problem) else 200
 
 
 async def _body(receive: Receive) -> bytes | Problem:

@@ -78,20 +78,12 @@ class Dispatcher:
         """The decision, once it is recorded. `arrived_at` is by `time.monotonic`."""
         given_up_at = arrived_at + KAFKA_SHARE * seconds
         while True:
-            self._waiting.append(
-                request := _Request(body, time.monotonic(), seconds, self._loop.create_future())
-            )
+            request = _Request(body, time.monotonic(), seconds, self._loop.create_future())
+            self._waiting.append(request)
             if len(self._waiting) == 1:
                 self._loop.call_soon(self._decide_waiting)
             outcome = await request.outcome
-            is_elsewhere = outcome is BEING_DECIDED or (
-                isinstance(outcome, Answer) and outcome.is_foreign and outcome.record
-            )
-            # Half of the time is left for recording it here, in case the other replica has died.
-            if (
-                not is_elsewhere
-                or time.monotonic() > given_up_at - (outcome is not BEING_DECIDED) * seconds * KAFKA_SHARE / 2
-            ):
+            if time.monotonic() >= arrived_at + _patience_with(outcome) * seconds:
                 break
             await asyncio.sleep(POLL)
         if isinstance(outcome, Problem):
@@ -172,6 +164,14 @@ class Dispatcher:
     def _confirm(self) -> None:
         recorded, self._unconfirmed = self._unconfirmed, []
         self._authoriser.confirm(recorded)
+
+
+def _patience_with(outcome: Answer | Problem) -> float:
+    """The share of a deadline for which to wait for whoever else is deciding or recording this id."""
+    if outcome is BEING_DECIDED:
+        return KAFKA_SHARE
+    # Half of the time is left for recording it here, in case the other replica has died.
+    return KAFKA_SHARE / 2 if isinstance(outcome, Answer) and outcome.is_foreign and outcome.record else 0
 
 
 def _settle(request: _Request, outcome: Answer | Problem) -> None:

@@ -3,9 +3,11 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from threading import Event
+from typing import Protocol
 
 from confluent_kafka import KafkaException, TopicPartition
 
@@ -16,8 +18,10 @@ from ..infra.settings import Settings
 from ..stream.decider import Decider
 from ..stream.kafka.positions import GROUP, Offsets
 from ..stream.profiles.engine import profiles_of
-from ..stream.state.claims import DUPLICATE_WINDOW, SPARE
-from ..stream.state.stores import RedisStore
+from ..stream.profiles.profile import State
+from ..stream.state.claims import DUPLICATE_WINDOW, SPARE, Lost
+from ..stream.state.pending import Entry
+from ..stream.state.stores import Checkpoints, RedisStore
 from . import metrics
 
 LIFETIME = DUPLICATE_WINDOW + SPARE
@@ -30,18 +34,44 @@ RETRY, CHECK = 0.05, 1.0
 _log = logging.getLogger(__name__)
 
 
+class SharedStore(Protocol):
+    """As much of `RedisStore` as a replica uses."""
+
+    def read(
+        self,
+        wanted: Mapping[str, Sequence[str]],
+        fenced: Collection[str] = (),
+        partitions: Collection[int] = (),
+    ) -> tuple[State, Checkpoints]: ...
+
+    def claim(
+        self, keys: Sequence[str], bids: Sequence[bytes], lifetime: int, *, pending: Sequence[Entry] = ()
+    ) -> Lost | None: ...
+
+
+Connect = Callable[[float], SharedStore]
+"""Takes the seconds that one command may last."""
+
+
 class RedisLink:
     """Requests read `store` and `has_profiles`, and two threads keep those true."""
 
-    def __init__(self, settings: Settings, patience: float, decider: Callable[[], Decider]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        patience: float,
+        decider: Callable[[], Decider],
+        connect: Connect | None = None,
+    ) -> None:
+        self._connect = connect or partial(RedisStore, settings)
         self._settings, self._patience, self._decider = settings, patience, decider
-        self.store: RedisStore | None = None
+        self.store: SharedStore | None = None
         """None while Redis is away."""
         self.has_profiles = False
         """False while they are being rebuilt, when they would pass for empty."""
         self.unclaimed = deque[tuple[str, bytes]](maxlen=MOST_UNCLAIMED)
         """The key and bid of each answer that was given without Redis."""
-        self._stores: tuple[RedisStore, RedisStore] | None = None
+        self._stores: tuple[SharedStore, SharedStore] | None = None
         self._committed: Offsets = {}
         self._lost, self._complained_at = Event(), -60.0
 
@@ -57,10 +87,7 @@ class RedisLink:
         """Connect if need be, and claim what was answered meanwhile."""
         self._lost.clear()
         try:
-            self._stores = self._stores or (
-                RedisStore(self._settings, 1),
-                RedisStore(self._settings, self._patience),
-            )
+            self._stores = self._stores or (self._connect(1), self._connect(self._patience))
             own, of_requests = self._stores
             tables, committed = profiles_of(self._decider().contract).traffic, self._committed
             checkpoints = own.read({}, tables, committed)[1].values()

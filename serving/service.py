@@ -29,7 +29,7 @@ from .authoriser import Authoriser
 from .callers import Callers
 from .dispatcher import Dispatcher
 from .recorder import LAST_CHANCE, ROUND, Recorder
-from .redis_link import RedisLink
+from .redis_link import Connect, RedisLink
 
 REDIS_SHARE = 0.3
 """Of the deadline, for one command."""
@@ -56,6 +56,7 @@ def serving(
     site: Site,
     terms: Terms,
     rates: Callable[[], Rates] = Rates,
+    connect: Connect | None = None,
 ) -> Iterator[tuple[str, Future[None]]]:
     """Answer requests in the background. Yields the URL, and a future that ends early only on failure.
 
@@ -71,10 +72,8 @@ def serving(
             _log.warning(
                 "No caller has a token yet. Make one with `dubio token create NAME --role payments`."
             )
-        recorder, redis = (
-            Recorder(settings),
-            RedisLink(settings, REDIS_SHARE * terms.deadline / SECOND, decider),
-        )
+        recorder = Recorder(settings)
+        redis = RedisLink(settings, REDIS_SHARE * terms.deadline / SECOND, decider, connect)
         threads = [recorder.keep_polling, recorder.keep_forwarding, callers.keep_refreshing]
         if settings.has_redis:
             redis.check()

@@ -120,10 +120,8 @@ class Decider:
         Without a `state`, the profiles are unknown. No argument is changed.
         """
         profiled, undecided = self.profile(batch, sent_at, live, state, recent.feed), without(live, answered)
-        findings, rows = (
-            profiled.findings,
-            slice(None) if undecided.all() else undecided,
-        )  # a slice copies nothing
+        findings = profiled.findings
+        rows = slice(None) if undecided.all() else undecided  # a slice copies nothing
         log_incidents(recent.feed, findings, profiled.feed)
         features, unknown, updates, counters = profiled.derived
         if state is not None:

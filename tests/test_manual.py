@@ -1,5 +1,6 @@
 """The manual's commands and programs, run as they are written."""
 
+import json
 import os
 import re
 import select
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+DIRECT = os.environ | {"no_proxy": LOOPBACK}
 
 
 def blocks(page, language):
@@ -50,10 +52,16 @@ def printed_until(process, wanted):
 def test_the_readmes_commands_are_the_demo_and_what_ci_runs():
     demo, test = (line.partition("#")[0].strip() for line in "".join(blocks("README.md", "sh")).splitlines())
     assert (ROOT / ".ci/run").read_text().endswith(f" {test}\n")
-    printed = subprocess.check_output(
-        demo.split(), cwd=ROOT, env=os.environ | {"DUBIO_QUICK": "true"}, text=True
-    )
+    (curl,), env = blocks("README.md", "bash"), os.environ | {"DUBIO_QUICK": "true", "DUBIO_STAY": "true"}
+    with started(demo.split(), cwd=ROOT, env=env, stderr=subprocess.STDOUT) as staying:
+        printed = printed_until(staying, "export URL=")
+        answer, again = (
+            json.loads(subprocess.check_output(f"{printed.splitlines()[-1]}; {curl}", shell=True, env=DIRECT))
+            for _ in range(2)
+        )
     assert "were stopped after the round" in printed
+    assert (answer["action"], answer["decided_by"], answer.get("degraded")) == ("approve", "model", None)
+    assert again == answer
 
 
 @pytest.mark.usefixtures("native_programs")

@@ -26,10 +26,8 @@ from dubio.stream.profiles.engine import profiles_of
 
 class Log:
     def __init__(self, settings):
-        self._producer, self._topic = (
-            clients.producer(settings, {"linger.ms": 0}),
-            settings.prefix + "transactions",
-        )
+        self._producer = clients.producer(settings, {"linger.ms": 0})
+        self._topic = settings.prefix + "transactions"
         Thread(target=self._poll, daemon=True).start()
 
     async def write(self, key, value):

@@ -26,6 +26,7 @@ resources:
   - home.yaml
   - topics.yaml
   - scorer.yaml
+  - serve.yaml
   - feedback.yaml
   - console.yaml
   - scaling.yaml  # needs KEDA

@@ -7,10 +7,10 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: No scorer is ready, so no payment is decided.
+          summary: No scorer is ready, so nothing is decided from Kafka or recorded.
 
       - alert: DubioWaiting
-        expr: max by (job, part) (dubio_waiting{job=~"dubio-scorer|dubio-feedback"}) == 1
+        expr: max by (job, part) (dubio_waiting{job=~"dubio-scorer|dubio-serve|dubio-feedback"}) == 1
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -18,8 +18,8 @@ groups:
 
       - alert: DubioCrashing
         expr: |
-          changes(process_start_time_seconds{job=~"dubio-scorer|dubio-feedback"}[30m]) >= 3
-          or up{job="dubio-scorer"} == 0
+          changes(process_start_time_seconds{job=~"dubio-scorer|dubio-serve|dubio-feedback"}[30m]) >= 3
+          or up{job=~"dubio-scorer|dubio-serve"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -28,7 +28,7 @@ groups:
   - name: dubio-scoring
     rules:
       - alert: DubioNoDecisions
-        expr: absent(rate(dubio_decisions_total{job="dubio-scorer"}[5m]) > 0) and on () dubio_ready{job="dubio-scorer"} == 1
+        expr: absent(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve"}[5m]) > 0) and on () dubio_ready{job="dubio-scorer"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -38,7 +38,7 @@ groups:
       - alert: DubioLagging
         expr: |
           sum(max by (partition) (dubio_lag_records{job="dubio-scorer"})) > 100
-          > 10 * (sum(rate(dubio_decisions_total{job="dubio-scorer"}[2m])) or vector(0))
+          > 10 * (sum(rate(dubio_batch_records_sum{job="dubio-scorer"}[2m])) or vector(0))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -55,7 +55,7 @@ groups:
       - alert: DubioDeadLetters
         expr: |
           sum by (topic) (rate(dubio_dead_letters_total{job="dubio-scorer", topic="transactions", cause!="duplicate"}[5m]))
-            > on () group_left () 0.01 * (sum(rate(dubio_decisions_total{job="dubio-scorer"}[5m])) or vector(0))
+            > on () group_left () 0.01 * (sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve"}[5m])) or vector(0))
           or sum by (topic) (rate(dubio_dead_letters_total{job="dubio-feedback", topic="labels"}[1h]))
             > on () group_left () 0.01 * (sum(rate(dubio_labels_total{job="dubio-feedback"}[1h])) or vector(0))
         for: 10m
@@ -64,7 +64,7 @@ groups:
           summary: Over 1% of the messages on {{ $labels.topic }} become dead letters.
 
       - alert: DubioBrokenFeed
-        expr: max by (input) (dubio_feed_incident{job="dubio-scorer"}) == 1
+        expr: max by (input) (dubio_feed_incident{job=~"dubio-scorer|dubio-serve"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -72,9 +72,9 @@ groups:
 
       - alert: DubioOutcomesUnknown
         expr: |
-          sum(rate(dubio_decisions_total{job="dubio-scorer", reason="degraded"}[5m]))
-          / sum(rate(dubio_decisions_total{job="dubio-scorer"}[5m])) > 0.05
-          unless on () max(dubio_feed_incident{job="dubio-scorer"}) == 1
+          sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve", reason="degraded"}[5m]))
+          / sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve"}[5m])) > 0.05
+          unless on () max(dubio_feed_incident{job=~"dubio-scorer|dubio-serve"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -82,8 +82,8 @@ groups:
 
       - alert: DubioOddPayments
         expr: |
-          sum by (reason) (rate(dubio_decisions_total{job="dubio-scorer", reason=~"incomplete|unfamiliar|future-dated"}[5m]))
-          / scalar(sum(rate(dubio_decisions_total{job="dubio-scorer"}[5m]))) > 0.05
+          sum by (reason) (rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve", reason=~"incomplete|unfamiliar|future-dated"}[5m]))
+          / scalar(sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve"}[5m]))) > 0.05
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -91,29 +91,66 @@ groups:
 
       - alert: DubioDeclineSurge
         expr: |
-          sum(rate(dubio_decisions_total{job="dubio-scorer", route="declined"}[10m]))
-            / sum(rate(dubio_decisions_total{job="dubio-scorer"}[10m]))
-          > 3 * (sum(rate(dubio_decisions_total{job="dubio-scorer", route="declined"}[1d] offset 30m)) or vector(0))
-            / sum(rate(dubio_decisions_total{job="dubio-scorer"}[1d] offset 30m))
-          and sum(increase(dubio_decisions_total{job="dubio-scorer", route="declined"}[10m])) >= 50
+          sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve", route="declined"}[10m]))
+            / sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve"}[10m]))
+          > 3 * (sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve", route="declined"}[1d] offset 30m)) or vector(0))
+            / sum(rate(dubio_decisions_total{job=~"dubio-scorer|dubio-serve"}[1d] offset 30m))
+          and sum(increase(dubio_decisions_total{job=~"dubio-scorer|dubio-serve", route="declined"}[10m])) >= 50
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the payments are declined, over three times the last day's share."
 
       - alert: DubioModelRefused
-        expr: dubio_model_refused{job="dubio-scorer"} == 1
+        expr: dubio_model_refused{job=~"dubio-scorer|dubio-serve"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The scorer at {{ $labels.instance }} cannot read the announced model.
+          summary: "{{ $labels.job }} at {{ $labels.instance }} cannot read the announced model."
 
       - alert: DubioRulesRefused
-        expr: dubio_rules_refused{job="dubio-scorer"} == 1
+        expr: dubio_rules_refused{job=~"dubio-scorer|dubio-serve"} == 1
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: The scorer at {{ $labels.instance }} cannot read the announced rules or lists.
+          summary: "{{ $labels.job }} at {{ $labels.instance }} cannot read the announced rules or lists."
+
+  - name: dubio-serving
+    rules:
+      - alert: DubioRequestsFailing
+        expr: |
+          (sum(rate(dubio_requests_late_total{job="dubio-serve"}[5m]))
+            + (sum(rate(dubio_responses_total{job="dubio-serve", status=~"5.."}[5m])) or vector(0)))
+          / sum(rate(dubio_responses_total{job="dubio-serve"}[5m])) > 0.001
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests are answered late, or not at all."
+
+      - alert: DubioRequestsRefused
+        expr: |
+          sum(rate(dubio_responses_total{job="dubio-serve", status=~"4.."}[5m]))
+          / sum(rate(dubio_responses_total{job="dubio-serve"}[5m])) > 0.01
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests have a wrong token or body."
+
+      - alert: DubioShedding
+        expr: |
+          sum(rate(dubio_requests_shed_total{job="dubio-serve"}[5m]))
+          / sum(rate(dubio_responses_total{job="dubio-serve"}[5m])) > 0.01
+        for: 6m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests are decided without the model."
+
+      - alert: DubioStandingIn
+        expr: max by (server) (avg_over_time(dubio_server_away{job="dubio-serve"}[2m])) > 0.25
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Requests are answered without {{ $labels.server }}.
 
   - name: dubio-feedback
     rules:

@@ -10,6 +10,9 @@ scrape_configs:
     # Docker answers with the address of each replica.
     dns_sd_configs:
       - {names: [scorer], type: A, port: 8401, refresh_interval: 15s}
+  - job_name: dubio-serve
+    dns_sd_configs:
+      - {names: [serve], type: A, port: 8401, refresh_interval: 15s}
   - job_name: dubio-feedback
     static_configs:
       - targets: ["feedback:8401"]

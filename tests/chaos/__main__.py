@@ -13,7 +13,7 @@ from dubio.infra.runtime import spin_briefly
 
 spin_briefly()
 
-from tests.chaos import checker, faults, traffic  # noqa: E402
+from tests.chaos import authorisations, checker, faults, traffic  # noqa: E402
 from tests.chaos.cluster import running_cluster  # noqa: E402
 from tests.chaos.disks import SizeLimit, SmallDisk  # noqa: E402
 from tests.chaos.rigged import SABOTAGES  # noqa: E402
@@ -45,22 +45,10 @@ def recovery_table(recoveries):
         )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--transactions", type=int, default=1_100_000)
-    parser.add_argument("--only", default="", metavar="PATTERN", help="the faults whose names match this")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--sabotage", choices=SABOTAGES, default="none", help="switch this off, to see it fail"
-    )
-    parser.add_argument("--mount", action="store_true", help="fill a real file system, under `unshare -rm`")
-    options = parser.parse_args()
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    FOLDER.mkdir(parents=True)
-
-    with running_cluster(FOLDER) as cluster:
-        model, messages = traffic.card_model(FOLDER), traffic.messages(options.transactions, options.seed)
+def through_kafka(model, options):
+    """What the checker finds, and what else has failed."""
+    with running_cluster(FOLDER / "kafka-act") as cluster:
+        messages = traffic.messages(options.transactions, options.seed)
         gc.freeze()
         disk = SmallDisk if options.mount else SizeLimit
         stage = Stage(
@@ -77,12 +65,50 @@ def main():
         findings = checker.check(
             stage.settings, undisturbed(cluster.settings, model, messages), stage.verdicts
         )
+    return findings, [
+        one for one in recoveries if one.fault.startswith("scorer killed") and one.decided > TAKEOVER
+    ]
+
+
+def over_http(model, options):
+    payments = traffic.valid_payments(60_000, options.seed)
+    with running_cluster(FOLDER / "http-act", authorisations.ELSEWHERE) as cluster:
+        act = authorisations.Act(cluster, FOLDER / "served", model, options.sabotage)
+        to_living, calls = act.endure(payments, options.rounds)
+        print_tables({"requests to a live replica": list(authorisations.by_fault(to_living, act.periods))})
+        share = sum(map(authorisations.is_in_time, to_living)) / len(to_living)
+        late = [f"only {share:.3%} of the requests were answered in time"] * (share < authorisations.PROMISED)
+        return authorisations.check(act.settings, calls), late
+
+
+ACTS = {"kafka": through_kafka, "http": over_http}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--transactions", type=int, default=1_100_000)
+    parser.add_argument("--only", default="", metavar="PATTERN", help="the faults whose names match this")
+    parser.add_argument("--acts", nargs="+", choices=ACTS, default=list(ACTS))
+    parser.add_argument("--rounds", type=int, default=2, help="of the faults under HTTP requests")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--sabotage", choices=SABOTAGES, default="none", help="switch this off, to see it fail"
+    )
+    parser.add_argument("--mount", action="store_true", help="fill a real file system, under `unshare -rm`")
+    options = parser.parse_args()
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+
+    model, findings, failures = traffic.card_model(FOLDER), {}, []
+    for name in options.acts:
+        found, failed = ACTS[name](model, options)
+        findings, failures = findings | found, failures + failed
 
     kinds = "owed", "lost", "doubled", "wrong"
     rows = [{"": thing} | {kind: counts.get(kind) for kind in kinds} for thing, counts in findings.items()]
     print_tables({"what the checker found": rows})
-    slow = [one for one in recoveries if one.fault.startswith("scorer killed") and one.decided > TAKEOVER]
-    if failures := [*checker.breaches(findings).items(), *slow]:
+    if failures := [*checker.breaches(findings).items(), *failures]:
         sys.exit(f"The promise is broken: {failures}. The logs are in {FOLDER}.")
 
 

@@ -17,6 +17,7 @@ from tests.deployment import DECISIONS, read, scored
 from tests.repeatable import daily_totals, stored_totals, table
 
 DAY = 86_400_000
+FINAL = ("investigator", "deadline")
 CARD_MEMORY = 1000
 SURELY_REMEMBERED = 240
 """Of a value's 256 latest members. Among the oldest, those of one second may be kept in any order."""
@@ -71,7 +72,7 @@ def check(settings, undisturbed, verdicts):
     usual_routes = _decisions(undisturbed)[2]
     letters = (dict(record.headers()) for record in read(settings, Topic.DEAD_LETTERS))
     places = Counter((one["topic"].decode(), int(one["partition"]), int(one["offset"])) for one in letters)
-    rows, labels = _ledger(settings, "scored"), _ledger(settings, "labels")
+    rows, labels = ledger_table(settings, "scored"), ledger_table(settings, "labels")
     pairs = zip(labels["transaction_id"].to_pylist(), labels["source"].to_pylist(), strict=True)
     return {
         "first decisions": _once_each(owed.transactions, first)
@@ -119,7 +120,7 @@ def _decisions(settings):
     for record in read(settings, *DECISIONS):
         decision = json.loads(record.value())
         name = decision["transaction_id"]
-        if decision["decided_by"] == "model":
+        if decision["decided_by"] not in FINAL:
             first[name] += 1
             routes[name] = " ".join(decision[field] for field in ("route", "action", "reason"))
         if decision["route"] != "review":
@@ -162,7 +163,7 @@ def _reported(settings):
     return frauds
 
 
-def _ledger(settings, name):
+def ledger_table(settings, name):
     files = sorted((settings.ledger / name).glob("*.parquet"))
     return pa.concat_tables(table for table in map(pq.read_table, files) if len(table))
 

@@ -28,21 +28,22 @@ QUICK_START = ["env", f"JAVA_TOOL_OPTIONS={THRIFTY_JAVA}"]
 
 
 class Server:
-    def __init__(self, recipe):
-        self._recipe, self.folder = recipe, recipe().folder
+    def __init__(self, recipe, launcher=()):
+        self._recipe, self._launcher, self.folder = recipe, launcher, recipe().folder
         self.start()
 
     def start(self):
         recipe = self._recipe()
         self.answers = recipe.answers
         process = ServerProcess(
-            recipe.name, QUICK_START + recipe.command, self.folder, sys.__stderr__.fileno()
+            recipe.name, [*self._launcher, *recipe.command], self.folder, sys.__stderr__.fileno()
         )
-        self.stop, self.kill = process.stop, process.kill
+        self.stop, self.kill, self.signal = process.stop, process.kill, process._signal
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, niceness):
+        launcher = ["nice", "-n", str(niceness), *QUICK_START]
         redis_port, *ports = free_ports(1 + 2 * BROKERS)
         ports, controllers = ports[:BROKERS], ports[BROKERS:]
         voters = ",".join(f"{node}@{LOOPBACK}:{port}" for node, port in enumerate(controllers))
@@ -50,7 +51,9 @@ class Cluster:
         self.brokers = []
         for node, pair in enumerate(zip(ports, controllers, strict=True)):
             own = REPLICATED | {"node.id": node, "controller.quorum.voters": voters}
-            self.brokers.append(Server(partial(recipe, folder / f"kafka-{node}", *pair, overrides=own)))
+            self.brokers.append(
+                Server(partial(recipe, folder / f"kafka-{node}", *pair, overrides=own), launcher)
+            )
         self.redis = Server(partial(redis_recipe, folder / "redis", redis_port, in_container=False))
         direct = Settings(
             bootstrap=",".join(f"{LOOPBACK}:{port}" for port in ports),
@@ -83,8 +86,9 @@ def _mirror(original, copy):
 
 
 @contextmanager
-def running_cluster(folder):
-    cluster = Cluster(folder)
+def running_cluster(folder, niceness=0):
+    """The `niceness` is the brokers'."""
+    cluster = Cluster(folder, niceness)
     try:
         wait_until(lambda: cluster.is_whole() and cluster.redis.answers(), 300, pause=0.5)
         yield cluster

@@ -13,7 +13,7 @@ from dubio.cli.app import main
 from dubio.infra.kafka import clients
 
 MOMENTS = ("before its offsets", "before the commit", "after the commit")
-SABOTAGES = ("transactions", "checkpoint", "producer")
+SABOTAGES = ("transactions", "checkpoint", "producer", "spool")
 
 
 class Trapped:
@@ -85,6 +85,14 @@ def rig(traps, sabotage):
         _ignore_checkpoints()
     if sabotage == "producer":
         _keep_producers()
+    if sabotage == "spool":
+        _forget_spools()
+
+
+def _forget_spools():
+    from dubio.serving.spool import Spool
+
+    Spool.left_in = lambda _: ()
 
 
 def _keep_producers():

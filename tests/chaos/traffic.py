@@ -54,20 +54,30 @@ def card_model(folder, recipe="default"):
     return train_repeatable(period, chosen, folder / "model", unread=UNREAD, currency="EUR")
 
 
-def messages(transactions, seed):
-    """So many distinct valid transactions, numbered from 0, among repeats, labels and broken messages."""
-    rng, placed = np.random.default_rng(seed), []
+def _simulated(transactions, seed):
+    """Each as a message has it, and whether it is a fraud."""
     payments = simulate(cards=transactions // DAYS + 1, days=DAYS, seed=seed)[:transactions]
     assert len(payments) == transactions
     lines = payments.drop(columns="fraud_type").to_json(orient="records", lines=True, date_format="iso")
     times = payments.timestamp.dt.as_unit("ms").astype("int64").tolist()
-    for row, (line, quirk, extra) in enumerate(
-        zip(lines.splitlines(), *rng.random((2, transactions)), strict=True)
-    ):
+    for row, line in enumerate(lines.splitlines()):
         features = json.loads(line)
         is_fraud = bool(features.pop("is_fraud"))
         payment = {name: features.pop(name) for name in FIELDS} | {"features": features}
-        payment |= {"transaction_id": str(row), "timestamp": times[row]}
+        yield payment | {"transaction_id": str(row), "timestamp": times[row]}, is_fraud
+
+
+def valid_payments(transactions, seed):
+    return [payment for payment, _ in _simulated(transactions, seed)]
+
+
+def messages(transactions, seed):
+    """So many distinct valid transactions, numbered from 0, among repeats, labels and broken messages."""
+    rng, placed = np.random.default_rng(seed), []
+    for row, ((payment, is_fraud), quirk, extra) in enumerate(
+        zip(_simulated(transactions, seed), *rng.random((2, transactions)), strict=True)
+    ):
+        moment = payment["timestamp"]
         key = _vary(payment, quirk)
         placed.append((row, Topic.TRANSACTIONS, key, value := json.dumps(payment).encode()))
 
@@ -75,7 +85,7 @@ def messages(transactions, seed):
             "transaction_id": str(row),
             "is_fraud": is_fraud,
             "source": "chargeback",
-            "timestamp": times[row],
+            "timestamp": moment,
         }
         if extra < 0.01 and key:
             other = Topic.TRANSACTIONS, key, value

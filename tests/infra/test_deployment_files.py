@@ -107,14 +107,15 @@ def test_service_listens_where_it_is_probed(options, name):
         host, port = given["host"], given["port"]
     else:
         host, port = given["monitoring"].metrics_host, given["monitoring"].metrics_port
-    assert (host, {port}) == ("0.0.0.0", LAUNCHES[name].probed_ports)
+    also = {given["port"]} if name == "kubernetes dubio-serve" else set()
+    assert (host, {port} | also) == ("0.0.0.0", LAUNCHES[name].probed_ports)
 
 
 def test_prometheus_scrapes_where_the_services_listen(options):
-    scorers, feedback = documents("monitoring/prometheus.yaml")[0]["scrape_configs"]
-    (lookup,) = scorers["dns_sd_configs"]
+    *replicated, feedback = documents("monitoring/prometheus.yaml")[0]["scrape_configs"]
+    lookups = [(*lookup["names"], lookup["port"]) for job in replicated for lookup in job["dns_sd_configs"]]
     (target,) = feedback["static_configs"][0]["targets"]
-    for host, port in [(*lookup["names"], lookup["port"]), target.split(":")]:
+    for host, port in [*lookups, target.split(":")]:
         assert options(f"compose {host}")["monitoring"].metrics_port == int(port)
 
 
@@ -127,6 +128,13 @@ def test_both_systems_name_the_jobs_as_the_alerts_do():
     pods = [spec["template"].get("metadata", {}) for spec in OBJECTS.values() if "template" in spec]
     labelled = {pod["labels"][monitor["jobLabel"]] for pod in pods if pod}
     assert labelled & set(monitor["selector"]["matchExpressions"][0]["values"]) == alerted
+
+
+def test_each_replica_in_kubernetes_spools_to_a_disk_of_its_own(options):
+    replicas = OBJECTS["StatefulSet", "dubio-serve"]
+    (claim,), (container,) = replicas["volumeClaimTemplates"], replicas["template"]["spec"]["containers"]
+    spool = str(options("kubernetes dubio-serve")["servers"].spool)
+    assert container["volumeMounts"] == [{"name": claim["metadata"]["name"], "mountPath": spool}]
 
 
 def test_compose_publishes_on_loopback_only():

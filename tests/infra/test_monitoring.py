@@ -45,9 +45,10 @@ def series(job, instance):
     return named
 
 
-scorer, other, feedback = (
+scorer, other, replica, feedback = (
     series("dubio-scorer", "a"),
     series("dubio-scorer", "b"),
+    series("dubio-serve", "d"),
     series("dubio-feedback", "c"),
 )
 APPROVED = scorer("dubio_decisions_total", route="approved", reason="certain")
@@ -63,8 +64,18 @@ STARTED = scorer("process_start_time_seconds")
 CAUGHT_UP = feedback("dubio_ledger_caught_up_timestamp_seconds")
 VERDICTS = feedback("dubio_final_decisions_total", by="investigator")
 DEADLINES = feedback("dubio_final_decisions_total", by="deadline")
+RECORDS = scorer("dubio_batch_records_sum")
+ANSWERED, LATE = replica("dubio_responses_total", status="200"), replica("dubio_requests_late_total")
+SHED, AWAY = replica("dubio_requests_shed_total"), replica("dubio_server_away", server="redis")
 
 HEALTHY = {
+    ANSWERED: counter(6000),
+    LATE: counter(1),
+    SHED: counter(1),
+    AWAY: gauge(0),
+    replica("dubio_spooled_records"): gauge(0),
+    replica("dubio_request_seconds_bucket", le="0.01"): counter(5990),
+    replica("dubio_request_seconds_bucket", le="+Inf"): counter(6000),
     # 100 payments a second.
     APPROVED: counter(5900),
     DECLINED: counter(30),
@@ -77,7 +88,7 @@ HEALTHY = {
     scorer("dubio_decision_latency_seconds_bucket", le="+Inf"): counter(6000),
     scorer("dubio_batch_records_bucket", le="10.0"): counter(600),
     scorer("dubio_batch_records_bucket", le="+Inf"): counter(600),
-    scorer("dubio_batch_records_sum"): counter(6000),
+    RECORDS: counter(6000),
     scorer("dubio_batch_records_count"): counter(600),
     scorer("dubio_answers_total", by="student"): counter(5400),
     scorer("dubio_answers_total", by="ensemble"): counter(600),
@@ -119,6 +130,7 @@ def gone(job, minutes=END - CALM):
 
 
 IDLE = {
+    RECORDS: counter(6000, 0),
     APPROVED: counter(5900, 0),
     DECLINED: counter(30, 0),
     UNCERTAIN: counter(69, 0),
@@ -164,18 +176,32 @@ TROUBLES = {
         {VERDICTS: counter(60, 0), DEADLINES: counter(10, 70)},
         "DubioReviewsExpiring",
     ),
+    "one request in a hundred is late": ({LATE: counter(1, 60)}, "DubioRequestsFailing"),
+    "a replica is overloaded": (
+        {SHED: counter(1, 2000), ANSWERED.replace("200", "503"): counter(0, 60)},
+        "DubioRequestsFailing DubioShedding",
+    ),
+    "a token has expired": ({ANSWERED.replace("200", "401"): counter(0, 3000)}, "DubioRequestsRefused"),
+    "a replica cannot reach Redis": ({AWAY: gauge(0, 1)}, "DubioStandingIn"),
+    "a replica declines many": ({DECLINED.replace("scorer", "serve"): counter(0, 150)}, "DubioDeclineSurge"),
     "the scores shift": ({feedback("dubio_drift"): gauge(0.02, 0.3)}, "DubioDrift"),
 }
 
 HARMLESS = {
     "a usual day": {},
+    "all payments come over HTTP": {name: ["_"] for name in (APPROVED, DECLINED, UNCERTAIN, INCOMPLETE)}
+    | {APPROVED.replace("scorer", "serve"): counter(6000), LAG: gauge(200)},
+    "a minute of late answers without Redis": {
+        LATE: counter(1, 600, minutes=1),
+        AWAY: gauge(0, 1, minutes=1),
+    },
     "an incident of a minute": {INCIDENT: ["_"] * CALM + [1, "stale"]},
     "the only scorer restarts once": gone("dubio-scorer", 1) | {STARTED: gauge(0, 60 * CALM, END + 1 - CALM)},
     "the feedback service is away for five minutes": gone("dubio-feedback", 5),
     "one of two scorers is unready": {other("dubio_ready"): gauge(1, 0)},
     "a wait of a minute": {scorer("dubio_waiting", part="scoring"): gauge(0, 1, minutes=1)},
     "a burst that is worked off": {LAG: gauge(20, 50_000, minutes=3), PROMPT: counter(5990, 0, minutes=3)},
-    "a large lag that is five seconds of work": {LAG: gauge(20, 500_000), APPROVED: counter(5900, 6_000_000)},
+    "a large lag that is five seconds of work": {LAG: gauge(20, 500_000), RECORDS: counter(6000, 6_000_000)},
     "two scorers report one partition": {
         LAG: gauge(700),
         other("dubio_lag_records", partition=0): gauge(700),
@@ -268,6 +294,7 @@ def test_every_metric_and_label_is_one_that_the_services_export():
     from prometheus_client import REGISTRY
 
     import dubio.feedback.service
+    import dubio.serving.metrics
     import dubio.stream.rollout.hot_swap
     import dubio.stream.scorer  # noqa: F401
 

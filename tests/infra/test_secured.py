@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import ssl
 import subprocess
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -37,6 +38,7 @@ from dubio.offline.publishing import transaction_events
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
 from tests.proxy import LOG_IN, Proxy
+from tests.serving.callers import PATIENT, new_token, payment, replica
 
 PASSWORD = "s3cret = with spaces #@/"
 DECISIONS = "decisions.approved decisions.declined decisions.review"
@@ -48,6 +50,12 @@ ACLS = {  # the table of docs/how-to/secure-connections.md
         ("GROUP", "READ", "dubio-scorer"),
         ("GROUP", "DESCRIBE", "dubio-models dubio-reader"),
         ("TRANSACTIONAL_ID", "WRITE", "dubio-scorer-*"),
+    ],
+    "serve": [
+        ("TOPIC", "READ", "models"),
+        ("TOPIC", "WRITE", "transactions models"),
+        ("TOPIC", "DESCRIBE", f"{DECISIONS} dead-letters scored"),
+        ("GROUP", "DESCRIBE", "dubio-scorer dubio-models dubio-reader"),
     ],
     "feedback": [
         ("TOPIC", "READ", f"scored labels {DECISIONS} dead-letters models"),
@@ -228,6 +236,20 @@ def test_with_the_least_acls_a_payment_is_decided_and_its_review_settled(secured
     ways = [one["decided_by"] for one in decisions(payments) if one["transaction_id"] == "incomplete"]
     assert sorted(ways) == ["deadline", "model"]
     assert redis.connect(live).keys("dubio:1:card:*")
+
+
+def test_with_the_least_acls_a_request_over_tls_is_answered_and_recorded(secured, model):
+    settings, pem = secured.user("serve"), secured.folder / "server.pem"
+    flags = *PATIENT, "--tls-certificate", pem, "--tls-key", pem
+    trust = ssl.create_default_context(cafile=secured.folder / "authority.crt")
+    with replica(
+        settings, model, new_token(settings), *flags, verify=trust, stderr=subprocess.PIPE
+    ) as caller:
+        assert caller.base_url.scheme == "https"
+        assert caller.decide(payment("over-tls"))["decided_by"] == "model"
+        caller.process.terminate()
+        assert "uthoriz" not in caller.process.communicate(timeout=60)[1]
+    assert b"over-tls" in read(secured.administrator, Topic.TRANSACTIONS)[-1].value()
 
 
 def test_a_payment_system_cannot_write_decisions(secured):

@@ -22,17 +22,7 @@ def start(settings, model):
 def own_redis(settings, native_programs, tmp_path):
     """A Redis that a test may pause or empty, and the settings that name it."""
     (port,) = free_ports(1)
-    command = [
-        "redis-server",
-        "--port",
-        str(port),
-        "--bind",
-        "127.0.0.1",
-        "--save",
-        "",
-        "--dir",
-        str(tmp_path),
-    ]
+    command = [*f"redis-server --port {port} --bind 127.0.0.1 --dir".split(), tmp_path, "--save", ""]
 
     def listens():
         with socket.socket() as probe:

@@ -1,13 +1,17 @@
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import pandas as pd
+
+from dubio.cli.app import main
 from dubio.infra.kafka.reading import headers_of
 from dubio.infra.kafka.topics import Topic
 from dubio.infra.redis import connect
 from tests import deployment
 from tests.conftest import wait_until
-from tests.serving.callers import PATIENT, payment
+from tests.serving.callers import PATIENT, new_token, payment, replica
 
 RULES = """
 [[rule]]
@@ -100,3 +104,22 @@ def test_ids_and_answers_outlive_the_loss_of_redis(own_redis, model, start):
         "next",
     ]
     assert deployment.scored(settings).sort_by("transaction_id")["derived.card_count_1h"][-1].as_py() == 2
+
+
+def test_a_deployment_without_redis_remembers_ids_across_a_restart(settings, history_file, tmp_path):
+    settings, model = replace(settings, redis="none"), tmp_path / "model"
+    anonymous = pd.read_parquet(history_file).drop(columns=["card_id", "merchant_id", "device_id", "ip"])
+    anonymous.to_parquet(file := tmp_path / "anonymous.parquet")
+    flags = "--recipe", "quick", "--members", "1", "--few-shot", "none", "--no-search", "--out", str(model)
+    assert main(["train", str(file), *flags]) == 0
+
+    with replica(settings, model, new_token(settings), *PATIENT) as caller:
+        answer = caller.decide(payment("http"))
+        assert caller.decide(payment("http")) == answer
+    assert "degraded" not in answer
+    for _ in range(2):
+        deployment.send(settings, *((b"c-1", json.dumps(payment(name))) for name in ("http", "kafka")))
+        with deployment.scorer(settings, model) as scorer:
+            deployment.wait_until_decided(settings, scorer)
+    first, second = by_id(deployment.decisions(settings))
+    assert (first, second["transaction_id"], letters(settings)) == (answer, "kafka", {"duplicate": 3})
