@@ -101,7 +101,7 @@ def clauses_of(column: Column, cases: int, ordinary: Bools) -> Iterator[Clause]:
     of_values = chain(_equalities(column, cases, ordinary), _ranges(column, cases, ordinary))
     for clauses, among in ((of_values, stated), (_presence(column, has_value, cases, ordinary), ordinary)):
         for clause in clauses:
-            if (usual := np.count_nonzero(clause.others) / max(np.count_nonzero(among), 1)) < MOST_USUAL:
+            if (usual := int(clause.others.sum()) / max(int(among.sum()), 1)) < MOST_USUAL:
                 # What is true of most payments may be true of all cases by chance, and not of later ones.
                 odds = COINCIDENCE * bdtrc(np.count_nonzero(clause.cases) // COPIES - 1, cases, usual)
                 yield clause._replace(cost=clause.cost + (1 - usual) * odds / (1 + odds))

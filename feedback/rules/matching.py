@@ -112,7 +112,7 @@ class Matcher:
                 truth and (field.is_id or recorded.is_sent(chunk, field)) and 8 * len(rows) > len(chunk)
             ):
                 holds = pc.is_in(recorded.compared(chunk, field), pa.array(choices, pa.string()))
-                return rows[np.asarray(holds, bool)[rows]]
+                return rows.compress(np.asarray(holds, bool)[rows])
             case ex.Comparison(ex.Counted(counter), ">" | ">=", ex.Constant()) if truth and counter in bounds:
                 pass
             case _ if not all(_is_recorded(one, chunk) for one in _read([condition], Counter)):

@@ -17,7 +17,6 @@ from ...models.data.profiles import CARD, MERCHANT, Entity
 from ...stream.batches import Transactions
 from ...stream.codecs.scored import FEATURE, KEPT
 from ...stream.profiles.entities import keys_of
-from ...stream.profiles.packing import Keys
 from ...stream.rules.fields import IDS, NUMBERS, TEXTS, Field
 from ..ledger.scan import Chunk
 from ..ledger.sent_features import kept_objects
@@ -142,8 +141,9 @@ def key_hashes(chunk: Chunk, entity: Entity) -> tuple[NDArray[np.uint64], Bools]
 
 
 def _texts(chunk: Chunk, name: str, rows: Ints) -> Texts:
-    names, places = Keys.of(chunk[name].take(rows).cast(pa.string()))
-    texts: Texts = np.array([*names, None], object)[places]
+    """Equal values share one string."""
+    encoded = chunk[name].take(rows).cast(pa.string()).dictionary_encode()
+    texts: Texts = np.array([*encoded.dictionary.to_pylist(), None], object)[encoded.indices.fill_null(-1)]
     return texts
 
 
