@@ -58,7 +58,7 @@ class Comparison:
             return {"gain": precision(new, drawn) - precision(old, drawn)}
 
         interval = bootstrap(gain, self.groups, resamples=RESAMPLES)["gain"]
-        declined = self.policy.declines(challenger, self.amounts)
+        weighed = self.policy.weigh(challenger, self.amounts)
         return Scores(
             champion=precision(old),
             challenger=precision(new),
@@ -66,7 +66,8 @@ class Comparison:
             least_gain=interval.low if interval else 0,
             champion_cost=self._cost(champion),
             challenger_cost=self._cost(challenger),
-            declines=float(np.average(declined, weights=self.weights)),
+            declines=float(np.average(weighed.declines, weights=self.weights)),
+            challenges=float(np.average(weighed.challenges, weights=self.weights)),
         )
 
     def _cost(self, prediction: Prediction) -> float:

@@ -33,7 +33,7 @@ from ..ledger.ledger import Ledger, Snapshot, texts
 from ..ledger.rederivation import inputs_of
 from .comparison import Comparison, describe, shortfall_of
 from .registry import Kind, Registry, Scores
-from .trial import Routes, decline_surge
+from .trial import STOPS, Routes, surge_of
 
 HELD_OUT = 0.3
 """The latest share of what is new to the champion, which the gate judges on."""
@@ -150,8 +150,9 @@ class Gate:
         bundle = self._bundled(winner, recipe, hardware)
         recent = self.latest[-SAMPLE_ROWS:]
         routes, usual = (Routes.of(model, recent, self.policy, hardware) for model in (bundle, self.champion))
-        if surge := decline_surge(routes.declined, usual.declined, scores.declines):
-            return Ruling("rejected", f"{finding}, but on the latest traffic {surge}", scores)
+        for action in STOPS:
+            if surge := surge_of(action, routes.taking(action), usual.taking(action), scores.share(action)):
+                return Ruling("rejected", f"{finding}, but on the latest traffic {surge}", scores)
         return Ruling("waiting", finding, scores, bundle)
 
     def _bundled(self, winner: Model, recipe: Recipe, hardware: Hardware) -> Bundle:

@@ -11,6 +11,7 @@ from ... import clock
 from ...documents import Document, read_document, write_document
 from ...errors import InputError
 from ...models.bundle import Bundle
+from ...models.policy.actions import Stop
 from ...models.policy.policy import DEFAULT_POLICY, Audit, Policy
 from ...models.storage import load_bundle, save_by_version
 from ..ledger.ledger import Snapshot
@@ -29,7 +30,11 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
     champion_cost: float = 0
     challenger_cost: float = 0
     declines: float = 0
-    """The share of those rows that the challenger declined."""
+    challenges: float = 0
+    """The shares of those rows that the challenger declined, and sent to step-up."""
+
+    def share(self, action: Stop) -> float:
+        return self.declines if action == "decline" else self.challenges
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -88,10 +93,10 @@ class Record(Document, frozen=True):
         served = {event.version for event in self.events if event.kind == "promoted" and event.version}
         return served - set(self.succession)
 
-    def justified_declines(self, version: str) -> float:
-        """The share of payments that labels have shown this version right to decline; 0 without a gate."""
-        won = [event.scores.declines for event in self.events if event.version == version and event.scores]
-        return max(won, default=0)
+    def justified(self, version: str, action: Stop) -> float:
+        """The share of payments that labels have shown this version right to stop so; 0 without a gate."""
+        won = [event.scores for event in self.events if event.version == version and event.scores]
+        return max((scores.share(action) for scores in won), default=0)
 
 
 class _Policy(Document, frozen=True):

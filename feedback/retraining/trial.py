@@ -1,6 +1,7 @@
 """A backtest of a candidate model against the champion on the ledger's recent traffic, without labels."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from math import sqrt
 from typing import Self
 
@@ -11,6 +12,7 @@ from ...arrays import Bools, Ints
 from ...errors import InputError
 from ...models.bundle import Bundle, Contract
 from ...models.hardware import CPU, Hardware
+from ...models.policy.actions import ACTION_NAMES, Stop
 from ...models.policy.policy import Policy
 from ...models.policy.reasons import Reason, Trait
 from ...models.policy.traffic import SAMPLE_ROWS
@@ -26,7 +28,8 @@ SURGE = 2
 """The factor by which a count must grow, beyond chance, to be a surge."""
 COLLAPSE = 5
 """Likewise, by which declines must fall for a model to be taken for blind."""
-LEAST_DECLINES, LEAST_REVIEWS = 0.005, 0.02
+STOPS: dict[Stop, float] = {"decline": 0.005, "challenge": 0.02}
+LEAST_REVIEWS = 0.02
 """Shares of the traffic. A rise by less is no surge, however few there were before."""
 DEVIATIONS = 3
 
@@ -36,7 +39,7 @@ class Routes:
     """A model's routes and actions for some rows of the ledger."""
 
     routes: Ints
-    declined: Bools
+    actions: Ints
     strange: Bools
     """Unlike what it was trained on."""
 
@@ -45,7 +48,7 @@ class Routes:
         batch, derived = read_inputs(rows, bundle.contract)
         decisions = Decider(bundle, policy, hardware).judge(batch, batch.times, derived)
         return cls(
-            decisions.routes, decisions.declined, np.isin(decisions.reasons, Reason.having(Trait.FORCED))
+            decisions.routes, decisions.actions, np.isin(decisions.reasons, Reason.having(Trait.FORCED))
         )
 
     @property
@@ -54,9 +57,12 @@ class Routes:
         return reviewed
 
     @property
-    def challenged(self) -> Bools:
-        challenged: Bools = self.routes == ROUTE_NAMES.index("challenge")
-        return challenged
+    def declined(self) -> Bools:
+        return self.taking("decline")
+
+    def taking(self, action: Stop) -> Bools:
+        rows: Bools = self.actions == ACTION_NAMES.index(action)
+        return rows
 
 
 @dataclass(frozen=True)
@@ -87,15 +93,14 @@ class Trial:
             return cls(0, {}, {}, objections)
         policy = registry.policy()
         old, new = Routes.of(champion, tables[0], policy), Routes.of(candidate, tables[1], policy)
-        justified = registry.read().justified_declines(candidate.version)
+        justified = partial(registry.read().justified, candidate.version)
         objections += filter(
             None,
             [
                 _surge("finds unfamiliar or incomplete", new.strange, old.strange, LEAST_REVIEWS),
-                decline_surge(new.declined, old.declined, justified),
+                *(surge_of(one, new.taking(one), old.taking(one), justified(one)) for one in STOPS),
                 _surge("reviews", new.reviewed, old.reviewed, LEAST_REVIEWS, policy.budget or 0),
-                _surge("challenges", new.challenged, old.challenged, LEAST_REVIEWS),
-                _collapse(new.declined, old.declined, usual_declines(champion, policy)),
+                _collapse(new.declined, old.declined, usual_share("decline", champion, policy)),
             ],
         )
         routes = [(at, name) for at, name in enumerate(ROUTE_NAMES) if policy.step_up or name != "challenge"]
@@ -110,14 +115,15 @@ class Trial:
         return cls(payments, moves, declines, objections, new_profiles)
 
 
-def decline_surge(new: Bools, old: Bools, justified: float) -> str | None:
-    """In words, if one model declines far more than another, and than the share that labels `justified`."""
-    return _surge("declines", new, old, LEAST_DECLINES, justified)
+def surge_of(action: Stop, new: Bools, old: Bools, justified: float) -> str | None:
+    """In words, if one model stops far more than another, and than the share that labels `justified`."""
+    return _surge(f"{action}s", new, old, STOPS[action], justified)
 
 
-def usual_declines(bundle: Bundle, policy: Policy) -> float:
-    """The share of its held-out training rows that a model declines."""
-    return float(policy.declines(bundle.usual.prediction, bundle.usual.amounts).mean())
+def usual_share(action: Stop, bundle: Bundle, policy: Policy) -> float:
+    """Of its held-out training rows, on which a model takes this action."""
+    weighed = policy.weigh(bundle.usual.prediction, bundle.usual.amounts)
+    return float((weighed.declines if action == "decline" else weighed.challenges).mean())
 
 
 def unrecorded(wanted: Contract, serving: Contract, rows: pa.Table) -> list[str]:

@@ -5,6 +5,8 @@ from typing import Literal
 
 Then = Literal["approve", "decline", "challenge", "review"]
 """What a rule or a list may ask for."""
+Stop = Literal["decline", "challenge"]
+"""The actions that hold a payment up."""
 
 
 class Action(IntEnum):

@@ -106,6 +106,11 @@ class Router:
         capped = counted & ~admit("declines", counted, saving, -np.inf)[0]
         own = np.where(challenged & ~referred, CHALLENGE, APPROVE)
         own[(wanted & ~capped) | evidence.excessive] = DECLINE
+        if policy.step_up and capped.any():
+            # Or the riskiest payments would pass more easily than those that are challenged.
+            cheaper = policy.step_up.expected(of_approving, of_approving - saving) < of_approving
+            own[capped & cheaper & ~referred & (amounts >= 0)] = CHALLENGE
+            capped &= own == APPROVE
         actions = np.where(overruled, evidence.ruled, own)
         declined, challenged = actions == DECLINE, actions == CHALLENGE
         open_to_review = ~(overruled | referred | challenged)

@@ -14,7 +14,7 @@ from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.loop import Loop, Plan
 from dubio.feedback.retraining.registry import Registry
 from dubio.feedback.retraining.triggers import Triggers
-from dubio.models.policy.policy import Policy
+from dubio.models.policy.policy import Policy, StepUp
 from dubio.models.storage import save_bundle
 from dubio.stream.profiles.profile import State
 from dubio.stream.rules.definitions import Rule
@@ -99,8 +99,9 @@ def take_over(registry, bundle, forced=False):
     return registry.load(version)
 
 
-def champion_after_a_tick(ledger, registry):
-    loop = Loop(Plan(triggers=Triggers(every=None)), ledger, registry, lambda: MemoryStore(State()), None)
+def champion_after_a_tick(ledger, registry, **plan):
+    plan = Plan(triggers=Triggers(every=None), **plan)
+    loop = Loop(plan, ledger, registry, lambda: MemoryStore(State()), None)
     loop.tick(ledger.now)
     return loop.champion.version
 
@@ -149,6 +150,22 @@ def test_a_surge_that_verdicts_bear_out_rolls_nothing_back(ledger, registry, bun
     declined = table.filter(np.array(table["action"]) == "decline")["transaction_id"].to_pylist()
     ledger.labels.append(label_rows(declined[:20], ledger.now / DAY - 0.001, source="investigator"), {}, 0)
     assert champion_after_a_tick(ledger, registry) == new.version
+
+
+@pytest.mark.parametrize(("one_fails_in", "stays"), [(None, False), (10, False), (2, True)])
+def test_a_surge_of_challenges_is_rolled_back_unless_far_more_fail_than_customers_give_up(
+    one_fails_in, stays, ledger, registry, bundle, history
+):
+    policy = Policy(10, "expected-loss", max_declines=0.001, step_up=StepUp(fee=0.5))
+    new = take_over(registry, shifted(bundle, 2))
+    table = as_scored(history, new, len(history) - 300, policy=policy)[-300:]
+    ledger.scored.append(table, {}, int(history.transactions.times[-1]))
+    ids = table.filter(np.array(table["action"]) == "challenge")["transaction_id"].to_pylist()
+    if one_fails_in:
+        failed = np.arange(len(ids)) % one_fails_in == 0
+        ledger.labels.append(label_rows(ids, ledger.now / DAY - 0.001, failed, "authentication"), {}, 0)
+    assert champion_after_a_tick(ledger, registry, policy=policy) == (new if stays else bundle).version
+    assert stays or "it challenges" in registry.read().events[-1].why
 
 
 def test_a_model_that_has_served_a_week_is_left_alone(ledger, registry, bundle, history):

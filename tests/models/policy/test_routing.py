@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 
-from dubio.models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT, Policy
+from dubio.models.policy.actions import Action
+from dubio.models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT, Policy, StepUp
 from dubio.models.policy.routing import Evidence, Router
 from tests.models.policy.test_policy import traffic
 
@@ -116,6 +117,13 @@ def test_a_cap_on_declines_holds_and_keeps_those_that_save_the_most(policy):
     assert (capped.capped == (free.declined & ~capped.declined)).all()
     savings = policy.saving(given.prediction, given.amounts)[BURST]
     assert np.median(savings[capped.declined[BURST]]) > 2 * np.median(savings[capped.capped[BURST]])
+
+
+def test_with_step_up_a_decline_beyond_the_cap_is_challenged_and_not_approved():
+    given, policy = evidence(scaled(BURST, fraud=0.1)), replace(DEFAULT_POLICY, step_up=StepUp())
+    free, capped = route(policy, given), route(replace(policy, max_declines=0.001), given)
+    assert set(capped.actions[free.declined & ~capped.declined]) == {Action.CHALLENGE}
+    assert not capped.capped.any()
 
 
 def test_a_flood_of_excessive_amounts_is_declined_without_using_up_the_cap():
