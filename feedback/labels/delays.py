@@ -20,6 +20,7 @@ FEWEST_LABELS = 30
 _OLD_ENOUGH = 0.9
 """The quantile of the payments' ages beyond which too few are left to count on."""
 _FITTED_LABELS = 5000
+_FAR = 100
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,8 @@ def _fit_tail(family: Any, delays: Ints, ages: Ints) -> tuple[float, Any, float,
         )
         likelihood = (
             (family.logpdf(longs) - log_spread).sum()
-            + family.logcdf(bounds).sum()
-            - family.logcdf(limits).sum()
+            + _log_cdf(family, bounds).sum()
+            - _log_cdf(family, limits).sum()
         )
         # A young ledger fits any far median equally well: a weak prior keeps it near what was seen.
         return float(((centre - middle) / 2) ** 2 / 2 + log_spread**2 / 2 - likelihood) / len(took)
@@ -93,4 +94,11 @@ def _fit_tail(family: Any, delays: Ints, ages: Ints) -> tuple[float, Any, float,
 
 def _standardised(logs: Floats, centre: float, spread: float) -> Floats:
     """Cut where the Weibull's exponential would overflow."""
-    return np.clip((logs - centre) / spread, -100, 100)
+    return np.minimum((logs - centre) / spread, _FAR)
+
+
+def _log_cdf(family: Any, points: Floats) -> Floats:
+    """Far below its centre, SciPy's underflows for the Weibull, whose own is a straight line there."""
+    near = points.clip(min=-_FAR) if family is gumbel_l else points
+    logs: Floats = family.logcdf(near) + points - near
+    return logs

@@ -73,7 +73,7 @@ class Tally(Struct, frozen=True, kw_only=True):
         frauds, genuine = float(weights @ is_fraud), float(weights @ (1 - is_fraud))
         # Complaints alone only ever say fraud.
         can_tell = weighed.label.notna().all() or (weighed.source == "investigator").any()
-        can_tell |= (weighed.weight[weighed.label != 1] > 0).any()
+        can_tell |= weighed.weight[weighed.label != 1].sum() >= 1
         return cls(
             payments=payments,
             amount=round(amount, 2),

@@ -29,6 +29,12 @@ def test_the_median_is_recovered_although_long_delays_are_hidden(shape):
     assert shape == "fixed" or np.median(delays[seen]) < 0.9 * np.median(delays)
 
 
+def test_a_fresh_attack_s_labels_do_not_undo_a_fixed_delay():
+    fresh = np.append(np.linspace(0.015, 0.026, 25), np.linspace(0.96, 0.997, 11))
+    delays, ages = np.append(np.ones(77), fresh), np.append(np.linspace(1, 11.5, 77), fresh + 0.001)
+    assert Delays.fit(milliseconds(delays), milliseconds(ages)).arrived(milliseconds([2])) > 0.99
+
+
 def test_too_few_labels_let_no_silence_count():
     fitted = Delays.fit(milliseconds([1, 2]), milliseconds([90, 90]))
     assert (fitted.arrived(milliseconds([1000])).tolist(), fitted.quantile(0.5)) == ([0], None)
