@@ -82,14 +82,12 @@ def decide(
     then
         What to do with a payment whose value is on it. With `nothing`, only rules read it.
     """
-    from msgspec.structs import replace
-
     from ..feedback.rules import changes, lists, versions
 
     with opened(servers) as (database, by):
         with database.reading() as turn:
-            base, definition = versions.current(turn), lists.get(turn, name).definition
-        book = base.rulebook.having(replace(definition, then=None if then == "nothing" else then))
+            base = versions.current(turn)
+            book = base.rulebook.having(lists.acting(turn, name, None if then == "nothing" else then))
         outcome = confirming(
             lambda sure: changes.submit(
                 database, servers, by, book, why, based_on=base.number, confirmed=sure
@@ -137,11 +135,14 @@ def import_values(
     Parameters
     ----------
     file
-        One value to a line, without a header.
+        One value to a line, or CSV whose header has the list's field or `value`.
     """
-    from ..stream.rules.rule_file import read_values
+    from ..feedback.rules import lists
+    from ..stream.rules.value_file import read_values
 
-    _add(name, read_values(file), why or f"From {file.name}.", expires, servers, as_json)
+    with opened(servers) as (database, _), database.reading() as turn:
+        definition = lists.get(turn, name).definition
+    _add(name, read_values(file, definition.of), why or f"From {file.name}.", expires, servers, as_json)
 
 
 @lists.command
@@ -156,8 +157,9 @@ def remove(
     from ..stream.redaction.tokens import Tokens
 
     with opened(servers) as (database, by):
+        held = lists.prepared(database, name, values, tokens := Tokens(servers))
         with database.writing() as turn:
-            removed = lists.remove(turn, by, name, values, Tokens(servers), why)
+            removed = lists.remove(turn, by, name, held, tokens, why)
         warn_unless_published(database)
     report(
         {"list": name, "removed": removed}, f"Removed {removed:,} of {len(values):,} from {name}.", as_json
@@ -248,9 +250,7 @@ def _add(
 
     until = None if expires is None else _expiry(expires)
     with opened(servers) as (database, by):
-        with database.reading() as turn:
-            definition = lists.get(turn, name).definition
-        held = lists.as_stored(definition, values, Tokens(servers))
+        held = lists.prepared(database, name, values, Tokens(servers))
         lists.add_many(database, by, name, held, why, until)
         warn_unless_published(database)
     report({"list": name, "added": len(held)}, f"Put {len(held):,} on {name}.", as_json)

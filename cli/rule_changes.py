@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..feedback.rules.rulebook import Difference
 
 Yes = Annotated[
-    bool, Parameter(help="Go on although the back-test says that it declines many good payments.")
+    bool, Parameter(help="Go on although the back-test says that it stops good payments, or passes frauds.")
 ]
 
 NOT_RUNNING = (

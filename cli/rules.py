@@ -88,14 +88,16 @@ def list_rules(*, at: int | None = None, servers: Servers = LOCAL, as_json: Json
         definitions, pending = versions.definitions(turn, version.rulebook), versions.pending(turn)
         publication = status.read(turn)
         is_running = publication.is_fresh(turn.now)
+        expired = [one.name for one in version.rulebook.rules if one.ends_at <= turn.now]
     notes = [f"Version {version.number}."]
     notes += [f"Scorers have been told of version {publication.version}." if is_running else NOT_RUNNING]
+    notes += [f"{name} has expired." for name in expired]
     notes += [f"{name} waits for its counters to be warmed." for name in publication.warming]
     notes += [f"{name}: {trouble}" for name, trouble in publication.trouble.items()]
     notes += [f"Change {one.id} waits for a second approver." for one in pending]
     content = {"version": version.number, "rules": version.rulebook.rules, "lists": definitions}
     content |= {"announced": publication.version, "running": is_running, "warming": publication.warming}
-    content |= {"trouble": publication.trouble, "pending": [one.id for one in pending]}
+    content |= {"trouble": publication.trouble, "expired": expired, "pending": [one.id for one in pending]}
     comments = "".join(f"# {printable(note)}\n" for note in notes)
     text = f"{comments}\n{as_toml(version.rulebook, definitions)}".rstrip()
     report(msgspec.to_builtins(content), text, as_json)

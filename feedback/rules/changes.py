@@ -19,12 +19,12 @@ from .backtest import Backtest
 from .backtester import Backtester
 from .list_files import ruleset_of
 from .names import names_of
-from .rulebook import Difference, Rulebook
+from .rulebook import Difference, Item, Rulebook
 from .versions import Proposal, Version
 
 
 class UnconfirmedError(ConflictError):
-    """A change would decline much genuine traffic. It is made if it is asked for again, as confirmed."""
+    """A change's back-test raises a concern. It is made if it is asked for again, as confirmed."""
 
     def __init__(self, backtests: dict[str, Backtest]) -> None:
         self.backtests = backtests
@@ -38,7 +38,7 @@ class Outcome:
     result: Version | Proposal
     differences: list[Difference]
     backtests: dict[str, Backtest]
-    """Of the rules and lists that newly decline."""
+    """Of the rules and lists that newly decide."""
 
 
 def submit(
@@ -60,9 +60,9 @@ def submit(
         merged, now = versions.rebased(turn, rulebook, based_on), turn.now
         differences = merged.differences(versions.current(turn).rulebook)
         check(merged, differences, versions.definitions(turn, merged), names_of(settings))
-        declining = newly_declining(differences, now)
-        ruleset = ruleset_of(turn, merged) if declining else RuleSet()
-    backtests = guard(settings, declining, ruleset, confirmed=confirmed)
+        deciding = newly_deciding(differences, now)
+        ruleset = ruleset_of(turn, merged) if deciding else RuleSet()
+    backtests = guard(settings, deciding, ruleset, confirmed=confirmed)
     with database.writing() as turn:
         return Outcome(versions.change(turn, by, rulebook, why, based_on=based_on), differences, backtests)
 
@@ -98,21 +98,23 @@ def check(
     check_counters(rulebook.rules)
 
 
-def newly_declining(differences: Sequence[Difference], now: int) -> list[Rule]:
-    def declining(item: Rule | ListDefinition | None) -> Rule | None:
-        rule = item.rule if isinstance(item, ListDefinition) else item
-        return rule if rule and (rule.then, rule.mode) == ("decline", "live") and rule.ends_at > now else None
+def newly_deciding(differences: Sequence[Difference], now: int) -> list[Rule]:
+    """The rules and lists that go live, or are live with another condition or action."""
 
-    pairs = ((declining(one.before), declining(one.after)) for one in differences)
-    return [after for before, after in pairs if after and not (before and before.when == after.when)]
+    def effect(item: Item | None) -> Rule | None:
+        rule = item.rule if isinstance(item, ListDefinition) else item
+        return rule if rule and rule.mode == "live" and rule.ends_at > now else None
+
+    pairs = ((effect(one.before), effect(one.after)) for one in differences)
+    return [new for old, new in pairs if new and not (old and (old.when, old.then) == (new.when, new.then))]
 
 
 def guard(
-    settings: Settings, declining: Sequence[Rule], ruleset: RuleSet, *, confirmed: bool
+    settings: Settings, deciding: Sequence[Rule], ruleset: RuleSet, *, confirmed: bool
 ) -> dict[str, Backtest]:
-    """Back-test rules that are to decline, among all that will be in force."""
+    """Back-test rules that are to decide, among all that will be in force."""
     backtester = Backtester(Ledger(settings.ledger))
-    backtests = {rule.name: backtester.test(rule, ruleset) for rule in declining}
+    backtests = {rule.name: backtester.test(rule, ruleset) for rule in deciding}
     if not confirmed and (costly := {name: one for name, one in backtests.items() if one.needs_confirmation}):
         raise UnconfirmedError(costly)
     return backtests

@@ -27,6 +27,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ...clock import DAY, LATEST, stamp
 from ...errors import InputError
+from ...models.policy.actions import Then
 from ...stream.redaction.tokens import Tokens
 from ...stream.rules.checks import Names, check_limits, check_list
 from ...stream.rules.definitions import FRAUD_CARDS, ListDefinition
@@ -50,6 +51,7 @@ GRACE = DAY
 """An expired entry is kept this long, for a scorer that works through a backlog."""
 
 _own = list_entries.c
+_HOW_TO_UNBLOCK = "Lift its entries, or turn the blocking off with `dubio feedback --block-cards never`."
 _REWRITTEN = "revision", "until", "at", "author", "why"
 
 
@@ -98,12 +100,19 @@ def create(turn: Turn, by: Account, definition: ListDefinition, names: Names) ->
     audit.record(turn, by.name, "created a list", f"{definition.name}, of {definition.of}")
 
 
+def acting(turn: Turn, name: str, then: Then | None) -> ListDefinition:
+    """A list's definition with another action, for a change of the rulebook."""
+    if name == FRAUD_CARDS.name:
+        raise ConflictError(f"{name} always declines. {_HOW_TO_UNBLOCK}")
+    return replace(get(turn, name).definition, then=then)
+
+
 def drop(turn: Turn, by: Account, name: str) -> None:
     """Delete a list with its entries, unless a rule reads it, or will once it is approved."""
     by.require("analyst")
     stored = get(turn, name)
     if name == FRAUD_CARDS.name:
-        raise ConflictError(f"Dubio keeps {name} itself. Lift its entries, or turn the blocking off.")
+        raise ConflictError(f"Dubio keeps {name} itself. {_HOW_TO_UNBLOCK}")
     books = versions.current(turn).rulebook, *(one.rulebook for one in versions.pending(turn))
     for rule in (rule for book in books for rule in book.rules):
         if name in {lookup.list for lookup in rule.parsed.lookups}:
@@ -188,6 +197,13 @@ def find(turn: Turn, stored: Stored, value: str, tokens: Tokens) -> Entry | None
 def size(turn: Turn, stored: Stored) -> int:
     rows = select(func.count()).where(_own.list_id == stored.id)
     return turn.sql.execute(rows).scalar_one() - (turn.sql.scalar(rows.where(_own.until <= turn.now)) or 0)
+
+
+def prepared(database: Database, name: str, values: Iterable[str], tokens: Tokens) -> list[str]:
+    """`as_stored` outside a write, for the first card number waits for Kafka, which knows the key."""
+    with database.reading() as turn:
+        definition = get(turn, name).definition
+    return as_stored(definition, values, tokens)
 
 
 def as_stored(definition: ListDefinition, values: Iterable[str], tokens: Tokens) -> list[str]:

@@ -68,15 +68,15 @@ def apply(
         except InputError as error:
             raise InputError(f"{file.path}: {error}") from error
         there = {one: members_of(turn, known[one.name]) if one.name in known else Members() for one in values}
-        declining = changes.newly_declining(differences, now)
-        ruleset = ruleset_of(turn, rulebook) if declining else RuleSet()
+        deciding = changes.newly_deciding(differences, now)
+        ruleset = ruleset_of(turn, rulebook) if deciding else RuleSet()
 
     standing = {one: members.hashes[members.untils > now] for one, members in there.items()}
     new = {
         one: list(compress(held, ~np.isin(hashes_of(held), standing[one]))) for one, held in values.items()
     }
     filled = RuleSet(lists={one: there[one].plus(new[one]) for one in values})
-    backtests = changes.guard(settings, declining, ruleset.overridden_by(filled), confirmed=confirmed)
+    backtests = changes.guard(settings, deciding, ruleset.overridden_by(filled), confirmed=confirmed)
 
     why = versions.reason(why or f"From {file.path.name}.")
     for one, held in new.items():

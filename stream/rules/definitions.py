@@ -20,6 +20,8 @@ from .language import Parsed, parse
 
 LONGEST_NOTE = 500
 
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+
 
 class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A condition, and what to do with the payments that meet it. Its name is checked at once."""
@@ -75,6 +77,8 @@ class ListDefinition(Struct, frozen=True, kw_only=True, omit_defaults=True, forb
         """A value that a person gave, as the list holds it: a card number becomes its token."""
         if len(value := value.strip()) > LONGEST_ID or not value.isprintable():
             raise InputError(f"A list's value has at most {LONGEST_ID} characters, all printable.")
+        if "+" in value and _ROUNDED.fullmatch(value):
+            raise InputError("A spreadsheet has rounded this number. Export its column as text.")
         if is_secret((of := self.of).name, value):
             raise InputError(f"Dubio stores no security codes, so no list can hold values of {self.of}.")
         if not (of.is_id and of.name == "transaction_id"):

@@ -14,11 +14,12 @@ from ..redaction.tokens import Tokens
 from .checks import Names, check_all, check_limits, naming
 from .definitions import FRAUD_CARDS, ListDefinition, Rule
 from .language import parse
-from .lists import MOST_ENTRIES, Members
+from .lists import Members
 from .ruleset import RuleSet
 from .syntax import suggestion
+from .value_file import read_text, read_values
 
-LARGEST_FILE, LARGEST_LIST_FILE = 2**20, 2**28
+LARGEST_FILE = 2**20
 
 _T = TypeVar("_T", Rule, ListDefinition)
 
@@ -52,7 +53,7 @@ class RuleFile(NamedTuple):
 
 def read_rule_file(path: Path) -> RuleFile:
     try:
-        tables = tomllib.loads(_text(path, LARGEST_FILE))
+        tables = tomllib.loads(read_text(path, LARGEST_FILE))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {mask(str(error))}.") from None
     for kind, stated in tables.items():
@@ -72,14 +73,6 @@ def read_rule_file(path: Path) -> RuleFile:
     return RuleFile(path, rules, dict(lists))
 
 
-def read_values(path: Path) -> list[str]:
-    """One value to a line."""
-    values = [value for line in _text(path, LARGEST_LIST_FILE).splitlines() if (value := line.strip())]
-    if len(values) > MOST_ENTRIES:
-        raise InputError(f"{path} has {len(values):,} values, and a list holds {MOST_ENTRIES:,} at most.")
-    return values
-
-
 def _list(table: dict[str, Any], path: Path, place: int) -> tuple[ListDefinition, list[str]]:
     values, file = table.pop("values", []), table.pop("file", None)
     definition = _read(ListDefinition, table, path, place)
@@ -91,7 +84,7 @@ def _list(table: dict[str, Any], path: Path, place: int) -> tuple[ListDefinition
         raise InputError(
             f'{path}: List "{definition.name}": write values = ["a", "b"], or file = "values.txt".'
         )
-    return definition, [*map(str, values), *(read_values(path.parent / file) if file else ())]
+    return definition, [*map(str, values), *(read_values(path.parent / file, definition.of) if file else ())]
 
 
 def _read(kind: type[_T], table: dict[str, Any], path: Path, place: int) -> _T:
@@ -113,12 +106,3 @@ def _within(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _text(path: Path, largest: int) -> str:
-    if path.stat().st_size > largest:
-        raise InputError(f"{path} is larger than {largest // 2**20} MiB.")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8. Save it so.") from None

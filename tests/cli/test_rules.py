@@ -69,6 +69,11 @@ def test_what_is_listed_can_be_applied_unchanged(dubio, capsys):
     assert dubio("rules", "list") | {"version": 0} == before | {"version": 0}
 
 
+def test_an_expired_rule_is_listed_as_such(dubio):
+    dubio("rules", "apply", file=BIG + BIG.replace("big", "old").replace("2999", "2020"))
+    assert dubio("rules", "list")["expired"] == ["old"]
+
+
 def test_a_mistake_anywhere_in_a_file_changes_nothing(dubio):
     wrong = BIG.replace("amount > 1000", "merchant_id IN list('shop')")
     assert 'rules.toml: Rule "big", column' in dubio("rules", "apply", file=SHOPS + wrong)
@@ -99,6 +104,10 @@ def test_a_list_is_made_filled_exported_without_formulas_and_deleted(dubio, tmp_
     dubio("lists", "export", "shops", "shops.csv")
     rows = list(csv.DictReader(io.StringIO((tmp_path / "shops.csv").read_text("utf-8-sig"))))
     assert [(row["value"], row["why"]) for row in rows] == [("m-3", ""), ("'@SUM(1)", "'=cmd")]
+    dubio("lists", "create", "copy", "merchant_id"), dubio("lists", "import", "copy", "shops.csv")
+    assert {one["value"] for one in dubio("lists", "show", "copy")["entries"]} == {"m-3", "@SUM(1)"}
+
+    assert "--block-cards never" in dubio("lists", "decide", "fraud-cards", "nothing")
     assert dubio("lists", "decide", "shops", "review")["changed"] == ["shops"]
     dubio("lists", "delete", "shops")
     assert dubio("rules", "rollback")["added"] == []

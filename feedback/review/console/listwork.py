@@ -41,20 +41,13 @@ def values_at(turn: Turn, stored: lists.Stored, revisions: list[int]) -> list[st
 
 
 def add(database: Database, tokens: Tokens, by: Account, name: str, new: NewEntries) -> int:
-    held = _as_stored(database, tokens, name, new.values)
+    held = lists.prepared(database, name, new.values, tokens)
     until = None if new.until is None else (new.until - EPOCH.date()).days * DAY
     lists.add_many(database, by, name, held, new.why, until)
     return len(held)
 
 
 def lift(database: Database, tokens: Tokens, by: Account, name: str, values: Sequence[str], why: str) -> int:
-    held = _as_stored(database, tokens, name, values)
+    held = lists.prepared(database, name, values, tokens)
     with database.writing() as turn:
         return lists.remove(turn, by, name, held, tokens, why)
-
-
-def _as_stored(database: Database, tokens: Tokens, name: str, values: Sequence[str]) -> list[str]:
-    """Outside a write, for the first card number waits for Kafka, which knows the deployment's key."""
-    with database.reading() as turn:
-        definition = lists.get(turn, name).definition
-    return lists.as_stored(definition, values, tokens)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, get_args
 
 from fastapi import Depends, Request
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from ....clock import DAY
 from ....errors import InputError
@@ -115,7 +115,7 @@ class RuleWork:
 
     def set_action(self, by: Account, name: str, action: ListAction) -> views.Outcome:
         with self._database.reading() as turn:
-            definition = replace(lists.get(turn, name).definition, then=action.then)
+            definition = lists.acting(turn, name, action.then)
         return self._change(by, action, lambda book: book.having(definition))
 
     def roll_back(self, by: Account, to: int, edit: Edit) -> views.Outcome:

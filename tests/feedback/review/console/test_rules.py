@@ -91,6 +91,14 @@ def test_declining_much_genuine_traffic_takes_a_confirmation_by_every_way(
     assert stored(office)["broad"].mode == "live"
 
 
+@pytest.mark.parametrize("then", ["approve", "review"])
+def test_so_does_a_rule_that_switches_the_model_off_or_floods_the_queue(then, cy, tool_of, ledger):
+    tool = tool_of(cy)
+    assert tool.put("/rules/some", json=RARE | {"then": then}).json()["version"] == 1
+    refusal = tool.put("/rules/some", json=RARE | {"when": "amount > 20", "then": then})
+    assert (refusal.status_code, f"It would {then}" in refusal.json()["detail"]) == (409, True)
+
+
 def test_versions_say_what_changed_and_a_stale_editor_overwrites_nothing(office, cy, browser_of, tool_of):
     browser, tool = browser_of(cy), tool_of(cy)
     tool.put("/rules/big", json=RARE | {"why": MARKUP})
