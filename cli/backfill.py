@@ -31,7 +31,7 @@ def backfill(
     from ..models.data.profiles import usual_statistics
     from ..offline.publishing import as_supplements, in_time_order, label_events, publish, transaction_events
     from ..stream.profiles.engine import Profiles
-    from ..stream.state.stores import RedisStore
+    from ..stream.state.shards import open_store
 
     period, delay = read_to_send(history, reading, model, label_delay, servers, others=True)
     rows = period.rows
@@ -39,7 +39,7 @@ def backfill(
     contract = contract_in(model)
     statistics = contract.profiled if contract else usual_statistics(rows.roles)
     if outcomes := Profiles(statistics, delay).outcomes:
-        store, past = RedisStore(servers), period.history
+        store, past = open_store(servers), period.history
         for one in outcomes:
             backfill_outcomes(
                 store, one, one.count(past.transactions, past.labels, past.label_times, merged=True)

@@ -64,7 +64,7 @@ def feedback(
     from ..feedback.service import TOPICS, Feedback
     from ..models.hardware import Hardware
     from ..models.storage import load_bundle
-    from ..stream.state.stores import RedisStore
+    from ..stream.state.shards import open_store
 
     plan = learning.plan(routing.choose(audited=True), automatic_promotion=promotion == "auto")
     retention = Retention(_kept_for(case_retention, "case"), _kept_for(model_retention, "model"))
@@ -72,7 +72,7 @@ def feedback(
     first = load_bundle(model) if model else None
     require_topics(servers, *TOPICS)
     routing.require_topic(servers)
-    service = Feedback(servers, plan, partial(RedisStore, servers), device)
+    service = Feedback(servers, plan, partial(open_store, servers), device)
     if first:
         service.registry.adopt(first, "The feedback service started with it.")
     with sweeping(servers, retention):

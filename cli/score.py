@@ -81,7 +81,7 @@ def score(
     from ..offline.reading import parse_duration
     from ..stream.kafka.batch_size import Pace
     from ..stream.scorer import Scorer
-    from ..stream.state.stores import RedisStore
+    from ..stream.state.shards import open_store
 
     if duplicate_window.strip().isdigit():
         raise InputError("--duplicate-window is a time, such as 24h, and no number of records. Leave it out.")
@@ -98,7 +98,7 @@ def score(
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:
-            scorer = Scorer(servers, decider, partial(RedisStore, servers), pace, rates)
+            scorer = Scorer(servers, decider, partial(open_store, servers), pace, rates)
             collect_seldom()
             scorer.run(name, stop)
             written = scorer.written

@@ -3,55 +3,91 @@
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, cast
 from urllib.parse import urlsplit
 
 from redis import AuthenticationError, ConnectionPool, Redis, RedisError, ResponseError, SSLConnection
 from redis.backoff import ExponentialWithJitterBackoff, NoBackoff
 from redis.connection import parse_url
-from redis.exceptions import BusyLoadingError, NoPermissionError, ReadOnlyError
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+from redis.exceptions import (
+    AskError,
+    BusyLoadingError,
+    ClusterCrossSlotError,
+    ClusterDownError,
+    NoPermissionError,
+    ReadOnlyError,
+    TryAgainError,
+)
 from redis.retry import Retry
 
 from ..errors import InputError, OutageError
 from .findings import Finding
+from .redis_discovery import (
+    Finder,
+    FollowingConnection,
+    FollowingSSLConnection,
+    SentinelFinder,
+    SlotFinder,
+    Topology,
+)
 from .secret_files import read_password
 from .settings import Settings
 
-_GREETING = {"retry": Retry(NoBackoff(), retries=0), "socket_connect_timeout": 3, "socket_timeout": 5}
-"""One try, so that a wrong address is not taken for a short outage."""
-
+_AFTER_A_FAILOVER: list[type[Exception]] = [ReadOnlyError, AskError, TryAgainError, ClusterDownError]
+"""The old primary keeps its connections. These close them, and only a new one looks for the primary again."""
 
 _NEARLY_FULL = 0.9
+
+SHARDS = 16
+TAGS = [
+    next(tag for tag in map(str, count()) if key_slot(tag.encode()) * SHARDS // REDIS_CLUSTER_HASH_SLOTS == n)
+    for n in range(SHARDS)
+]
+"""One hash tag in each sixteenth of a cluster's slots, so that equal ranges of slots have equal loads."""
 
 
 class LoadingError(OutageError):
     """Redis is still reading its files. The address is right, so even a service that is starting waits."""
 
 
-def connect(settings: Settings, patience: float | None = None) -> Redis:
+def connect(settings: Settings, patience: float | None = None, tag: str = "") -> Redis:
     """A client of a server that has answered. It rides out a few seconds without that server.
 
-    With a `patience` in seconds, it tries each command once, and for no longer.
+    With a `patience` in seconds, it tries each command once, and for no longer. In a cluster, its server is
+    the primary of the keys with this hash `tag`.
     """
-    options = _options(settings)
+    topology, options = _parsed(settings)
     try:
-        with _client(options | _GREETING) as probe, explained(probe):
+        # One try, so that a wrong address is not taken for a short outage.
+        with _following(topology, tag, options | _once(3, 5), 3) as probe, explained(probe):
             probe.ping()
     except TypeError as error:
         raise InputError(
             f"--redis has an option that is unknown, or that needs rediss:// ({error}). Fix the URL."
         ) from None
     if patience:
-        return _client(options | _GREETING | {"socket_connect_timeout": patience, "socket_timeout": patience})
+        return _following(topology, tag, options | _once(patience, patience), patience)
     retry = Retry(ExponentialWithJitterBackoff(base=0.05, cap=2), retries=8)
-    # After a failover the old primary keeps its connections. Only a new one looks the name up again.
-    retry.update_supported_errors([ReadOnlyError])
-    return _client({"retry": retry, "socket_connect_timeout": 1, "socket_timeout": 10} | options)
+    retry.update_supported_errors(_AFTER_A_FAILOVER)
+    usual = {"retry": retry, "socket_connect_timeout": 1, "socket_timeout": 10}
+    return _following(topology, tag, usual | options, 1)
+
+
+def is_cluster(settings: Settings) -> bool:
+    return _parsed(settings)[0].kind == "cluster"
+
+
+def tags_of(settings: Settings) -> list[str]:
+    """The hash tags of a cluster's shards. One Redis is one shard, without a tag."""
+    return TAGS if is_cluster(settings) else [""]
 
 
 def address(client: Redis) -> str:
     place = client.get_connection_kwargs()
-    return place.get("path") or f"{place.get('host', 'localhost')}:{place.get('port', 6379)}"
+    named = place.get("finder") or place.get("path")
+    return str(named or f"{place.get('host', 'localhost')}:{place.get('port', 6379)}")
 
 
 @contextmanager
@@ -73,17 +109,29 @@ def explained(client: Redis) -> Iterator[None]:
 def check_redis(settings: Settings) -> list[Finding]:
     if not settings.has_redis:
         return [Finding("redis", "skipped", "--redis is none.")]
-    with connect(settings) as client, explained(client):
-        answers = Finding("redis", "ok", f"Redis answers at {address(client)}.")
-        try:
-            # INFO, because hosted servers forbid CONFIG.
-            info = cast(dict[str, Any], client.info())
-        except NoPermissionError:
-            return [answers, Finding("redis", "skipped", "Its settings need the INFO command.")]
-    return [answers, *redis_faults(info)]
+    found: dict[str, list[Finding]] = {}
+    for tag in tags_of(settings):
+        with connect(settings, tag=tag) as client, explained(client):
+            client.ping()
+            if (server := address(client)) not in found:
+                found[server] = _check_server(client, is_cluster(settings))
+    return list(dict.fromkeys(finding for own in found.values() for finding in own))
 
 
-def redis_faults(info: Mapping[str, Any]) -> Iterator[Finding]:
+def _check_server(client: Redis, as_cluster: bool) -> list[Finding]:
+    answers = Finding("redis", "ok", f"Redis answers at {address(client)}.")
+    try:
+        # INFO, because hosted servers forbid CONFIG.
+        info = cast(dict[str, Any], client.info())
+    except NoPermissionError:
+        return [answers, Finding("redis", "skipped", "Its settings need the INFO command.")]
+    found = [answers, *redis_faults(info, as_cluster)]
+    if "finder" in client.get_connection_kwargs() and not info.get("connected_slaves"):
+        found.append(Finding("redis", "warning", f"{address(client)} has no replica to fail over to."))
+    return found
+
+
+def redis_faults(info: Mapping[str, Any], as_cluster: bool = False) -> Iterator[Finding]:
     limit, policy = info.get("maxmemory", 0), info.get("maxmemory_policy", "noeviction")
     if policy != "noeviction":
         yield Finding(
@@ -97,10 +145,8 @@ def redis_faults(info: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("redis", "failed" if share >= 1 else "warning", message)
     if info.get("role") == "slave":
         yield Finding("redis", "failed", "It is a replica. Name the primary in --redis.")
-    if info.get("cluster_enabled"):
-        yield Finding(
-            "redis", "failed", "It is a Redis Cluster, which cannot write a batch at once. Use one server."
-        )
+    if info.get("cluster_enabled") and not as_cluster:
+        yield Finding("redis", "failed", "It is a Redis Cluster. Start --redis with redis+cluster://.")
 
 
 def _diagnosis(error: RedisError) -> tuple[str, str]:
@@ -110,6 +156,10 @@ def _diagnosis(error: RedisError) -> tuple[str, str]:
         return "does not permit this", "Widen the user's ACL."
     if isinstance(error, ReadOnlyError):
         return "is a replica", "Name the primary in --redis, by a name that follows a failover."
+    if isinstance(error, ClusterDownError | TryAgainError):
+        return "is a cluster that cannot serve all keys now", "Wait for its failover or its resharding."
+    if isinstance(error, AskError | ClusterCrossSlotError):
+        return "is one node of a cluster", "Unless it is resharding, start --redis with redis+cluster://."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return (
             "shows a certificate that is not trusted, or is for another host name",
@@ -124,25 +174,27 @@ def _diagnosis(error: RedisError) -> tuple[str, str]:
     return "fails", "Start one with `dubio up`, or name yours with --redis."
 
 
-def _options(settings: Settings) -> dict[str, Any]:
+def _parsed(settings: Settings) -> tuple[Topology, dict[str, Any]]:
     if not settings.has_redis:
         raise InputError("Profiles and the counters of rules need Redis, and --redis is none. Give its URL.")
     try:
-        options: dict[str, Any] = parse_url(settings.redis)  # type: ignore[no-untyped-call]
-        url = urlsplit(settings.redis)
+        topology = Topology.of(settings.redis)
+        options: dict[str, Any] = parse_url(topology.url)  # type: ignore[no-untyped-call]
+        url = urlsplit(topology.url)
         # The start of a password that holds / ? or # would be taken for the address, and be shown as that.
         if url.scheme != "unix" and "@" in url.path + url.query + url.fragment:
             raise ValueError
     except ValueError:
         raise InputError(
-            "--redis is not a URL such as redis://127.0.0.1:6379. "
+            "--redis is not a URL such as redis://127.0.0.1:6379, redis+cluster://HOST:PORT,HOST:PORT "
+            "or redis+sentinel://HOST:PORT,HOST:PORT/NAME. "
             "Percent-encode a password in it, or use --redis-password-file."
         ) from None
     if settings.redis_password_file:
         options["password"] = read_password(settings.redis_password_file, "--redis-password-file")
     if options.get("connection_class") is SSLConnection:
         _require_certificates(options)
-    return options
+    return topology, options
 
 
 def _require_certificates(options: dict[str, Any]) -> None:
@@ -159,6 +211,28 @@ def _require_certificates(options: dict[str, Any]) -> None:
         raise InputError(
             f"{name}={options[name]} in --redis is not a usable certificate in PEM form: {error.strerror}."
         ) from None
+
+
+def _once(to_connect: float, to_answer: float) -> dict[str, Any]:
+    (retry := Retry(NoBackoff(), retries=0)).update_supported_errors(_AFTER_A_FAILOVER)
+    return {"retry": retry, "socket_connect_timeout": to_connect, "socket_timeout": to_answer}
+
+
+def _following(topology: Topology, tag: str, options: dict[str, Any], patience: float) -> Redis:
+    """A client of the primary. A node that is asked for it has `patience` seconds to tell."""
+    if topology.kind == "server":
+        return _client(options)
+
+    def dial(**own: object) -> Redis:
+        return _client(options | _once(patience, patience) | own)
+
+    finder: Finder = (
+        SlotFinder(topology.nodes, dial, tag)
+        if topology.kind == "cluster"
+        else SentinelFinder(topology.nodes, dial, topology.name)
+    )
+    kind = FollowingSSLConnection if options.get("connection_class") is SSLConnection else FollowingConnection
+    return _client(options | {"connection_class": kind, "finder": finder})
 
 
 def _client(options: dict[str, Any]) -> Redis:

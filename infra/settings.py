@@ -97,7 +97,8 @@ class Settings(InputSettings):
     kafka_password_file
         A file that holds the SASL password. Or give the password itself in DUBIO_KAFKA_PASSWORD.
     redis
-        Redis, as a URL: rediss:// for TLS, or none. Give one that holds a password in DUBIO_REDIS.
+        Redis, as a URL, or none: rediss:// for TLS, redis+cluster://HOST:PORT,HOST:PORT for a cluster, or
+        redis+sentinel://HOST:PORT,HOST:PORT/NAME. Give one that holds a password in DUBIO_REDIS.
     redis_password_file
         A file that holds Redis's password.
     prefix

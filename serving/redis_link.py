@@ -21,7 +21,8 @@ from ..stream.profiles.engine import profiles_of
 from ..stream.profiles.profile import State
 from ..stream.state.claims import DUPLICATE_WINDOW, SPARE, Lost
 from ..stream.state.pending import Entry
-from ..stream.state.stores import Checkpoints, RedisStore
+from ..stream.state.shards import open_store
+from ..stream.state.stores import Checkpoints
 from . import metrics
 
 LIFETIME = DUPLICATE_WINDOW + SPARE
@@ -63,7 +64,7 @@ class RedisLink:
         decider: Callable[[], Decider],
         connect: Connect | None = None,
     ) -> None:
-        self._connect = connect or partial(RedisStore, settings)
+        self._connect = connect or partial(open_store, settings)
         self._settings, self._patience, self._decider = settings, patience, decider
         self.store: SharedStore | None = None
         """None while Redis is away."""

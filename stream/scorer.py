@@ -1,7 +1,7 @@
 """The scorer: from `transactions` to one decision each, exactly once."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -188,20 +188,16 @@ class Scorer:
         profiles = profiles_of(decider.contract)
         wanted = profiles.wanted(convert(arrivals.transactions, contract, self._rates()))
         while True:
-            state, checkpoints = store.read(wanted, [*profiles.traffic, ANSWERS], batch.before, topic_id)
-            lagging = defaultdict[tuple[int, int], list[str]](list)
-            for table, reached in checkpoints.items():
-                for place in reached.items() - batch.before.items():
-                    lagging[place].append(table)
-            if not lagging:
+            state, lags = store.read_current(wanted, [*profiles.traffic, ANSWERS], batch.before, topic_id)
+            if not lags:
                 return state
             if self._stop.is_set() or source.is_overtaken(batch):
                 return None
-            for (partition, checkpoint), tables in sorted(lagging.items()):
+            for partition, checkpoint, tables, behind in lags:
                 if checkpoint > (committed := batch.before[partition]):
                     raise self._redis_leads(partition, checkpoint, committed)
                 if checkpoint == OF_ANOTHER_TOPIC:  # the tables keep what they have, and gain the new topic
-                    store.write(
+                    behind.write(
                         dict.fromkeys(tables, Changes()), {partition: checkpoint}, {partition: 0}, topic_id
                     )
                 else:
@@ -209,7 +205,7 @@ class Scorer:
                         self._settings, topic_id, self._pace.claim_lifetime, self._rates, self._stop
                     )
                     decoder, offsets = self._decoder(contract), range(checkpoint, committed)
-                    recovery.catch_up(store, decider, decoder, tables, partition, offsets)
+                    recovery.catch_up(behind, decider, decoder, tables, partition, offsets)
 
     def _redis_leads(self, partition: int, checkpoint: int, committed: int) -> ServiceError:
         return ServiceError(

@@ -4,8 +4,7 @@ import struct
 from collections import defaultdict
 from dataclasses import replace
 
-from redis import Redis
-
+from dubio.infra.redis import connect, tags_of
 from dubio.models.data.profiles import MERCHANT, OF_CARDS, Statistic
 from dubio.models.storage import save_bundle
 from dubio.offline.training import contract_of, train
@@ -25,9 +24,16 @@ def train_repeatable(period, recipe, folder, outcomes=(), unread=(MONTHLY_COUNT,
 
 def table(settings, name):
     """In its name, a question mark stands for any character."""
-    redis, start = Redis.from_url(settings.redis), f"{settings.prefix}dubio:1:{name}:"
-    keys = redis.keys(f"{start}*")
-    return dict(zip((key.decode()[len(start) :] for key in keys), redis.mget(keys), strict=True))
+    found = {}
+    for tag in tags_of(settings):
+        start = f"{settings.prefix}dubio:1:" + (tag and f"{{{tag}}}:") + f"{name}:"
+        with connect(settings, tag=tag) as redis:
+            keys = redis.keys(f"{start}*")
+            found |= {
+                key.decode()[len(start) :]: value
+                for key, value in zip(keys, keys and redis.mget(keys), strict=True)
+            }
+    return found
 
 
 def daily_totals(payments):

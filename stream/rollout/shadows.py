@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException
 from ...errors import InputError, ServiceError
 from ...infra.kafka import clients
 from ...infra.kafka.topics import Topic
-from ...infra.redis import connect, explained
+from ...infra.redis import connect, explained, tags_of
 from ...infra.settings import Settings
 from ...infra.shadow import Shadow
 from ..kafka.positions import GROUP
@@ -38,11 +38,12 @@ def remove_shadow(live: Settings, name: str) -> tuple[int, int]:
         if error := admin.delete_topics([topic], request_timeout=3 * clients.PATIENCE)[topic].exception():
             raise ServiceError(f"Kafka does not delete {topic}: {error.args[0].str()}")
     removed = 0
-    with connect(live) as redis, explained(redis):
-        keys = redis.scan_iter(f"{shadow.prefix}dubio:*", count=1000)
-        while some := list(islice(keys, 1000)):
-            redis.unlink(*some)
-            removed += len(some)
+    for tag in tags_of(live):
+        with connect(live, tag=tag) as redis, explained(redis):
+            keys = redis.scan_iter(f"{shadow.prefix}dubio:" + (f"?:{{{tag}}}:*" if tag else "*"), count=1000)
+            while some := list(islice(keys, 1000)):
+                redis.unlink(*some)
+                removed += len(some)
     if not topics and not removed:
         raise _unknown(live, name)
     return len(topics), removed

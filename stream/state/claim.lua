@@ -3,12 +3,18 @@
 -- ARGV: the numbers of checkpoints and of ids; the lifetimes of a claim and of backfill's; the most entries
 --       of a log; each checkpoint's value; for each id a holder that may be replaced, followed by the claim;
 --       for each log the number of an id, and the entry to add if that id is won.
+-- The last of both are a receipt to leave, unless it is empty.
+local place_of_receipt, receipt = table.remove(KEYS), table.remove(ARGV)
 local marks, ids, lifetime, of_backfill, most = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 local HOLDER, STATE, BACKFILL = 16, 25, string.byte('b')
 for i = 1, marks do
   if (redis.call('GET', KEYS[i]) or '0') ~= ARGV[5 + i] then
     return false
   end
+end
+
+if receipt ~= '' then
+  redis.call('SET', place_of_receipt, receipt, 'EX', lifetime)
 end
 
 local lost, held_by_others = {}, {}

@@ -6,7 +6,7 @@ them counted is not decided anew: those that did not have a dead letter.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from threading import Event
@@ -53,7 +53,7 @@ class Recovery:
         store: Store,
         decider: Decider,
         decoder: Decoder,
-        tables: list[str],
+        tables: Sequence[str],
         partition: int,
         offsets: range,
     ) -> None:

@@ -1,9 +1,11 @@
 """State stores for profiles and claims. A scorer's table has checkpoints: the offsets that it reflects."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
 from itertools import compress, islice, product
-from typing import Protocol, cast
+from secrets import token_hex
+from typing import NamedTuple, Protocol, cast
 
 from ...clock import SECOND
 from ...infra.kafka.topic_watch import is_other_topic
@@ -33,6 +35,23 @@ Checkpoints = dict[str, Offsets]
 _AT_ONCE = 10_000
 
 
+class Lag(NamedTuple):
+    """Tables whose checkpoint in one partition is not Kafka's offset, and the store that mends just those."""
+
+    partition: int
+    checkpoint: int
+    tables: tuple[str, ...]
+    store: "Store"
+
+
+def lags_of(store: "Store", checkpoints: Checkpoints, committed: Offsets) -> list[Lag]:
+    lagging = defaultdict[tuple[int, int], list[str]](list)
+    for table, reached in checkpoints.items():
+        for place in reached.items() - committed.items():
+            lagging[place].append(table)
+    return [Lag(*place, tuple(tables), store) for place, tables in sorted(lagging.items())]
+
+
 class Store(Protocol):
     """The interface of a state store, in memory or in Redis."""
 
@@ -44,6 +63,11 @@ class Store(Protocol):
         topic_id: str = "",
     ) -> tuple[State, Checkpoints]:
         """The `wanted` keys of each table, and the checkpoints of the `fenced` tables, all of one moment."""
+
+    def read_current(
+        self, wanted: Mapping[str, Sequence[str]], fenced: Collection[str], committed: Offsets, topic_id: str
+    ) -> tuple[State, list[Lag]]:
+        """The same keys, which are as of the `committed` offsets only if nothing lags."""
 
     def write(
         self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "", adopted: bytes = b""
@@ -89,6 +113,12 @@ class MemoryStore:
         known = {table: self._checkpoints.get(table, {}) for table in fenced}
         return self._state, {table: {p: known[table].get(p, 0) for p in partitions} for table in fenced}
 
+    def read_current(
+        self, wanted: Mapping[str, Sequence[str]], fenced: Collection[str], committed: Offsets, topic_id: str
+    ) -> tuple[State, list[Lag]]:
+        state, checkpoints = self.read(wanted, fenced, committed, topic_id)
+        return state, lags_of(self, checkpoints, committed)
+
     def write(
         self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "", adopted: bytes = b""
     ) -> bool:
@@ -120,11 +150,15 @@ class RedisStore:
 
     Beside each `TABLE-checkpoint:PARTITION`, `TABLE-topic:PARTITION` holds the id of its topic. The key
     `tokens:checked` says that no card numbers of Dubio 0.1 are left.
+
+    A scorer's claims leave a receipt in `claimed:PARTITION`, without which its next write is refused. Else a
+    failover between the two could lose the claims, and the checkpoints would pass over them for good.
     """
 
-    def __init__(self, settings: Settings, patience: float | None = None) -> None:
-        """With a `patience` in seconds, a command is tried once and for no longer."""
-        self._redis = connect(settings, patience)
+    def __init__(self, settings: Settings, patience: float | None = None, tag: str = "") -> None:
+        """With a `patience` in seconds, a command is tried once and for no longer. A shard has a `tag`."""
+        self._redis, self._tag = connect(settings, patience, tag), tag and f"{{{tag}}}:"
+        self._receipt: tuple[bytes, str] | None = None
         self._settings, self._has_tokens = settings, False
         self._write, self._claim = (
             self._redis.register_script(files(__package__).joinpath(name).read_text())
@@ -153,6 +187,12 @@ class RedisStore:
             state[table] = dict(zip(compress(names, own), filter(None, own), strict=True))
         return state, checkpoints
 
+    def read_current(
+        self, wanted: Mapping[str, Sequence[str]], fenced: Collection[str], committed: Offsets, topic_id: str
+    ) -> tuple[State, list[Lag]]:
+        state, checkpoints = self.read(wanted, fenced, committed, topic_id)
+        return state, lags_of(self, checkpoints, committed)
+
     def write(
         self, updates: Updates, before: Offsets, after: Offsets, topic_id: str = "", adopted: bytes = b""
     ) -> bool:
@@ -167,8 +207,9 @@ class RedisStore:
             arguments += additions
         for table, changes in updates.items() if adopted else ():
             keys += self._keys(log_of(table), changes.keys) if changes.arrived else ()
+        (place, receipt), self._receipt = self._receipt or (self._receipt_key({}), ""), None
         with explained(self._redis):
-            return bool(self._write(keys, arguments))
+            return bool(self._write([*keys, place], [*arguments, receipt]))
 
     def claim(
         self,
@@ -185,8 +226,11 @@ class RedisStore:
         arguments: list[bytes | int] = [len(before), len(keys), lifetime // SECOND, OF_BACKFILL // SECOND]
         arguments += [MOST_PENDING, *before.values(), *bids]
         arguments += [part for entry in pending for part in (entry.row, entry.content)]
+        place, receipt = self._receipt_key(before), token_hex(8) if before else ""
         with explained(self._redis):
-            lost = self._claim(names, arguments)
+            lost = self._claim([*names, place], [*arguments, receipt])
+        if receipt and lost is not None:
+            self._receipt = place, receipt
         return None if lost is None else dict(zip(lost[::2], lost[1::2], strict=True))
 
     def put(self, table: str, values: Mapping[str, bytes], lifetime: int = OUTCOME_LIFETIME) -> None:
@@ -214,6 +258,9 @@ class RedisStore:
                 move_to_tokens(self._redis, tokens, cards, merchants, *self._keys("tokens", ["checked"]))
             self._has_tokens = True
 
+    def _receipt_key(self, partitions: Iterable[int]) -> bytes:
+        return f"{self._start(self._settings)}claimed:{min(partitions, default=0)}".encode()
+
     def _checkpoint_keys(self, tables: Iterable[str], partitions: Iterable[int]) -> list[bytes]:
         start, marks = self._start(self._settings), product(tables, partitions, ("checkpoint", "topic"))
         return [f"{start}{table}-{kind}:{partition}".encode() for table, partition, kind in marks]
@@ -223,9 +270,8 @@ class RedisStore:
         start = f"{self._start(self._settings.live if is_of_outcomes(table) else self._settings)}{table}:"
         return [(start + name).encode() for name in names]
 
-    @staticmethod
-    def _start(settings: Settings) -> str:
-        return f"{settings.prefix}dubio:{FORMAT}:"
+    def _start(self, settings: Settings) -> str:
+        return f"{settings.prefix}dubio:{FORMAT}:{self._tag}"
 
 
 def _checkpoint(offset: bytes | None, its_topic: bytes | None, topic_id: str) -> int:

@@ -5,6 +5,12 @@
 --       for each checkpoint the expected value and the new one;
 --       then for each table its lifetime in seconds, its number of keys and its number of rewrites,
 --       each rewrite as its key's place, the start to replace and its replacement, and each key's addition.
+-- The last of both are the receipt of the batch's claims, which is empty if there were none.
+local place_of_receipt, receipt = table.remove(KEYS), table.remove(ARGV)
+if receipt ~= '' and redis.call('GET', place_of_receipt) ~= receipt then
+  return 0
+end
+
 local marks, topic, adopted = 2 * tonumber(ARGV[1]), ARGV[2], ARGV[3]
 for i = 1, marks, 2 do
   local checkpoint, its_topic = redis.call('GET', KEYS[i]) or '0', redis.call('GET', KEYS[i + 1]) or ''
