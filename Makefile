@@ -30,9 +30,10 @@ DATA ?= $(or $(REFERENCE_DATA),../shared/data)
 bench: .venv/installed-dev server-programs build/quix/installed
 	$(BIN)/python -m benchmarks.performance "$(DATA)" $(if $(PARTS),--parts $(PARTS))
 
-# Where a private mount can be had, the disk under the ledger is a real one that fills.
+# Where a private mount can be had, the disk under the ledger is a real one that fills. PostgreSQL cannot
+# start there, for it refuses the one user that exists.
 chaos: .venv/installed-dev server-programs
-	if unshare -rm true 2>/dev/null; then set -- --mount; run="unshare -rm"; fi; \
+	if [ -z "$(findstring postgresql,$(CHAOS))" ] && unshare -rm true 2>/dev/null; then set -- --mount; run="unshare -rm"; fi; \
 		$$run $(BIN)/python -m tests.chaos "$$@" $(CHAOS)
 
 # Quix Streams pins another confluent-kafka, and so has an environment of its own.

@@ -58,7 +58,7 @@ class Topology(NamedTuple):
 
 
 class Finder(ABC):
-    """Asks some nodes for a primary. They are asked in random order, so that no stale one has the last word."""
+    """Asks some nodes for a primary, in random order, so that no stale one has the last word."""
 
     def __init__(self, nodes: Sequence[Address], dial: Dial) -> None:
         self._named, self._nodes, self._dial = nodes, nodes, dial

@@ -39,6 +39,12 @@ class Node:
     def kill(self):
         self.process.kill()
 
+    def signal(self, number):
+        self.process._signal(number)
+
+    def is_primary(self):
+        return self.info("replication").get("role") == "master"
+
     def info(self, section):
         with suppress(RedisError):
             return self.client.info(section)
@@ -63,7 +69,8 @@ class Replicated:
 
     def cut_off(self, primary, replica):
         """The replica hears nothing from now on, so that a failover loses every later write."""
-        primary.client.wait(1, 10_000)
+        written = primary.info("replication")["master_repl_offset"]
+        wait_until(lambda: replica.info("replication")["slave_repl_offset"] >= written)
         replica.client.config_set("masterauth", "wrong")
         replica.client.client_kill_filter(_type="master")
 
@@ -71,7 +78,11 @@ class Replicated:
         """Kill the primary, and wait until the servers themselves have promoted its replica."""
         primary.kill()
         replica.client.config_set("masterauth", PASSWORD)
-        wait_until(lambda: replica.info("replication").get("role") == "master")
+        wait_until(replica.is_primary)
+
+    def bring_back(self, old, new):
+        """The old primary, empty, as the new one's replica."""
+        old.start()
 
 
 class RedisCluster(Replicated):
@@ -124,11 +135,21 @@ class Sentinels(Replicated):
         watch = [f"monitor {NAME} {LOOPBACK} {first} 1", f"auth-pass {NAME} {PASSWORD}"]
         watch += [f"down-after-milliseconds {NAME} {PATIENCE_MS}", f"failover-timeout {NAME} 5000"]
         self._sentinel = new_node(folder, own, "".join(f"sentinel {line}\n" for line in watch), "--sentinel")
+        self._sentinel.client.execute_command("SENTINEL", "DEBUG", "info-period", 200)
         self.url = f"redis+sentinel://:{PASSWORD}@{LOOPBACK}:{free_ports(1)[0]},{LOOPBACK}:{own}/{NAME}"
 
     def answers(self):
         replicas = self._sentinel.client.sentinel_slaves(NAME)
         return super().answers() and any(one["master-link-status"] == "ok" for one in replicas)
+
+    def cut_off(self, primary, replica):
+        """Sentinel passes over a replica that has long been cut off, unless that has forgotten since when."""
+        super().cut_off(primary, replica)
+        replica.client.pipeline().replicaof("NO", "ONE").replicaof(LOOPBACK, primary.port).execute()
+
+    def bring_back(self, old, new):
+        old.start()
+        old.client.replicaof(LOOPBACK, new.port)  # Sentinel would take ten seconds
 
 
 KINDS = {"cluster": RedisCluster, "sentinel": Sentinels}

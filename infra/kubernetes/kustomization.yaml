@@ -1,4 +1,4 @@
-# Kafka, Redis and PostgreSQL are your own. docs/how-to/deploy.md lists what to set, and the secrets to make.
+# Kafka, Redis, PostgreSQL and S3 are your own. docs/how-to/deploy.md lists what to set, and the secrets to make.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: dubio
@@ -14,6 +14,12 @@ configMapGenerator:
       - DUBIO_BOOTSTRAP=kafka.example.com:9093
       - DUBIO_REDIS=rediss://redis.example.com:6379
       - DUBIO_DATABASE=postgresql://dubio@postgres.example.com/dubio?sslmode=require
+      - DUBIO_STORAGE=s3://fraud/dubio
+      - DUBIO_S3_ENDPOINT=https://s3.example.com
+      - DUBIO_S3_REGION=us-east-1
+      - DUBIO_S3_KEY_ID=dubio
+      - DUBIO_S3_SECRET_FILE=/etc/dubio/s3-secret
+      - DUBIO_CARD_KEY_FILE=/etc/dubio/card-key
       - DUBIO_PUBLIC_URL=http://127.0.0.1:8400
       - DUBIO_KAFKA_CONFIG=/etc/dubio/kafka.properties
       - DUBIO_KAFKA_PASSWORD_FILE=/etc/dubio/kafka-password
@@ -23,7 +29,6 @@ configMapGenerator:
     files: [kafka.properties]
 
 resources:
-  - home.yaml
   - topics.yaml
   - scorer.yaml
   - serve.yaml

@@ -26,13 +26,13 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            # Models are announced by their absolute path, so it is the same in every pod.
             - {name: home, mountPath: /var/lib/dubio}
             - {name: settings, mountPath: /etc/dubio, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        # Nothing in it has to last: the ledger and the models are on S3.
         - name: home
-          persistentVolumeClaim: {claimName: dubio-home}
+          emptyDir: {}
         - name: settings
           projected:
             sources:

@@ -1,7 +1,7 @@
 """The store on Redis Cluster: shards that each have their own checkpoints, and so may each be behind.
 
 A key's shard follows from its name alone, so that a profile and its pending log share one. No step spans two
-shards. That is safe because every write is fenced by its own shard's checkpoints, and a claim can be repeated.
+shards. That is safe because each shard's checkpoints fence its writes, and a claim can be repeated.
 """
 
 import time
@@ -93,7 +93,7 @@ class ShardedStore:
         before: Offsets | None = None,
         pending: Sequence[Entry] = (),
     ) -> Lost | None:
-        """None if any shard refused. The `pending` entries of the ids that are won follow in a second step."""
+        """None if any shard refused. The `pending` entries of the ids that are won follow afterwards."""
         places = _places_by_shard(keys)
         asked = [shard for shard in self._written if places[shard] or not keys]
 

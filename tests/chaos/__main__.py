@@ -14,7 +14,7 @@ from dubio.infra.runtime import spin_briefly
 spin_briefly()
 
 from tests.chaos import authorisations, checker, faults, traffic  # noqa: E402
-from tests.chaos.cluster import running_cluster  # noqa: E402
+from tests.chaos.cluster import Stores, running_cluster  # noqa: E402
 from tests.chaos.disks import SizeLimit, SmallDisk  # noqa: E402
 from tests.chaos.rigged import SABOTAGES  # noqa: E402
 from tests.chaos.stage import Stage, undisturbed  # noqa: E402
@@ -47,7 +47,7 @@ def recovery_table(recoveries):
 
 def through_kafka(model, options):
     """What the checker finds, and what else has failed."""
-    with running_cluster(FOLDER / "kafka-act") as cluster:
+    with running_cluster(FOLDER / "kafka-act", stores=options.stores) as cluster:
         messages = traffic.messages(options.transactions, options.seed)
         gc.freeze()
         disk = SmallDisk if options.mount else SizeLimit
@@ -60,7 +60,8 @@ def through_kafka(model, options):
             sabotage=options.sabotage,
             review_window="30s",
         )
-        recoveries = stage.endure(messages, faults.schedule(options.faults, options.seed, options.only), tell)
+        schedule = faults.schedule(options.faults, options.seed, options.only, options.stores)
+        recoveries = stage.endure(messages, schedule, tell)
         print_tables({"seconds to recover: median (worst)": list(recovery_table(recoveries))})
         findings = checker.check(
             stage.settings, undisturbed(cluster.settings, model, messages), stage.verdicts
@@ -72,7 +73,7 @@ def through_kafka(model, options):
 
 def over_http(model, options):
     payments = traffic.valid_payments(60_000, options.seed)
-    with running_cluster(FOLDER / "http-act", authorisations.ELSEWHERE) as cluster:
+    with running_cluster(FOLDER / "http-act", authorisations.ELSEWHERE, options.stores) as cluster:
         act = authorisations.Act(cluster, FOLDER / "served", model, options.sabotage)
         to_living, calls = act.endure(payments, options.rounds)
         print_tables({"requests to a live replica": list(authorisations.by_fault(to_living, act.periods))})
@@ -96,7 +97,11 @@ def main():
         "--sabotage", choices=SABOTAGES, default="none", help="switch this off, to see it fail"
     )
     parser.add_argument("--mount", action="store_true", help="fill a real file system, under `unshare -rm`")
+    parser.add_argument("--redis", choices=["single", "sentinel", "cluster"], default="single")
+    parser.add_argument("--storage", choices=["folder", "s3"], default="folder")
+    parser.add_argument("--database", choices=["sqlite", "postgresql"], default="sqlite")
     options = parser.parse_args()
+    options.stores = Stores(options.redis, options.storage, options.database)
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
 

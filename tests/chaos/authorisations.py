@@ -102,7 +102,7 @@ class Act:
                 self._start(service)
             self._wait_ready()
             calling.start()
-            for name, fault in [*FAULTS.items()] * rounds:
+            for name, fault in [one for one in FAULTS.items() if self._cluster.stores.allow(one[0])] * rounds:
                 self.periods.append((time.perf_counter(), name))
                 with fault(self):
                     time.sleep(OUTAGE)
@@ -163,6 +163,23 @@ class Act:
         shutil.rmtree(self._cluster.redis.folder)
         self._cluster.redis.start()
 
+    def redis_fails_over(self):
+        redis = self._cluster.redis
+        wait_until(redis.answers)
+        redis.fail_over(*(pair := redis.pairs()[0]))
+        yield
+        redis.bring_back(*pair)
+
+    def s3_away(self):
+        self._cluster.s3.process.stop()
+        yield
+        self._cluster.s3.start()
+
+    def postgresql_crashed(self):
+        self._cluster.database.crash()
+        yield
+        self._cluster.database.start()
+
     def brokers_killed(self, how_many):
         for broker in (brokers := self._cluster.brokers[:how_many]):
             broker.kill()
@@ -200,6 +217,9 @@ FAULTS = {
         "both scorers killed": Act.scorers_killed,
         "Redis paused": Act.redis_paused,
         "Redis killed, and back empty": Act.redis_back_empty,
+        "Redis fails over": Act.redis_fails_over,
+        "S3 away": Act.s3_away,
+        "PostgreSQL crashed": Act.postgresql_crashed,
         "one broker of three lost": lambda act: act.brokers_killed(1),
         "Kafka slow": Act.network_slow,
         "all of Kafka away": lambda act: act.brokers_killed(None),

@@ -1,9 +1,12 @@
-"""Three Kafka nodes behind a proxy, and a Redis. Each can be stopped, killed and started again."""
+"""Three Kafka nodes behind a proxy, Redis, and perhaps S3 and PostgreSQL. Each can be killed and started."""
 
+import re
 import shutil
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from dubio.errors import ServiceError
 from dubio.infra.kafka import clients
@@ -12,7 +15,10 @@ from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, new_cluster_id, redis_recipe
 from dubio.infra.settings import Settings
 from tests.conftest import THRIFTY_JAVA, wait_until
+from tests.postgresql import postgresql_server
 from tests.proxy import Proxy
+from tests.redis_servers import replicated_redis
+from tests.s3 import on_s3, s3_server
 
 BROKERS = 3
 REPLICATED = {
@@ -25,6 +31,26 @@ REPLICATED = {
     "leader.imbalance.check.interval.seconds": 10,
 }
 QUICK_START = ["env", f"JAVA_TOOL_OPTIONS={THRIFTY_JAVA}"]
+
+
+class Stores(NamedTuple):
+    redis: str = "single"
+    storage: str = "folder"
+    database: str = "sqlite"
+
+    def allow(self, fault):
+        """Whether the fault of this name can happen to them."""
+        needs = {
+            "Redis (stopped|back|paused|killed)": self.redis == "single",
+            "Redis (fails over|primary)": self.redis != "single",
+            "disk full": self.storage == "folder",
+            "S3": self.storage == "s3",
+            "PostgreSQL": self.database == "postgresql",
+        }
+        return all(is_met for pattern, is_met in needs.items() if re.search(pattern, fault))
+
+
+USUAL_STORES = Stores()
 
 
 class Server:
@@ -42,7 +68,8 @@ class Server:
 
 
 class Cluster:
-    def __init__(self, folder, niceness):
+    def __init__(self, folder, niceness, stack, stores):
+        self.stores = stores
         launcher = ["nice", "-n", str(niceness), *QUICK_START]
         redis_port, *ports = free_ports(1 + 2 * BROKERS)
         ports, controllers = ports[:BROKERS], ports[BROKERS:]
@@ -54,12 +81,25 @@ class Cluster:
             self.brokers.append(
                 Server(partial(recipe, folder / f"kafka-{node}", *pair, overrides=own), launcher)
             )
-        self.redis = Server(partial(redis_recipe, folder / "redis", redis_port, in_container=False))
+            stack.callback(lambda broker=self.brokers[-1]: broker.kill())
         direct = Settings(
             bootstrap=",".join(f"{LOOPBACK}:{port}" for port in ports),
             redis=f"redis://{LOOPBACK}:{redis_port}",
         )
+        if stores.redis == "single":
+            self.redis = Server(partial(redis_recipe, folder / "redis", redis_port, in_container=False))
+            stack.callback(lambda: self.redis.kill())
+        else:
+            self.redis = stack.enter_context(replicated_redis(stores.redis, folder / "redis"))
+            direct = replace(direct, redis=self.redis.url)
+        if stores.storage == "s3":
+            self.s3 = stack.enter_context(s3_server(folder / "s3"))
+            direct = on_s3(direct, self.s3.options)
+        if stores.database == "postgresql":
+            self.database = stack.enter_context(postgresql_server())
+            direct = replace(direct, database=self.database.new_database())
         self.network = Proxy(direct)
+        stack.callback(self.network.close)
         self.settings = self.network.settings
         self.redis_backup = folder / "redis-backup"
 
@@ -86,13 +126,9 @@ def _mirror(original, copy):
 
 
 @contextmanager
-def running_cluster(folder, niceness=0):
+def running_cluster(folder, niceness=0, stores=USUAL_STORES):
     """The `niceness` is the brokers'."""
-    cluster = Cluster(folder, niceness)
-    try:
+    with ExitStack() as stack:
+        cluster = Cluster(folder, niceness, stack, stores)
         wait_until(lambda: cluster.is_whole() and cluster.redis.answers(), 300, pause=0.5)
         yield cluster
-    finally:
-        cluster.network.close()
-        for server in (*cluster.brokers, cluster.redis):
-            server.kill()

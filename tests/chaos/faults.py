@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import contextmanager
 from functools import partial
 
+from tests.chaos.cluster import USUAL_STORES
 from tests.chaos.rigged import MOMENTS
 from tests.proxy import COMMIT_OFFSETS, END_TRANSACTION, PRODUCE
 
@@ -159,6 +160,45 @@ def redis_back_empty(stage):
     yield
 
 
+def redis_fails_over(stage, losing=False):
+    """If it is `losing`, the replica has not heard of the last batches."""
+    redis = stage.cluster.redis
+    stage.wait(redis.answers)
+    pair = stage.rng.choice(redis.pairs())
+    if losing:
+        redis.cut_off(*pair)
+        stage.wait_for_decisions()
+    redis.fail_over(*pair)
+    yield
+    redis.bring_back(*pair)
+
+
+def redis_primary_paused(stage):
+    """It wakes after its replica has taken over, and for a moment takes itself for the primary still."""
+    redis = stage.cluster.redis
+    stage.wait(redis.answers)
+    primary, replica = stage.rng.choice(redis.pairs())
+    primary.signal(signal.SIGSTOP)
+    stage.wait(replica.is_primary)
+    primary.signal(signal.SIGCONT)
+    yield
+
+
+def s3_away(stage):
+    stage.cluster.s3.process.stop()
+    stage.wait_unready("ledger", stage.feedback)
+    stage.wait_for_decisions()
+    stage.cluster.s3.start()
+    yield
+
+
+def postgresql_crashed(stage):
+    stage.cluster.database.crash()
+    stage.wait_unready("cases", stage.feedback)
+    stage.cluster.database.start()
+    yield
+
+
 def disk_full(stage):
     with stage.disk.filled(stage.feedback):
         stage.wait_unready("ledger", stage.feedback)
@@ -194,6 +234,7 @@ PAIRS = (
     ("network slow", "scorer killed before the commit"),
     ("one broker of three lost", "feedback killed"),
     ("commit arrives late", "Redis back empty"),
+    ("scorer killed after the commit", "Redis fails over, and loses writes"),
 )
 SHARES = {
     "scorer killed": (scorer_killed, 16),
@@ -213,18 +254,25 @@ SHARES = {
     "Redis stopped": (redis_stopped, 12),
     "Redis back with old data": (redis_back_old, 10),
     "Redis back empty": (redis_back_empty, 4),
+    "Redis fails over": (redis_fails_over, 8),
+    "Redis fails over, and loses writes": (partial(redis_fails_over, losing=True), 14),
+    "Redis primary paused": (redis_primary_paused, 6),
+    "S3 away": (s3_away, 8),
+    "PostgreSQL crashed": (postgresql_crashed, 8),
     "disk full under the ledger": (disk_full, 8),
     "bundle damaged": (bundle_damaged, 6),
     **{f"both: {a}, {b}": (partial(both, first=a, second=b), 2) for a, b in PAIRS},
 }
-"""Of 200 faults."""
+"""Of 200 faults, with the usual stores."""
 FAULTS = {name: contextmanager(fault) for name, (fault, _) in SHARES.items()}
 
 
-def schedule(faults, seed, only=""):
+def schedule(faults, seed, only="", stores=USUAL_STORES):
     """Every kind whose name matches once, as far as there is room, and the rest by their shares."""
     rng = random.Random(seed)
-    shares = {name: share for name, (_, share) in SHARES.items() if re.search(only, name)}
+    shares = {
+        name: share for name, (_, share) in SHARES.items() if re.search(only, name) and stores.allow(name)
+    }
     rounds = faults // sum(shares.values()) + 1
     rest = Counter({name: share * rounds - 1 for name, share in shares.items()})
     names = rng.sample(list(shares), min(faults, len(shares)))

@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import closing, suppress
+from dataclasses import replace
 from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -27,6 +28,8 @@ class Service:
         self._log, is_console = folder / f"{name}.log", arguments[0] == "console"
         self._readiness = "health" if is_console else "readyz"
         port = "--port" if is_console else "--metrics-port"
+        if settings.storage and settings.database:
+            settings = replace(settings, home=settings.home / name)  # as on a machine of its own
         flags = [port, self.port, "--log-format", "json", *deployment.server_flags(settings)]
         self._orders = list(map(str, [*arguments, *flags])), self._log, folder, sabotage
 

@@ -1,23 +1,13 @@
-import os
-import shutil
-import signal
-import subprocess
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from uuid import uuid4
 
-import psycopg
 import pytest
 
-from dubio.errors import ServiceError
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.infra.settings import Settings
-from tests.conftest import required, wait_until
+from tests.conftest import required
 from tests.feedback.review.reviews import Office
-
-OFF_THE_PATH = "usr/lib/postgresql/*/bin", "opt/homebrew/opt/postgresql*/bin", "usr/local/opt/postgresql*/bin"
+from tests.postgresql import postgresql_server
 
 
 @pytest.fixture
@@ -27,44 +17,16 @@ def ledger(tmp_path):
 
 @pytest.fixture(scope="session")
 def postgresql():
-    """The folder of a real server's socket."""
-    folders = [str(folder) for pattern in OFF_THE_PATH for folder in Path("/").glob(pattern)]
-    with required():
-        if not (initdb := shutil.which("initdb", path=os.pathsep.join([*folders, os.environ["PATH"]]))):
-            raise ServiceError("PostgreSQL is not installed.")
-
-    def answers():
-        with (
-            suppress(psycopg.OperationalError),
-            psycopg.connect(host=folder, user="dubio", dbname="postgres"),
-        ):
-            return True
-
-    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-    with TemporaryDirectory() as folder:
-        shutil.chown(folder, user or os.geteuid())
-        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
-        subprocess.run(
-            [initdb, "data", "-U", "dubio", "-A", "trust", "-E", "UTF8", "--no-sync"], check=True, **options
-        )
-        command = [Path(initdb).with_name("postgres"), "-D", "data", "-k", folder, "-h", "", "-F"]
-        with subprocess.Popen(command, **options) as server:
-            try:
-                wait_until(answers)
-                yield folder
-            finally:
-                server.send_signal(signal.SIGINT)
+    with ExitStack() as stack:
+        with required():
+            server = stack.enter_context(postgresql_server())
+        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request):
     """Of an empty database."""
-    if request.param == "sqlite":
-        return ""
-    folder, name = request.getfixturevalue("postgresql"), f"test_{uuid4().hex}"
-    with psycopg.connect(host=folder, user="dubio", dbname="postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"postgresql://dubio@/{name}?host={folder}"
+    return "" if request.param == "sqlite" else request.getfixturevalue("postgresql").new_database()
 
 
 @pytest.fixture

@@ -80,8 +80,17 @@ def options(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("name", LAUNCHES)
-def test_command_line_parses_and_has_its_home_on_the_shared_volume(options, name):
+def test_command_line_parses_and_has_its_home_on_a_volume(options, name):
     assert str(options(name)["servers"].home) in LAUNCHES[name].mounts
+
+
+@pytest.mark.parametrize("name", [name for name in LAUNCHES if name.startswith("kubernetes")])
+def test_a_pod_keeps_nothing_in_its_home_that_another_needs(options, name):
+    servers = options(name)["servers"]
+    assert str(servers.shared).startswith("s3://")
+    assert servers.database.startswith("postgresql://")
+    assert servers.card_key_file.parent == Path("/etc/dubio")
+    assert not any("persistentVolumeClaim" in volume for volume in POD["volumes"])
 
 
 @pytest.mark.parametrize("system", ["compose", "kubernetes"])

@@ -66,7 +66,7 @@ def test_a_failover_leaves_decisions_features_and_profiles_as_offline(
         deployment.wait_until_decided(settings, process)
         live_week.produce(until="2025-02-04")  # again, with ids whose claims were lost
         deployment.wait_until_decided(settings, process)
-    pair[0].start()
+    redis.bring_back(*pair)
     live_week.check()
 
 
@@ -93,7 +93,7 @@ def test_answers_stand_through_a_failover_and_every_key_expires_or_is_a_checkpoi
             deployment.send(settings, *((b"other", json.dumps(one).encode()) for one in sent))
             deployment.wait_until_decided(settings, scorer)
         assert [second.decide(one) for one in sent] == answers
-    pair[0].start()
+    redis.bring_back(*pair)
     assert sorted(deployment.decisions(settings), key=lambda one: one["transaction_id"]) == answers
     assert deployment.scored(settings)["derived.card_count_1h"].to_pylist() == list(range(30))
     assert (len(repeatable.table(settings, "card")["c-1"]), repeatable.table(settings, "pending.card")) == (
@@ -105,7 +105,7 @@ def test_answers_stand_through_a_failover_and_every_key_expires_or_is_a_checkpoi
 
 def require_expiries(redis, settings):
     """The others are a few for each table and partition."""
-    clients = [node.client for node in redis.nodes if node.info("replication")["role"] == "master"]
+    clients = [node.client for node in redis.nodes if node.is_primary()]
     lifetimes = {key.decode(): one.ttl(key) for one in clients for key in one.keys(f"{settings.prefix}*")}
     lasting = re.compile(r".*(-(checkpoint|topic):\d+|:tokens:checked)")
     assert len(lifetimes) > 15
@@ -120,7 +120,7 @@ def test_what_a_failover_loses_is_noticed_and_only_that_is_written_again(redis, 
     store.put("days.x", dict.fromkeys([*NAMES, ""], b"new"))
     assert store.claim(NAMES, [bid("a")] * len(NAMES), DAY, {0: 1}) == {}
     redis.fail_over(*pair)
-    pair[0].start()
+    redis.bring_back(*pair)
     wait_until(redis.answers)
 
     assert store.read({"days.x": [""]})[0] == {"days.x": {"": b"old"}}
