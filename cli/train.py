@@ -7,11 +7,13 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from ..errors import InputError
-from ..infra.settings import Settings
+from ..infra.settings import Settings, StorageSettings
 from ..offline.options import RECOGNISED, Reading
 from .history import read
 from .options import ANY_HARDWARE, HardwareOptions, Json
 from .output import progress_bars, report
+
+IN_THE_HOME = StorageSettings()
 
 
 def train(
@@ -34,6 +36,7 @@ def train(
     currency: str | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0,
     reading: Reading = RECOGNISED,
+    storage: Annotated[StorageSettings, Parameter(name="*", group="Storage")] = IN_THE_HOME,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
 ) -> None:
@@ -46,7 +49,7 @@ def train(
     out
         The folder to write the model to.
     ledger
-        Train on the ledger in --home, and not on files. Columns, currency and label delay are the champion's.
+        Train on the ledger in --home or --storage. Columns, currency and label delay are the champion's.
     prefix
         With --ledger, the deployment's prefix.
     method
@@ -91,7 +94,7 @@ def train(
         from ..feedback.ledger.ledger import Ledger
         from ..offline.ledger_history import champion_contract, read_ledger
 
-        settings = Settings(home=reading.home, prefix=prefix)
+        settings = Settings(home=reading.home, prefix=prefix, **vars(storage))
         if champion := champion_contract(settings):
             currency = currency or champion.currency
             delay = delay if label_delay else FixedDelay(champion.label_delay)

@@ -83,7 +83,37 @@ class InputSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(InputSettings):
+class StorageSettings:
+    """Where the ledger and the models lie, and how S3 is reached.
+
+    Parameters
+    ----------
+    storage
+        Where the ledger and the models lie: a folder, or s3://BUCKET/PREFIX. Else in the home.
+    s3_endpoint
+        The URL of an S3 server other than Amazon's.
+    s3_region
+        The bucket's region. Else AWS_REGION, or us-east-1.
+    s3_key_id
+        The id of an access key for S3. Else AWS's own variables or the machine's role are used.
+    s3_secret_file
+        A file that holds that key's secret. Or give the secret itself in DUBIO_S3_SECRET.
+    """
+
+    storage: str = ""
+    s3_endpoint: str = ""
+    s3_region: str = ""
+    s3_key_id: str = ""
+    s3_secret_file: _File = None
+
+    @property
+    def s3(self) -> S3Access:
+        secret_file, is_wanted = str(self.s3_secret_file or ""), self.storage.startswith(SCHEME)
+        return S3Access(self.s3_endpoint, self.s3_region, self.s3_key_id, secret_file, is_wanted)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(StorageSettings, InputSettings):
     """One deployment of Dubio.
 
     Parameters
@@ -107,16 +137,6 @@ class Settings(InputSettings):
         For cases, accounts and rules: a PostgreSQL URL, best in DUBIO_DATABASE. Else SQLite, in the home.
     database_password_file
         A file that holds PostgreSQL's password.
-    storage
-        Where the ledger and the models lie: a folder, or s3://BUCKET/PREFIX. Else in the home.
-    s3_endpoint
-        The URL of an S3 server other than Amazon's.
-    s3_region
-        The bucket's region. Else AWS_REGION, or us-east-1.
-    s3_key_id
-        The id of an access key for S3. Else AWS's own variables or the machine's role are used.
-    s3_secret_file
-        A file that holds that key's secret. Or give the secret itself in DUBIO_S3_SECRET.
     topic_name
         Your own name for one of Dubio's topics, such as transactions=bank.payments. Repeat it for more.
     schema_registry
@@ -137,11 +157,6 @@ class Settings(InputSettings):
     prefix: str = ""
     database: str = field(default="", repr=False)
     database_password_file: _File = None
-    storage: str = ""
-    s3_endpoint: str = ""
-    s3_region: str = ""
-    s3_key_id: str = ""
-    s3_secret_file: _File = None
     topic_name: _Pairs = ()
     schema_registry: str = field(default="", repr=False)
     schema_registry_config: _File = None
@@ -150,11 +165,6 @@ class Settings(InputSettings):
     @property
     def has_redis(self) -> bool:
         return self.redis.lower() != "none"
-
-    @property
-    def s3(self) -> S3Access:
-        secret_file, is_wanted = str(self.s3_secret_file or ""), self.storage.startswith(SCHEME)
-        return S3Access(self.s3_endpoint, self.s3_region, self.s3_key_id, secret_file, is_wanted)
 
     @property
     def shared(self) -> Location:

@@ -95,11 +95,11 @@ class ShardedStore:
     ) -> Lost | None:
         """None if any shard refused. The `pending` entries of the ids that are won follow afterwards."""
         places = _places_by_shard(keys)
-        asked = [shard for shard in self._written if places[shard] or not keys]
+        asked = [shard for shard in range(SHARDS) if places[shard] or not keys]
 
         def claim(shard: int) -> Lost | None:
-            own = places[shard]
-            return self._shards[shard].claim(_picked(keys, own), _picked(bids, own), lifetime, before)
+            own, fence = places[shard], before if shard in self._written else None
+            return self._shards[shard].claim(_picked(keys, own), _picked(bids, own), lifetime, fence)
 
         lost = {}
         for shard, held in self._on(asked, claim).items():
@@ -155,7 +155,10 @@ class ShardedStore:
         return state, {shard: checkpoints for shard, (_, checkpoints) in found.items()}
 
     def _writing_only(self, shards: Collection[int]) -> Self:
-        """The same store, whose claims and additions leave the other shards alone."""
+        """The same store, whose additions leave the other shards alone.
+
+        Claims go to all, for a claim takes back the answer whose block was lost in another shard.
+        """
         narrowed = copy(self)
         narrowed._written = shards
         return narrowed

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from uuid import uuid4
 
 import pytest
 
@@ -40,6 +41,12 @@ def redis(started):
 @pytest.fixture
 def settings(settings, redis):
     return replace(settings, redis=redis.url)
+
+
+@pytest.fixture
+def alone(redis):
+    """Settings without Kafka."""
+    return Settings(redis=redis.url, prefix=f"{uuid4().hex}.")
 
 
 def bid(holder):
@@ -112,8 +119,8 @@ def require_expiries(redis, settings):
     assert [key for key, seconds in lifetimes.items() if seconds == -1 and not lasting.fullmatch(key)] == []
 
 
-def test_what_a_failover_loses_is_noticed_and_only_that_is_written_again(redis, settings):
-    store = open_store(settings)
+def test_what_a_failover_loses_is_noticed_and_only_that_is_written_again(redis, alone):
+    store = open_store(alone)
     store.put("days.x", dict.fromkeys([*NAMES, ""], b"old"))
     assert store.write(adding(b"a"), {0: 0}, {0: 1})
     redis.cut_off(*(pair := redis.pairs()[0]))
@@ -136,8 +143,8 @@ def test_what_a_failover_loses_is_noticed_and_only_that_is_written_again(redis, 
     assert sorted(store.claim(NAMES, [bid("b")] * len(NAMES), DAY)) == list(range(len(NAMES)))
 
 
-def test_only_the_winner_of_an_id_adds_to_the_pending_log(settings):
-    store = open_store(settings, patience=10)
+def test_only_the_winner_of_an_id_adds_to_the_pending_log(alone):
+    store = open_store(alone, patience=10)
     assert store.claim(["taken"], [bid("a")], DAY) == {}
     pending = [Entry(row, "pending.card", "c", content) for row, content in enumerate([b"won", b"lost"])]
     assert list(store.claim(["free", "taken"], [bid("b")] * 2, DAY, pending=pending)) == [1]
@@ -154,22 +161,20 @@ def test_a_table_and_a_shadow_are_removed_from_every_shard(redis, settings):
     assert remove_shadow(settings, "wider") == (0, len(NAMES))
 
 
-def test_doctor_names_each_primary_and_a_mistake_is_explained_without_the_password(redis, settings):
+def test_doctor_names_each_primary_and_a_mistake_is_explained_without_the_password(redis, alone):
     primaries = [f"127.0.0.1:{primary.port}" for primary, _ in redis.pairs()]
-    assert {(one.status, one.message) for one in check_redis(settings)} == {
+    assert {(one.status, one.message) for one in check_redis(alone)} == {
         ("ok", f"Redis answers at {primary}.") for primary in primaries
     }
     with pytest.raises(OutageError, match="refuses the user name or password") as refusal:
-        connect(replace(settings, redis=redis.url.replace(PASSWORD, "s3cret")))
+        connect(replace(alone, redis=redis.url.replace(PASSWORD, "s3cret")))
     assert "s3cret" not in str(refusal.value)
     if "cluster" in redis.url:
         with pytest.raises(OutageError, match=r"start --redis with redis\+cluster://"):
-            open_store(replace(settings, redis=f"redis://:{PASSWORD}@{primaries[0]}"), 10).read(
-                {"card": NAMES}
-            )
+            open_store(replace(alone, redis=f"redis://:{PASSWORD}@{primaries[0]}"), 10).read({"card": NAMES})
     else:
         with pytest.raises(OutageError, match='no primary called "fraudulent"'):
-            connect(replace(settings, redis=f"{redis.url}ulent"))
+            connect(replace(alone, redis=f"{redis.url}ulent"))
 
 
 @pytest.mark.parametrize(
