@@ -87,7 +87,7 @@ def described(tested: Backtest) -> Iterator[str | Table]:
     if tested.hit.payments or (tested.in_backfill and tested.in_backfill.payments):
         tallies = {
             "all hits": tested.hit,
-            "decided otherwise": tested.added,
+            "what it adds": tested.added,
             "in backfill": tested.in_backfill,
         }
         yield tally_table("Hits", {name: tally for name, tally in tallies.items() if tally})
