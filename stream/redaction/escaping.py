@@ -32,9 +32,18 @@ def printable(text: str) -> str:
 
 
 def write_csv(table: pa.Table, destination: Path | BinaryIO, *, header: bool = True) -> None:
-    """Write CSV that is safe from formula injection when a spreadsheet opens it."""
+    r"""Write CSV that is safe from formula injection when a spreadsheet opens it.
+
+    >>> import io
+    >>> table = pa.table({"id": pa.chunked_array([[], ["=1"]], pa.string())})
+    >>> write_csv(table, file := io.BytesIO(), header=False)
+    >>> file.getvalue() == b'"\'=1"\n'
+    True
+    """
     harmless = pa.table(list(map(_harmless, table.columns)), names=table.column_names)
-    pyarrow.csv.write_csv(harmless, destination, pyarrow.csv.WriteOptions(include_header=header))
+    # For an empty first batch, Arrow writes out a buffer that it never filled.
+    filled = pa.Table.from_batches(filter(len, harmless.to_batches()), harmless.schema)
+    pyarrow.csv.write_csv(filled, destination, pyarrow.csv.WriteOptions(include_header=header))
 
 
 def _harmless(column: pa.ChunkedArray) -> pa.ChunkedArray:
