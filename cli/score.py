@@ -81,7 +81,7 @@ def score(
     from ..offline.reading import parse_duration
     from ..stream.kafka.batch_size import Pace
     from ..stream.scorer import Scorer
-    from ..stream.state.stores import RedisStore
+    from ..stream.state.shards import open_store
 
     if duplicate_window.strip().isdigit():
         raise InputError("--duplicate-window is a time, such as 24h, and no number of records. Leave it out.")
@@ -92,13 +92,13 @@ def score(
         review_window=window,
         duplicate_window=parse_duration(duplicate_window),
     )
-    policy, written = routing.choose(), Counter[str]()
+    written = Counter[str]()
     with (
-        deciding(model, servers, policy, rules, hardware.choose(), stop, exact=exact) as (decider, rates),
+        deciding(model, servers, routing, rules, hardware.choose(), stop, exact=exact) as (decider, rates),
         nullcontext(instance) if instance else instance_name(servers, "scorer") as name,
     ):
         if decider:
-            scorer = Scorer(servers, decider, partial(RedisStore, servers), pace, rates)
+            scorer = Scorer(servers, decider, partial(open_store, servers), pace, rates)
             collect_seldom()
             scorer.run(name, stop)
             written = scorer.written

@@ -30,7 +30,8 @@ from ..stream.rules.definitions import ListDefinition
 from ..stream.state.answers import ANSWERS, block_of, without_answers
 from ..stream.state.claims import CLAIMS, DUPLICATE_WINDOW, SPARE, Claim, keys_of_ids
 from ..stream.state.pending import log_of
-from ..stream.state.stores import RedisStore, Store
+from ..stream.state.shards import open_store
+from ..stream.state.stores import Store
 from .ledger.erasure import Traces
 from .ledger.ledger import Ledger
 from .ledger.rederivation import only, transactions_of
@@ -158,7 +159,7 @@ def _stores(settings: Settings) -> list[Store]:
         name for name in clients.cluster(settings).topics if name.startswith(start) and name.endswith(end)
     ]
     shadows = [Shadow.of(settings, name[len(start) : -len(end)]) for name in topics]
-    return [RedisStore(one) for one in (settings, *shadows)] if settings.has_redis else []
+    return [open_store(one) for one in (settings, *shadows)] if settings.has_redis else []
 
 
 def _keys(subject: Subject, traces: Traces, ledger: Ledger, contracts: set[Contract]) -> dict[str, list[str]]:
