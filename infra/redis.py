@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlsplit
 
 from redis import AuthenticationError, ConnectionPool, Redis, RedisError, ResponseError, SSLConnection
@@ -122,7 +122,7 @@ def _check_server(client: Redis, as_cluster: bool) -> list[Finding]:
     answers = Finding("redis", "ok", f"Redis answers at {address(client)}.")
     try:
         # INFO, because hosted servers forbid CONFIG.
-        info = cast(dict[str, Any], client.info())
+        info = client.info()
     except NoPermissionError:
         return [answers, Finding("redis", "skipped", "Its settings need the INFO command.")]
     found = [answers, *redis_faults(info, as_cluster)]

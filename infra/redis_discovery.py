@@ -129,7 +129,7 @@ class FollowingConnection(Connection):
     """A connection to whichever server its finder names when it opens."""
 
     def __init__(self, finder: Finder, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(**options)  # type: ignore[no-untyped-call]
         self._finder = finder
 
     def _connect(self) -> Any:

@@ -101,7 +101,7 @@ class ShardedStore:
             own, fence = places[shard], before if shard in self._written else None
             return self._shards[shard].claim(_picked(keys, own), _picked(bids, own), lifetime, fence)
 
-        lost = {}
+        lost: Lost = {}
         for shard, held in self._on(asked, claim).items():
             if held is None:
                 return None

@@ -136,11 +136,15 @@ def test_what_a_failover_loses_is_noticed_and_only_that_is_written_again(redis, 
     assert store.read({}, ["card"], [0])[1] == {"card": {0: 1}}
     _, (lag,) = store.read_current({}, ["card", "answers"], {0: 2}, "")
     assert lag[:3] == (0, 1, ("card", "answers"))
-    assert lag.store.claim(NAMES, [bid("a")] * len(NAMES), DAY, {0: 1}) == {}
+    with_answer = Claim(b"a" * 16, 0, RECORDED, b"t" * 16, b"the answer")
+    assert lag.store.claim(NAMES, [with_answer.bid] * len(NAMES), DAY, {0: 1}) == {}
     assert lag.store.write(adding(b"b"), {0: 1}, {0: 2})
     state, lags = store.read_current({"card": NAMES}, ["card"], {0: 2}, "")
     assert (state, lags) == ({"card": dict.fromkeys(NAMES, b"ab")}, [])
-    assert sorted(store.claim(NAMES, [bid("b")] * len(NAMES), DAY)) == list(range(len(NAMES)))
+    holders = store.claim(NAMES, [bid("b")] * len(NAMES), DAY)
+    assert {row: Claim.of(one) for row, one in holders.items()} == dict.fromkeys(
+        range(len(NAMES)), with_answer
+    )
 
 
 def test_only_the_winner_of_an_id_adds_to_the_pending_log(alone):
