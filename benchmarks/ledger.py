@@ -139,7 +139,6 @@ def home_of(options, size):
     """Its ledger is kept between runs."""
     home = options.folder / f"{size}-{options.a_day}"
     if not (home / "filled").exists():
-        shutil.rmtree(home, ignore_errors=True)
         ledgers.prepare(options.folder)
         seconds = ledgers.fill(Settings(home=home), options.folder, size, options.a_day)
         (home / "filled").touch()
@@ -337,7 +336,11 @@ def main():
             for size in options.rows:
                 home_of(options, size)
         else:
-            print_table(list({"scale": scale, "load": load, "spark": spark}[part](options)))
+            rows = []
+            for row in {"scale": scale, "load": load, "spark": spark}[part](options):
+                print(row, file=sys.stderr)
+                rows.append(row)
+            print_table(rows)
 
 
 if __name__ == "__main__":

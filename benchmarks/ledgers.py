@@ -87,14 +87,18 @@ class Payments:
 
 
 def fill(settings, folder, size, a_day):
-    """A ledger that ends now, written a day at a time and tidied as the service would. Gives the seconds."""
+    """A ledger that ends now, written a day at a time and tidied as the service would.
+
+    It goes on where it was if it is interrupted, and gives the seconds of this run.
+    """
     begun, ledger, payments = time.perf_counter(), Ledger(settings.ledger), Payments(folder)
     bundle = load_bundle(folder / "model")
     Registry(settings.registry).adopt(bundle, "For a benchmark.")
-    start, rng = clock.now() - size * DAY // a_day, payments.rng
+    written, rng = ledger.scored.mark.entries, payments.rng
+    start = ledger.scored.oldest if written else clock.now() - size * DAY // a_day
     frauds = np.flatnonzero(rng.random(size, np.float32) < FRAUDS)
     reported = start + frauds * DAY // a_day + (20 * DAY * rng.lognormal(0, 0.7, len(frauds))).astype(int)
-    for first in range(0, size, step := min(a_day, 500_000)):
+    for first in range(written, size, step := min(a_day, 500_000)):
         times = start + np.arange(first, min(first + step, size)) * DAY // a_day
         ledger.scored.append(rows := payments.rows(first, times), {}, now := int(times[-1]))
         reviewed = np.flatnonzero(pc.equal(rows["route"], "review"))

@@ -57,10 +57,13 @@ class Loop:
         registry: Registry,
         store: Callable[[], Store],
         retrain: Callable[[Job], Future[Event]],
+        *,
+        is_replay: bool = False,
     ) -> None:
+        self._is_replay = is_replay
         self._plan, self._ledger, self._registry, self._retrain = plan, ledger, registry, retrain
         self._outcomes = lru_cache(1)(
-            lambda contract: OutcomeUpdater(ledger, store(), contract, self._accusations)
+            lambda contract: OutcomeUpdater(ledger, store(), contract, self._accusations, is_replay=is_replay)
         )
         self._fraud_cards = FraudCards(ledger, plan.block_cards) if plan.block_cards else None
         self._retraining: tuple[Job, Future[Event]] | None = None
@@ -112,7 +115,7 @@ class Loop:
             self._ledger,
             FOLLOWED + (self._plan.block_cards or 0),
             MOST_REPORTS,
-            saved=bool(self._ledger.folder),
+            saved=not self._is_replay,
         )
 
     def _follow_registry(self) -> Bundle | None:

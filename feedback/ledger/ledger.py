@@ -26,6 +26,8 @@ __all__ = ["NOTHING", "Ledger", "Matches", "Snapshot", "texts"]
 
 FEW_IDS = 2000
 """The labels of more are found sooner by a scan than by the index."""
+FEW_ROWS = 2**15
+"""A query on no more needs neither threads nor a disk."""
 LABELS_AT_ONCE = 2**20
 DECIDED_WITHIN = 2**20
 """The latest rows, among which the latest decisions are looked for."""
@@ -248,9 +250,14 @@ class Ledger(Tables):
         def answer(database: DuckDBPyConnection) -> pd.DataFrame:
             database.register("scored", conformed(rows, _OF_FACTS))
             database.register("labels", labels)
-            sql.create_views(database, **variables)
-            return database.execute(query).df()
+            try:
+                sql.create_views(database, **variables)
+                return database.execute(query).df()
+            finally:
+                database.unregister("scored").unregister("labels")
 
+        if len(rows) + len(labels) <= FEW_ROWS:
+            return sql.run_small(answer)
         is_on_disk = isinstance(self.folder, Path) and self.folder.is_dir()
         return sql.run(answer, Path(str(self.folder)) if is_on_disk else None)
 

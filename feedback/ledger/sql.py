@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import local
 from typing import NamedTuple, TypeVar
 
 import duckdb
@@ -23,6 +24,7 @@ _VIEWS = files(__package__).joinpath("ledger.sql").read_text()
 _UNITS = "bytes", "KiB", "MiB", "GiB", "TiB", "PiB"
 _T = TypeVar("_T")
 
+_own = local()
 _log = logging.getLogger(__name__)
 
 
@@ -52,6 +54,13 @@ def run(work: Callable[[duckdb.DuckDBPyConnection], _T], folder: Path | None = N
         f"A query needs more memory than this machine can spare, or more disk in {Path(spill).parent} "
         f"({cause}). Give it more, or less to read with a shorter --retention or --last."
     )
+
+
+def run_small(work: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
+    """Do `work` on this thread's own database, for a few rows take less time than making one does."""
+    if not hasattr(_own, "database"):
+        _own.database = _connect("", Resources(MEMORY, 1))
+    return work(_own.database)
 
 
 def attempts(machine: Resources) -> list[Resources]:
@@ -103,6 +112,11 @@ def create_views(
     A label counts only if it is known `at` that time, is among the first `labels_heard`, and came within
     `closing` of the end of its payment's day.
     """
-    for name, value in {"at": at, "labels_heard": labels_heard, "closing": closing}.items():
-        database.execute(f'SET VARIABLE "{name}" = {int(value)}::BIGINT')
-    database.execute(_VIEWS)
+    variables = {"at": at, "labels_heard": labels_heard, "closing": closing}
+    database.execute(
+        ";".join(f'SET VARIABLE "{name}" = {int(value)}::BIGINT' for name, value in variables.items())
+    )
+    if database is not getattr(_own, "prepared", None):
+        database.execute(_VIEWS)
+    if database is getattr(_own, "database", None):
+        _own.prepared = database

@@ -33,14 +33,20 @@ class OutcomeUpdater:
     """The writer of the outcome tables that one contract reads."""
 
     def __init__(
-        self, ledger: Ledger, store: Store, contract: Contract, accusations: Accusations | None = None
+        self,
+        ledger: Ledger,
+        store: Store,
+        contract: Contract,
+        accusations: Accusations | None = None,
+        *,
+        is_replay: bool = False,
     ) -> None:
         self._ledger, self._store, self._delay = ledger, store, contract.label_delay
         self._outcomes = profiles_of(contract).outcomes
         self._reported = [one for one in self._outcomes if one.reports]
         self._span = max(one.remembered_days for one in self._outcomes)
         self._contract = only(contract, [statistic for one in self._outcomes for statistic in one.statistics])
-        self._stale = StaleDays(ledger, self._delay, self._span)
+        self._stale = StaleDays(ledger, self._delay, self._span, is_replay=is_replay)
 
         self._accusations = accusations or Accusations(ledger, FOLLOWED, MOST_REPORTS)
         self._accused: pd.DataFrame | None = None

@@ -48,24 +48,27 @@ class Progress(msgspec.Struct, frozen=True):
 class StaleDays:
     """A day is counted before it closes, so that a scorer finds it ready, and again as it closes.
 
-    Any other change to it is counted as the allowance permits: at once, unless days are large.
+    Any other change to it is counted as the allowance permits: at once, unless days are large. A replay
+    starts with the outcomes of its earlier history, and asks just as each day closes. So it counts each once.
     """
 
-    def __init__(self, ledger: Ledger, delay: int, span: int) -> None:
+    def __init__(self, ledger: Ledger, delay: int, span: int, *, is_replay: bool = False) -> None:
         self._ledger, self._delay, self._span = ledger, delay, span
-        self._allowance = 0
+        self._is_replay, self._ahead, self._allowance = is_replay, 0 if is_replay else 2, 0
 
     def due(
         self, stored: bytes, basis: object, snapshot: Snapshot, cleared: pd.DataFrame
     ) -> tuple[list[range], Progress]:
         """The runs of days to count now, and the progress once that is done."""
         closing = (snapshot.at - self._delay) // DAY
-        sizes = self._ledger.rows_by_day((closing - self._span) * DAY, (closing + 2) * DAY - 1)
+        sizes = self._ledger.rows_by_day((closing - self._span) * DAY, (closing + self._ahead) * DAY - 1)
         before = msgspec.json.decode(stored, type=Progress) if stored else None
         if not before or before.basis != _digest(basis) or _is_ahead(before, snapshot, closing):
-            return _runs(sizes, sizes), Progress(snapshot.rows, snapshot.labels, closing, ())
+            return _runs(() if self._is_replay and not before else sizes, sizes), Progress(
+                snapshot.rows, snapshot.labels, closing, ()
+            )
 
-        due = {day for day in sizes if day > before.closing + 1}
+        due = {day for day in sizes if day >= before.closing + self._ahead}
         stale = [
             day for day in dict.fromkeys([*before.stale, *self._changed(before, cleared)]) if day in sizes
         ]

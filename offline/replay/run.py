@@ -94,7 +94,7 @@ class _Run:
         store = MemoryStore(self._backfilled_outcomes(bundle))
         self._ledger, self._registry = Ledger(None), Registry(home / "models")
         self._registry.adopt(bundle, "The replay started with it.")
-        self._loop = Loop(plan, self._ledger, self._registry, lambda: store, self._retrain)
+        self._loop = Loop(plan, self._ledger, self._registry, lambda: store, self._retrain, is_replay=True)
         self._loop.counters = scenario.rules.counters
         decider = Decider(bundle, plan.policy, hardware, exact=scenario.exact, rules=scenario.rules)
         self._scorer = OfflineScorer(decider, store)

@@ -22,11 +22,16 @@ class Traffic:
         self.table, self._scored = table, scored
 
     def hourly(self, since: int, until: int, end: int) -> pd.DataFrame:
-        """The `decisions` for each `route` and `hour` that meets these times, by the first `end` entries."""
-        since = max(since, self._scored.oldest) // HOUR * HOUR
+        """The `decisions` for each `route` and `hour` within these times, by the first `end` entries."""
+        since = max(since, self._scored.oldest)
+        whole = -(-since // HOUR) * HOUR
         with self.table.storage.pinned(to_write=False):
-            stored, counted = self.table.read(SHAPE.columns, since, until), self.table.mark.entries
-        sums = _summed(pa.concat_tables([stored, self._count(range(counted, end), since, until)]))
+            stored, counted = self.table.read(SHAPE.columns, whole, until), self.table.mark.entries
+        first_hour, latest = (
+            self._count(range(counted), since, whole - 1),
+            self._count(range(counted, end), since, until),
+        )
+        sums = _summed(pa.concat_tables([stored, first_hour, latest]))
         hourly: pd.DataFrame = sums.set_column(0, "hour", sums[0].cast(pa.int64())).to_pandas()
         return hourly
 

@@ -141,6 +141,12 @@ class _Ranges(io.RawIOBase):
     def __init__(self, file: S3Path, size: int) -> None:
         self._file, self._size, self._place = file, size, 0
 
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = 0, /) -> int:
         self._place = offset + (0, self._place, self._size)[whence]
         return self._place

@@ -134,8 +134,8 @@ def test_a_small_sample_reads_a_fraction_of_what_the_ledger_alone_takes(ledger, 
 
 
 def test_hourly_sums_count_every_decision(ledger, payments):
-    found = ledger.hourly_routes(ledger.snapshot(), 105 * DAY)
-    own = payments[payments.day >= 105]
+    found = ledger.hourly_routes(ledger.snapshot(), int(105.301 * DAY))
+    own = payments[payments.day >= 105.301]
     hours, routes = (own.day * DAY).astype(int) // HOUR * HOUR, np.where(own.reviewed, "review", "approved")
     assert (
         found.set_index(["hour", "route"]).decisions.to_dict()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dubio.clock import DAY
+from dubio.feedback.updaters import stale_days
 from dubio.feedback.updaters.outcomes import OutcomeUpdater
 from dubio.models.bundle import Contract
 from dubio.models.data.features import Features, Schema
@@ -103,3 +104,27 @@ def test_outcomes_are_rebuilt_when_the_store_loses_them(service, store_returns):
     service.state |= old if store_returns == "old" else {}
     assert service.seen(108.1) == [2, 0.5]
     assert service.state == whole
+
+
+def test_a_start_counts_only_the_days_that_it_missed(service, monkeypatch):
+    service.pay("ef", 101.5)
+    service.pay("gh", 104.5)
+    service.label("ae", 102)
+    assert service.seen(110) == [2, pytest.approx(2 / 6)]
+    counted, closing_facts = [], service.ledger.closing_facts
+    monkeypatch.setattr(
+        service.ledger, "closing_facts", lambda *a: counted.append(a[0] // DAY) or closing_facts(*a)
+    )
+    service.label("b", 110.1)  # too late for its day
+    service.label("g", 110.1)
+    assert (service.seen(112), counted) == ([4, 3 / 8], [104])
+
+
+def test_a_large_day_waits_for_its_allowance_and_a_fraud_does_not(ledger, monkeypatch):
+    monkeypatch.setattr(stale_days, "ALLOWANCE", 2)
+    monkeypatch.setattr(stale_days, "ALLOWANCE_PER_ROW", 0)
+    (service := Service(ledger, restarts=False)).pay("abcd", 100.5)
+    service.label("a", 101)
+    assert service.seen(110) == [1, 0.25]
+    service.label("b", 102)
+    assert [service.seen(110.1), service.seen(110.2)] == [[2, 0.25], [2, 0.5]]
