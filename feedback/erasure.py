@@ -18,6 +18,7 @@ from ..infra.kafka.topics import Topic, require_topics
 from ..infra.settings import Settings
 from ..infra.shadow import Shadow
 from ..models.bundle import Contract
+from ..models.data import profiles
 from ..models.data.normalisation import fold
 from ..models.data.profiles import CARD, MERCHANT, Entity
 from ..stream.erasures import MOST_IDS, Erasure, digest_of, digest_of_id
@@ -142,7 +143,7 @@ def _rules_naming(turn: Turn, subjects: Sequence[Subject]) -> list[str]:
 
 def _contracts(settings: Settings, turn: Turn) -> set[Contract]:
     """Of every stored model, with the counters of every rule that there has been."""
-    registry, counters, contracts = Registry(settings.registry), set(), set()
+    registry, counters, contracts = Registry(settings.registry), set[profiles.Counter](), set[Contract]()
     for rule in {rule for version in _versions(turn) for rule in version.rulebook.rules}:
         with suppress(InputError):
             counters.update(rule.parsed.counters)
@@ -182,9 +183,9 @@ def _keys(subject: Subject, traces: Traces, ledger: Ledger, contracts: set[Contr
 
 
 def _tables(contract: Contract) -> Iterator[tuple[Entity, list[str]]]:
-    profiles = profiles_of(contract)
-    yield from ((one.entity, [table, log_of(table)]) for table, one in profiles.traffic.items())
-    yield from ((one.entity, one.tables) for one in profiles.outcomes)
+    kept = profiles_of(contract)
+    yield from ((one.entity, [table, log_of(table)]) for table, one in kept.traffic.items())
+    yield from ((one.entity, one.tables) for one in kept.outcomes)
 
 
 def _remove_profiles(store: Store, keys: dict[str, list[str]], dry_run: bool) -> int:

@@ -65,7 +65,7 @@ class Erasures:
 
     def cover_payments(self, ids: Sequence[str], times: Ints) -> Bools:
         covered = np.zeros(len(ids), bool)
-        for row in np.flatnonzero(times <= self.latest) if self._payments else ():
+        for row in np.flatnonzero(times <= self.latest).tolist() if self._payments else ():
             covered[row] = times[row] <= self._payments.get(digest_of_id(ids[row]), -1)
         return covered
 

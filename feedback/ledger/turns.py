@@ -5,11 +5,11 @@ only when one of the two fails to commit.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from threading import Event
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from ...errors import ServiceError
 from ...infra import health
@@ -32,7 +32,7 @@ class Turns:
             return False
         return True
 
-    def to_serve(self, stop: Event) -> AcquireReturnProxy | None:
+    def to_serve(self, stop: Event) -> AbstractContextManager[object] | None:
         """The held lock, once no erasure wants it; None if stopped first."""
         while not stop.is_set():
             with suppress(Timeout), self._erasing.acquire(timeout=0.2):

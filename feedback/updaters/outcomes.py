@@ -114,7 +114,7 @@ class OutcomeUpdater:
         values = pd.concat([self._values, pd.DataFrame(read, unread, dtype=object)])
         self._standing, self._values = standing, values.reindex(standing.index)
 
-        known_at = standing.to_numpy(np.int64)
+        known_at = np.asarray(standing, np.int64)
         everyone = count_reports(known_at, Keys([], np.full(len(standing), -1))).get(EVERYONE, b"")
         for one in self._reported:
             assert one.reports

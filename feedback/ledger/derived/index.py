@@ -7,7 +7,7 @@ level, and there is one more level for eight times the rows.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, repeat
+from itertools import compress, pairwise, repeat
 
 import numpy as np
 import pyarrow as pa
@@ -93,7 +93,8 @@ class Index:
         for part in before.parts:
             if part.rows <= LARGEST:
                 by_range[part.key].append(part)
-        parts = sorted(max(by_range.values(), key=len, default=[]), key=lambda part: part.rows)
+        fullest: list[Part] = max(by_range.values(), key=len, default=[])
+        parts = sorted(fullest, key=lambda part: part.rows)
         if len(parts) >= FAN_OUT:
             parts = parts[: np.cumsum([part.rows for part in parts]).searchsorted(2 * LARGEST, "right")]
             rows = self.table.merged(parts)
@@ -115,7 +116,7 @@ class Index:
 
 def _covering(parts: Sequence[Part], keys: Ints) -> list[Part]:
     lows, highs = np.array([part.key for part in parts], np.int64).reshape(-1, 2).T
-    return [parts[at] for at in np.flatnonzero(keys.searchsorted(lows) < keys.searchsorted(highs, "right"))]
+    return list(compress(parts, keys.searchsorted(lows) < keys.searchsorted(highs, "right")))
 
 
 def _split(rows: pa.Table, keys: Span) -> Iterator[Batch]:

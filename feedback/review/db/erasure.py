@@ -37,7 +37,7 @@ class Records(NamedTuple):
 
     column: str
     value: str
-    cases: list[Row[Any]]
+    cases: list[Row[*tuple[Any, ...]]]
     lists: dict[int, str]
     """The names of those that hold it, by their ids."""
 
