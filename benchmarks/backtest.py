@@ -95,7 +95,7 @@ def run(folder, when):
     return tested.hit.payments, seconds, peak_gib() - before
 
 
-def measure(options=None, sizes=(1_000_000, 10_000_000)):
+def measure(options=None, sizes=(10_000_000,)):
     rows = []
     for payments in sizes:
         with TemporaryDirectory() as folder:
@@ -116,5 +116,5 @@ def measure(options=None, sizes=(1_000_000, 10_000_000)):
 
 if __name__ == "__main__":
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--payments", nargs="+", type=int, default=[1_000_000, 10_000_000])
+    arguments.add_argument("--payments", nargs="+", type=int, default=[10_000_000])
     print_tables(measure(sizes=arguments.parse_args().payments))

@@ -13,14 +13,23 @@ from benchmarks.tables import print_table
 from dubio.clock import DAY
 from dubio.demo.simulator import simulate
 from dubio.feedback.rules.backtester import Backtester
-from dubio.models.policy.policy import Policy
+from dubio.models.policy.policy import DEFAULT_POLICY
 from dubio.models.storage import load_bundle
+from dubio.models.training.recipes import choose_recipe
 from dubio.offline.options import Reading
 from dubio.offline.period import Period
+from dubio.offline.reading import read_history
 from dubio.offline.rule_tests import as_ledger
+from dubio.offline.training import contract_of, train
 from dubio.stream.decider import Decider
 
 CASES, UNLABELLED = 20, 20
+
+
+def simulator_model():
+    """Of other cards, with the profiles of cards and merchants."""
+    history = read_history([simulate(cards=1000, days=40, seed=0)])
+    return train(Period.of(history), contract_of(history), choose_recipe("quick"))[0]
 
 
 def trial(payments, attacked, decider=None):
@@ -55,10 +64,10 @@ def trial(payments, attacked, decider=None):
 
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--seeds", nargs="+", type=int, default=range(100, 110))
-    arguments.add_argument("--model", type=Path, help="one of the simulator, to show what it declines itself")
+    arguments.add_argument("--seeds", nargs="+", type=int, default=range(200, 210))
+    arguments.add_argument("--model", type=Path, help="one of the simulator; else a quick one is trained")
     options = arguments.parse_args()
-    decider = options.model and Decider(load_bundle(options.model), Policy())
+    decider = Decider(load_bundle(options.model) if options.model else simulator_model(), DEFAULT_POLICY)
     trials = []
     for seed in options.seeds:
         payments = simulate(cards=2000, days=22, seed=seed)
@@ -75,7 +84,7 @@ def main():
                 "worst": f"{own.stopped.min():.1%}",
                 "genuine, median": f"{own.genuine.median():.3%}",
                 "its worst": f"{own.genuine.max():.3%}",
-                "of which the model declines": f"{own.model.mean():.0%}" if decider else "",
+                "of which the model declines": f"{own.model.mean():.0%}",
                 "seconds": own.seconds.median(),
             }
             for kind, own in pd.DataFrame(trials).groupby("attack", sort=False)

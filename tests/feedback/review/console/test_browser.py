@@ -108,7 +108,7 @@ def test_an_investigator_signs_in_claims_and_decides_by_keyboard(settings, model
 
         press("n")
         expect(page.get_by_role("heading", name="5,000.00")).to_be_visible()
-        for words in ("The payment came without", "How the members voted", "Also open on this card"):
+        for words in ("The payment came without “", "How the members voted", "Also open on this card"):
             expect(page.get_by_text(words)).to_be_visible()
         press("t"), page.keyboard.type("stolen-card"), press("Enter")
         press("m"), page.keyboard.type(f"forged signs {MARKUP}"), press("Escape")
