@@ -23,6 +23,8 @@ class _Toml(Toml):
         for key in ("field", "topic-name", "topic_name"):
             if isinstance(config.get(key), dict):
                 config[key] = list(_pairs(config[key]))
+        if "rules" in config:  # cyclopts would take it for that command's table, and drop it
+            config["rules-file"] = config.pop("rules")
         return config
 
 

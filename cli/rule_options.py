@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from ..stream.rules.ruleset import RuleSet
 
 Rules = Annotated[
-    Path | None, Parameter(group="Policy", help="A TOML file of rules and lists, which outrank the policy.")
+    Path | None,
+    Parameter(
+        alias="--rules-file", group="Policy", help="A TOML file of rules and lists, which outrank the policy."
+    ),
 ]
 
 

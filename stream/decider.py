@@ -142,7 +142,8 @@ class Decider:
         features, _, updates, counters = derive(batch, sent_at, state, self.contract)
         unknown = Prediction(*np.full((3, len(batch)), np.nan))
         ruling = stages.apply_rules(batch, sent_at, self._for_rules(features, counters), unknown, self.rules)
-        decisions = fall_back(batch, ruling, self.rules, self.bundle, limit, [PROFILES] * (state is None))
+        lacking = [PROFILES] if state is None and self.contract.kept else []
+        decisions = fall_back(batch, ruling, self.rules, self.bundle, limit, lacking)
         return Scored(features, decisions, updates, recent, counters, ruling.listed)
 
     def profile(

@@ -22,6 +22,8 @@ MISSES = 0.001
 """The share that the student may clear of the calibration rows that the ensemble does not approve."""
 MARGINS = np.append(np.arange(3, 30, 0.25), np.inf)
 """The candidate margins, in usual errors. A student that would need more clears nothing."""
+LEAST_SHIFT = 0.3
+"""The least margin in log odds. On later traffic a student errs by more than it expects of itself."""
 COVERED = 0.99
 """The least share of calibration errors that a margin covers, in case few rows are near a threshold."""
 ALWAYS_PASSED_ON = 0.03
@@ -97,6 +99,13 @@ _SKETCH = ("offsets", "on_inputs", "on_codes", "centre")
 _LARGEST_LOGARITHM = 500.0
 
 
+def _at_worst(guesses: Estimate, margin: float) -> Prediction:
+    errors = np.maximum(guesses.odds_error, LEAST_SHIFT / margin)
+    return Estimate(
+        guesses.probability, guesses.mutual_information, errors, guesses.information_error
+    ).shifted(margin)
+
+
 @dataclass(frozen=True)
 class StudentExitRule:
     """The student's early-exit rule: which rows it may approve without the ensemble, under one policy."""
@@ -108,7 +117,7 @@ class StudentExitRule:
     """The highest probability that is cleared, with the margin added."""
 
     def clears(self, guesses: Estimate, amounts: Floats) -> Bools:
-        worst = guesses.shifted(self.margin)
+        worst = _at_worst(guesses, self.margin)
         return self.policy.approves(worst, amounts) & (worst.probability <= self.ceiling)
 
 
@@ -127,7 +136,7 @@ class StudentCalibration:
         """None if no margin makes the student safe."""
         if (margin := self._margin(policy)) == np.inf:
             return None
-        highest = Estimate(*self.guesses).shifted(margin).probability
+        highest = _at_worst(Estimate(*self.guesses), margin).probability
         return StudentExitRule(
             policy, margin, max(float(np.quantile(highest, 1 - ALWAYS_PASSED_ON)), LEAST_SUSPECT)
         )

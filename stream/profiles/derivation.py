@@ -48,7 +48,7 @@ def derive(
     unknown, updates = np.zeros(len(batch), bool), Updates()
     if state is None:
         columns |= dict.fromkeys((one.name for one in contract.kept), np.full(len(batch), np.nan))
-        unknown = ~unknown
+        unknown[:] = bool(contract.kept)
     elif profiles := profiles_of(contract):
         # One payment from the far future would push all the others out of a profile's memory.
         counted = (batch.amounts >= 0) & ~future_dated(batch, sent_at)

@@ -109,8 +109,9 @@ def _ignore_checkpoints():
     def read(_, store, decider, arrivals, *rest):
         return store.read(profiles_of(decider.bundle.contract).wanted(arrivals.transactions))[0]
 
-    fenced = RedisStore.write
-    Scorer._current_state, RedisStore.write = read, lambda store, updates, *_: fenced(store, updates, {}, {})
+    write, claim, Scorer._current_state = RedisStore.write, RedisStore.claim, read
+    RedisStore.write = lambda store, updates, *_: write(store, updates, {}, {})
+    RedisStore.claim = lambda store, keys, bids, lifetime, **_: claim(store, keys, bids, lifetime)
 
 
 def run(arguments, log, traps, sabotage):

@@ -16,7 +16,7 @@ from tests.forks import FORKS
 
 FROZEN_POLICY = ("--policy", "entropy", "--audit-approvals", "0", "--audit-declines", "0")
 """Without a budget, whose threshold would depend on the order of arrival."""
-FROZEN_LEARNING = ("--retrain-every", "never", "--extra-reviews", "0")
+FROZEN_LEARNING = ("--retrain-every", "never", "--extra-reviews", "0", "--block-cards", "never")
 
 
 class Service:

@@ -44,7 +44,7 @@ def test_predict_writes_the_decisions_fields_in_the_files_order(dubio, model, hi
     assert (
         found.transaction_id.tolist() == shuffled[shuffled.timestamp >= "2025-02-08"].transaction_id.tolist()
     )
-    assert found.sort_values("transaction_id").route.tolist() == expected.route.tolist()
+    assert (found.sort_values("transaction_id").route.to_numpy() != expected.route.to_numpy()).sum() == 0
     assert (result["rows"], result["review"]) == (len(found), (found.route == "review").sum())
 
 
@@ -183,7 +183,12 @@ def test_a_mistyped_prefix_is_named_before_anything_is_sent(dubio, history_file,
 def test_schema_describes_each_message(dubio):
     schemas = dubio("schema")
     assert schemas["transaction"]["required"] == ["transaction_id", "timestamp", "amount"]
-    assert set(schemas["decision"]["properties"]["route"]["enum"]) == {"approved", "declined", "review"}
+    assert set(schemas["decision"]["properties"]["route"]["enum"]) == {
+        "approved",
+        "declined",
+        "review",
+        "challenge",
+    }
     assert dubio("schema", "label") == schemas["label"]
 
 

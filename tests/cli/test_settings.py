@@ -59,8 +59,14 @@ def test_file_cannot_make_a_shadow_and_says_so_before_anything_scores(capsys):
     assert "Give --shadow" in capsys.readouterr().err
 
 
+def test_file_can_name_the_rules_although_a_command_has_that_name():
+    Path("dubio.toml").write_text('rules = "ours.toml"\n')
+    assert app.parse_args(["score", "model"])[1].arguments["rules"] == Path("ours.toml")
+
+
 def test_no_other_setting_is_named_like_a_command():
-    assert {name for command in commands(app) for name in settings_of(command)} & set(app) == {"shadow"}
+    settings = {name for command in commands(app) for name in settings_of(command)}
+    assert settings & set(app) == {"shadow", "rules"}
 
 
 def test_sample_file_holds_known_settings_that_the_commands_take(caplog):

@@ -33,7 +33,7 @@ def test_bad_input_is_refused_with_its_field_and_good_input_fits_the_document(se
     assert post(422, json=payment("t", amount=int(VISA)))["detail"]
     assert post(422, json=payment("t", timestamp="soon"))["field"] == "timestamp"
     assert post(422, json={"transaction_id": "t", "amount": 1})["field"] == "timestamp"
-    assert post(422, json=payment("t", features={"distance_km": "far"}))["field"] == "features.distance_km"
+    assert post(422, json=payment("t", features={"card_age": "old"}))["field"] == "features.card_age"
     assert post(400, json=payment("t"), headers={"Dubio-Deadline-Ms": "soon"})["field"] == "Dubio-Deadline-Ms"
     for body in (b"", b"{", b"\0\0\0\0\1{}", b"\xff", b"[" * 5000):
         post(400, content=body)

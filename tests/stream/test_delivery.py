@@ -174,7 +174,7 @@ def paid(letters):
 def paying(forgotten, gained):
     """What a batch does to the cards "1", "2" and so on."""
     names = [str(place + 1) for place in range(len(gained))]
-    return {"card": Changes(names, [*map(paid, forgotten)], [b""] * len(names), [*map(paid, gained)])}
+    return {"card": Changes(names, [*map(paid, forgotten)], [b""] * len(names), [*map(paid, gained)], 60)}
 
 
 def test_a_write_from_behind_the_checkpoint_changes_nothing(settings):
