@@ -22,6 +22,7 @@ from ..models.data import profiles
 from ..models.data.normalisation import fold
 from ..models.data.profiles import CARD, MERCHANT, Entity
 from ..stream.erasures import MOST_IDS, Erasure, digest_of, digest_of_id
+from ..stream.profiles.derivation import FARTHEST_AHEAD
 from ..stream.profiles.engine import profiles_of
 from ..stream.profiles.entities import keys_of
 from ..stream.profiles.packing import Changes
@@ -36,6 +37,7 @@ from ..stream.state.stores import Store
 from .ledger.erasure import Traces
 from .ledger.ledger import Ledger
 from .ledger.rederivation import only, transactions_of
+from .ledger.storage.parts import numbers
 from .ledger.turns import Turns
 from .retraining.registry import Registry
 from .review.auth import audit
@@ -121,6 +123,7 @@ def erase(
 
 def _announce(settings: Settings, subject: Subject, traces: Traces, records: Records) -> None:
     digest, now = digest_of(*subject), clock.now()
+    until = int(numbers(traces.payments["timestamp"]).clip(max=now + FARTHEST_AHEAD).max(initial=now))
     with closing(Listener(settings)) as listener:
         earlier = [one for one in listener.erasures.values() if one.digest == digest]
     ids = [*traces.supplements["transaction_id"].to_pylist(), *traces.labels["transaction_id"].to_pylist()]
@@ -128,7 +131,7 @@ def _announce(settings: Settings, subject: Subject, traces: Traces, records: Rec
     cases = [name for one in earlier for name in one.cases]
     cases += [digest_of_id(case.transaction_id) for case in records.cases]
     latest = (tuple(dict.fromkeys(digests))[-MOST_IDS:] for digests in (payments, cases))
-    Announcer(settings).erasure(Erasure(subject.column, digest, now, *latest))
+    Announcer(settings).erasure(Erasure(subject.column, digest, until, *latest))
 
 
 def _versions(turn: Turn) -> list[versions.Version]:

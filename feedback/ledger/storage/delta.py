@@ -8,6 +8,7 @@ doubles one, and neither does a second writer. A replaced file stays for `GRACE`
 import os
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -59,6 +60,7 @@ class Delta:
         self._lock, self._pins = RLock(), dict[int, _Pin]()
         self._table: DeltaTable | None = None
         self._state, self._written_at = State(), 0.0
+        self._attempted = deque[Mark](maxlen=8)
         self._names: dict[str, list[str]] = {}
         """By layout, the names under which its columns are stored."""
         self._footer = lru_cache(REMEMBERED_FOOTERS)(Footer.of)
@@ -90,12 +92,13 @@ class Delta:
 
     def commit(self, before: State, mark: Mark, added: Iterable[Batch], removed: Sequence[Part]) -> None:
         with self._lock:
+            self._attempted.append(mark)
             try:
                 with self._explained(writing=True):
                     self._commit(before, mark, added, removed)
             except CommitFailedError:
-                # A commit that got no answer and was sent again also finds itself in its own way.
-                if self._latest().mark in (before.mark, mark):
+                # A commit of its own that got no answer may have arrived after all.
+                if self._latest().mark in (before.mark, *self._attempted):
                     raise OutageError(f"{self.folder} was changed by another program.") from None
                 raise ServiceError(f"Another `dubio feedback` writes {self.folder}. Run only one.") from None
             if pin := self._pins.get(get_ident()):
