@@ -21,9 +21,9 @@ def check_storage(settings: Settings) -> list[Finding]:
             "The database is a SQLite file, which other machines cannot share. See `dubio database move`."
         )
         found.append(Finding("storage", "warning", message))
-    if not card_key.is_at_hand(settings) and not settings.card_ids_are_tokens:
-        message = "No card key is given, so a card number would stop this service. Give --card-key-file."
-        found.append(Finding("storage", "warning", message))
+    if not card_key.is_at_hand(settings):
+        message = "No card key is given, and with S3 no service starts without one. Give --card-key-file."
+        found.append(Finding("storage", "failed", message))
     return found
 
 

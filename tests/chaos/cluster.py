@@ -14,7 +14,7 @@ from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, new_cluster_id, redis_recipe
 from dubio.infra.settings import Settings
-from tests.conftest import THRIFTY_JAVA, wait_until
+from tests.conftest import CARD_KEY, THRIFTY_JAVA, wait_until
 from tests.postgresql import postgresql_server
 from tests.proxy import Proxy
 from tests.redis_servers import replicated_redis
@@ -94,7 +94,8 @@ class Cluster:
             direct = replace(direct, redis=self.redis.url)
         if stores.storage == "s3":
             self.s3 = stack.enter_context(s3_server(folder / "s3"))
-            direct = on_s3(direct, self.s3.options)
+            (key := folder / "card-key").write_text(CARD_KEY)
+            direct = on_s3(replace(direct, card_key_file=key), self.s3.options)
         if stores.database == "postgresql":
             self.database = stack.enter_context(postgresql_server())
             direct = replace(direct, database=self.database.new_database())
