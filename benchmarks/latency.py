@@ -1,25 +1,29 @@
-"""From produce to a `read_committed` reader, at rising loads of ULB events, against the copying loop.
+"""From produce to a `read_committed` reader, at rising loads of IEEE-CIS events, against the copying loop.
 
+Dubio runs with its defaults, warm profiles, the few-shot learner, 100 rules and a list of a million.
 Each event is timed from when it was due, so a sender that falls behind hides no delay.
 """
 
 import time
-from contextlib import closing
-from functools import partial
+from contextlib import ExitStack, closing
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks import pipelines
-from benchmarks.reference_sets import SETS, model_for, parser
+from benchmarks.reference_sets import parser
+from benchmarks.rules import announcing, rules_of
 from benchmarks.tables import print_tables
+from benchmarks.throughput import runs_of
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
 from tests import deployment
 
-LOADS = (250, 500, 1000, 2000, 4000, 8000, 12_000, 16_000, 24_000, 32_000, 48_000, 64_000, 96_000)
-STEADY_LOAD, STEADY_SECONDS, SECONDS = 2000, 60, 10
-WARMING = 20
+LOADS = (250, 500, 1000, 2000, 4000, 6000, 8000, 12_000)
+STEADY_LOAD, STEADY_SECONDS, SECONDS = 2000, 30, 6
+WARMING = 60
 """Seconds. A broker compiles its own code as it runs."""
 SATURATED = 2000
 """Milliseconds at the 99th percentile."""
@@ -48,12 +52,16 @@ def delays(settings, reader, records, load, seconds):
     return 1000 * (arrivals - np.arange(len(events)) / load)
 
 
-def curve(settings, records, start):
+def curve(settings, records, start, warming, prepare=lambda _: None):
     """The median and the 99th percentile at each load, up to saturation."""
     points = {}
-    with pipelines.deployed(settings) as own, start(own), closing(clients.consumer(own, "reader")) as reader:
+    with pipelines.deployed(settings) as own, ExitStack() as running:
+        prepare(own)
+        running.enter_context(start(own))
+        reader = running.enter_context(closing(clients.consumer(own, "reader")))
         reader.assign(clients.partitions(own, *(topic.named(own) for topic in deployment.DECISIONS)))
-        delays(own, reader, records, STEADY_LOAD, WARMING)
+        delays(own, reader, records, 10, 1)  # until it has started
+        delays(own, reader, records, STEADY_LOAD, warming)
         for load in LOADS:
             found = delays(own, reader, records, load, STEADY_SECONDS if load == STEADY_LOAD else SECONDS)
             points[load] = np.quantile(found, [0.5, 0.99]).tolist()
@@ -63,10 +71,11 @@ def curve(settings, records, start):
 
 
 def measure(options):
-    scorer = partial(pipelines.scorer, model=model_for("ulb", options))
-    records = pipelines.records_of(SETS["ulb"][1].read(options.data).rows.transactions)
-    with pipelines.servers() as settings:
-        theirs, ours = (curve(settings, records, start) for start in (pipelines.copier, scorer))
+    records, scorer, prepare = runs_of("ieee-cis", options)["Dubio"]
+    with pipelines.servers() as settings, TemporaryDirectory() as folder:
+        theirs = curve(settings, records, pipelines.copier, WARMING)
+        ruled = announcing(prepare, rules_of("ieee-cis", options), 10**6, Path(folder))
+        ours = curve(settings, records, scorer, SECONDS, ruled)
     columns = "events/s", "Dubio, median", "p99", "copying loop, median", "its p99"
     rows = (
         (load, *(one.get(load, (None, None))[q] for one in (ours, theirs) for q in (0, 1)))

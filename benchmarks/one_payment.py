@@ -1,7 +1,6 @@
 """The processor's time from a payment's bytes to its decision's, in one process and with no server."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,11 +8,9 @@ from benchmarks import pipelines
 from benchmarks.peers.compiled_trees import CompiledTrees
 from benchmarks.reference_sets import SETS, TITLES, model_for, parser
 from benchmarks.tables import print_tables
-from benchmarks.throughput import support_for, warm_profiles
+from benchmarks.throughput import POLICY, support_for, warm_profiles
 from dubio.infra.records import Received
 from dubio.infra.runtime import collect_seldom
-from dubio.models.fewshot.support import EXTRA_REVIEWS
-from dubio.models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT
 from dubio.models.storage import load_bundle
 from dubio.stream.codecs.json import Decoder
 from dubio.stream.codecs.outputs import decision_records
@@ -24,7 +21,6 @@ from dubio.stream.rules.definitions import Rule
 from dubio.stream.rules.ruleset import RuleSet
 
 WARM_UP, SIZES, ROUNDS, BATCHES = 5000, (1, 20), 10, 100
-POLICY = replace(DEFAULT_POLICY, audit=USUAL_AUDIT, extra_reviews=EXTRA_REVIEWS)
 RULES = [
     Rule(
         name=f"rule-{n}",

@@ -15,7 +15,7 @@ from dubio.stream.rollout.announcements import Announcer, ListFile, ListFiles, R
 from dubio.stream.rules.definitions import ListDefinition, Rule
 from dubio.stream.rules.lists import Members, save_members
 
-RULES, EVENTS, HIT_SHARE = 100, 150_000, 0.0002
+RULES, EVENTS, HIT_SHARE = 100, 100_000, 0.0002
 
 
 def rules_for(batch):
@@ -49,6 +49,11 @@ def rules_for(batch):
         yield Rule(name=f"rule-{number}", when=" AND ".join(clauses), then="decline")
 
 
+def rules_of(name, options):
+    contract = load_bundle(model_for(name, options)).contract
+    return tuple(rules_for(SETS[name][1].read(options.data, contract).rows.transactions))
+
+
 def announcing(prepare, rules, entries, folder):
     definition = ListDefinition(name="long", field="transaction_id", then="decline")
     place = save_members(Members().plus([f"listed-{number}" for number in range(entries)]), folder)
@@ -62,9 +67,8 @@ def announcing(prepare, rules, entries, folder):
 
 
 def compare(name, options, settings, folder):
-    model = model_for(name, options)
     records, scorer, prepare = runs_of(name, options)["Dubio"]
-    rules = tuple(rules_for(SETS[name][1].read(options.data, load_bundle(model).contract).rows.transactions))
+    rules = rules_of(name, options)
     runs = {
         "no rules, events/s": (scorer, prepare),
         "100 rules, a list of ten": (scorer, announcing(prepare, rules, 10, folder)),

@@ -17,8 +17,8 @@ import numpy as np
 
 from benchmarks import pipelines
 from benchmarks.peers.boosted import trees_for
-from benchmarks.reference_sets import SETS, TITLES, model_for, parser
-from benchmarks.rules import announcing, rules_for
+from benchmarks.reference_sets import TITLES, model_for, parser
+from benchmarks.rules import announcing, rules_of
 from benchmarks.tables import print_tables
 from benchmarks.throughput import runs_of
 from dubio.infra.local.ports import LOOPBACK, free_ports
@@ -81,7 +81,7 @@ class Endpoint:
 def compare(name, options, settings, folder):
     model = model_for(name, options)
     contract, (records, _, prepare) = load_bundle(model).contract, runs_of(name, options)["Dubio"]
-    rules = tuple(rules_for(SETS[name][1].read(options.data, contract).rows.transactions))
+    rules = rules_of(name, options)
     starts = {
         "only writes to Kafka": (peer, "recording"),
         "FastAPI and LightGBM": (peer, "boosted", model, trees_for(name, contract, options)),

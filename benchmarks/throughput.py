@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
@@ -17,6 +18,7 @@ from dubio.feedback.updaters.support_set import TRAFFIC_ROWS
 from dubio.infra.kafka import clients
 from dubio.infra.kafka.topics import Topic
 from dubio.models.fewshot.support import EXTRA_REVIEWS, Cases, gather_support, worth_keeping
+from dubio.models.policy.policy import DEFAULT_POLICY, USUAL_AUDIT
 from dubio.models.storage import load_bundle
 from dubio.offline.examples import derive_period, training_rows
 from dubio.offline.period import Period
@@ -28,6 +30,7 @@ from tests import deployment
 
 EVENTS, QUIX_EVENTS = 400_000, 60_000
 RUNS = 3
+POLICY = replace(DEFAULT_POLICY, audit=USUAL_AUDIT, extra_reviews=EXTRA_REVIEWS)
 HANDBOOK = Split(SETS["handbook"][1].file, "2018-07-05", "2018-08-15")
 
 
@@ -90,11 +93,12 @@ def support_for(name, bundle, options):
 
 
 def with_support(name, bundle, options, prepare=lambda _: None):
-    """Also announces a support set, as the feedback service does, so that the few-shot learner runs."""
+    """Also announces the default policy and a support set, as the feedback service does."""
     support = support_for(name, bundle, options)
 
     def announce(settings):
         prepare(settings)
+        Announcer(settings).policy(POLICY)
         Announcer(settings).support(settings.home / "support", support)
 
     return announce

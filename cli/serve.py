@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from ..errors import InputError
+from ..infra.runtime import collect_seldom, one_thread, switch_quickly
 from .deciding import deciding
 from .options import (
     ANY_HARDWARE,
@@ -74,10 +75,10 @@ def serve(
         How long investigators have: a review's `review_by` is this long after its decision.
     """
     stop = stop_signal()
+    one_thread()
     monitoring.start(servers, "scoring", None)
 
     from ..infra.http import Site
-    from ..infra.runtime import collect_seldom, switch_quickly
     from ..offline.reading import parse_duration
     from ..serving.service import Terms, serving
     from ..stream.fallback import Fallback

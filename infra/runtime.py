@@ -15,6 +15,11 @@ def spin_briefly() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
+def one_thread() -> None:
+    """Before torch loads. On a few rows, waking a second thread costs more than it saves."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 def start_quickly() -> None:
     """Spare a command the full collections while torch loads, which are a fifth of its start."""
     young, middle, _ = gc.get_threshold()

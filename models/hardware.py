@@ -83,6 +83,20 @@ class Hardware:
 CPU = Hardware(torch.device("cpu"), torch.float32)
 
 
+class Threads:
+    """Torch's threads for a loop of batches. On a small one, waking more costs more than it saves."""
+
+    FEWEST_ROWS = 1000
+
+    def __init__(self) -> None:
+        self._most = self._now = torch.get_num_threads()
+
+    def suit(self, rows: int) -> None:
+        if rows and (wanted := self._most if rows >= self.FEWEST_ROWS else 1) != self._now:
+            torch.set_num_threads(wanted)
+            self._now = wanted
+
+
 def local(tensor: Tensor) -> Any:
     """A NumPy view of a tensor on the CPU, where a call costs a fifth of what torch's does."""
     return tensor.numpy() if tensor.is_cpu else tensor

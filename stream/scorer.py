@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -17,6 +18,7 @@ from ..infra.kafka.topics import Topic
 from ..infra.records import Fields
 from ..infra.redis import LoadingError
 from ..infra.settings import Settings
+from ..models.hardware import Threads
 from . import metrics
 from .codecs.arrivals import Arrivals
 from .codecs.avro_decisions import DecisionFormat
@@ -65,7 +67,8 @@ class Scorer:
         """Records committed so far, by topic."""
         self.ready = Event()
         """Set once this scorer has been given partitions."""
-        self._recent = Recent()
+        self._recent, self._threads = Recent(), Threads()
+        self._remembering: Future[None] | None = None
         self._own: MemoryStore | None = None
         """For its claims, if the deployment has no Redis."""
 
@@ -82,19 +85,22 @@ class Scorer:
         self._store_for(self._decider()).read({ANSWERS: [""]})  # before the group is disturbed
         self._format = DecisionFormat(self._settings)
         sink = Sink(self._settings, f"scorer-{instance}", self.written)
-        with closing(Source(self._settings, self._pace)) as source:
+        with closing(Source(self._settings, self._pace)) as source, ThreadPoolExecutor(1) as self._background:
             for batch in source.batches(self._stop):
+                self._threads.suit(len(batch.records))
                 if self._settle(batch, source, sink):
                     source.advance(batch)
                 else:
                     source.rewind(batch)
                 self._report(batch, source, sink)
+            self._finish_remembering()
 
     def _settle(self, batch: Batch, source: Source, sink: Sink) -> bool:
         """Decide and commit one batch. False if nothing of it was written."""
         decider, topic_id, lifetime = self._decider(), source.layout.id, self._pace.claim_lifetime
         store, decoder = self._store_for(decider), self._decoder(decider.decoding)
         decoded = decoder.decode(batch.records)
+        self._finish_remembering()
         if (state := self._current_state(store, decider, decoded, batch, source)) is None or not batch.after:
             return False
         batch.confirm()  # before an id is claimed for a record of this topic
@@ -118,8 +124,16 @@ class Scorer:
         metrics.FEATURES.count(Coverage.of(converted.features, decider.bundle), decoder)
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind.
-        self._remember(store, arrivals, scored.updates, records.decisions, batch, topic_id)
+        remember = partial(
+            self._remember, store, arrivals, scored.updates, records.decisions, batch, topic_id
+        )
+        self._remembering = self._background.submit(remember)  # while the next batch is fetched and decoded
         return True
+
+    def _finish_remembering(self) -> None:
+        if remembering := self._remembering:
+            self._remembering = None
+            remembering.result()
 
     def _remember(
         self,

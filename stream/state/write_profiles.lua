@@ -19,6 +19,7 @@ for i = 1, marks, 2 do
   redis.call('MSET', KEYS[i], ARGV[4 + i], KEYS[i + 1], topic)
 end
 
+local LONG = 2048
 local done, at = marks, marks + 4
 while at <= #ARGV do
   local lifetime, keys, rewrites = ARGV[at], tonumber(ARGV[at + 1]), tonumber(ARGV[at + 2])
@@ -34,7 +35,13 @@ while at <= #ARGV do
     if rewrite and value:sub(1, #ARGV[rewrite + 1]) == ARGV[rewrite + 1] then
       value = ARGV[rewrite + 2] .. value:sub(#ARGV[rewrite + 1] + 1)
     end
-    redis.call('SET', key, value .. ARGV[at + place - 1], 'EX', lifetime)
+    -- APPEND doubles a value's memory, but keeps a long one out of the log that Redis writes and replicates.
+    if rewrite or #value < LONG then
+      redis.call('SET', key, value .. ARGV[at + place - 1], 'EX', lifetime)
+    else
+      redis.call('APPEND', key, ARGV[at + place - 1])
+      redis.call('EXPIRE', key, lifetime)
+    end
   end
   done, at = done + keys, at + keys
 end
