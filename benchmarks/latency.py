@@ -23,7 +23,7 @@ from tests import deployment
 
 LOADS = (250, 500, 1000, 2000, 4000, 6000, 8000, 12_000)
 STEADY_LOAD, STEADY_SECONDS, SECONDS = 2000, 30, 6
-WARMING = 60
+WARMING = 15
 """Seconds. A broker compiles its own code as it runs."""
 SATURATED = 2000
 """Milliseconds at the 99th percentile."""

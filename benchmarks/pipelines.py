@@ -1,5 +1,6 @@
 """The scorer and its peers as processes between two Kafka topics, and the events that they are sent."""
 
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from dubio.infra.local import local_servers
 from dubio.offline.publishing import transaction_events
 from dubio.stream.kafka.positions import GROUP
 from tests import deployment
+from tests.conftest import THRIFTY_JAVA
 
 PEERS = Path(__file__).parent / "peers"
 QUIX_PYTHON = Path("build/quix/bin/python")
@@ -21,6 +23,8 @@ QUIX_PYTHON = Path("build/quix/bin/python")
 
 @contextmanager
 def servers():
+    """Java's optimising compiler would take most of a core for minutes, and so is left off."""
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", THRIFTY_JAVA)
     with TemporaryDirectory() as home, local_servers(Path(home)) as running:
         yield running.settings
 

@@ -9,7 +9,6 @@ import msgspec
 from ..infra import health
 from ..stream.codecs.messages import LARGEST_MESSAGE
 from . import metrics
-from .authoriser import Authoriser
 from .callers import Callers
 from .dispatcher import Dispatcher
 from .openapi import DEADLINE_HEADER, DECISIONS, LONGEST_DEADLINE, SHORTEST_DEADLINE, description
@@ -40,11 +39,8 @@ _NO_DEADLINE = Problem(
 class App:
     """`deadline` is in seconds, for the callers that state none."""
 
-    def __init__(
-        self, dispatcher: Dispatcher, authoriser: Authoriser, callers: Callers, deadline: float
-    ) -> None:
-        self._dispatcher, self._authoriser, self._callers = dispatcher, authoriser, callers
-        self._deadline = deadline
+    def __init__(self, dispatcher: Dispatcher, callers: Callers, deadline: float) -> None:
+        self._dispatcher, self._callers, self._deadline = dispatcher, callers, deadline
         self._pages = {"/livez": b"{}", "/readyz": b"{}", "/openapi.json": msgspec.json.encode(description())}
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -70,7 +66,7 @@ class App:
             return self._pages[path]
         if not await self._is_admitted(headers, self._deadline):
             return _NO_TOKEN
-        return self._authoriser.look_up(path.removeprefix(f"{DECISIONS}/").strip())
+        return await self._dispatcher.look_up(path.removeprefix(f"{DECISIONS}/").strip(), self._deadline)
 
     async def _timed_decision(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes | Problem:
         begun, seconds = time.monotonic(), self._deadline_in(headers)

@@ -102,9 +102,9 @@ class Authoriser:
         if (state := self._read({CLAIMS: [key]})) is None:
             return NO_REDIS
         claim = Claim.of(state[CLAIMS][key]) if state[CLAIMS] else None
-        if not claim or claim.state in (BACKFILL, UNRECORDED):
+        if not claim or claim.state == BACKFILL:
             return UNKNOWN_ID
-        return self._decision_of(claim) or BEING_DECIDED
+        return (claim.state != UNRECORDED and self._decision_of(claim)) or BEING_DECIDED
 
     def confirm(self, recorded: Sequence[tuple[Answer, Outgoing]]) -> None:
         """Tell other replicas that these answers need not be recorded again."""

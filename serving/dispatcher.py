@@ -19,9 +19,12 @@ MODEL_SHARE, DECIDING_SHARE, KAFKA_SHARE = 0.2, 0.35, 0.6
 The rest is for the disk, and for the time that a request has spent unseen in its socket.
 """
 LARGEST_BATCH = 128
+REST = 0.002
+"""Seconds between two batches. An answer takes several turns of the loop to leave, and each turn would else
+wait for a whole batch."""
 POLL = 0.004
 """Seconds before asking again about an id that somebody else is deciding or recording."""
-CONFIRMATION = 0.01
+CONFIRMATION = 0.02
 """Seconds for which recorded answers are gathered, before Redis is told of them."""
 
 _log = logging.getLogger(__name__)
@@ -68,6 +71,7 @@ class Dispatcher:
     def __init__(self, authoriser: Authoriser, recorder: Recorder) -> None:
         self._authoriser, self._recorder, self._loop = authoriser, recorder, asyncio.get_running_loop()
         self._waiting: list[_Request] = []
+        self._rested_at = 0.0
         self._with_model, self._without = Cost(), Cost()
         self._recording: dict[bytes, Answer] = {}
         self._overdue: set[bytes] = set()
@@ -81,7 +85,7 @@ class Dispatcher:
             request = _Request(body, time.monotonic(), seconds, self._loop.create_future())
             self._waiting.append(request)
             if len(self._waiting) == 1:
-                self._loop.call_soon(self._decide_waiting)
+                self._loop.call_later(max(self._rested_at - self._loop.time(), 0), self._decide_waiting)
             outcome = await request.outcome
             if time.monotonic() >= arrived_at + _patience_with(outcome) * seconds:
                 break
@@ -95,6 +99,15 @@ class Dispatcher:
             timer.cancel()
         return UNRECORDED if outcome.record else outcome.decision
 
+    async def look_up(self, transaction_id: str, seconds: float) -> bytes | Problem:
+        """Another replica tells Redis a moment after its caller that an answer is recorded."""
+        given_up_at = time.monotonic() + KAFKA_SHARE * seconds
+        while (found := self._authoriser.look_up(transaction_id)) is BEING_DECIDED:
+            if time.monotonic() > given_up_at:
+                break
+            await asyncio.sleep(POLL)
+        return found
+
     def _decide_waiting(self) -> None:
         waiting, self._waiting = sorted(self._waiting, key=lambda one: one.due(1)), []
         try:
@@ -105,6 +118,7 @@ class Dispatcher:
             _log.exception("A batch of requests cannot be decided.")
             for request in waiting:
                 _settle(request, Problem(500, "Dubio has failed. Its log says how."))
+        self._rested_at = self._loop.time() + REST
 
     def _decide(self, waiting: list[_Request], cost: Cost, share: float) -> list[_Request]:
         """Decide as many as there is time for, and give back the others."""

@@ -27,7 +27,7 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 
 CONFLICT = Problem(409, "This id was sent before, for a transaction that differs.", "transaction_id")
 UNKNOWN_ID = Problem(404, "No decision of the last day has this id.")
-BEING_DECIDED = Problem(503, "This id came through Kafka, and its decision is not at hand. Try again.")
+BEING_DECIDED = Problem(503, "This id is taken, and its decision is not at hand yet. Try again.")
 NO_REDIS = Problem(503, "Redis is away, and this replica has not answered that id. Try again.")
 OVERLOADED = Problem(503, "This replica has more requests than it can answer in time. Try another.")
 UNRECORDED = Problem(503, "Neither Kafka nor this replica's disk can record the answer. Try again.")

@@ -86,9 +86,14 @@ def serving(
         started, stop = Event(), Event()
 
         async def serve() -> None:
-            app = App(Dispatcher(authoriser, recorder), authoriser, callers, terms.deadline / SECOND)
+            app = App(Dispatcher(authoriser, recorder), callers, terms.deadline / SECOND)
             server = uvicorn.Server(
-                site.config(app, timeout_keep_alive=IDLE_CONNECTION, limit_concurrency=MOST_CONNECTIONS)
+                site.config(
+                    app,
+                    proxy_headers=False,
+                    timeout_keep_alive=IDLE_CONNECTION,
+                    limit_concurrency=MOST_CONNECTIONS,
+                )
             )
             task = asyncio.create_task(server.serve([listener]))
             while not task.done():
@@ -103,13 +108,8 @@ def serving(
             for work in filter(Future.done, works):
                 work.result()
 
-        def run() -> None:
-            with asyncio.Runner(
-                loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()
-            ) as runner:
-                runner.run(serve())
-
-        server = detached(run)
+        # Not uvloop, which accepts one connection a turn: under load, new callers would wait for seconds.
+        server = detached(lambda: asyncio.run(serve()))
         while not started.wait(0.01):
             if server.done():
                 server.result()

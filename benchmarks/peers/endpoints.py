@@ -1,4 +1,4 @@
-"""Two HTTP endpoints to set beside `dubio serve`, on the same server, event loop and Kafka settings.
+"""Two HTTP endpoints to set beside `dubio serve`, on the same server and Kafka settings.
 
 `recording` only writes each request to Kafka and waits. `boosted` is FastAPI calling LightGBM for each
 request, with the same Redis reads. It is spared the work of deriving features from what it reads.

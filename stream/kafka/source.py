@@ -23,7 +23,7 @@ from .positions import GROUP, Offsets, Position
 
 IDLE = 0.25
 """Seconds without a record after which an empty batch is given."""
-LINGERING_STEPS, LINGERING_STEP = 10, 0.01
+LINGERING_STEPS, LINGERING_STEP = 25, 0.01
 READING = BOUNDED | {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 6000,

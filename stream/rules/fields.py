@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
+from ...models.data.features import Schema
 from ...models.data.normalisation import currency_code, fold_category
 from .. import sent
 from ..batches import Transactions
@@ -81,6 +83,16 @@ class Inputs:
             self._made["numbers", of] = numbers = self._numbers(of)
         return numbers
 
+    def numbers_of_all(self, fields: tuple[Field, ...]) -> Floats:
+        """(fields, rows). The model's features are taken in one step."""
+        features = self.batch.features
+        rows, columns, others = _sources(fields, features.schema, tuple(self.computed))
+        numbers = np.empty((len(fields), len(self)))
+        numbers[rows] = features.numeric[:, columns].T
+        for row in others:
+            numbers[row] = self.numbers(fields[row])
+        return numbers
+
     def has_numbers(self, of: Field) -> bool:
         """Whether the field holds numbers, and not text that may spell some."""
         if of.is_number or (not of.is_feature and of.name in self.computed):
@@ -125,3 +137,19 @@ class Inputs:
             case str(name) if name in self.computed:
                 return self.computed[name]
         return sent.numbers_of(batch, of.name)
+
+
+@lru_cache(16)
+def _sources(
+    fields: tuple[Field, ...], schema: Schema, computed: tuple[str, ...]
+) -> tuple[Ints, Ints, list[int]]:
+    """The places of the fields that are numeric features, their columns, and the places of the others."""
+    columns = {
+        at: column
+        for at, one in enumerate(fields)
+        if (one.is_feature or one.name not in (*NUMBERS, *computed))
+        and (column := sent.place_in(schema, one.name)) is not None
+        and column < len(schema.numeric)
+    }
+    others = [at for at in range(len(fields)) if at not in columns]
+    return np.fromiter(columns, np.int64), np.fromiter(columns.values(), np.int64), others

@@ -13,6 +13,7 @@ from ...models.reason_codes import ReasonCode
 from .definitions import FRAUD_CARDS, ListDefinition, Rule
 from .fields import Inputs, Lookup
 from .lists import Members
+from .screening import Screen
 
 Lists = Mapping[ListDefinition, Members]
 
@@ -44,6 +45,7 @@ class RuleSet:
         self.in_order = sorted(every, key=lambda rule: ACTION_NAMES.index(rule.then))
         """By precedence, with the rules that lists stand for."""
         self._steps = [(rule, rule.parsed.condition, rule.ends_at) for rule in self.in_order]
+        self._screen = Screen([condition for _, condition, _ in self._steps])
         self.fields = {one for rule in every for one in rule.parsed.fields}
         self.lookups = tuple(dict.fromkeys(one for rule in every for one in rule.parsed.lookups))
         self.counters = tuple(dict.fromkeys(one for rule in every for one in rule.parsed.counters))
@@ -88,7 +90,7 @@ class RuleSet:
     def hits(self, inputs: Inputs, times: Ints) -> Iterable[tuple[Rule, Bools]]:
         """In order of precedence, each rule that is true of any row. `times` say what has expired."""
         self.look_up(inputs, times)
-        for rule, condition, ends_at in self._steps:
+        for rule, condition, ends_at in map(self._steps.__getitem__, self._screen.possible(inputs)):
             if np.count_nonzero(rows := condition.where(True, inputs)):
                 yield rule, rows if ends_at == LATEST else rows & (times < ends_at)
 

@@ -3,14 +3,17 @@ import random
 import re
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from dubio.stream.rules.language import parse
+from dubio.stream.rules.screening import Screen
 from dubio.stream.rules.syntax import RuleError
 from tests.stream.batches import VISA
 
 NUMBERS = [0, 1, 2, -1, 0.5, 2.5, 100]
+SIGNS = ["=", "<>", "<", "<=", ">", ">="]
 WORDS = ["a", "ab", "b", "a_b", "it's", "b\\"]
 COLUMNS = {
     "amount": (pa.float64(), NUMBERS),
@@ -73,6 +76,26 @@ def test_conditions_have_the_truth_values_that_duckdb_gives_them(truths):
         seen |= set(expected)
     assert len(texts) > 400
     assert seen == {True, False, None}
+
+
+def test_screening_spares_most_conditions_and_none_that_is_true(inputs_of):
+    rng, numbers = random.Random(0), [*NUMBERS, 0.1]
+    clauses = [
+        f"{name} {sign} {n}" for name in ("amount", "n", "m", "entropy") for sign in SIGNS for n in numbers
+    ]
+    texts = [" AND ".join(rng.sample(clauses, rng.randint(1, 3))) for _ in range(300)]
+    conditions = [parse(text).condition for text in (*texts, *(condition(rng, 1) for _ in range(100)))]
+    screen, spared = Screen(conditions), 0
+    for rows in (rng.randint(1, 3) for _ in range(60)):
+        sent = [
+            {"amount": rng.choice(numbers)} | {n: rng.choice([*numbers, None]) for n in "nm"}
+            for _ in range(rows)
+        ]
+        inputs = inputs_of(sent, entropy=np.array(rng.choices(numbers, k=rows)))
+        possible = screen.possible(inputs)
+        assert {at for at, one in enumerate(conditions) if one.where(True, inputs).any()} <= set(possible)
+        spared += len(conditions) - len(possible)
+    assert spared > 60 * 100
 
 
 def test_any_text_is_either_understood_or_refused_with_a_place(inputs_of):
