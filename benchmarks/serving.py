@@ -1,19 +1,21 @@
 """`dubio serve` at rising loads, beside an endpoint that only writes to Kafka and FastAPI with LightGBM.
 
 Dubio runs with its defaults, warm profiles, the few-shot learner, 100 rules and a list of a million. A scorer
-records its answers meanwhile, on the same cores.
+records its answers meanwhile. The endpoint has one core, and all else shares the others.
 """
 
 import gc
+import os
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import psutil
 
 from benchmarks import pipelines
 from benchmarks.peers.boosted import trees_for
@@ -27,18 +29,20 @@ from tests import deployment, load
 from tests.conftest import wait_until
 from tests.serving.callers import new_token
 
-STEADY_LOAD, STEADY_SECONDS, SECONDS, WARMING = 500, 30, 6, 10
-STEP, MOST_P99 = 1.2, 25
+STEADY_LOAD, STEADY_SECONDS, SECONDS, WARMING = 500, 15, 4, 6
+LOADS = (50, 100, 200, 300, 400, 600, 800, 1100, 1500, 2000, 3000, 4500)
+AIM, DEADLINE = 25, 100
+CORES = os.sched_getaffinity(0)
 
 
 @contextmanager
 def dubio(settings, port, model):
     flags = [model, "--port", port, "--precision", "fp32"]
     with (
-        deployment.service(settings, "serve", *flags, fresh=True, stderr=subprocess.DEVNULL),
+        deployment.service(settings, "serve", *flags, fresh=True, stderr=subprocess.DEVNULL) as replica,
         pipelines.scorer(settings, model),
     ):
-        yield
+        yield replica
 
 
 def peer(settings, port, kind, *more):
@@ -68,14 +72,26 @@ class Endpoint:
         delays = np.where(is_whole, [1000 * one.seconds for one in found], np.inf)
         return np.quantile(delays, [0.5, 0.99], method="higher").tolist()
 
-    def most_load(self):
-        """The load rises until two steps in a row miss the 99th percentile."""
-        rate, best, misses = STEADY_LOAD, None, 0
-        while misses < 2:
-            median, p99 = self.delays(rate := rate * STEP, SECONDS)
-            print(f"{rate:,.0f} a second: median {median:.1f} ms, p99 {p99:.1f}", file=sys.stderr)
-            best, misses = (rate, 0) if p99 <= MOST_P99 else (best, misses + 1)
-        return best
+    def most_loads(self):
+        """The highest with a p99 within each limit. The load rises until two in a row miss the deadline."""
+        p99s = {}
+        for rate in LOADS:
+            median, p99s[rate] = self.delays(rate, SECONDS)
+            print(f"{rate:,} a second: median {median:.1f} ms, p99 {p99s[rate]:.1f}", file=sys.stderr)
+            if len(p99s) > 1 and min([*p99s.values()][-2:]) > DEADLINE:
+                break
+        return {
+            f"requests/s within {limit} ms": max((rate for rate in p99s if p99s[rate] <= limit), default=0)
+            for limit in (AIM, DEADLINE)
+        }
+
+
+def give_a_core(endpoint):
+    first, *others = sorted(CORES)
+    for process in (psutil.Process(), *psutil.Process().children()):
+        for thread in process.threads():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, {first} if process.pid == endpoint.pid else others)
 
 
 def compare(name, options, settings, folder):
@@ -91,18 +107,15 @@ def compare(name, options, settings, folder):
         with pipelines.deployed(settings) as own, ExitStack() as running:
             announcing(prepare, rules, 10**6, folder)(own)
             endpoint = Endpoint(own, port := free_ports(1)[0], records)
-            running.enter_context(start(own, port, *more))
+            process = running.enter_context(start(own, port, *more))
             wait_until(lambda port=port: listens(port))
-            endpoint.delays(2 * STEADY_LOAD, WARMING)
+            give_a_core(process)
+            endpoint.delays(STEADY_LOAD // 2, WARMING)
+            most = endpoint.most_loads() if more != ["recording"] else {}
             median, p99 = endpoint.delays(STEADY_LOAD, STEADY_SECONDS)
-            most = endpoint.most_load() if more != ["recording"] else None
-        yield {
-            "set": TITLES[name],
-            "endpoint": who,
-            "median": median,
-            "p99": p99,
-            "requests/s within 25 ms": most,
-        }
+        os.sched_setaffinity(0, CORES)
+        limits = dict.fromkeys(f"requests/s within {limit} ms" for limit in (AIM, DEADLINE))
+        yield {"set": TITLES[name], "endpoint": who, "median": median, "p99": p99} | limits | most
 
 
 def measure(options):

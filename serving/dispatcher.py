@@ -13,7 +13,7 @@ from .authoriser import Answer, Authoriser, Outgoing
 from .problems import BEING_DECIDED, OVERLOADED, UNRECORDED, Problem
 from .recorder import Recorder
 
-MODEL_SHARE, DECIDING_SHARE, KAFKA_SHARE = 0.2, 0.35, 0.6
+MODEL_SHARE, DECIDING_SHARE, KAFKA_SHARE = 0.3, 0.4, 0.6
 """Of a deadline, the share by which the model must end, all deciding must, and Kafka is given up.
 
 The rest is for the disk, and for the time that a request has spent unseen in its socket.

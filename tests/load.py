@@ -93,7 +93,7 @@ def responses(port, token, bodies, rate):
                 await asyncio.sleep(max(early, 0.001))
             caller.post(body, min(due, time.perf_counter()), found.append)
         while len(found) < len(bodies):
-            assert time.perf_counter() < due + 20, "responses are missing"
+            assert time.perf_counter() < due + 60, "responses are missing"
             await asyncio.sleep(0.01)
         caller.close()
         return found

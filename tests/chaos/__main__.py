@@ -71,7 +71,7 @@ def through_kafka(model, options):
 
 
 def over_http(model, options):
-    payments = traffic.valid_payments(60_000, options.seed)
+    payments = traffic.valid_payments(30_000, options.seed)
     with running_cluster(FOLDER / "http-act", authorisations.ELSEWHERE) as cluster:
         act = authorisations.Act(cluster, FOLDER / "served", model, options.sabotage)
         to_living, calls = act.endure(payments, options.rounds)

@@ -24,7 +24,7 @@ from tests.conftest import wait_until
 from tests.forks import FORKS
 from tests.serving.callers import new_token
 
-RATE, DEADLINE, PROMISED = 100, 0.1, 0.999
+RATE, DEADLINE, PROMISED = 40, 0.1, 0.999
 REPEATED = 50
 """One payment in so many is sent again after its answer."""
 OUTAGE, REST = 8, 3

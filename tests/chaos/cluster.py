@@ -43,7 +43,9 @@ class Server:
 
 class Cluster:
     def __init__(self, folder, niceness):
-        launcher = ["nice", "-n", str(niceness), *QUICK_START]
+        # Linux may share the cores among sessions first, and each server has its own.
+        yielding = f'echo {niceness} 2>/dev/null >/proc/self/autogroup; exec nice -n {niceness} "$@"'
+        launcher = ["sh", "-c", yielding, "sh", *QUICK_START]
         redis_port, *ports = free_ports(1 + 2 * BROKERS)
         ports, controllers = ports[:BROKERS], ports[BROKERS:]
         voters = ",".join(f"{node}@{LOOPBACK}:{port}" for node, port in enumerate(controllers))
