@@ -1,6 +1,8 @@
 """The decision pipeline, shared by the Kafka scorer, `serve`, `predict` and `evaluate`."""
 
 import logging
+import math
+import time
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -35,6 +37,8 @@ from .rules.fields import Lookup
 from .rules.ruleset import NO_RULES, RuleSet, Ruling
 
 REVIEW_WINDOW = 4 * HOUR
+WARNING_INTERVAL = 600
+"""Seconds."""
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +86,7 @@ class Decider:
         self._cascade = Cascade(bundle.model, bundle.distilled, hardware, exact=exact)
         self._attributor = Attributor(bundle)
         self._support: Support | None = None
-        self._lacks_labels = False
+        self._warned_at = -math.inf
         # A model that declares no profiles was not trained to do without them, and decides as it always did.
         reads_outcomes = any(one.source is Source.OUTCOMES for one in bundle.contract.profiled)
         self._may_degrade = reads_outcomes and bool(bundle.contract.statistics)
@@ -243,12 +247,11 @@ class Decider:
         return {**counters, **{name: derived[:, at] for name, at in self._read_by_rules.items()}}
 
     def _watch_labels(self, unknown: Bools) -> None:
-        """Warn each time that outcomes become unknown."""
-        lacks = bool(np.count_nonzero(unknown)) if len(unknown) else self._lacks_labels
-        if lacks and not self._lacks_labels:
+        """Warn now and then while outcomes are unknown."""
+        if np.count_nonzero(unknown) and time.monotonic() > self._warned_at + WARNING_INTERVAL:
+            self._warned_at = time.monotonic()
             _log.warning(
                 "No labels are known from the week before these transactions, so the outcomes of merchants "
                 "and other entities are unknown, and less fraud is caught. Give labelled earlier history, "
                 "before --from or with `dubio backfill`. Live, `dubio feedback` must also keep up."
             )
-        self._lacks_labels = lacks

@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartitio
 from ...errors import OutageError, ServiceError
 from ..settings import Settings
 from . import clients
-from .reading import BOUNDED, is_record
+from .reading import BOUNDED, is_record, require_lost
 from .topic_watch import TopicWatch, is_other_topic
 
 _log = logging.getLogger(__name__)
@@ -78,6 +78,7 @@ class Cursor:
                 # Past the commit marker, which retention may be the last to remove.
                 reached[topic, partition] = message.offset() or 0
             elif error and error.code() == KafkaError._AUTO_OFFSET_RESET:
+                require_lost(error)
                 raise ServiceError(
                     f"Partition {partition} of {topic} does not hold the record that is needed next: "
                     "retention has removed it, or Kafka has lost it. To go on without what is lost, start "

@@ -48,11 +48,18 @@ _LEADERLESS = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILA
 _LONGEST_SILENCE = 6 * clients.PATIENCE
 
 
+def require_lost(reset: KafkaError) -> None:
+    """librdkafka also gives an offset up when it merely fails to look it up, as while a leader changes."""
+    if not any(words in reset.str().lower() for words in ("out of range", "truncation")):
+        raise OutageError(f"Kafka does not tell where to go on reading: {reset.str()}")
+
+
 def is_record(message: Message) -> bool:
     """False for a notice that can be lived with. One that may mean skipped records is raised."""
     if (error := message.error()) is None:
         return True
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        require_lost(error)
         raise ServiceError(
             f"Partition {message.partition()} of {message.topic()} no longer holds the next record to "
             "read: retention has removed it. To go on without what is lost, reset the group's offsets "
