@@ -1,5 +1,6 @@
 """The HTTP interface, as a plain ASGI application: a framework would cost as much as the decision."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from typing import Any
@@ -18,10 +19,14 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
+SLOWEST_BODY = 5
+"""Seconds."""
+
 _DEADLINE = DEADLINE_HEADER.lower().encode()
 _HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
 _MORE_HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
+    408: [(b"connection", b"close")],
     413: [(b"connection", b"close")],
     503: [(b"retry-after", b"1")],
 }
@@ -31,6 +36,7 @@ _NO_TOKEN = Problem(
 _ROUTES = f"There are POST {DECISIONS}, GET {DECISIONS}/ID and GET /openapi.json."
 _WRONG_PATH, _WRONG_METHOD = Problem(404, _ROUTES), Problem(405, _ROUTES)
 _TOO_LARGE = Problem(413, f"A transaction takes {LARGEST_MESSAGE:,} bytes at most.")
+_TOO_SLOW = Problem(408, f"The body did not arrive within {SLOWEST_BODY} seconds.")
 _NO_DEADLINE = Problem(
     400, f"It is whole milliseconds, from {SHORTEST_DEADLINE} to {LONGEST_DEADLINE:,}.", DEADLINE_HEADER
 )
@@ -75,6 +81,7 @@ class App:
         elif seconds is None:
             outcome = _NO_DEADLINE
         elif isinstance(outcome := await _body(receive), bytes):
+            begun = max(begun, time.monotonic() - seconds / 4)  # a slow sender is no sign of a slow Kafka
             outcome = await self._dispatcher.decide(outcome, begun, seconds)
             metrics.SECONDS.observe(taken := time.monotonic() - begun)
             if taken > seconds:
@@ -100,9 +107,13 @@ def _status_of(outcome: bytes | Problem) -> int:
 
 
 async def _body(receive: Receive) -> bytes | Problem:
-    body, has_more = b"", True
+    body, has_more, given_up_at = b"", True, asyncio.get_running_loop().time() + SLOWEST_BODY
     while has_more:
-        message = await receive()
+        try:
+            async with asyncio.timeout_at(given_up_at):
+                message = await receive()
+        except TimeoutError:
+            return _TOO_SLOW
         body, has_more = body + message.get("body", b""), message.get("more_body", False)
         if len(body) > LARGEST_MESSAGE:
             return _TOO_LARGE

@@ -142,7 +142,7 @@ class Authoriser:
             if state is not None:
                 add_pending(state, profiles.traffic)
             new = arrivals if is_new.all() else arrivals.only(is_new, [])
-            scored = self._decide(new, decider, state if self._redis.has_profiles else None, with_model)
+            scored = self._decide(new, decider, self._redis.trusted(state, decider), with_model)
             firsts |= self._claim(
                 new, [keys[row] for row in is_new.nonzero()[0]], prints[is_new], scored, decider
             )

@@ -41,6 +41,7 @@ DECISION = Decision(
 _NO_TOKEN = Problem(401, "The token is missing, revoked or expired, or its role is not payments.")
 _BAD_INPUT = (
     Problem(400, "The body is no JSON, or the deadline is out of range."),
+    Problem(408, "The body did not arrive."),
     Problem(413, "The body is too large, or has too many features."),
     Problem(422, "Expected `float`, got `array` - at `$.amount`", "amount"),
 )

@@ -4,12 +4,15 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from threading import Event
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from filelock import Timeout
 
+from ..errors import InputError
 from ..infra.kafka import clients
 from ..infra.kafka.topics import Topic
 from ..infra.settings import Settings
@@ -46,6 +49,7 @@ class Recorder:
         """Those in flight that a spool holds too."""
         self._delivered: set[bytes] = set()
         """Those that can leave their spool."""
+        self._unreadable: set[Path] = set()
         self._complained_at = -60.0
         metrics.AWAY.labels("kafka").set_function(lambda: self.is_away)
 
@@ -90,9 +94,8 @@ class Recorder:
             if not self._spool.waiting:
                 self.is_away = False
             if time.monotonic() > looked_at + ORPHANS and not self.is_away:
-                for spool in Spool.left_in(self._settings.spool):
-                    with closing(spool):
-                        self._drain(spool, lambda: stop.is_set() or self.is_away)
+                for path in self._settings.spool.glob("*.sqlite"):
+                    self._forward_orphan(path, lambda: stop.is_set() or self.is_away)
                 looked_at = time.monotonic()
         given_up_at = time.monotonic() + LAST_CHANCE
         self._drain(self._spool, lambda: time.monotonic() > given_up_at)
@@ -101,6 +104,16 @@ class Recorder:
             _log.warning("%d answers wait in %s, for the next replica that starts there.", left, folder)
         self._producer.purge()
         self._spool.close()
+
+    def _forward_orphan(self, path: Path, should_stop: Callable[[], bool]) -> None:
+        """Unless its replica still runs. One that cannot be read is left for a person."""
+        try:
+            with suppress(Timeout), closing(Spool(path)) as spool:
+                self._drain(spool, should_stop)
+        except (InputError, OSError, sqlite3.Error) as error:
+            if path not in self._unreadable:
+                self._unreadable.add(path)
+                _log.error("The answers in %s cannot be forwarded: %s", path, error)
 
     def _drain(self, spool: Spool, should_stop: Callable[[], bool]) -> None:
         while spool.waiting and not should_stop():
@@ -116,6 +129,8 @@ class Recorder:
                     time.sleep(0.005)
                 spool.remove(delivered := self._delivered.intersection(records))
             except sqlite3.Error as error:
+                if spool is not self._spool:
+                    raise
                 self._complain(f"{self._settings.spool} cannot be written: {error}.")
                 time.sleep(ROUND)
                 continue

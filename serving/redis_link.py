@@ -18,7 +18,7 @@ from ..infra.settings import Settings
 from ..stream.decider import Decider
 from ..stream.kafka.positions import GROUP, Offsets
 from ..stream.profiles.engine import profiles_of
-from ..stream.profiles.profile import State
+from ..stream.profiles.profile import Rebuilding, State
 from ..stream.state.claims import DUPLICATE_WINDOW, SPARE, Lost
 from ..stream.state.pending import Entry
 from ..stream.state.stores import Checkpoints, RedisStore
@@ -54,7 +54,7 @@ Connect = Callable[[float], SharedStore]
 
 
 class RedisLink:
-    """Requests read `store` and `has_profiles`, and two threads keep those true."""
+    """Requests use `store` and `trusted`, and two threads keep those true."""
 
     def __init__(
         self,
@@ -67,8 +67,8 @@ class RedisLink:
         self._settings, self._patience, self._decider = settings, patience, decider
         self.store: SharedStore | None = None
         """None while Redis is away."""
-        self.has_profiles = False
-        """False while they are being rebuilt, when they would pass for empty."""
+        self._rebuilding: set[str] = set()
+        """Tables that would pass for emptier than they are."""
         self.unclaimed = deque[tuple[str, bytes]](maxlen=MOST_UNCLAIMED)
         """The key and bid of each answer that was given without Redis."""
         self._stores: tuple[SharedStore, SharedStore] | None = None
@@ -83,6 +83,14 @@ class RedisLink:
             self._complained_at = time.monotonic()
             _log.warning("Deciding without profiles until Redis answers in time. %s", why)
 
+    def trusted(self, state: State | None, decider: Decider) -> State | None:
+        """None while the model's profiles are being rebuilt. A rule's new counter is only unknown itself."""
+        if state is None or not (rebuilding := self._rebuilding):
+            return state
+        if rebuilding & profiles_of(decider.bundle.contract).traffic.keys():
+            return None
+        return state | {table: Rebuilding(state[table]) for table in rebuilding & state.keys()}
+
     def check(self) -> None:
         """Connect if need be, and claim what was answered meanwhile."""
         self._lost.clear()
@@ -90,8 +98,8 @@ class RedisLink:
             self._stores = self._stores or (self._connect(1), self._connect(self._patience))
             own, of_requests = self._stores
             tables, committed = profiles_of(self._decider().contract).traffic, self._committed
-            checkpoints = own.read({}, tables, committed)[1].values()
-            self.has_profiles = not any(_is_rebuilding(reached, committed) for reached in checkpoints)
+            checkpoints = own.read({}, tables, committed)[1].items()
+            self._rebuilding = {table for table, reached in checkpoints if _is_rebuilding(reached, committed)}
             while some := [self.unclaimed[at] for at in range(min(len(self.unclaimed), 500))]:
                 own.claim([key for key, _ in some], [bid for _, bid in some], LIFETIME)
                 for _ in some:
@@ -99,7 +107,7 @@ class RedisLink:
             if not self.store:
                 of_requests.claim([], [], LIFETIME)  # so that no request waits for a connection or the script
                 self.store = of_requests
-            metrics.AWAY.labels("redis").set(not self.has_profiles)
+            metrics.AWAY.labels("redis").set(self.trusted({}, self._decider()) is None)
         except OutageError as outage:
             self.lose(outage)
 

@@ -1,5 +1,6 @@
 """Deciding without the model, when there is no time for it: by rules and lists, and else by the amount."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,11 @@ class Fallback:
     def limit_for(self, bundle: Bundle) -> float:
         usual = bundle.usual.amounts
         return float(f"{np.quantile(usual, USUAL_AMOUNTS):.2g}") if self.limit is None else self.limit
+
+
+def is_fallback(degraded: Collection[str] | None) -> bool:
+    """Whether a decision was made without the model, and so has no score of its own."""
+    return degraded is not None and MODEL in degraded
 
 
 def fall_back(

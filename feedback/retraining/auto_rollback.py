@@ -13,6 +13,7 @@ from ...models.bundle import Bundle
 from ...models.policy.actions import Stop
 from ...models.policy.policy import Policy
 from ...stream.codecs.scored import input_columns
+from ...stream.fallback import is_fallback
 from ..labels.challenges import AUTHENTICATION
 from ..ledger.ledger import Ledger
 from .registry import Registry
@@ -35,7 +36,7 @@ class AutoRollback:
     """Watches a new champion's declines and challenges, against the previous model's on the same rows.
 
     An attack or a broken feed makes both models stop more, and so does not count as a surge. Nor does a
-    rule, for the actions are the policy's own.
+    rule, for the actions are the policy's own, or an overload, for what the model did not see is left out.
     """
 
     def __init__(self, version: str, ledger: Ledger, registry: Registry) -> None:
@@ -50,7 +51,7 @@ class AutoRollback:
         if entries < self._next_look or is_over or not (previous := self._previous):
             return None
         latest = self._ledger.latest_decisions(WINDOW)
-        own = latest[latest.model_version == self.version]
+        own = latest[(latest.model_version == self.version) & ~latest.degraded.map(is_fallback).astype(bool)]
         self._next_look = entries + 1 + len(own) // 4
         if own.empty:
             return None

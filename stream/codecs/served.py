@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any
 from zlib import crc32
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from ...arrays import Ints
 from ...errors import ServiceError
@@ -20,6 +21,16 @@ from ..state.claims import HOLDER
 from .messages import DECISION_HEADER, NATIVE_HEADER, Decision
 
 FORMAT = 1
+
+_Moment = Annotated[datetime, Meta(tz=True)]
+_RECORDED = {
+    "review_chance": float,
+    "derived": float,
+    "listed": bool,
+    "policy_action": str,
+    "policy_reason": str,
+}
+"""The types of `Served.recorded`, by the start of a column's name."""
 
 
 class Answered(Decision):
@@ -95,8 +106,8 @@ def served_from(header: bytes) -> Served | None:
                 f"`dubio serve` writes format {written_as}; this scorer reads {FORMAT}. Upgrade it."
             )
         served = _served_in(header)
-        return served if len(served.token) == HOLDER and served.decided else None
-    except msgspec.DecodeError:
+        return served if _is_sound(served) else None
+    except (ValueError, RecursionError):
         return None
 
 
@@ -136,7 +147,36 @@ def with_served_decisions(table: pa.Table, served: Mapping[int, Served]) -> pa.T
 
 
 class _Versioned(Struct):
+    """What every format has."""
+
     format: int
+    token: bytes
+    fingerprint: int
+
+
+class _Storable(Struct):
+    """The fields of a decision whose columns are narrower than their types on the topics."""
+
+    timestamp: _Moment
+    decided_at: _Moment
+    review_by: _Moment | None
+    passes: Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+_storable_in = msgspec.json.Decoder(_Storable).decode
+
+
+def _is_sound(served: Served) -> bool:
+    """So that no header, whoever wrote it, can stop a scorer."""
+    return (
+        len(served.token) == HOLDER
+        and -(2**63) <= served.fingerprint < 2**63
+        and bool(served.decided and _storable_in(served.decision))
+        and all(
+            (kind := _RECORDED.get(name.partition(".")[0])) and (value is None or isinstance(value, kind))
+            for name, value in served.recorded.items()
+        )
+    )
 
 
 def _recorded(served: Served) -> dict[str, Any]:

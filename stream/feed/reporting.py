@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..fallback import MODEL
 from .findings import Findings
 from .monitor import FeedState
 from .symptoms import Symptom
@@ -34,7 +35,7 @@ def log_incidents(before: FeedState | None, found: Findings, after: FeedState) -
 def broken_inputs(degraded: pa.ChunkedArray) -> list[str]:
     """The inputs that the latest decisions name as `degraded`, the commonest first."""
     named = Counter(pc.list_flatten(degraded[-LATEST_ROWS:]).to_pylist())
-    return [name for name, _ in named.most_common()]
+    return [name for name, _ in named.most_common() if name != MODEL]
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -18,7 +18,7 @@ from .entities import keys_of
 from .outcome_tables import EVERYONE
 from .outcomes import LONGEST_BACKLOG, Outcomes
 from .packing import Changes
-from .profile import Payments, State, TrafficProfile
+from .profile import Payments, Rebuilding, State, TrafficProfile
 from .traffic import Traffic
 from .travel import Travel
 from .uniques import Uniques
@@ -82,6 +82,8 @@ class Profiles:
         measured = Measured({}, np.zeros(len(payments.batch), bool), {})
         for name, profile in self.traffic.items():
             columns, changes = profile.follow(payments, state)
+            if isinstance(state.get(name), Rebuilding):
+                columns = [np.full_like(one, np.nan) for one in columns]
             measured.updates[name] = changes._replace(lifetime=profile.memory + BACKLOG)
             measured.columns.update(zip(map(_name, profile.statistics), columns, strict=True))
         for outcomes in self.outcomes:

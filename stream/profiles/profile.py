@@ -20,6 +20,10 @@ LATENESS = 5 * DAY // SECOND
 """Seconds by which a transaction may be late, and still find all that its windows hold."""
 
 
+class Rebuilding(dict[str, bytes]):
+    """A table of a `State` that has not caught up. Its statistics are unknown, for they would be too low."""
+
+
 class Payments(NamedTuple):
     """A batch, and how its rows are to be remembered."""
 

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from ...infra.field_mapping import FieldMapping, Path, value_at
+from ...models.data.normalisation import fold
 from ..codecs.messages import LONGEST_ID, PREFIX, Id, is_framed
 from . import security_codes
 from .card_numbers import in_avro, is_card_number
@@ -102,7 +103,7 @@ class Redaction:
             name, value = found["name"] or "", found["value"] or ""
             start = name and self._string(name, "", depth) + found["colon"]
             redact = self._string if value.startswith('"') else self._bare
-            return start + redact(value, _unquoted(name), depth)
+            return start + redact(value, _as_decoded(_unquoted(name)), depth)
 
         return _FIELD.sub(field, _WRAPPED.sub(_without_wrapped_code, text))
 
@@ -140,6 +141,11 @@ class Redaction:
         if name == "merchant_id":
             return self.tokens.name(text) or ""
         return security_codes.hide(self.tokens.text(text))
+
+
+def _as_decoded(name: str) -> str:
+    """The decoder finds an id whatever the case of its name, and must find the same one after redaction."""
+    return folded if (folded := fold(name)) in ("transaction_id", "card_id", "merchant_id") else name
 
 
 def _card_in_avro(content: bytes) -> str | None:

@@ -13,7 +13,17 @@ from ..codecs.arrivals import Arrivals
 from ..codecs.messages import SUPPLEMENT_HEADER
 from ..codecs.served import Served, encode, served_from
 from ..dead_letters.letter import DeadLetter
-from .claims import RECORDED, Claim, Lost, bids_of_records, differences, fingerprints, holder_at, keys_of_ids
+from .claims import (
+    HOLDER,
+    RECORDED,
+    Claim,
+    Lost,
+    bids_of_records,
+    differences,
+    fingerprints,
+    holder_at,
+    keys_of_ids,
+)
 
 Claimer = Callable[[Sequence[str], Sequence[bytes]], Lost | None]
 """Takes keys and bids, and gives None if the store is not where it was taken to be."""
@@ -22,10 +32,7 @@ Claimer = Callable[[Sequence[str], Sequence[bytes]], Lost | None]
 def deduplicate(arrivals: Arrivals, topic_id: str, claim: Claimer) -> Arrivals | None:
     """The arrivals without duplicates and supplements; None if nothing could be claimed."""
     batch, supplements = arrivals.transactions, marked_as_supplements(arrivals)
-    prints, new = fingerprints(batch), ~supplements
-    bids = bids_of_records(topic_id, arrivals.partitions, arrivals.offsets, prints, arrivals.live)
-    for row, one in adopted_claims(arrivals, topic_id).items():
-        prints[row], bids[row] = one.fingerprint, one.bid
+    (prints, bids), new = _bids(arrivals, topic_id), ~supplements
     (rows,) = new.nonzero()
     bids = bids if len(rows) == len(bids) else [bids[row] for row in rows.tolist()]
     if (lost := claim(keys_of_ids(batch.ids[rows].tolist()), bids)) is None:
@@ -49,6 +56,23 @@ def deduplicate(arrivals: Arrivals, topic_id: str, claim: Claimer) -> Arrivals |
     return arrivals if new.all() else replace(arrivals.only(new, letters), supplements=batch[supplements])
 
 
+def reclaim(committed: Arrivals, topic_id: str, claim: Claimer) -> list[bytes] | None:
+    """Claim ids for records whose decisions stand, and give the tokens of the other answers found on them.
+
+    While the claims were lost, a replica may have answered a retry anew. That answer must give way.
+    """
+    keys, (_, bids) = keys_of_ids(committed.transactions.ids.tolist()), _bids(committed, topic_id)
+    if (lost := claim(keys, bids)) is None:
+        return None
+    held = {row: one for row, packed in lost.items() if (one := Claim.of(packed)).token}
+    again = {
+        keys[row]: one.token + bids[row][HOLDER:] for row, one in held.items() if one.holder == one.token
+    }
+    if again and claim(list(again), list(again.values())) is None:
+        return None
+    return [one.token for one in held.values()]
+
+
 def marked_as_supplements(arrivals: Arrivals) -> Bools:
     marked = np.zeros(len(arrivals.live), bool)
     for row in (~arrivals.live).nonzero()[0].tolist():
@@ -68,6 +92,15 @@ def adopted_claims(arrivals: Arrivals, topic_id: str) -> dict[int, Claim]:
         )
         for row, served in arrivals.served.items()
     }
+
+
+def _bids(arrivals: Arrivals, topic_id: str) -> tuple[Ints, list[bytes]]:
+    """Each row's fingerprint and bid."""
+    prints = fingerprints(arrivals.transactions)
+    bids = bids_of_records(topic_id, arrivals.partitions, arrivals.offsets, prints, arrivals.live)
+    for row, one in adopted_claims(arrivals, topic_id).items():
+        prints[row], bids[row] = one.fingerprint, one.bid
+    return prints, bids
 
 
 def _answers_to_adopt(arrivals: Arrivals, topic_id: str, lost: Lost, prints: Ints) -> dict[int, Served]:

@@ -28,7 +28,7 @@ from ..kafka.positions import GROUP
 from ..profiles.engine import profiles_of
 from ..profiles.packing import Changes
 from .answers import ANSWERS
-from .deduplication import deduplicate, marked_as_supplements
+from .deduplication import marked_as_supplements, reclaim
 from .pending import marks_of
 from .stores import Store
 
@@ -65,19 +65,22 @@ class Recovery:
             health.waiting("scoring", f"Partition {partition} is being read again, up to offset {end}.")
             arrivals, before = decoder.decode(records), {partition: start}
             arrivals = arrivals.only(~marked_as_supplements(arrivals), [])
-            updates = dict.fromkeys(tables, Changes())
+            updates, tokens = (
+                dict.fromkeys(tables, Changes()),
+                [one.token for one in arrivals.served.values()],
+            )
             if ANSWERS in tables and (recent := arrivals.sent_at > claimed_since).any():
                 claim = partial(store.claim, lifetime=self._lifetime, before=before)
-                if not deduplicate(arrivals.only(recent, []), self._topic_id, claim):
+                if (others := reclaim(arrivals.only(recent, []), self._topic_id, claim)) is None:
                     return
+                tokens += others
             if traffic:
                 batch = convert(arrivals.transactions, decider.contract, self._rates())
                 state, _ = store.read(profiles_of(decider.contract).wanted(batch))
                 profiled = decider.profile(batch, arrivals.sent_at, arrivals.live, state, feed)
                 updates |= {table: profiled.derived.updates[table] for table in traffic}
                 feed = profiled.feed
-            adopted = marks_of(one.token for one in arrivals.served.values())
-            if not store.write(updates, before, {partition: reached}, self._topic_id, adopted):
+            if not store.write(updates, before, {partition: reached}, self._topic_id, marks_of(tokens)):
                 return
             start = reached
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ....errors import InputError
 from ....models.policy.reasons import Reason
 from ....stream.codecs.messages import Decision
+from ....stream.fallback import is_fallback
 from ....stream.profiles.derivation import PROFILES
 from ...rules import versions
 from .. import cases, queue, verdicts
@@ -85,6 +86,7 @@ def _gather(
             "reason_codes": [
                 {"code": code, "sentence": wording.SENTENCES.get(code)} for code in decided.reason_codes or ()
             ],
+            "without_model": is_fallback(decided.degraded),
             "profiles_unknown": PROFILES in ((payment and payment.degraded) or ()),
             "features": _features(turn, case, findings),
             "on_the_card": [told[one.entry] for one in on_the_card],
@@ -126,7 +128,8 @@ def _why(turn: Turn, case: Case | None, decided: Payment | Decision, findings: F
         is_list = decided.rule in {one.name for one in versions.definitions(turn)}
         then = "review" if decided.route == "review" and reason != Reason.AUDIT else decided.action
         own = payment.policy_action if payment else None
-        return wording.ruled(decided.rule, is_list, then or "", reason, probability, own)
+        score = None if is_fallback(decided.degraded) else probability
+        return wording.ruled(decided.rule, is_list, then or "", reason, score, own)
     policy, degraded = decided.policy_version or "", decided.degraded or ()
     is_challenge = decided.route == "challenge"
     return wording.why(reason, probability, policy, scored.currency, findings, degraded, is_challenge)

@@ -185,6 +185,7 @@ class Dossier(View):
     other_hits: list[str]
     """The rules and lists that were true as well, but in shadow or outranked."""
     reason_codes: list[Code]
+    without_model: bool
     profiles_unknown: bool
     """The model decided without some of its profiles, as happens when labels stop."""
     entities: list[tuple[Masked, Masked]]

@@ -15,6 +15,7 @@ from ....models.metrics.formats import percent
 from ....models.policy.reasons import Reason
 from ....models.reason_codes import ReasonCode
 from ....stream.currencies import from_minor_units
+from ....stream.fallback import is_fallback
 from ....stream.profiles.derivation import PROFILES
 from ....stream.rules.definitions import FRAUD_CARDS
 from ..evidence.explanation import Findings
@@ -94,6 +95,7 @@ UNKNOWN_PROFILES = (
     "less than usual. If this goes on, have somebody check that labels arrive, and that the feedback service "
     "and Redis are running."
 )
+WITHOUT_MODEL = "Dubio was overloaded, so the model did not score it."
 
 
 def why(
@@ -107,6 +109,8 @@ def why(
 ) -> str:
     """The reason for a decision, in sentences for an investigator."""
     score = f"The model puts the chance of fraud at {percent(probability)}"
+    if is_fallback(degraded):
+        return f"This payment was decided by its amount alone. {WITHOUT_MODEL}"
     if is_challenge and reason == Reason.UNCERTAIN:
         told = f"{score}. At this amount, a challenge is likely to cost less than approving or declining."
     elif reason != Reason.DEGRADED:
@@ -119,7 +123,9 @@ def why(
     return f"{told} {UNKNOWN_PROFILES}" if PROFILES in degraded else told
 
 
-def ruled(name: str, is_list: bool, then: str, reason: str, probability: float, own: str | None) -> str:
+def ruled(
+    name: str, is_list: bool, then: str, reason: str, probability: float | None, own: str | None
+) -> str:
     """The reason for a decision that a rule or a list made. `own` is what the policy would have done."""
     who = f"the {'list' if is_list else 'rule'} “{name}”"
     told = f"This payment was {DONE[then]} by {who}."
@@ -127,6 +133,8 @@ def ruled(name: str, is_list: bool, then: str, reason: str, probability: float, 
         told = f"{told} The card had a fraud label, or somebody had blocked it."
     if reason == Reason.AUDIT:
         told = f"{told} It was then drawn at random, to check on that."
+    if probability is None:
+        return f"{told} {WITHOUT_MODEL}"
     alone = f", and would have {DONE[own]} it" if own and then != "review" else ""
     return f"{told} The model puts the chance of fraud at {percent(probability)}{alone}."
 

@@ -13,6 +13,7 @@ from ....models.data.profiles import Statistic
 from ....models.explanation import Explainer, Push, guess, votes
 from ....stream.batches import Transactions
 from ....stream.codecs.scored import read_inputs, scored_inputs
+from ....stream.fallback import is_fallback
 from ....stream.feed.imputation import transactions_without
 from ....stream.profiles.derivation import feed, model_inputs
 from ....stream.redaction.tokens import Tokens
@@ -54,8 +55,8 @@ class CaseExplainer:
         self._bundle, self._explainer = lru_cache(4)(self.registry.load), lru_cache(4)(self._new_explainer)
 
     def examine(self, payment: Payment) -> Findings | None:
-        """Explain a payment's score. None for backfill, and where the model cannot be loaded."""
-        if not (version := payment.model_version) or not version.isalnum():
+        """Explain a payment's score. None for backfill, a fallback, or a model that cannot be loaded."""
+        if not (version := payment.model_version) or not version.isalnum() or is_fallback(payment.degraded):
             return None
         try:
             bundle = self._bundle(version)

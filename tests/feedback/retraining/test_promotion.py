@@ -16,6 +16,7 @@ from dubio.feedback.retraining.registry import Registry
 from dubio.feedback.retraining.triggers import Triggers
 from dubio.models.policy.policy import Policy, StepUp
 from dubio.models.storage import save_bundle
+from dubio.stream.feed.reporting import broken_inputs
 from dubio.stream.profiles.profile import State
 from dubio.stream.rules.definitions import Rule
 from dubio.stream.rules.ruleset import RuleSet
@@ -142,6 +143,16 @@ def test_a_rule_neither_rolls_a_sound_model_back_nor_hides_a_surge(then, ledger,
     assert table["action"].to_pylist().count(then) > 280
     ledger.scored.append(table, {}, int(history.transactions.times[-1]))
     assert champion_after_a_tick(ledger, registry) == (new if then == "decline" else bundle).version
+
+
+def test_what_an_overloaded_replica_declines_rolls_nothing_back(ledger, registry, bundle, history):
+    new = take_over(registry, shifted(bundle, 0.2))
+    table = as_scored(history, new, len(history) - 300)[-300:]
+    for name, value in {"action": "decline", "reason": "degraded", "degraded": ["model"]}.items():
+        table = table.set_column(table.column_names.index(name), name, [[value] * 300])
+    ledger.scored.append(table, {}, int(history.transactions.times[-1]))
+    assert champion_after_a_tick(ledger, registry) == new.version
+    assert broken_inputs(table["degraded"]) == []
 
 
 def test_a_surge_that_verdicts_bear_out_rolls_nothing_back(ledger, registry, bundle, history):

@@ -56,6 +56,7 @@ def test_a_profile_is_told_from_its_declaration(statistic, number, told):
         ("uncertain", ["profiles"], False, True),
         ("degraded", ["amount", "profiles"], True, True),
         ("degraded", ["amount"], True, False),
+        ("degraded", ["model", "profiles"], False, False),
         ("degraded", [], True, False),
     ],
 )
