@@ -1,5 +1,6 @@
 """The HTTP interface, as a plain ASGI application: a framework would cost as much as the decision."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from typing import Any
@@ -9,7 +10,6 @@ import msgspec
 from ..infra import health
 from ..stream.codecs.messages import LARGEST_MESSAGE
 from . import metrics
-from .authoriser import Authoriser
 from .callers import Callers
 from .dispatcher import Dispatcher
 from .openapi import DEADLINE_HEADER, DECISIONS, LONGEST_DEADLINE, SHORTEST_DEADLINE, description
@@ -19,10 +19,14 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
+SLOWEST_BODY = 5
+"""Seconds."""
+
 _DEADLINE = DEADLINE_HEADER.lower().encode()
 _HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
 _MORE_HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
+    408: [(b"connection", b"close")],
     413: [(b"connection", b"close")],
     503: [(b"retry-after", b"1")],
 }
@@ -32,6 +36,7 @@ _NO_TOKEN = Problem(
 _ROUTES = f"There are POST {DECISIONS}, GET {DECISIONS}/ID and GET /openapi.json."
 _WRONG_PATH, _WRONG_METHOD = Problem(404, _ROUTES), Problem(405, _ROUTES)
 _TOO_LARGE = Problem(413, f"A transaction takes {LARGEST_MESSAGE:,} bytes at most.")
+_TOO_SLOW = Problem(408, f"The body did not arrive within {SLOWEST_BODY} seconds.")
 _NO_DEADLINE = Problem(
     400, f"It is whole milliseconds, from {SHORTEST_DEADLINE} to {LONGEST_DEADLINE:,}.", DEADLINE_HEADER
 )
@@ -40,11 +45,8 @@ _NO_DEADLINE = Problem(
 class App:
     """`deadline` is in seconds, for the callers that state none."""
 
-    def __init__(
-        self, dispatcher: Dispatcher, authoriser: Authoriser, callers: Callers, deadline: float
-    ) -> None:
-        self._dispatcher, self._authoriser, self._callers = dispatcher, authoriser, callers
-        self._deadline = deadline
+    def __init__(self, dispatcher: Dispatcher, callers: Callers, deadline: float) -> None:
+        self._dispatcher, self._callers, self._deadline = dispatcher, callers, deadline
         self._pages = {"/livez": b"{}", "/readyz": b"{}", "/openapi.json": msgspec.json.encode(description())}
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -70,7 +72,7 @@ class App:
             return self._pages[path]
         if not await self._is_admitted(headers, self._deadline):
             return _NO_TOKEN
-        return self._authoriser.look_up(path.removeprefix(f"{DECISIONS}/").strip())
+        return await self._dispatcher.look_up(path.removeprefix(f"{DECISIONS}/").strip(), self._deadline)
 
     async def _timed_decision(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes | Problem:
         begun, seconds = time.monotonic(), self._deadline_in(headers)
@@ -79,6 +81,7 @@ class App:
         elif seconds is None:
             outcome = _NO_DEADLINE
         elif isinstance(outcome := await _body(receive), bytes):
+            begun = max(begun, time.monotonic() - seconds / 4)  # a slow sender is no sign of a slow Kafka
             outcome = await self._dispatcher.decide(outcome, begun, seconds)
             metrics.SECONDS.observe(taken := time.monotonic() - begun)
             if taken > seconds:
@@ -104,9 +107,13 @@ def _status_of(outcome: bytes | Problem) -> int:
 
 
 async def _body(receive: Receive) -> bytes | Problem:
-    body, has_more = b"", True
+    body, has_more, given_up_at = b"", True, asyncio.get_running_loop().time() + SLOWEST_BODY
     while has_more:
-        message = await receive()
+        try:
+            async with asyncio.timeout_at(given_up_at):
+                message = await receive()
+        except TimeoutError:
+            return _TOO_SLOW
         body, has_more = body + message.get("body", b""), message.get("more_body", False)
         if len(body) > LARGEST_MESSAGE:
             return _TOO_LARGE

@@ -102,9 +102,9 @@ class Authoriser:
         if (state := self._read({CLAIMS: [key]})) is None:
             return NO_REDIS
         claim = Claim.of(state[CLAIMS][key]) if state[CLAIMS] else None
-        if not claim or claim.state in (BACKFILL, UNRECORDED):
+        if not claim or claim.state == BACKFILL:
             return UNKNOWN_ID
-        return self._decision_of(claim) or BEING_DECIDED
+        return (claim.state != UNRECORDED and self._decision_of(claim)) or BEING_DECIDED
 
     def confirm(self, recorded: Sequence[tuple[Answer, Outgoing]]) -> None:
         """Tell other replicas that these answers need not be recorded again."""
@@ -142,7 +142,7 @@ class Authoriser:
             if state is not None:
                 add_pending(state, profiles.traffic)
             new = arrivals if is_new.all() else arrivals.only(is_new, [])
-            scored = self._decide(new, decider, state if self._redis.has_profiles else None, with_model)
+            scored = self._decide(new, decider, self._redis.trusted(state, decider), with_model)
             firsts |= self._claim(
                 new, [keys[row] for row in is_new.nonzero()[0]], prints[is_new], scored, decider
             )
