@@ -20,6 +20,7 @@ PARTS = {
     "rules": rules.measure,
     "latency": latency.measure,
     "endurance": endurance.measure,
+    "ids": endurance.measure_ids,
     "garbage": garbage.measure,
     "backtest": backtest.measure,
 }

@@ -31,15 +31,17 @@ def backfill(
     from ..models.data.profiles import usual_statistics
     from ..offline.publishing import as_supplements, in_time_order, label_events, publish, transaction_events
     from ..stream.profiles.engine import Profiles
+    from ..stream.rollout.announcements import announced_erasures
     from ..stream.state.shards import open_store
 
     period, delay = read_to_send(history, reading, model, label_delay, servers, others=True)
-    rows = period.rows
-    require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS)
+    require_topics(servers, Topic.TRANSACTIONS, Topic.LABELS, Topic.MODELS)
+    erased = announced_erasures(servers).cover(period.history.transactions)
+    past, rows = period.history[~erased], period.rows[~erased[period.start :]]
     contract = contract_in(model)
     statistics = contract.profiled if contract else usual_statistics(rows.roles)
     if outcomes := Profiles(statistics, delay).outcomes:
-        store, past = open_store(servers), period.history
+        store = open_store(servers)
         for one in outcomes:
             backfill_outcomes(
                 store, one, one.count(past.transactions, past.labels, past.label_times, merged=True)
@@ -61,4 +63,7 @@ def backfill(
     if known.any():
         result["supplements"] = int(known.sum())
         sentence += " The ledger already has {supplements:,} of them, which only add their new columns."
+    if left_out := len(period.rows) - len(rows):
+        result["erased"] = left_out
+        sentence += " It left out {erased:,} that have been erased."
     report(result, sentence.format_map(result), as_json)

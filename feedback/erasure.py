@@ -24,7 +24,7 @@ from ..models.data.profiles import CARD, MERCHANT, Entity
 from ..stream.erasures import MOST_IDS, Erasure, digest_of, digest_of_id
 from ..stream.profiles.derivation import FARTHEST_AHEAD
 from ..stream.profiles.engine import profiles_of
-from ..stream.profiles.entities import keys_of
+from ..stream.profiles.entities import parts_of
 from ..stream.profiles.packing import Changes
 from ..stream.redaction.tokens import Tokens
 from ..stream.rollout.announcements import Announcer, Listener
@@ -32,11 +32,10 @@ from ..stream.rules.definitions import ListDefinition
 from ..stream.state.answers import ANSWERS, block_of, without_answers
 from ..stream.state.claims import CLAIMS, DUPLICATE_WINDOW, SPARE, Claim, keys_of_ids
 from ..stream.state.pending import log_of
-from ..stream.state.shards import open_store
-from ..stream.state.stores import Store
+from ..stream.state.shards import ShardedStore, open_store
+from ..stream.state.stores import RedisStore, Store
 from .ledger.erasure import Traces
 from .ledger.ledger import Ledger
-from .ledger.rederivation import only, transactions_of
 from .ledger.storage.parts import numbers
 from .ledger.turns import Turns
 from .retraining.registry import Registry
@@ -46,6 +45,7 @@ from .review.db.erasure import Records, without
 from .rules import versions
 
 KINDS = "payments", "labels", "supplements", "profiles", "answers", "cases", "list_entries", "mentions"
+_Redis = RedisStore | ShardedStore
 
 
 class Subject(NamedTuple):
@@ -102,7 +102,7 @@ def erase(
             if not dry_run:
                 _announce(settings, subject, own, stored)
             for store in stores:
-                counts["profiles"] += _remove_profiles(store, _keys(subject, own, ledger, contracts), dry_run)
+                counts["profiles"] += _remove_profiles(store, _keys(subject, store, contracts), dry_run)
                 counts["answers"] += _remove_answers(store, own.ids, dry_run)
             if not dry_run:
                 with database.writing() as turn:
@@ -125,13 +125,15 @@ def _announce(settings: Settings, subject: Subject, traces: Traces, records: Rec
     digest, now = digest_of(*subject), clock.now()
     until = int(numbers(traces.payments["timestamp"]).clip(max=now + FARTHEST_AHEAD).max(initial=now))
     with closing(Listener(settings)) as listener:
-        earlier = [one for one in listener.erasures.values() if one.digest == digest]
+        earlier = [one for _, one in sorted(listener.erasures.items()) if one.digest == digest]
     ids = [*traces.supplements["transaction_id"].to_pylist(), *traces.labels["transaction_id"].to_pylist()]
     payments = [*(name for one in earlier for name in one.payments), *map(digest_of_id, ids)]
     cases = [name for one in earlier for name in one.cases]
     cases += [digest_of_id(case.transaction_id) for case in records.cases]
-    latest = (tuple(dict.fromkeys(digests))[-MOST_IDS:] for digests in (payments, cases))
-    Announcer(settings).erasure(Erasure(subject.column, digest, until, *latest))
+    announcer, lists = Announcer(settings), [tuple(dict.fromkeys(digests)) for digests in (payments, cases)]
+    for part, start in enumerate(range(0, max(1, *map(len, lists)), MOST_IDS)):
+        some = (digests[start : start + MOST_IDS] for digests in lists)
+        announcer.erasure(Erasure(subject.column, digest, until, *some), part)
 
 
 def _versions(turn: Turn) -> list[versions.Version]:
@@ -156,7 +158,7 @@ def _contracts(settings: Settings, turn: Turn) -> set[Contract]:
     return contracts
 
 
-def _stores(settings: Settings) -> list[Store]:
+def _stores(settings: Settings) -> list[_Redis]:
     """The deployment's, and those of its shadows."""
     start, end = f"{settings.prefix}shadow.", f".{Topic.SCORED.value}"
     topics = [
@@ -166,23 +168,17 @@ def _stores(settings: Settings) -> list[Store]:
     return [open_store(one) for one in (settings, *shadows)] if settings.has_redis else []
 
 
-def _keys(subject: Subject, traces: Traces, ledger: Ledger, contracts: set[Contract]) -> dict[str, list[str]]:
-    """By table, the keys of which the value is the whole or a part."""
-    keys = defaultdict[str, set[str]](set)
-    for contract in contracts:
-        for entity, tables in _tables(contract):
-            if (columns := tuple(map(fold, entity))) == (subject.column,):
-                names = [subject.value]
-            elif subject.column in columns:
-                own = only(contract, [one for one in contract.kept if one.entity == entity])
-                names = keys_of(
-                    transactions_of(ledger, traces.payments["entry"].to_numpy(), own)[0], entity
-                ).names
-            else:
-                continue
-            for table in tables:
-                keys[table].update(names)
-    return {table: sorted(names) for table, names in keys.items()}
+def _keys(subject: Subject, store: _Redis, contracts: set[Contract]) -> dict[str, list[str]]:
+    """By table, the keys of which the value is the whole or a part. The ledger may have lost them already."""
+    entities = {table: entity for one in contracts for entity, own in _tables(one) for table in own}
+    keys = {}
+    for table, entity in entities.items():
+        if (columns := list(map(fold, entity))) == [subject.column]:
+            keys[table] = [subject.value]
+        elif subject.column in columns:
+            names = store.names_with(table, subject.value)
+            keys[table] = [name for name in names if subject in zip(columns, parts_of(name), strict=False)]
+    return keys
 
 
 def _tables(contract: Contract) -> Iterator[tuple[Entity, list[str]]]:

@@ -11,7 +11,7 @@ from ..clock import DAY, SECOND
 from ..models.bundle import Bundle
 from ..stream.codecs.messages import LabelSource, Settler
 from .labels.challenges import AUTHENTICATION
-from .ledger.ledger import Ledger
+from .ledger.ledger import ENOUGH_FOR_DELAYS, Ledger
 from .retraining.triggers import drift_of
 
 SURVEY_EVERY = 60
@@ -45,7 +45,7 @@ class LedgerGauges:
         if (begun := time.monotonic()) < self._due:
             return
         snapshot = self._ledger.snapshot()
-        labels = self._ledger.delays(snapshot, snapshot.at - DELAYS_OF)
+        labels = self._ledger.delays(snapshot, snapshot.at - DELAYS_OF, ENOUGH_FOR_DELAYS)
         delays = labels.delay[labels.source != AUTHENTICATION].to_numpy(np.float64) / SECOND
         for quantile in _QUANTILES:
             LABEL_DELAY.labels(quantile).set(np.quantile(delays, quantile) if len(delays) else nan)

@@ -74,6 +74,7 @@ class Feedback:
             with turn:
                 self._serve(stop, interval, skip_lost, cases)
             self._start_afresh()
+        self._turns.sign_out()
 
     def _start_afresh(self) -> None:
         """Nothing that was read before an erasure may be remembered."""
@@ -94,6 +95,7 @@ class Feedback:
                 # A `models` that is made again is empty, and a new announcer says everything anew.
                 models = TopicWatch(self._settings, Topic.MODELS.named(self._settings))
                 announcer = Announcer(self._settings)
+                self._turns.sign_in()
                 with (
                     self._disk_watched(),
                     self.ledger.writing(),

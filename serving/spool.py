@@ -29,7 +29,7 @@ class Spool:
             require_format(path, self._sql.execute("PRAGMA user_version").fetchone()[0], FORMAT)
             self._sql.executescript(f"""
                 PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                PRAGMA user_version = {FORMAT};
+                PRAGMA secure_delete = ON; PRAGMA user_version = {FORMAT};
                 CREATE TABLE IF NOT EXISTS answers (token BLOB UNIQUE, key BLOB, value BLOB, header BLOB);
             """)
             self.waiting: int = self._sql.execute("SELECT count(*) FROM answers").fetchone()[0]
@@ -56,6 +56,9 @@ class Spool:
         with self._writing():
             removed = self._sql.executemany("DELETE FROM answers WHERE token = ?", zip(tokens)).rowcount
         self._count(-removed)
+        if removed and not self.waiting:  # so that no payment stays behind, where no erasure reaches
+            with self._turn:
+                self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         """An empty one is deleted."""

@@ -16,7 +16,7 @@ from .profiles.entities import keys_of
 from .profiles.packing import Keys
 
 MOST_IDS = 20_000
-"""Of each kind in one erasure, which has to fit in a Kafka record."""
+"""Of each kind in one `Erasure`, which has to fit in a Kafka record. More are split among several."""
 
 
 @dataclass(frozen=True)

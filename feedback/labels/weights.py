@@ -12,7 +12,7 @@ from ...models.data.normalisation import currency_code
 from ...models.policy.reasons import Reason, Trait
 from ...stream.codecs.scored import input_columns
 from ..ledger.feature_gaps import described, feature_gaps, in_any
-from ..ledger.ledger import Ledger, Snapshot
+from ..ledger.ledger import ENOUGH_FOR_DELAYS, Ledger, Snapshot
 from ..ledger.rederivation import inputs_of
 from .challenges import AUTHENTICATION, chance_of_fraud, may_have_stopped, priors
 from .delays import Delays
@@ -29,7 +29,7 @@ def evidence(
     ledger: Ledger, snapshot: Snapshot, since: int = 0, most: int = MOST_ROWS
 ) -> tuple[pd.DataFrame, Delays]:
     """The ledger's facts with their weights, and the distribution of complaint delays behind those."""
-    complaints = complaint_delays(ledger.delays(snapshot))
+    complaints = complaint_delays(ledger.delays(snapshot, most=ENOUGH_FOR_DELAYS))
     return weigh(ledger.facts(snapshot, since, most), complaints, snapshot.at), complaints
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...arrays import Bools, Ints
+from ...clock import LATEST
 from ...models.data.profiles import CARD, MERCHANT
 from ...stream.batches import TIME
 from ...stream.codecs.scored import FEATURE
@@ -34,6 +35,8 @@ class Traces(NamedTuple):
     supplements: pa.Table
     ids: list[str]
     """Of those payments, but for an id that another payment has too."""
+    copies: pa.Table
+    """In the sample, also of payments that retention has just taken from the ledger."""
 
     @classmethod
     def of(cls, ledger: Ledger, column: str, value: str) -> "Traces":
@@ -56,7 +59,10 @@ class Traces(NamedTuple):
         added = ledger.supplements.read(_PAYMENT, times.min(initial=2**62), times.max(initial=0))
         added = added.filter(pc.is_in(payment_keys(added), keys))
         added = pa.concat_tables([added, *_having(ledger.supplements, column, value)])
-        return cls(payments, ledger.find_labels(own), added, own.to_pylist())
+        copies = _having(ledger.sample.table, column, value, until=ledger.scored.oldest)
+        return cls(
+            payments, ledger.find_labels(own), added, own.to_pylist(), pa.concat_tables([payments, *copies])
+        )
 
     def counts(self) -> Counter[str]:
         tables = {"payments": self.payments, "labels": self.labels, "supplements": self.supplements}
@@ -65,7 +71,7 @@ class Traces(NamedTuple):
     def remove(self, ledger: Ledger) -> None:
         """The payments go late, for the rest is found by them if this is interrupted. Vacuum afterwards."""
         for table, rows in (
-            (ledger.sample.table, self.payments),
+            (ledger.sample.table, self.copies),
             (ledger.accusations, self.payments),
             (ledger.labels, self.labels),
             (ledger.supplements, self.supplements),
@@ -94,8 +100,8 @@ def without_erased_labels(labels: pa.Table, erasures: Erasures) -> pa.Table:
     return labels.filter(~erased)
 
 
-def _having(table: Table, column: str, value: str) -> Iterator[pa.Table]:
-    for part in table.parts():
+def _having(table: Table, column: str, value: str, until: int = LATEST) -> Iterator[pa.Table]:
+    for part in table.parts(until=until):
         found = table.within(part, ALL)
         names, places = _values(found.file, found.rows, column)
         if value in names:

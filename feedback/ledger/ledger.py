@@ -17,18 +17,20 @@ from ...stream.codecs.scored import without_rules
 from ...stream.redaction.tokens import TOKEN
 from . import sql
 from .derived import sample
-from .derived.index import trimmed
+from .derived.index import KEYS, keys_of, trimmed
 from .storage.parts import conformed, numbers
 from .table import ALL, ENTRY
 from .tables import NOTHING, NUMBERED_LABELS, Snapshot, Tables
 
-__all__ = ["NOTHING", "Ledger", "Matches", "Snapshot", "texts"]
+__all__ = ["ENOUGH_FOR_DELAYS", "NOTHING", "Ledger", "Matches", "Snapshot", "texts"]
 
 FEW_IDS = 2000
 """The labels of more are found sooner by a scan than by the index."""
 FEW_ROWS = 2**15
 """A query on no more needs neither threads nor a disk."""
 LABELS_AT_ONCE = 2**20
+ENOUGH_FOR_DELAYS = 100_000
+"""Payments that were reviewed or called fraud."""
 DECIDED_WITHIN = 2**20
 """The latest rows, among which the latest decisions are looked for."""
 
@@ -95,10 +97,16 @@ class Ledger(Tables):
         rows = self.scored.read(_OF_FACTS, since, until, ALL[: snapshot.rows])
         return self._query(query, rows, snapshot, since, closing=delay)
 
-    def delays(self, snapshot: Snapshot, since: int = 0) -> pd.DataFrame:
-        """The `delays` of ledger.sql, in their payments' order. Among many payments, of the notable ones."""
+    def delays(self, snapshot: Snapshot, since: int = 0, most: int | None = None) -> pd.DataFrame:
+        """The `delays` of ledger.sql, in their payments' order. Among many payments, of the notable ones.
+
+        Of those, about `most` are drawn by the hashes of their ids.
+        """
         query = "SELECT * FROM delays ORDER BY time, transaction_id, delay, source"
-        return self._query(query, self._labelled(snapshot, since, snapshot.at), snapshot, since)
+        rows = self._labelled(snapshot, since, snapshot.at)
+        if most and len(rows) > most and self._are_many(snapshot, since, snapshot.at):
+            rows = rows.filter(keys_of(rows["transaction_id"]) < most / len(rows) * KEYS.high)
+        return self._query(query, rows, snapshot, since)
 
     def confirmed(self, snapshot: Snapshot, since: int, most: int) -> pd.DataFrame:
         """The latest payments that a label calls fraud, and as many that one calls genuine."""
@@ -126,6 +134,11 @@ class Ledger(Tables):
         """The labels after `before`, a file at a time, omitting some that came before `since`."""
         schema = pa.schema(map(NUMBERED_LABELS.field, columns))
         return self.labels.pieces(schema, since, entries=ALL[before.labels :])
+
+    def may_have_labels(self, count: int, before: Snapshot, now: int) -> bool:
+        """False if `labels_between` is surely fewer, which is far sooner told."""
+        postdated = self.labels.count(before.at, now, ALL[: before.labels])
+        return self.labels.mark.entries - before.labels + postdated >= count
 
     def labels_between(self, before: Snapshot, now: int, *, verified: bool = False) -> int:
         """The number of labels that are known by `now` and were not `before`. A repeat counts once.
@@ -221,8 +234,11 @@ class Ledger(Tables):
 
     def _labelled(self, snapshot: Snapshot, since: int, until: int) -> pa.Table:
         """All payments while they are few, and else the notable ones."""
-        are_few = self.scored.count(since, until, ALL[: snapshot.rows]) <= sample.FEWEST_ROWS
-        return self._payments(_DATED, snapshot, since, until, share=float(are_few))[0]
+        share = 0 if self._are_many(snapshot, since, until) else 1
+        return self._payments(_DATED, snapshot, since, until, share)[0]
+
+    def _are_many(self, snapshot: Snapshot, since: int, until: int) -> bool:
+        return self.scored.count(since, until, ALL[: snapshot.rows]) > sample.FEWEST_ROWS
 
     def _labels_for(self, ids: pa.Array, snapshot: Snapshot, since: int) -> pa.Table:
         """And perhaps others. For many ids, without those that came, and are dated, a day before `since`."""

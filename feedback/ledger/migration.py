@@ -5,7 +5,7 @@ order, and deleted only afterwards. Wherever that is interrupted, the next start
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from ...clock import DAY
 from ...errors import InputError, ServiceError
-from ...files import require_format
+from ...files import Location, require_format
 from .storage.parts import Batch, Mark
 from .table import Table
 
@@ -59,6 +59,15 @@ def migrate(folder: Path, tables: Mapping[str, Table], alive: Callable[[], objec
             (folder / "reading.lock").unlink(missing_ok=True)
 
 
+def require_migrated(folder: Location, tables: Iterable[str]) -> None:
+    """On S3, there is no lock under which to migrate."""
+    if old := next((path for name in tables for path in (folder / name).glob(_NAMES)), None):
+        raise InputError(
+            f"{old} is of an earlier Dubio, whose ledger can be converted only in a folder. Run `dubio "
+            "feedback` once without --storage, and then replace the ledger on S3 with the converted one."
+        )
+
+
 def _migrate(segments: list[_Segment], table: Table, alive: Callable[[], object]) -> None:
     if segments and table.mark != Mark() and not table.mark.is_migrating:
         raise InputError(
@@ -79,6 +88,8 @@ def _migrate(segments: list[_Segment], table: Table, alive: Callable[[], object]
             segment.path.unlink()
         table.compact(mark.now)
         alive()
+    if (state := table.storage.state()).mark.is_migrating:
+        table.storage.commit(state, msgspec.structs.replace(state.mark, is_migrating=False), (), ())
 
 
 def _steps(segments: list[_Segment]) -> Iterator[list[_Segment]]:

@@ -1,5 +1,6 @@
 """Deriving profile features from the ledger, for rows that were scored before a model had them."""
 
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -27,12 +28,17 @@ from ..labels.reject_inference import outcome_labels
 from .ledger import Ledger
 
 BATCH = 8192
+MOST_ROWS = 5_000_000
+"""That are read into memory to derive features anew."""
+
+_log = logging.getLogger(__name__)
 
 
 def inputs_of(ledger: Ledger, entries: Ints, contract: Contract, more: pa.Schema | None = None) -> pa.Table:
     """As `Ledger.rows`, the `input_columns` of a model and any `more`.
 
-    A recorded feature stays as the scorer computed it. The others are derived as they would have been.
+    A recorded feature stays as the scorer computed it. The others are derived as they would have been,
+    or are unknown if that would take more than `MOST_ROWS`.
     """
     table = ledger.rows(entries, pa.unify_schemas([input_columns(contract), more or pa.schema({})]))
     found = table["entry"].to_numpy()
@@ -98,6 +104,9 @@ def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps:
         [profiles.memory, *(one.remembered_days * clock.DAY + one.delay for one in profiles.outcomes)]
     )
     since, until = max(int(times.min()) - reach, 0), int(times.max())
+    if (count := ledger.scored.count(since, until)) > MOST_ROWS:
+        _log.warning("Older rows lack new profile features, which would take %d payments to derive.", count)
+        return np.full((len(entries), len(contract.derived)), np.nan)
     facts = ledger.facts(ledger.snapshot(until), since)
     transactions, there = transactions_of(ledger, facts.entry.to_numpy(), contract)
     facts, places = facts[facts.entry.isin(there)], pd.Index(there)

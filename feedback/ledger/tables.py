@@ -19,7 +19,7 @@ from ..labels.decoding import LABELS
 from .derived import index, sample, traffic
 from .derived.index import Index, trimmed
 from .derived.trailing import LABELS_BEHIND, ROWS_BEHIND, expire_rows, reset_if_ahead
-from .migration import migrate
+from .migration import migrate, require_migrated
 from .scan import Chunk, scan
 from .sent_features import is_feature, read_rows, supplemented
 from .storage.delta import Delta
@@ -112,6 +112,8 @@ class Tables:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """For the writer's thread. Its next commit to a table fails if another process has made one."""
+        if self.folder and not isinstance(self.folder, Path):
+            require_migrated(self.folder, ("scored", "labels", "supplements"))
         with self._pinned(to_write=True):
             reset_if_ahead(self.label_index.table, self.labels)
             for table in (self.payment_index.table, self.sample.table, self.traffic.table, self.accusations):

@@ -40,7 +40,8 @@ class Triggers:
         )
         if self.every and now - learned.at >= self.every:
             return "on schedule"
-        if self.labels and (count := ledger.labels_between(learned, now)) >= self.labels:
+        is_near = self.labels and ledger.may_have_labels(self.labels, learned, now)
+        if self.labels and is_near and (count := ledger.labels_between(learned, now)) >= self.labels:
             return f"after {count:,} new labels"
         if self.drift and (index := drift()) and index >= self.drift:
             return f"on a drift of {index:.2f}"

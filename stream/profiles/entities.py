@@ -16,6 +16,11 @@ def keys_of(batch: Transactions, entity: Entity) -> Keys:
     return batch.known_keys[entity]
 
 
+def parts_of(key: str) -> list[str]:
+    """The value of each column of its entity."""
+    return key.split(_SEPARATOR)
+
+
 def _of_column(batch: Transactions, column: Entity) -> Keys:
     if column in (CARD, MERCHANT):
         return Keys.of(batch.cards if column == CARD else batch.merchants)

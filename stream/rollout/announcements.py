@@ -129,8 +129,8 @@ class Announcer:
             self._publish("lists", lists)
             self._lists = lists
 
-    def erasure(self, erasure: Erasure) -> None:
-        self._publish(f"erased:{erasure.digest}", erasure)
+    def erasure(self, erasure: Erasure, part: int) -> None:
+        self._publish(f"erased:{erasure.digest}:{part:04}", erasure)
 
     def claims_in_redis(self, are_there: bool) -> None:
         """Once ids are claimed in Redis, a scorer that cannot reach it must not go on without."""

@@ -127,6 +127,10 @@ class ShardedStore:
     def clear(self, table: str) -> None:
         self._on(range(SHARDS), lambda shard: self._shards[shard].clear(table))
 
+    def names_with(self, table: str, text: str) -> list[str]:
+        found = self._on(range(SHARDS), lambda shard: self._shards[shard].names_with(table, text))
+        return [name for names in found.values() for name in names]
+
     def replace_card_numbers(self, tokens: Tokens) -> None:
         """No Dubio that stored them ran on a cluster."""
 

@@ -1,5 +1,6 @@
 """State stores for profiles and claims. A scorer's table has checkpoints: the offsets that it reflects."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
@@ -250,6 +251,13 @@ class RedisStore:
                 found = self._redis.scan_iter(self._keys(kind, ["*"])[0], _AT_ONCE)
                 while some := list(islice(found, _AT_ONCE)):
                     self._redis.unlink(*some)
+
+    def names_with(self, table: str, text: str) -> list[str]:
+        """The keys of a table that contain a text. It scans all of Redis."""
+        (start,), escaped = self._keys(table, [""]), re.sub(r"[\\*?\[\]]", r"\\\g<0>", text)
+        with explained(self._redis):
+            found = self._redis.scan_iter(start + f"*{escaped}*".encode(), _AT_ONCE)
+            return [key.removeprefix(start).decode() for key in found]
 
     def replace_card_numbers(self, tokens: Tokens) -> None:
         if not self._has_tokens:

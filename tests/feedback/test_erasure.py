@@ -17,6 +17,7 @@ from dubio import clock
 from dubio.cli.app import main
 from dubio.clock import DAY
 from dubio.errors import InputError
+from dubio.feedback.erasure import Subject, _keys
 from dubio.feedback.ledger.erasure import Traces, without_erased
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.review import outbox
@@ -25,8 +26,11 @@ from dubio.feedback.review.db import tables
 from dubio.feedback.review.db.database import Database
 from dubio.feedback.review.db.erasure import Records
 from dubio.infra.kafka.topics import Topic
+from dubio.models.data.profiles import Counter
 from dubio.stream.erasures import Erasure, Erasures, digest_of
+from dubio.stream.profiles.engine import profiles_of
 from dubio.stream.state.answers import _unframed
+from dubio.stream.state.shards import open_store
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
 from tests.feedback.ledgers import label_rows, scored_rows
@@ -130,6 +134,12 @@ def test_nothing_of_an_erased_card_is_left_and_no_rebuild_brings_it_back(deploym
             one in before for one in ("scored", "labels", ":card:", ":answers:", "cases", "audit", "list_")
         )
 
+        if not isinstance(settings.ledger, Path):
+            elsewhere = server_flags(replace(settings, home=tmp_path / "laptop"))
+            assert main(["erase", "--card", VISA, "--why", "Asked.", *elsewhere]) == 2
+            assert "Run this command there" in capsys.readouterr().err
+        with database.writing() as turn:
+            audit.record_lookup(turn, "ana", "mine-1")
         report = erase()
         expected = {"payments": 2, "labels": 1, "answers": 2, "cases": 2, "list_entries": 1}
         assert ({kind: report["removed"][kind] for kind in expected}, report["lists"]) == (
@@ -139,6 +149,11 @@ def test_nothing_of_an_erased_card_is_left_and_no_rebuild_brings_it_back(deploym
         assert report["kafka"][Topic.TRANSACTIONS.named(settings)] > clock.stamp(clock.now() + 35 * DAY)
         pay("another-card", "other-2")  # which the service takes in once it has its turn again
         wait_until(lambda: is_settled(2, 2, 1), pause=0.3)
+        (history := tmp_path / "history.csv").write_text(
+            f"transaction_id,timestamp,amount,card_id,is_fraud\nmine-3,2026-01-01,5,{VISA},1\n"
+        )
+        assert main(["backfill", str(history), *server_flags(settings)]) == 0
+        assert "left out 1 " in capsys.readouterr().out
     with closing(Database(settings)) as database:
         assert places(ERASED, found := stored(settings, database)) == set()
         assert {"cases", "list_entries", "audit"} < places(KEPT, found)
@@ -213,3 +228,12 @@ def test_the_column_that_dubio_toml_names_for_training_is_no_card_to_erase(tmp_p
     Path("dubio.toml").write_text('card = "card1"')
     assert main(["erase", "--why", "A request."]) == 2
     assert "Say what to erase" in capsys.readouterr().err
+
+
+def test_a_profile_of_several_columns_is_found_without_the_ledger(settings, bundle):
+    pair = Counter(entity=("merchant_id", "card_id"), measure="count", window="1h")
+    (table,) = profiles_of(bundle.contract.declaring([]).counting([pair])).traffic.keys() - {"card"}
+    keys = ["m\x1fc[1]*", "m\x1fc[1]*2", "c[1]*\x1fother"]
+    (store := open_store(settings)).put(table, dict.fromkeys(keys, b"profile"))
+    found = _keys(Subject("card_id", "c[1]*"), store, {bundle.contract.counting([pair])})
+    assert found[table] == keys[:1]

@@ -128,7 +128,7 @@ class Delta:
                 table.cleanup_metadata()
             if at_once and unused:  # so that no other writer can go on to commit one of these
                 self.commit(state, state.mark, (), ())
-        for file in (self.folder / path for path in unused):
+        for file in (self.folder / path for path in unused if _OWN_FILE.fullmatch(path)):
             file.unlink(missing_ok=True)
             if isinstance(file, Path) and self.shape.by_day:
                 with suppress(OSError):

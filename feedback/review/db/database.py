@@ -41,7 +41,8 @@ _BEFORE_MIGRATING = {
 _VACUUM = {
     "sqlite": ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"],
     "postgresql": [
-        "VACUUM (FULL, ANALYZE) cases, claims, outbox, verdicts, audit, list_entries, card_blocks"
+        "VACUUM (FULL, ANALYZE) cases, claims, outbox, verdicts, audit, list_entries, card_blocks",
+        "VACUUM (FULL, ANALYZE) rule_versions, rule_proposals",
     ],
 }
 

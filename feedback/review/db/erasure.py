@@ -17,12 +17,24 @@ from ..cases import AT_ONCE, lot_of
 from ..messages import features_in
 from .database import Turn
 from .migrations.versions.v1_cases import APPEND_ONLY
-from .tables import audit, card_blocks, cases, claims, list_entries, outbox, skips, verdicts
+from .tables import (
+    audit,
+    card_blocks,
+    cases,
+    claims,
+    list_entries,
+    outbox,
+    rule_proposals,
+    rule_versions,
+    skips,
+    verdicts,
+)
 
 ERASED = "(erased)"
 UNMISTAKABLE = 8
 """Characters. A shorter value in a free text may well mean something else."""
 
+_FREE_TEXTS = audit.c.detail, verdicts.c.note, list_entries.c.why, rule_versions.c.why, rule_proposals.c.why
 _UNGUARDED = {
     "sqlite": (["DROP TRIGGER no_update", "DROP TRIGGER no_delete"], APPEND_ONLY["sqlite"]),
     "postgresql": (
@@ -40,10 +52,11 @@ class Records(NamedTuple):
     cases: list[Row[*tuple[Any, ...]]]
     lists: dict[int, str]
     """The names of those that hold it, by their ids."""
+    ids: list[str]
+    """Of its payments in the ledger."""
 
     @classmethod
     def of(cls, turn: Turn, column: str, value: str, ids: Collection[str]) -> "Records":
-        """`ids` are those of its payments in the ledger."""
         own = select(cases.c.id, cases.c.transaction_id, cases.c.lot, cases.c.settled_at)
         if (column,) in (CARD, MERCHANT):
             found = list(turn.sql.execute(own.where(cases.c[column] == value)))
@@ -57,7 +70,7 @@ class Records(NamedTuple):
             list_entries.c.list_id.in_(alike), list_entries.c.value == value
         )
         holding = {one: alike[one] for one in turn.sql.scalars(listed)}
-        return cls(column, value, list({case.id: case for case in found}.values()), holding)
+        return cls(column, value, list({case.id: case for case in found}.values()), holding, list(ids))
 
     def require_settled(self, turn: Turn) -> None:
         """Every review is owed its final decision, and that names the payment."""
@@ -86,6 +99,9 @@ class Records(NamedTuple):
                 )
                 for column in (verdicts.c.case_id, skips.c.case_id, cases.c.id):
                     turn.sql.execute(delete(column.table).where(column.in_(numbers)))
+            for some in _batches(self.ids):
+                looked_up = audit.c.action == "looked up", audit.c.detail.in_(some)
+                turn.sql.execute(update(audit).where(*looked_up).values(detail=ERASED))
             if (self.column,) == CARD:
                 turn.sql.execute(delete(claims).where(claims.c.lot == lot_of(self.value, "")))
                 turn.sql.execute(delete(card_blocks).where(card_blocks.c.card_id == self.value))
@@ -93,9 +109,7 @@ class Records(NamedTuple):
             turn.sql.execute(delete(list_entries).where(*listed))
             if len(self.value) < UNMISTAKABLE:
                 return self._redact(turn, audit.c.detail, audit.c.action.like("% a list"))
-            return sum(
-                self._redact(turn, one) for one in (audit.c.detail, verdicts.c.note, list_entries.c.why)
-            )
+            return sum(self._redact(turn, one) for one in _FREE_TEXTS)
 
     def _redact(self, turn: Turn, column: Column[str], *among: ColumnElement[bool]) -> int:
         mentions = select(column).where(

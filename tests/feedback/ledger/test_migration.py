@@ -17,7 +17,6 @@ from dubio.errors import InputError, ServiceError
 from dubio.feedback.ledger import migration
 from dubio.feedback.ledger.ledger import Ledger, Snapshot
 from dubio.feedback.ledger.storage.delta import Delta
-from tests.feedback.ledgers import scored_rows
 
 
 def unpacked(number, folder):
@@ -94,7 +93,7 @@ def test_a_ledger_is_left_alone_while_an_old_service_writes_it(tmp_path):
 
 
 def test_what_an_old_service_writes_after_the_migration_is_refused(tmp_path):
-    Ledger(unpacked(1, tmp_path)).scored.append(scored_rows(["new"], 40), {}, 0)
+    Ledger(unpacked(1, tmp_path))
     with pytest.raises(InputError, match="after the ledger had been migrated"):
         Ledger(unpacked(1, tmp_path))
 
@@ -105,3 +104,12 @@ def test_a_damaged_file_stops_it_before_anything_is_changed(tmp_path):
     with pytest.raises(InputError, match=f"{path.name} is damaged"):
         Ledger(tmp_path)
     assert old_files(tmp_path) == before
+
+
+def test_an_old_ledger_that_was_copied_to_s3_is_refused_and_left_whole(settings, s3, tmp_path):
+    ledger, files = s3(settings).ledger, old_files(unpacked(1, tmp_path / "old"))
+    for path in files:
+        (ledger / path.parent.name / path.name).write_bytes(path.read_bytes())
+    with pytest.raises(InputError, match="only in a folder"), Ledger(ledger).writing():
+        pass
+    assert len(list(ledger.glob("**/*"))) == len(files)

@@ -23,7 +23,7 @@ BARE = Contract(
 )
 
 
-def test_a_missing_feature_is_derived_as_a_scorer_would_have_and_a_recorded_one_is_kept(ledger):
+def test_a_missing_feature_is_derived_as_a_scorer_would_have_and_a_recorded_one_is_kept(ledger, monkeypatch):
     rows = [
         row._replace(
             priced=True, time=row.time + 10 * place, label_time=row.time + 10 * place + place % 7 * DAY // 2
@@ -49,3 +49,7 @@ def test_a_missing_feature_is_derived_as_a_scorer_would_have_and_a_recorded_one_
         defined = np.fromiter(expected(one, rows, entries), float)
         assert np.nanmax(defined) > 0
         np.testing.assert_allclose(table[f"derived.{one.name}"].to_numpy(), defined, 1e-5, err_msg=one.name)
+
+    monkeypatch.setattr("dubio.feedback.ledger.rederivation.MOST_ROWS", 100)
+    table = inputs_of(ledger, entries, BARE.declaring([RECORDED, *NEW]))
+    assert [table[f"derived.{one.name}"].null_count for one in (RECORDED, NEW[0])] == [0, len(entries)]
