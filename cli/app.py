@@ -14,7 +14,6 @@ from .backfill import backfill
 from .card_key import card_key
 from .config import configure
 from .console import console
-from .database import database
 from .dead_letters import dead_letters
 from .demo import demo
 from .doctor import doctor
@@ -26,6 +25,7 @@ from .inspect import inspect
 from .labels import labels
 from .lists import lists
 from .models import models
+from .move_database import move_database
 from .predict import predict
 from .produce import produce
 from .replay import replay
@@ -59,7 +59,6 @@ COMMANDS = (
     card_key,
     completion,
     console,
-    database,
     dead_letters,
     demo,
     doctor,
@@ -71,6 +70,7 @@ COMMANDS = (
     labels,
     lists,
     models,
+    move_database,
     predict,
     produce,
     replay,

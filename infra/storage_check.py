@@ -18,7 +18,7 @@ def check_storage(settings: Settings) -> list[Finding]:
     found = [_writing(models / f"doctor-{uuid4().hex}")]
     if not settings.database:
         message = (
-            "The database is a SQLite file, which other machines cannot share. See `dubio database move`."
+            "The database is a SQLite file, which other machines cannot share. See `dubio move-database`."
         )
         found.append(Finding("storage", "warning", message))
     if not card_key.is_at_hand(settings):

@@ -129,7 +129,7 @@ def test_records_removed_before_they_were_decided_fail(doctor, settings):
 def test_storage_on_s3_is_tried_and_left_as_it_was(doctor, settings, s3, monkeypatch):
     found = doctor(settings := s3(settings))
     assert "conditional writes" in found["storage", "ok"]
-    assert "dubio database move" in found["storage", "warning"]
+    assert "dubio move-database" in found["storage", "warning"]
     assert "no bucket" in doctor(replace(settings, storage="s3://absent"))["storage", "failed"]
     monkeypatch.setattr(S3Path, "write_if", lambda file, content, tag: file.write_bytes(content))
     assert "ignores conditional writes" in doctor(settings)["storage", "failed"]

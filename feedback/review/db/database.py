@@ -133,7 +133,7 @@ def sqlite_file(settings: Settings) -> Path:
 
 
 def move_marker(file: Path) -> Path:
-    """What `dubio database move` leaves beside a SQLite file, so that no service goes on with it."""
+    """What `dubio move-database` leaves beside a SQLite file, so that no service goes on with it."""
     return file.with_suffix(".moved")
 
 

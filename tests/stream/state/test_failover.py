@@ -102,7 +102,8 @@ def test_answers_stand_through_a_failover_and_every_key_expires_or_is_a_checkpoi
         assert [second.decide(one) for one in sent] == answers
     redis.bring_back(*pair)
     assert sorted(deployment.decisions(settings), key=lambda one: one["transaction_id"]) == answers
-    assert deployment.scored(settings)["derived.card_count_1h"].to_pylist() == list(range(30))
+    rows = deployment.scored(settings).sort_by("transaction_id")
+    assert rows["derived.card_count_1h"].to_pylist() == list(range(30))
     assert (len(repeatable.table(settings, "card")["c-1"]), repeatable.table(settings, "pending.card")) == (
         30 * 16,
         {},

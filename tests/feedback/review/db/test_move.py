@@ -44,7 +44,7 @@ def test_every_row_moves_and_work_goes_on_where_it_stopped(old, database_url, ca
         office.do(lambda turn: turn.sql.execute(delete(outbox).where(outbox.c.id == sent)))
     before = contents(old)
 
-    assert main(["database", "move", *server_flags(new), "--json"]) == 0
+    assert main(["move-database", *server_flags(new), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["rows"] == {name: len(rows) for name, rows in before.items()}
     assert contents(new) == before
     with closing(Office(new)) as office:
@@ -59,12 +59,12 @@ def test_every_row_moves_and_work_goes_on_where_it_stopped(old, database_url, ca
 def test_nothing_moves_from_a_file_in_use_or_into_a_database_in_use(old, database_url, capsys):
     new = replace(old, database=database_url)
     with closing(Office(old)):
-        assert main(["database", "move", *server_flags(new)]) == 2
+        assert main(["move-database", *server_flags(new)]) == 2
     assert "is in use. Stop" in capsys.readouterr().err
     with closing(Office(new)) as office:
         office.hire("zoe")
     before = contents(old), contents(new)
-    assert main(["database", "move", *server_flags(new)]) == 2
+    assert main(["move-database", *server_flags(new)]) == 2
     assert "already has rows" in capsys.readouterr().err
     assert (contents(old), contents(new)) == before
 
@@ -78,5 +78,5 @@ def test_a_move_that_is_interrupted_leaves_both_as_they_were(old, database_url, 
     new, copy = replace(old, database=database_url), move._copy
     before = contents(old), contents(new)
     monkeypatch.setattr(move, "_copy", interrupted)
-    assert main(["database", "move", *server_flags(new)]) == 130
+    assert main(["move-database", *server_flags(new)]) == 130
     assert (contents(old), contents(new)) == before

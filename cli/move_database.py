@@ -1,20 +1,15 @@
-"""`dubio database`"""
-
-from cyclopts import App
+"""`dubio move-database`"""
 
 from .options import LOCAL, Json, Servers
 from .output import report
 
-database = App(name="database", help="Move the cases, accounts and rules from SQLite to PostgreSQL.")
 
-
-@database.command
-def move(*, servers: Servers = LOCAL, as_json: Json = False) -> None:
+def move_database(*, servers: Servers = LOCAL, as_json: Json = False) -> None:
     """Copy the home's SQLite file, whole, to the empty PostgreSQL database in --database.
 
     Stop the services first. Afterwards they refuse the file, which stays as a copy until you delete it.
 
-    Example: `dubio database move --database postgresql://dubio@db/dubio`
+    Example: `dubio move-database --database postgresql://dubio@db/dubio`
     """
     from ..feedback.review.db.database import sqlite_file
     from ..feedback.review.db.move import move_to_postgresql
