@@ -66,6 +66,8 @@ def load_bundle(folder: Location) -> Bundle:
         raise InputError(
             f"{folder} is not a model: it holds no {MANIFEST}. Make one with `dubio train`."
         ) from None
+    except InputError:  # of the settings by which S3 is reached
+        raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{MANIFEST} cannot be read") from error
     require_format(folder, written_as, FORMAT)
