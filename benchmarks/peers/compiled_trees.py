@@ -18,7 +18,8 @@ class CompiledTrees:
 
         if not (library := options.models / f"{name}.so").exists():
             trees = treelite.frontend.load_lightgbm_model(str(trees_for(name, contract, options)))
-            tl2cgen.export_lib(trees, "gcc", library, params={"parallel_comp": 64})
+            # IEEE-CIS's categories make over 100 MB of C, which takes four times as long at -O3.
+            tl2cgen.export_lib(trees, "gcc", library, params={"parallel_comp": 64}, options=["-O1"])
         self._matrix, self._predictor = tl2cgen.DMatrix, tl2cgen.Predictor(library, nthread=1)
         self._contract, self._decoder = contract, Decoder.of(contract)
         known = booster_for(name, contract, options).pandas_categorical
