@@ -8,7 +8,6 @@ from .. import claims, queue, verdicts
 from ..auth import audit
 from . import dossier, export, views
 from .guard import Client, admin_client, with_token
-from .overview import overview
 from .parameters import Day, Db, Earlier, Finding, Id, Narrowing, Number, Page, Records, Remark
 
 PREFIX = "/api/v1"
@@ -18,7 +17,12 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
     409: {"description": "Somebody else was first; `detail` says who."},
 }
 
-router = APIRouter(prefix=PREFIX, dependencies=[Depends(with_token)], responses=REFUSALS)
+
+def api_router() -> APIRouter:
+    return APIRouter(prefix=PREFIX, dependencies=[Depends(with_token)], responses=REFUSALS)
+
+
+router = api_router()
 
 
 @router.get("/queue")
@@ -83,12 +87,6 @@ def look_up_transaction(database: Db, explainer: Records, account: Client, id: I
     with database.writing() as turn:
         audit.record_lookup(turn, account.name, id)
     return found
-
-
-@router.get("/overview")
-def get_overview(database: Db, explainer: Records) -> views.Overview:
-    with database.reading() as turn:
-        return overview(turn, explainer)
 
 
 @router.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})

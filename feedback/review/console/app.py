@@ -16,7 +16,21 @@ from ..db.database import Database, cause
 from ..db.tables import desk
 from ..errors import status_of
 from ..evidence.explanation import CaseExplainer
-from . import administration, api, casework, inquiries, list_pages, profile, rule_api, rule_pages, signin
+from . import (
+    administration,
+    api,
+    casework,
+    entity_routes,
+    group_routes,
+    inquiries,
+    list_pages,
+    model_routes,
+    oversight,
+    profile,
+    rule_api,
+    rule_pages,
+    signin,
+)
 from .guard import SignedOutError
 from .rendering import HEADERS, go_to, page
 from .rulework import RuleWork, refusal
@@ -54,6 +68,9 @@ def console(database: Database, explainer: CaseExplainer, rulework: RuleWork, ur
     app.state.rulework = rulework
     for part in (signin, casework, inquiries, rule_pages, list_pages, profile, administration, api, rule_api):
         app.include_router(part.router)
+    for routes in (entity_routes, group_routes, model_routes, oversight):
+        app.include_router(routes.pages)
+        app.include_router(routes.api)
 
     @app.get("/health", include_in_schema=False)
     def health() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The read-only pages: the overview, one transaction, and exports."""
+"""The read-only pages: the search, one transaction, and exports."""
 
 from fastapi import APIRouter, Depends, Request, Response
 
@@ -6,17 +6,10 @@ from ..auth import audit
 from ..errors import MissingError
 from . import dossier, export
 from .guard import User, signed_in
-from .overview import overview
 from .parameters import Day, Db, Id, Number, Records
 from .rendering import go_to, page
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
-
-
-@router.get("/overview")
-def overview_page(request: Request, database: Db, explainer: Records) -> Response:
-    with database.reading() as turn:
-        return page(request, "overview", overview=overview(turn, explainer))
 
 
 @router.get("/lookup")

@@ -10,7 +10,8 @@ from ...federation.bank import BY as FEDERATION
 from .. import queue
 from ..db.database import Turn
 from ..evidence.explanation import CaseExplainer
-from . import views, wording
+from . import overview_views as views
+from . import wording
 
 MOST_EVENTS = 10
 

@@ -26,8 +26,10 @@ from . import wording
 from .parameters import LONGEST_NOTE
 from .views import moment
 
+_FILES = sorted(files(__package__).joinpath("templates").iterdir(), key=lambda file: file.name)
 _STYLE, _SCRIPT = (
-    files(__package__).joinpath("templates", f"console.{kind}").read_text("utf-8") for kind in ("css", "js")
+    "".join(file.read_text("utf-8") for file in _FILES if file.name.endswith(kind))
+    for kind in (".css", ".js")
 )
 
 

@@ -12,8 +12,6 @@ from ....clock import as_datetime
 from ....models.policy.actions import Then
 from ....stream.codecs.messages import Action, Route, Settler
 from ....stream.redaction.card_numbers import mask
-from ...labels.estimates import Estimates, Latency
-from ...retraining.registry import Kind as ModelEventKind
 from ..messages import Outcome
 from ..verdicts import Kind
 
@@ -200,50 +198,3 @@ class Dossier(View):
     resembles: list[Payment]
     similar: list[Precedent]
     history: list[AuditEntry]
-
-
-class Backlog(View):
-    """The open cases by age, and those settled in the last 24 hours."""
-
-    open_cases: int
-    by_age: dict[str, int]
-    oldest: Moment | None
-    due_within_an_hour: int
-    settled_in_a_day: dict[Settler, int]
-
-
-class Traffic(View):
-    """The decisions of one hour or day, by route."""
-
-    start: Moment
-    approved: int
-    review: int
-    declined: int
-    challenge: int
-
-
-class ModelEvent(View):
-    """An entry in the model registry's history, such as a promotion or a rollback."""
-
-    time: Moment
-    kind: ModelEventKind
-    version: str | None
-    by: str
-    why: str
-
-
-class Overview(View):
-    """The state of the system: backlog, traffic, estimated performance and models."""
-
-    backlog: Backlog
-    as_of: Moment | None = None
-    """The ledger's event time. It and the figures from the ledger are null until that has been surveyed."""
-    traffic: list[Traffic] = []
-    traffic_by: str = "day"
-    estimates: Estimates | None = None
-    label_delay: dict[str, Latency] = {}
-    """By source, in days."""
-    drift: float | None = None
-    champion: str | None
-    models: list[ModelEvent]
-    federation_rounds: list[ModelEvent]

@@ -1,11 +1,14 @@
 import re
+import shutil
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
 
 from dubio.clock import DAY
+from dubio.errors import ServiceError
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.retraining.registry import Registry
 from dubio.feedback.review.auth import credentials
@@ -14,17 +17,22 @@ from dubio.feedback.review.console.guard import COOKIE
 from dubio.feedback.review.console.rulework import RuleWork
 from dubio.feedback.review.evidence.explanation import CaseExplainer
 from dubio.infra.settings import Settings
+from tests.conftest import required
 from tests.feedback.ledgers import as_scored, label_rows
+from tests.feedback.review.console.browsing import SCREENS, served
 from tests.feedback.review.reviews import Office
+
+ON_A_MAC = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 
 
 @pytest.fixture
 def office(request, tmp_path):
-    """On the test's own Kafka, if the test asks for `settings`."""
-    is_served = "settings" in request.fixturenames
-    with closing(
-        Office(request.getfixturevalue("settings") if is_served else Settings(home=tmp_path))
-    ) as office:
+    """On the test's own Kafka, if the test asks for `settings`, and on each database for `database_url`."""
+    asked = {
+        name: request.getfixturevalue(name) for name in {"settings", "database_url"} & {*request.fixturenames}
+    }
+    settings = asked.get("settings") or Settings(home=tmp_path)
+    with closing(Office(replace(settings, database=asked.get("database_url", settings.database)))) as office:
         yield office
 
 
@@ -82,3 +90,44 @@ def ledger(office, app, decided, history, bundle):
     Registry(office.settings.registry).adopt(bundle, "The first.")
     app.state.explainer.renew_survey()
     return decided.to_pandas().assign(label=history.labels)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with required():
+        if not (
+            program := next(filter(None, map(shutil.which, ["chromium", "google-chrome", ON_A_MAC])), None)
+        ):
+            raise ServiceError("Chromium is not installed.")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        expect.set_options(timeout=30_000)
+        yield browser
+
+
+@pytest.fixture
+def page(chromium):
+    with chromium.new_context(viewport=SCREENS["desktop"]) as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def url(app, database_url):
+    with served(app) as url:
+        yield url
+
+
+@pytest.fixture
+def visit(page, url, office):
+    """Open a page in Chromium, as the account that was last named. No script may fail."""
+
+    def visit(path, account=None):
+        if account:
+            session = office.do(credentials.issue, "session", account.id)
+            page.context.add_cookies([{"name": COOKIE, "value": session, "url": url}])
+        page.goto(url + path)
+        return page
+
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    yield visit
+    assert faults == []

@@ -2,24 +2,20 @@
 
 import json
 import re
-import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pandas as pd
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from dubio.cli.app import main
 from dubio.demo.card_tests import card_tests
-from dubio.errors import ServiceError
 from dubio.feedback.review.auth import credentials
 from dubio.feedback.review.console.guard import COOKIE
 from dubio.infra.kafka.topics import Topic
 from dubio.infra.local.ports import free_ports
 from dubio.offline.publishing import transaction_events
 from dubio.offline.reading import read_history
-from tests.conftest import required, wait_until
+from tests.conftest import wait_until
 from tests.deployment import (
     decisions,
     feedback,
@@ -34,27 +30,6 @@ from tests.feedback.review.reviews import Office
 
 PASSWORD = "correct horse battery"
 MARKUP = "<img src=x onerror=alert(1)>"
-ON_A_MAC = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
-
-
-@pytest.fixture
-def chromium():
-    with required():
-        if not (
-            program := next(filter(None, map(shutil.which, ["chromium", "google-chrome", ON_A_MAC])), None)
-        ):
-            raise ServiceError("Chromium is not installed.")
-    return Path(program)
-
-
-@pytest.fixture
-def page(chromium):
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium) as browser,
-    ):
-        expect.set_options(timeout=90_000)
-        yield browser.new_page()
 
 
 def pay(settings, name, amount):
@@ -72,6 +47,8 @@ def messages(settings, topic, **fields):
 
 
 def test_an_investigator_signs_in_claims_and_decides_by_keyboard(settings, model, page, capsys):
+    expect.set_options(timeout=90_000)
+
     def press(key):
         page.wait_for_selector("html[data-keys]", state="attached")
         page.keyboard.press(key)

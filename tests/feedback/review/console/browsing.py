@@ -1,0 +1,43 @@
+"""A console in this process, for real Chromium to visit."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from axe_playwright_python.sync_playwright import Axe
+
+from dubio.infra.http import Site, listening
+
+SCREENS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
+
+
+@contextmanager
+def served(app):
+    site = Site()
+    with listening(site, "The console") as (listener, url), ThreadPoolExecutor(1) as thread:
+        app.state.url, server = url, uvicorn.Server(site.config(app))
+        thread.submit(server.run, [listener])
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+
+
+def check_looks(page, name):
+    """In light and dark, wide and narrow: nothing serious for axe-core, and nothing beyond the screen.
+
+    It saves each as a picture, if SCREENSHOTS names a folder.
+    """
+    for screen, size in SCREENS.items():
+        page.set_viewport_size(size)
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            if folder := os.environ.get("SCREENSHOTS"):
+                page.screenshot(path=Path(folder, f"{name}-{screen}-{scheme}.png"), full_page=True)
+            violations = Axe().run(page).response["violations"]
+            serious = [one for one in violations if one["impact"] in ("serious", "critical")]
+            assert [(one["id"], one["nodes"][0]["html"]) for one in serious] == [], (name, screen, scheme)
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, screen)
+    page.set_viewport_size(SCREENS["desktop"])
