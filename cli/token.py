@@ -17,7 +17,7 @@ def create(
     name: str,
     /,
     *,
-    role: Literal["payments", "investigator", "analyst", "admin"],
+    role: Literal["payments", "viewer", "investigator", "analyst", "admin"],
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -30,7 +30,8 @@ def create(
     name
         The account that holds it, which is made if it is new.
     role
-        Only `payments` may ask `dubio serve` for decisions, and it may do nothing else.
+        Only `payments` may ask `dubio serve` for decisions, and it may do nothing else. A `viewer`
+        only reads.
     """
     from ..clock import stamp
     from ..feedback.review.auth import accounts, audit, credentials

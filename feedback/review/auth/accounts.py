@@ -13,8 +13,8 @@ from ..db.tables import accounts, claims
 from ..errors import ConflictError, ForbiddenError, MissingError
 from . import audit, credentials
 
-StaffRole = Literal["investigator", "analyst", "admin"]
-"""Each may do all that those before it may."""
+StaffRole = Literal["viewer", "investigator", "analyst", "admin"]
+"""Each may do all that those before it may. A viewer only reads."""
 Role = Literal["payments", StaffRole]
 """A payment system may call `dubio serve`, and nothing in the console."""
 
@@ -37,7 +37,7 @@ class Account:
 
     def require(self, role: StaffRole) -> None:
         if not self.acts_as(role):
-            raise ForbiddenError(f"Only an {role} may do this. An admin can change your role.")
+            raise ForbiddenError(f"Only an {role} may do this, and your role is {self.role}.")
 
 
 def operator(login: str) -> Account:

@@ -26,11 +26,9 @@ def record(turn: Turn, actor: str, action: str, detail: str = "", case_id: int |
     turn.sql.execute(insert(audit), entry)
 
 
-def record_lookup(turn: Turn, actor: str, transaction_id: str) -> None:
-    """Record the lookup of a transaction that was found. Its id is no card number, so it is not masked."""
-    turn.sql.execute(
-        insert(audit).values(at=turn.now, actor=actor, action="looked up", detail=transaction_id)
-    )
+def record_lookup(turn: Turn, actor: str, transaction_id: str, action: str = "looked up") -> None:
+    """Record that a transaction was read. Its id is no card number, so it is not masked."""
+    turn.sql.execute(insert(audit).values(at=turn.now, actor=actor, action=action, detail=transaction_id))
 
 
 def latest(turn: Turn, count: int, *, before: int | None = None, case_id: int | None = None) -> list[Entry]:

@@ -19,6 +19,8 @@ from .parameters import Db
 COOKIE = "dubio_session"
 POLLING = "X-Polling"
 """Marks a request that a page makes by itself, which does not keep an idle session alive."""
+OWN_ACCOUNT = ("/account/", "/logout")
+"""The only paths at which a viewer may do more than read."""
 
 
 class SignedOutError(Exception):
@@ -41,12 +43,15 @@ def same_site(request: Request) -> None:
         raise ForbiddenError("This form was sent from another site.")
 
 
+def csrf_token(session: str) -> str:
+    return hmac.new(session.encode(), b"csrf", "sha256").hexdigest()
+
+
 def _visitor(request: Request, database: Db) -> Visitor:
     secret = request.cookies.get(COOKIE, "")
     if not (found := _holder(database, "session", secret, is_active=POLLING not in request.headers)):
         raise SignedOutError
-    csrf = hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
-    request.state.visitor = visitor = Visitor(*found, csrf)
+    request.state.visitor = visitor = Visitor(*found, csrf_token(secret))
     return visitor
 
 
@@ -58,17 +63,26 @@ async def signed_in(request: Request, visitor: Annotated[Visitor, Depends(_visit
             raise ForbiddenError(
                 "This form is from an earlier session. Go back, load the page again and retry."
             )
-    return visitor.account
+    return _authorised(request, visitor.account)
 
 
 def with_token(
-    database: Db, given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+    request: Request,
+    database: Db,
+    given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
 ) -> Account:
     """The account of the request's bearer token."""
     if not given or not (found := _holder(database, "token", given.credentials)):
         detail = "Send a valid token from the console's account page, as `Authorization: Bearer TOKEN`."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-    return found[0]
+    return _authorised(request, found[0])
+
+
+def _authorised(request: Request, account: Account) -> Account:
+    """Every route with an account passes here, so none needs a check of its own against viewers."""
+    if request.method != "GET" and not request.url.path.startswith(OWN_ACCOUNT):
+        account.require("investigator")
+    return account
 
 
 User = Annotated[Account, Depends(signed_in)]
@@ -94,7 +108,7 @@ def _analyst_client(account: Client) -> Account:
 
 def may_edit(account: Account, list_name: str) -> bool:
     """Whoever gives verdicts may block a card or lift a block. Another list may approve, as a rule can."""
-    return list_name == FRAUD_CARDS.name or account.acts_as("analyst")
+    return account.acts_as("investigator" if list_name == FRAUD_CARDS.name else "analyst")
 
 
 def _list_editor(account: User, name: str) -> Account:

@@ -100,7 +100,7 @@ class Records(NamedTuple):
                 for column in (verdicts.c.case_id, skips.c.case_id, cases.c.id):
                     turn.sql.execute(delete(column.table).where(column.in_(numbers)))
             for some in _batches(self.ids):
-                looked_up = audit.c.action == "looked up", audit.c.detail.in_(some)
+                looked_up = audit.c.case_id.is_(None), audit.c.detail.in_(some)
                 turn.sql.execute(update(audit).where(*looked_up).values(detail=ERASED))
             if (self.column,) == CARD:
                 turn.sql.execute(delete(claims).where(claims.c.lot == lot_of(self.value, "")))

@@ -1,12 +1,17 @@
 import re
+from typing import get_args
 
 import pytest
 from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
 
 from dubio.clock import MINUTE
 from dubio.feedback.review.auth import accounts, audit, credentials
+from dubio.feedback.review.console.guard import COOKIE, csrf_token
 
 OPEN = {"/login", "/health"}
+SIGNING_IN = re.compile("/(login|invitation|entrance|health)")
+RANKS = ["payments", "viewer", "investigator", "analyst", "admin"]
 PASSWORD = "correct horse battery"
 
 
@@ -36,26 +41,47 @@ def test_every_route_but_login_and_health_refuses_a_stranger(app, office, boss, 
     assert [stranger.get(path).status_code for path in OPEN] == [200, 200]
 
 
-def test_each_role_is_refused_exactly_the_routes_above_it(app, office, boss, ana, browser_of, tool_of):
-    def refused(account):
-        browser, tool = browser_of(account), tool_of(account)
+def least_role(method, path):
+    """As the manual has it. Each parameter is 1, so no list here is `fraud-cards`."""
+    path = path.removeprefix("/api/v1")
+    if path.startswith("/admin/"):
+        return "admin"
+    if method == "GET":
+        return "analyst" if path == "/rulebook/editor" else "viewer"
+    if path.startswith(("/account/", "/logout")):
+        return "viewer"
+    return "analyst" if re.search("^/(rule|models)|/lists", path) else "investigator"
 
-        def status(method, path):
-            if path.startswith("/api/"):
-                return tool.request(method, path.removeprefix("/api/v1")).status_code
-            return (browser.get if method == "GET" else browser.submit)(path).status_code
 
-        return {route for route in signed_in if status(*route) == 403}
+@pytest.mark.parametrize("role", get_args(accounts.Role))
+def test_each_role_is_refused_exactly_the_routes_above_it(app, office, boss, role):
+    account = office.hire("cy", role)
+    session, token = (office.do(credentials.issue, kind, account.id) for kind in ("session", "token"))
+    client = TestClient(
+        app, cookies={COOKIE: session}, headers={"Authorization": f"Bearer {token}"}, follow_redirects=False
+    )
 
-    signed_in = [one for one in routes(app) if not re.match("/(log|invitation|entrance|account)", one[1])]
-    for_admins = {route for route in signed_in if "/admin/" in route[1]}
-    for_analysts = {("GET", "/rulebook/editor")} | {
-        (method, path) for method, path in signed_in if method != "GET" and re.search("/(rule|lists)", path)
-    }
-    assert refused(ana) == for_admins | for_analysts
-    assert refused(office.hire("cy", "analyst")) == for_admins
-    assert refused(boss) == set()
-    assert (len(for_admins), len(for_analysts)) == (9, 23)
+    def is_refused(method, path):
+        is_form = method != "GET" and not path.startswith("/api/")
+        response = client.request(method, path, data={"csrf": csrf_token(session)} if is_form else None)
+        is_sent_away = response.headers.get("location", "").startswith("/login")
+        return response.status_code in (401, 403) or (is_sent_away and "set-cookie" not in response.headers)
+
+    # Signing out comes last.
+    guarded = sorted(
+        (one for one in routes(app) if not SIGNING_IN.match(one[1])), key=lambda one: "/logout" in one
+    )
+    above = {one for one in guarded if RANKS.index(least_role(*one)) > RANKS.index(role)}
+    assert {one for one in guarded if is_refused(*one)} == above
+    assert {least_role(*one) for one in guarded} == set(RANKS[1:])
+
+
+def test_a_viewer_cannot_change_even_the_list_of_fraud_cards(office, ana, tool_of):
+    answers = [
+        tool_of(account).post("/lists/fraud-cards/entries", json={"values": ["c-1"]}).status_code
+        for account in (office.hire("vi", "viewer"), ana)
+    ]
+    assert answers == [403, 200]
 
 
 def test_every_form_needs_its_sessions_token_and_this_site(app, boss, ana, browser_of, stranger):
