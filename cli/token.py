@@ -6,6 +6,7 @@ from typing import Literal
 from cyclopts import App
 
 from ..errors import InputError
+from ..infra.sign_in import StaffRole
 from .options import LOCAL, Json, Servers
 from .output import report
 
@@ -17,7 +18,7 @@ def create(
     name: str,
     /,
     *,
-    role: Literal["payments", "viewer", "investigator", "analyst", "admin"],
+    role: Literal["payments", StaffRole],
     servers: Servers = LOCAL,
     as_json: Json = False,
 ) -> None:
@@ -34,7 +35,7 @@ def create(
         only reads.
     """
     from ..clock import stamp
-    from ..feedback.review.auth import accounts, audit, credentials
+    from ..feedback.review.auth import accounts, credentials
     from ..feedback.review.db.database import Database
 
     with closing(Database(servers)) as database, database.writing() as turn:
@@ -42,8 +43,7 @@ def create(
         if account.role != role or account.disabled:
             state = "is disabled" if account.disabled else f"has the role {account.role}"
             raise InputError(f'The account "{account.name}" {state}. Choose another name.')
-        secret = credentials.issue(turn, "token", account.id, "command line")
-        audit.record(turn, accounts.OPERATOR, "made a token", account.name)
+        secret = accounts.make_token(turn, accounts.OPERATOR, account, "command line")
         made = credentials.tokens_of(turn, account.id)[-1]
     report({"token": secret, "id": made.id, "expires_at": stamp(made.expires_at)}, secret, as_json)
 
@@ -81,7 +81,7 @@ def revoke(name: str, /, *, id: int | None = None, servers: Servers = LOCAL, as_
     id
         Only this one of its tokens, as `dubio token list` numbers them.
     """
-    from ..feedback.review.auth import accounts, audit, credentials
+    from ..feedback.review.auth import accounts, credentials
     from ..feedback.review.db.database import Database
 
     with closing(Database(servers)) as database, database.writing() as turn:
@@ -94,6 +94,5 @@ def revoke(name: str, /, *, id: int | None = None, servers: Servers = LOCAL, as_
         if not account or not tokens:
             raise InputError(f'"{name}" has no such token. `dubio token list` shows them.')
         for one in tokens:
-            credentials.revoke(turn, one)
-        audit.record(turn, accounts.OPERATOR, "revoked a token", account.name)
+            accounts.revoke_token(turn, accounts.OPERATOR, account, one)
     report({"revoked": len(tokens)}, f"Revoked {len(tokens)} of {account.name}'s tokens.", as_json)

@@ -27,7 +27,8 @@ def _words(_: object, variable: str, *, delimiter: str | None = None) -> list[st
         return list(words)
     except ValueError:
         raise InputError(
-            "DUBIO_KAFKA, DUBIO_FIELD or DUBIO_TOPIC_NAME opens a quote and does not close it."
+            "DUBIO_KAFKA, DUBIO_FIELD, DUBIO_OIDC_ROLE or DUBIO_TOPIC_NAME opens a quote and does not "
+            "close it."
         ) from None
 
 
@@ -36,8 +37,8 @@ def _file(_: object, tokens: Sequence[Token]) -> Path | None:
     return Path(tokens[0].value) if tokens[0].value else None
 
 
-_File = Annotated[Path | None, Parameter(converter=_file)]
-_Pairs = Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default=False)]
+File = Annotated[Path | None, Parameter(converter=_file)]
+Pairs = Annotated[tuple[str, ...], Parameter(env_var_split=_words, show_default=False)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +65,11 @@ class InputSettings:
     """
 
     home: Path = HOME
-    card_key_file: _File = None
+    card_key_file: File = None
     card_ids_are_tokens: bool = False
-    field: _Pairs = ()
+    field: Pairs = ()
     minor_units: bool = False
-    rates: _File = None
+    rates: File = None
 
     @property
     def transaction_fields(self) -> FieldMapping:
@@ -104,7 +105,7 @@ class StorageSettings:
     s3_endpoint: str = ""
     s3_region: str = ""
     s3_key_id: str = ""
-    s3_secret_file: _File = None
+    s3_secret_file: File = None
 
     @property
     def s3(self) -> S3Access:
@@ -149,17 +150,17 @@ class Settings(StorageSettings, InputSettings):
 
     bootstrap: str = f"127.0.0.1:{KAFKA_PORT}"
     # What may hold a password is kept out of the repr.
-    kafka: _Pairs = field(default=(), repr=False)
-    kafka_config: _File = None
-    kafka_password_file: _File = None
+    kafka: Pairs = field(default=(), repr=False)
+    kafka_config: File = None
+    kafka_password_file: File = None
     redis: str = field(default=f"redis://127.0.0.1:{REDIS_PORT}", repr=False)
-    redis_password_file: _File = None
+    redis_password_file: File = None
     prefix: str = ""
     database: str = field(default="", repr=False)
-    database_password_file: _File = None
-    topic_name: _Pairs = ()
+    database_password_file: File = None
+    topic_name: Pairs = ()
     schema_registry: str = field(default="", repr=False)
-    schema_registry_config: _File = None
+    schema_registry_config: File = None
     decision_format: Literal["json", "avro"] = "json"
 
     @property

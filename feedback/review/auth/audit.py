@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import insert, select
+from sqlalchemy import func, insert, select
 
 from ....stream.redaction.card_numbers import mask
 from ..db.database import Turn
-from ..db.tables import audit
+from ..db.tables import audit, cases
 
 
 @dataclass(frozen=True)
@@ -19,22 +19,29 @@ class Entry:
     action: str
     case_id: int | None
     detail: str
+    transaction_id: str | None
 
 
 def record(turn: Turn, actor: str, action: str, detail: str = "", case_id: int | None = None) -> None:
     entry = {"at": turn.now, "actor": actor, "action": action, "case_id": case_id, "detail": mask(detail)}
-    turn.sql.execute(insert(audit), entry)
+    # The trail outlives the case, so it keeps the transaction's id itself.
+    paid = select(cases.c.transaction_id).where(cases.c.id == case_id).scalar_subquery()
+    turn.sql.execute(insert(audit).values(transaction_id=paid) if case_id else insert(audit), entry)
 
 
 def record_lookup(turn: Turn, actor: str, transaction_id: str, action: str = "looked up") -> None:
     """Record that a transaction was read. Its id is no card number, so it is not masked."""
-    turn.sql.execute(insert(audit).values(at=turn.now, actor=actor, action=action, detail=transaction_id))
+    entry = {"at": turn.now, "actor": actor, "action": action, "transaction_id": transaction_id}
+    turn.sql.execute(insert(audit).values(detail=transaction_id, **entry))
 
 
 def latest(turn: Turn, count: int, *, before: int | None = None, case_id: int | None = None) -> list[Entry]:
-    query = select(audit).order_by(audit.c.id.desc()).limit(count)
+    own = audit.c
+    paid = func.coalesce(own.transaction_id, cases.c.transaction_id)
+    query = select(own.id, own.at, own.actor, own.action, own.case_id, own.detail, paid)
+    query = query.outerjoin(cases, cases.c.id == own.case_id).order_by(own.id.desc()).limit(count)
     if before is not None:
-        query = query.where(audit.c.id < before)
+        query = query.where(own.id < before)
     if case_id is not None:
-        query = query.where(audit.c.case_id == case_id)
+        query = query.where(own.case_id == case_id)
     return [Entry(*row) for row in turn.sql.execute(query)]

@@ -35,13 +35,16 @@ class Credential:
     expires_at: int
 
 
-def issue(turn: Turn, kind: Kind, account_id: int | None, label: str = "") -> str:
+def issue(
+    turn: Turn, kind: Kind, account_id: int | None, label: str = "", lifetime: int | None = None
+) -> str:
     """Create a credential and return its secret."""
     # Sessions alone pile up. A clock that is ahead for a moment must not cost anyone a token.
     ended = (credentials.c.kind == "session") & (credentials.c.expires_at <= turn.now)
     turn.sql.execute(delete(credentials).where(ended))
     secret = secrets.token_urlsafe(32)
-    row = {"kind": kind, "account_id": account_id, "label": label, "expires_at": turn.now + LIFETIMES[kind]}
+    expires_at = turn.now + (lifetime or LIFETIMES[kind])
+    row = {"kind": kind, "account_id": account_id, "label": label, "expires_at": expires_at}
     turn.sql.execute(insert(credentials).values(digest=digest(secret), used_at=turn.now, **row))
     return secret
 

@@ -5,8 +5,9 @@ Hashing is slow on purpose, so it happens between transactions, where it holds u
 
 import secrets
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from threading import Semaphore
 
 from argon2 import PasswordHasher
@@ -28,20 +29,13 @@ _hashing = Semaphore(2)
 
 
 def sign_in(database: Database, name: str, password: str, address: str) -> str:
-    with database.writing() as turn:
-        attempt = throttle.admit(turn, accounts.canonical(name), address)
-        account = accounts.named(turn, name)
-        known = _stored(turn, account)
-    # A name that nobody has takes as long to refuse.
-    is_right = _matches(known or _nobodys(), password)
-    with database.writing() as turn:
-        if account and is_right and known and known == _stored(turn, account):
-            throttle.forgive(turn, attempt)
-            audit.record(turn, account.name, "signed in", address)
-            return credentials.issue(turn, "session", account.id)
-        if account:
-            audit.record(turn, account.name, "failed to sign in", address)
-    raise ForbiddenError("The name or the password is wrong.")
+    def begin_session(turn: Turn, account: Account) -> str:
+        audit.record(turn, account.name, "signed in", address)
+        return credentials.issue(turn, "session", account.id)
+
+    if not (session := _if_right(database, name, password, address, begin_session, "failed to sign in")):
+        raise ForbiddenError("The name or the password is wrong.")
+    return session
 
 
 def invited(turn: Turn, secret: str) -> Account | None:
@@ -60,22 +54,48 @@ def accept(database: Database, secret: str, name: str, password: str) -> str:
         if not (account := invited(turn, secret)):
             account = accounts.create(turn, accounts.OPERATOR, name, "admin")
             credentials.revoke_all(turn, None)
-        return _set(turn, account, hashed)
+        return _set(turn, account, hashed, "chose a password")
 
 
 def change(database: Database, account: Account, old: str, new: str, address: str) -> str:
     """Change a password, and end the account's other sessions."""
-    hashed, session = _hashed(new), sign_in(database, account.name, old, address)
+    replace = partial(_set, hashed=_hashed(new), action="changed their password")
+    if not (
+        session := _if_right(database, account.name, old, address, replace, "failed to change their password")
+    ):
+        raise ForbiddenError("The present password is wrong.")
+    return session
+
+
+def _if_right(
+    database: Database,
+    name: str,
+    password: str,
+    address: str,
+    act: Callable[[Turn, Account], str],
+    failure: str,
+) -> str | None:
+    """Act if this is the password of an enabled account, and else record the failure."""
     with database.writing() as turn:
-        if not credentials.check(turn, "session", session):
-            raise ForbiddenError("An admin has just changed this account.")
-        return _set(turn, account, hashed)
+        attempt = throttle.admit(turn, accounts.canonical(name), address)
+        account = accounts.named(turn, name)
+        known = _stored(turn, account)
+    # A name that nobody has takes as long to refuse.
+    is_right = _matches(known or _nobodys(), password)
+    with database.writing() as turn:
+        if account and is_right and known and known == _stored(turn, account):
+            throttle.forgive(turn, attempt)
+            return act(turn, account)
+        if account:
+            audit.record(turn, account.name, failure, address)
+    return None
 
 
-def _set(turn: Turn, account: Account, hashed: str) -> str:
+def _set(turn: Turn, account: Account, hashed: str, action: str) -> str:
     turn.sql.execute(update(table).where(table.c.id == account.id).values(password_hash=hashed))
     credentials.revoke_all(turn, account.id, "session", "invitation")
-    audit.record(turn, account.name, "chose a password")
+    throttle.forget(turn, accounts.canonical(account.name))
+    audit.record(turn, account.name, action)
     return credentials.issue(turn, "session", account.id)
 
 

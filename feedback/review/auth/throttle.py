@@ -41,6 +41,12 @@ def forgive(turn: Turn, attempt: str) -> None:
     turn.sql.execute(delete(attempts).where(attempts.c.attempt == attempt))
 
 
+def forget(turn: Turn, name: str) -> None:
+    """Stop counting the attempts at this name, from any address: its password is no longer the same."""
+    at_the_name = select(attempts.c.attempt).where(attempts.c.subject == _subject(name, None))
+    turn.sql.execute(delete(attempts).where(attempts.c.attempt.in_(at_the_name)))
+
+
 def _subject(name: str | None, address: str | None) -> str:
     """Hashed, for people type passwords where the name goes."""
     return sha256(repr((name, address)).encode()).hexdigest()

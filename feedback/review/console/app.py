@@ -4,7 +4,8 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from sqlalchemy import select
@@ -12,6 +13,8 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from ....errors import InputError, ServiceError
+from ....infra.sign_in import PASSWORDS_ONLY, SignInSettings
+from ..auth.oidc import Provider
 from ..db.database import Database, cause
 from ..db.tables import desk
 from ..errors import status_of
@@ -33,14 +36,22 @@ from . import (
 )
 from .guard import SignedOutError
 from .rendering import HEADERS, go_to, page
-from .rulework import RuleWork, refusal
+from .repeats import RepeatError, refuse_repeat, remember_answer
+from .returning import page_of
+from .rulework import RuleWork, currency_of, refusal
 
 LARGEST_REQUEST = 64 * 1024
 
 _log = logging.getLogger(__name__)
 
 
-def console(database: Database, explainer: CaseExplainer, rulework: RuleWork, url: str) -> FastAPI:
+def console(
+    database: Database,
+    explainer: CaseExplainer,
+    rulework: RuleWork,
+    url: str,
+    sign_in: SignInSettings = PASSWORDS_ONLY,
+) -> FastAPI:
     """Build the application. `url` is where people reach it."""
     app = FastAPI(
         title="Dubio",
@@ -55,7 +66,9 @@ def console(database: Database, explainer: CaseExplainer, rulework: RuleWork, ur
             "auto_configure": False,
         },
         generate_unique_id_function=lambda route: route.name,
+        dependencies=[Depends(refuse_repeat)],
         exception_handlers={
+            RepeatError: _repeated,
             SignedOutError: _signed_out,
             InputError: _refused,
             RequestValidationError: _invalid,
@@ -65,7 +78,8 @@ def console(database: Database, explainer: CaseExplainer, rulework: RuleWork, ur
         },
     )
     app.state.database, app.state.explainer, app.state.url = database, explainer, url.rstrip("/")
-    app.state.rulework = rulework
+    app.state.rulework, app.state.sign_in = rulework, sign_in
+    app.state.provider = Provider(sign_in) if sign_in.issuer else None
     for part in (signin, casework, inquiries, rule_pages, list_pages, profile, administration, api, rule_api):
         app.include_router(part.router)
     for routes in (entity_routes, group_routes, model_routes, oversight):
@@ -78,6 +92,8 @@ def console(database: Database, explainer: CaseExplainer, rulework: RuleWork, ur
             turn.sql.execute(select(desk))
         return {"status": "ok"}
 
+    app.middleware("http")(remember_answer)
+
     @app.middleware("http")
     async def with_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         response = await answer(request)
@@ -87,8 +103,16 @@ def console(database: Database, explainer: CaseExplainer, rulework: RuleWork, ur
     return app
 
 
+async def _repeated(_: Request, error: RepeatError) -> Response:
+    return error.answer
+
+
 async def _signed_out(request: Request, _: SignedOutError) -> Response:
-    return go_to("/login", then=request.url.path.rstrip("/") if request.method == "GET" else None)
+    if request.method == "GET":
+        return go_to("/login", then=None if (then := page_of(request)) == "/" else then)
+    if request.url.path == "/logout":
+        return go_to("/login", then="/")
+    return go_to("/login", then=page_of(request), unsaved=1)
 
 
 async def _refused(request: Request, error: InputError) -> Response:
@@ -96,7 +120,8 @@ async def _refused(request: Request, error: InputError) -> Response:
     if request.url.path.startswith(api.PREFIX):
         return JSONResponse(told.model_dump(mode="json", exclude_defaults=True), status)
     if told.backtests:
-        return page(request, "confirmation", status, backtests=told.backtests, sent=await request.form())
+        sent, currency = await request.form(), await run_in_threadpool(currency_of, request)
+        return page(request, "confirmation", status, backtests=told.backtests, sent=sent, currency=currency)
     return _problem(request, status, told.detail)
 
 
@@ -126,4 +151,5 @@ def _problem(
 ) -> Response:
     if request.url.path.startswith((api.PREFIX, "/health")):
         return JSONResponse({"detail": detail}, status, headers)
-    return page(request, "problem", status, problem=detail)
+    form_page = None if request.method == "GET" else page_of(request)
+    return page(request, "problem", status, problem=detail, form_page=form_page, is_certain=status < 500)

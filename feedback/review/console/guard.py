@@ -1,13 +1,14 @@
 """Authentication, authorisation and CSRF checks. Pages take a session cookie; the API takes only a token."""
 
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ....clock import MINUTE
+from ....infra.sign_in import SignInSettings
 from ....stream.rules.definitions import FRAUD_CARDS
 from ..auth import accounts, credentials
 from ..auth.accounts import Account
@@ -15,6 +16,7 @@ from ..auth.credentials import Credential, Kind
 from ..db.database import Database
 from ..errors import ForbiddenError
 from .parameters import Db
+from .repeats import once
 
 COOKIE = "dubio_session"
 POLLING = "X-Polling"
@@ -34,6 +36,8 @@ class Visitor:
     account: Account
     session: Credential
     csrf: str
+    once: str = field(default_factory=once)
+    """For the hidden field by which `repeats` knows a form of this page."""
 
 
 def same_site(request: Request) -> None:
@@ -43,13 +47,18 @@ def same_site(request: Request) -> None:
         raise ForbiddenError("This form was sent from another site.")
 
 
+async def with_passwords(request: Request) -> None:
+    if request.app.state.sign_in.no_passwords:
+        raise ForbiddenError("Passwords are turned off. People sign in by single sign-on.")
+
+
 def csrf_token(session: str) -> str:
     return hmac.new(session.encode(), b"csrf", "sha256").hexdigest()
 
 
 def _visitor(request: Request, database: Db) -> Visitor:
     secret = request.cookies.get(COOKIE, "")
-    if not (found := _holder(database, "session", secret, is_active=POLLING not in request.headers)):
+    if not (found := _holder(request, database, "session", secret)):
         raise SignedOutError
     request.state.visitor = visitor = Visitor(*found, csrf_token(secret))
     return visitor
@@ -60,9 +69,7 @@ async def signed_in(request: Request, visitor: Annotated[Visitor, Depends(_visit
     if request.method != "GET":
         same_site(request)
         if not hmac.compare_digest(str((await request.form()).get("csrf")).encode(), visitor.csrf.encode()):
-            raise ForbiddenError(
-                "This form is from an earlier session. Go back, load the page again and retry."
-            )
+            raise ForbiddenError("This form is from an earlier session. Load its page again, and retry.")
     return _authorised(request, visitor.account)
 
 
@@ -72,7 +79,7 @@ def with_token(
     given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
 ) -> Account:
     """The account of the request's bearer token."""
-    if not given or not (found := _holder(database, "token", given.credentials)):
+    if not given or not (found := _holder(request, database, "token", given.credentials)):
         detail = "Send a valid token from the console's account page, as `Authorization: Bearer TOKEN`."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
     return _authorised(request, found[0])
@@ -126,13 +133,25 @@ AnalystClient = Annotated[Account, Depends(_analyst_client)]
 
 
 def _holder(
-    database: Database, kind: Kind, secret: str, is_active: bool = True
+    request: Request, database: Database, kind: Kind, secret: str
 ) -> tuple[Account, Credential] | None:
     with database.reading() as turn:
         if not (credential := credentials.check(turn, kind, secret)):
             return None
         account = accounts.get(turn, credential.account_id)
-    if is_active and turn.now - credential.used_at > MINUTE:
+    if not _is_admitted(request.app.state.sign_in, account, kind):
+        return None
+    if POLLING not in request.headers and turn.now - credential.used_at > MINUTE:
         with database.writing() as turn:
             credentials.touch(turn, credential)
-    return None if account.disabled or account.role == "payments" else (account, credential)
+    return account, credential
+
+
+def _is_admitted(sign_in: SignInSettings, account: Account, kind: Kind) -> bool:
+    """A way of signing in that is turned off takes its sessions and tokens with it."""
+    if account.disabled or account.role == "payments":
+        return False
+    if account.issuer:
+        return account.issuer == sign_in.issuer
+    is_program = kind == "token" and not account.has_password
+    return sign_in.passwords or is_program

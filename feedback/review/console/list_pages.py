@@ -16,7 +16,7 @@ from .parameters import Db, Earlier, Id, Records
 from .rendering import go_to, page
 from .rule_pages import after
 from .rule_requests import Expiry, ListAction, NewEntries, NewList, Reasoned, Serial, Text
-from .rulework import Rules, RuleWork
+from .rulework import Rules, RuleWork, currency_of
 
 router = APIRouter(prefix="/lists", dependencies=[Depends(signed_in)], include_in_schema=False)
 
@@ -122,6 +122,7 @@ def _lists(
     with database.reading() as turn:
         found = {
             "lists": [listwork.kept(turn, one, rules.performance) for one in lists.every(turn)],
+            "currency": currency_of(request),
             "is_published": status.read(turn).is_fresh(turn.now),
         }
     return page(

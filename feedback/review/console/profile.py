@@ -6,24 +6,25 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import JSONResponse
 
 from ....errors import InputError
-from ..auth import audit, credentials, passwords
+from ..auth import accounts, audit, credentials, passwords
 from ..auth.accounts import Account
 from ..db.database import Database
 from ..errors import status_of
-from .guard import COOKIE, User, signed_in
+from .cookies import concealing, revealed, revealing, with_session
+from .guard import COOKIE, User, signed_in, with_passwords
 from .parameters import Address, Db, Number, Typed
 from .rendering import go_to, page
-from .signin import confirmed, with_session
+from .signin import confirmed
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 
 
 @router.get("/account")
 def account_page(request: Request, database: Db, account: User) -> Response:
-    return _account(request, database, account)
+    return concealing(request, _account(request, database, account))
 
 
-@router.post("/account/password")
+@router.post("/account/password", dependencies=[Depends(with_passwords)])
 def change_password(
     request: Request,
     database: Db,
@@ -37,9 +38,7 @@ def change_password(
         session = passwords.change(database, account, old, confirmed(password, again), address)
     except InputError as error:
         return _account(request, database, account, problem=error)
-    response = with_session(request, session)
-    response.headers["Location"] = "/account?changed=1"
-    return response
+    return with_session(request, session, "/account?changed=1")
 
 
 @router.post("/account/tokens")
@@ -47,9 +46,7 @@ def make_token(
     request: Request, database: Db, account: User, label: Annotated[str, Form(max_length=100)]
 ) -> Response:
     with database.writing() as turn:
-        token = credentials.issue(turn, "token", account.id, label)
-        audit.record(turn, account.name, "made a token", label)
-    return _account(request, database, account, token=token)
+        return revealing(request, "/account", accounts.make_token(turn, account.name, account, label))
 
 
 @router.post("/account/tokens/{token_id}/revoke")
@@ -57,8 +54,7 @@ def revoke_token(database: Db, account: User, token_id: Number) -> Response:
     with database.writing() as turn:
         for token in credentials.tokens_of(turn, account.id):
             if token.id == token_id:
-                credentials.revoke(turn, token)
-                audit.record(turn, account.name, "revoked a token", token.label)
+                accounts.revoke_token(turn, account.name, account, token)
     return go_to("/account")
 
 
@@ -78,17 +74,14 @@ def log_out(request: Request, database: Db, account: User) -> Response:
 
 
 def _account(
-    request: Request,
-    database: Database,
-    account: Account,
-    token: str | None = None,
-    problem: InputError | None = None,
+    request: Request, database: Database, account: Account, problem: InputError | None = None
 ) -> Response:
     with database.reading() as turn:
         tokens = credentials.tokens_of(turn, account.id)
+        is_new = credentials.check(turn, "token", secret := revealed(request)) in tokens
     state = {
         "tokens": tokens,
-        "token": token,
+        "token": secret if is_new else None,
         "problem": problem,
         "changed": "changed" in request.query_params,
     }

@@ -24,8 +24,8 @@ router = APIRouter(prefix=PREFIX, dependencies=[Depends(with_token)], responses=
 
 
 @router.get("/rules")
-def list_rules(rules: Rules) -> views.Rulebook:
-    return rules.rulebook()
+def list_rules(rules: Rules, explainer: Records) -> views.Rulebook:
+    return rules.rulebook(explainer.currency())
 
 
 @router.put("/rules/{name}")

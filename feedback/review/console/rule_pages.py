@@ -14,7 +14,7 @@ from .guard import Analyst, User, admin, signed_in
 from .parameters import Db, Earlier, Number
 from .rendering import go_to, page
 from .rule_requests import Approval, Edit, Name, Reasoned, Serial, Trial
-from .rulework import Rules, RuleWork, refusal
+from .rulework import Rules, RuleWork, currency_of, refusal
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 
@@ -32,7 +32,7 @@ def rules_page(
     request: Request, rules: Rules, version: Earlier = None, proposal: Earlier = None, saved: bool = False
 ) -> Response:
     outcome = views.Outcome(version=version, proposal=proposal) if saved else None
-    return page(request, "rules", book=rules.rulebook(), outcome=outcome)
+    return page(request, "rules", book=rules.rulebook(currency_of(request)), outcome=outcome)
 
 
 @router.get("/rules/{name}")
@@ -134,7 +134,7 @@ def _editor(
     suggestion: views.Suggestion | None = None,
     problem: InputError | None = None,
 ) -> Response:
-    book = rules.rulebook()
+    book = rules.rulebook(currency_of(request))
     return page(
         request,
         "rule",

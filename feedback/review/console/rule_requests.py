@@ -26,8 +26,12 @@ class Body(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_csrf_token(cls, sent: Any) -> Any:
-        return {key: sent[key] for key in sent if key != "csrf"} if isinstance(sent, dict) else sent
+    def _without_hidden_fields(cls, sent: Any) -> Any:
+        return (
+            {key: sent[key] for key in sent if key not in ("csrf", "once")}
+            if isinstance(sent, dict)
+            else sent
+        )
 
 
 class Reasoned(Body):

@@ -122,6 +122,8 @@ class Rulebook(View):
     rules: list[Standing]
     pending: list[Proposal]
     surge: Surge | None
+    currency: str | None
+    """The champion's, in which rules, lists and back-tests give their amounts."""
 
 
 class Names(View):

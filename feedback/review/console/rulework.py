@@ -24,6 +24,7 @@ from ...rules.rulebook import Rulebook
 from ...rules.surge import Surge
 from ..auth.accounts import Account
 from ..db.database import Database, Turn
+from ..evidence.explanation import CaseExplainer
 from ..queue import PAGE
 from . import rule_views as views
 from .rule_requests import Edit, ListAction
@@ -44,7 +45,7 @@ class RuleWork:
             self.surge = self._backtester.surge()
             self.performance, self._surveyed = self._backtester.performance(), snapshot
 
-    def rulebook(self) -> views.Rulebook:
+    def rulebook(self, currency: str | None) -> views.Rulebook:
         with self._database.reading() as turn:
             current, told = versions.current(turn), status.read(turn)
             announced = versions.get(turn, told.version or 0).rulebook.items
@@ -70,6 +71,7 @@ class RuleWork:
                     "rules": list(map(standing, current.rulebook.rules)),
                     "pending": [_with_differences(turn, one) for one in versions.pending(turn)],
                     "surge": self.surge,
+                    "currency": currency,
                 }
             )
 
@@ -144,6 +146,11 @@ async def _rulework(request: Request) -> RuleWork:
 
 
 Rules = Annotated[RuleWork, Depends(_rulework)]
+
+
+def currency_of(request: Request) -> str | None:
+    explainer: CaseExplainer = request.app.state.explainer
+    return explainer.currency()
 
 
 def refusal(error: InputError) -> views.Refusal:

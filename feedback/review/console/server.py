@@ -11,6 +11,7 @@ import uvicorn
 
 from ....infra.http import Site, listening
 from ....infra.settings import Settings
+from ....infra.sign_in import PASSWORDS_ONLY, SignInSettings
 from ..db.database import Database
 from ..evidence.explanation import CaseExplainer
 from .app import console
@@ -23,11 +24,13 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serving(settings: Settings, database: Database, site: Site) -> Iterator[tuple[str, Future[None]]]:
+def serving(
+    settings: Settings, database: Database, site: Site, sign_in: SignInSettings = PASSWORDS_ONLY
+) -> Iterator[tuple[str, Future[None]]]:
     """Serve the console in the background. Yields its URL, and a future that ends early only on failure."""
     stop, explainer, rulework = Event(), CaseExplainer(settings), RuleWork(settings, database)
     with listening(site, "The console") as (listener, url), ThreadPoolExecutor(3, "console") as threads:
-        server = uvicorn.Server(site.config(console(database, explainer, rulework, url)))
+        server = uvicorn.Server(site.config(console(database, explainer, rulework, url, sign_in)))
         for surveyor in (explainer, rulework):
             threads.submit(_keep_surveying, surveyor.renew_survey, stop)
         try:

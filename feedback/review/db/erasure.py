@@ -91,24 +91,24 @@ class Records(NamedTuple):
 
     def remove(self, turn: Turn) -> int:
         """Gives the number of texts that mentioned it. Vacuum afterwards."""
+        blanked = update(audit).values(case_id=None, transaction_id=None, detail=ERASED)
         with _audit_unguarded(turn):
             for some in _batches(self.cases):
                 numbers = [case.id for case in some]
-                turn.sql.execute(
-                    update(audit).where(audit.c.case_id.in_(numbers)).values(case_id=None, detail=ERASED)
-                )
+                turn.sql.execute(blanked.where(audit.c.case_id.in_(numbers)))
                 for column in (verdicts.c.case_id, skips.c.case_id, cases.c.id):
                     turn.sql.execute(delete(column.table).where(column.in_(numbers)))
             for some in _batches(self.ids):
-                looked_up = audit.c.case_id.is_(None), audit.c.detail.in_(some)
-                turn.sql.execute(update(audit).where(*looked_up).values(detail=ERASED))
+                looked_up = (audit.c.action == "looked up") & audit.c.detail.in_(some)
+                turn.sql.execute(blanked.where(audit.c.transaction_id.in_(some) | looked_up))
             if (self.column,) == CARD:
                 turn.sql.execute(delete(claims).where(claims.c.lot == lot_of(self.value, "")))
                 turn.sql.execute(delete(card_blocks).where(card_blocks.c.card_id == self.value))
             listed = list_entries.c.list_id.in_(self.lists), list_entries.c.value == self.value
             turn.sql.execute(delete(list_entries).where(*listed))
             if len(self.value) < UNMISTAKABLE:
-                return self._redact(turn, audit.c.detail, audit.c.action.like("% a list"))
+                names_it = audit.c.action.like("% a list") | (audit.c.action == "looked up an entity")
+                return self._redact(turn, audit.c.detail, names_it)
             return sum(self._redact(turn, one) for one in _FREE_TEXTS)
 
     def _redact(self, turn: Turn, column: Column[str], *among: ColumnElement[bool]) -> int:

@@ -119,6 +119,11 @@ accounts = Table(
     Column("role", Text, nullable=False),
     Column("password_hash", Text),
     Column("disabled", Boolean, nullable=False),
+    Column("canonical_name", Words, nullable=False, server_default=""),
+    Column("issuer", Text),  # with the subject, who this is at an identity provider
+    Column("subject", Words),
+    Index("names", "canonical_name", unique=True),
+    Index("identities", "issuer", "subject", unique=True),
 )
 
 credentials = Table(
@@ -139,6 +144,15 @@ attempts = Table(
     Column("subject", Text, nullable=False, index=True),
     Column("attempt", Text, nullable=False),
     Column("at", BigInteger, nullable=False),
+)
+
+# Forms that were sent a moment ago, so that a repeat does not act again.
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("at", BigInteger, nullable=False, index=True),
+    Column("answer", LargeBinary),  # encrypted; none until the form has been acted on
 )
 
 claims = Table(
@@ -191,6 +205,7 @@ audit = Table(
     Column("action", Text, nullable=False),
     Column("case_id", Number, index=True),  # the case itself may be past its retention
     Column("detail", Words, nullable=False),
+    Column("transaction_id", Words),  # none before format 6
 )
 
 # Each holds a whole `Rulebook`. The highest number is in force.

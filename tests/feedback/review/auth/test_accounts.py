@@ -3,6 +3,7 @@ from sqlalchemy import select
 
 from dubio.clock import DAY, HOUR, MINUTE
 from dubio.errors import InputError
+from dubio.feedback.review import claims
 from dubio.feedback.review.auth import accounts, credentials, passwords, throttle
 from dubio.feedback.review.db.tables import metadata
 from dubio.feedback.review.errors import ConflictError, ForbiddenError, ThrottledError
@@ -78,14 +79,14 @@ def test_a_new_password_ends_the_other_sessions(office, ana, session):
 
 
 def test_a_disabled_account_opens_nothing(office, ana, session):
-    boss, token = office.hire("boss", "admin"), office.do(credentials.issue, "token", ana.id)
-    office.do(accounts.amend, boss, ana, "investigator", True)
+    token = office.do(credentials.issue, "token", ana.id)
+    office.do(accounts.set_disabled, "boss", ana, True)
     assert not is_valid(office, session)
     assert not office.do(credentials.check, "token", token)
     with pytest.raises(ForbiddenError):
         passwords.sign_in(office, "ana", PASSWORD, "here")
-    with pytest.raises(ConflictError, match="another admin"):
-        office.do(accounts.amend, boss, boss, "investigator", False)
+    with pytest.raises(ConflictError, match="enable it first"):
+        office.do(accounts.invite, "boss", office.do(accounts.get, ana.id))
 
 
 def test_a_clock_that_was_ahead_for_a_moment_deletes_no_token(office, ana):
@@ -95,3 +96,40 @@ def test_a_clock_that_was_ahead_for_a_moment_deletes_no_token(office, ana):
     assert office.do(credentials.check, "token", token) is None
     office.time -= 1000 * DAY
     assert office.do(credentials.check, "token", token).account_id == ana.id
+
+
+@pytest.mark.parametrize(
+    ("name", "alike"),
+    [
+        ("O'Brien", "o\N{RIGHT SINGLE QUOTATION MARK}brien"),
+        ("Jürgen Weiß", "JU\u0308RGEN WEISS"),
+        ("राहुल शर्मा", " राहुल शर्मा "),
+        ("क्\u200dषमा", "क्षमा"),
+    ],
+)
+def test_a_name_is_kept_as_typed_and_is_taken_however_it_is_spelt(office, name, alike):
+    assert office.hire(name).name == office.do(accounts.named, alike).name == name
+    with pytest.raises(ConflictError, match="already an account"):
+        office.hire(alike)
+
+
+def test_no_name_hides_characters_or_passes_for_dubios_own(office):
+    for name in ("", "(deadline)", "\uff08Dubio)", "=1+1", "a\nb", "a\0", "a\u202eb", "a  b", "a" * 101):
+        with pytest.raises(InputError, match="A name has"):
+            office.hire(name)
+
+
+def test_a_reset_also_lifts_the_limit_for_all_addresses_but_only_for_that_name(office, ana):
+    for name in ("ana", "ben"):
+        for n in range(20):
+            office.do(throttle.admit, name, str(n))
+    office.do(accounts.invite, "boss", ana)
+    office.do(throttle.admit, "ana", "here")
+    with pytest.raises(ThrottledError):
+        office.do(throttle.admit, "ben", "here")
+
+
+def test_a_person_who_becomes_a_viewer_frees_their_card(office, ana, ben):
+    office.do(claims.claim, ana, case := office.open("t"))
+    office.do(accounts.set_role, "boss", ana, "viewer")
+    assert office.do(claims.claim, ben, case).claimed_by == "ben"

@@ -32,7 +32,7 @@ def test_every_route_but_login_and_health_refuses_a_stranger(app, office, boss, 
     before, guarded = office.do(audit.latest, 10), [route for route in routes(app) if route[1] not in OPEN]
     for method, path in guarded:
         response = stranger.request(method, path)
-        if path.startswith(("/api/", "/invitation/", "/entrance/")):
+        if path.startswith(("/api/", "/login/", "/invitation/", "/entrance/")):
             assert response.status_code == (401 if path.startswith("/api/") else 403), path
         else:
             assert (response.status_code, response.headers["location"][:6]) == (303, "/login"), path
@@ -111,7 +111,9 @@ def test_a_page_that_only_updates_itself_does_not_keep_its_session(office, ana, 
 
 
 @pytest.mark.parametrize(
-    ("then", "goes_to"), [("/cases/1", "/cases/1"), ("//elsewhere", "/"), ("/\\elsewhere", "/")]
+    ("then", "goes_to"),
+    [("/cases/1?search=a%2Fb", "/cases/1?search=a%2Fb")]
+    + [(one, "/") for one in ("//elsewhere", "/\\elsewhere", "/\t/elsewhere")],
 )
 def test_an_invited_person_chooses_a_password_and_signs_in(boss, browser_of, stranger, then, goes_to):
     link = re.search(

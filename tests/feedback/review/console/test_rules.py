@@ -7,6 +7,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 from msgspec.structs import replace
+from playwright.sync_api import expect
 
 from dubio.clock import DAY, stamp
 from dubio.feedback.ledger.ledger import Ledger
@@ -15,6 +16,7 @@ from dubio.feedback.rules.surge import Surge
 from dubio.models.reason_codes import ReasonCode
 from dubio.stream.rules.definitions import Rule
 from tests.feedback.ledgers import label_rows
+from tests.feedback.review.console.browsing import check_looks
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CARD = "4111111111111111"
@@ -65,7 +67,7 @@ def test_a_backtest_counts_what_the_ledger_holds_and_links_to_its_payments(cy, b
 
     browser = browser_of(cy)
     page = browser.submit("/rulebook/editor", is_new="true", **trial)
-    assert f"All hits{len(hits)}{hits.amount.sum():,.2f}" in words(page)
+    assert f"All hits{len(hits)}{hits.amount.sum():,.2f} EUR" in words(page)
     example = re.search(r'href="/lookup\?id=([\w-]+)"', page.text)[1]
     assert example in set(hits.transaction_id)
     assert browser.get(f"/lookup?id={example}").url.path.startswith("/payments/")
@@ -253,3 +255,39 @@ def test_a_suggestion_without_enough_cases_says_so(cy, browser_of, tool_of):
     for of in ("latest", "surge", "selected"):
         assert "A suggestion takes 5 cases" in browser_of(cy).submit("/rulebook/suggestion", of=of).text
     assert tool_of(cy).post("/rulebook/suggestion").json()["rule"] is None
+
+
+def test_a_viewer_is_offered_no_change_of_a_rule_or_a_list(office, cy, tool_of, visit):
+    (
+        tool_of(cy).put("/rules/big", json=RARE),
+        tool_of(cy).post("/lists/fraud-cards/entries", json={"values": ["c"]}),
+    )
+    office.do(versions.set_approval, office.hire("boss", "admin"), True)
+    tool_of(cy).put("/rules/bigger", json=RARE)
+    visit("/rules", office.hire("vi", "viewer"))
+    for path in ("/rules", "/rules/big", "/rulebook/versions", "/lists", "/lists/fraud-cards"):
+        expect((page := visit(path)).locator("h1")).not_to_have_text("That did not work")
+        expect(
+            page.locator("main [method=post] :is(button, input:not([type=hidden])):enabled")
+        ).to_have_count(0)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_the_pages_of_rules_and_lists_look_right(office, cy, tool_of, ledger, visit):
+    tool = tool_of(cy)
+    tool.put("/rules/very-large", json=RARE | {"why": "Policy 12"})
+    tool.put("/rules/very-large", json=RARE | {"when": "amount > 200000"})
+    tool.post("/lists/fraud-cards/entries", json={"values": ["c-1", "c" * 64], "why": "Reported stolen"})
+    office.do(versions.set_approval, boss := office.hire("boss", "admin"), True)
+    tool.put("/rules/waiting", json=RARE)
+    for path in ("/rules", "/rulebook/versions", "/lists", "/lists/fraud-cards"):
+        check_looks(visit(path, boss), path.strip("/").replace("/", "-"))
+
+    page = visit("/rules/very-large")
+    page.get_by_label("Condition").fill("amount > 20")
+    page.get_by_role("button", name="Back-test").click()
+    expect(page.locator("#backtest")).to_be_visible()
+    check_looks(page, "rule")
+    page.get_by_role("button", name="Save as live").click()
+    expect(page.get_by_role("heading", name="This change may do harm")).to_be_visible()
+    check_looks(page, "confirmation")
