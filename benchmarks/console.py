@@ -84,6 +84,7 @@ def fill(settings, size, bundle, rows, is_fraud):
             ids = renamed["transaction_id"].to_numpy()
             ledger.labels.append(label_rows(ids[::10], days[::10], is_fraud[::10]), {}, 0)
             insert_cases(turn, account, patterns, copy, rng)
+        ledger.tidy(0)
         turn.sql.execute(update(tables.desk).values(open_cases=size // 10))
         return credentials.issue(turn, "session", account.id)
 
@@ -126,7 +127,9 @@ def console(settings, session):
     ) as process:
         try:
             url = json.loads(process.stdout.readline())["url"]
-            with httpx2.Client(base_url=url, cookies={COOKIE: session}, timeout=60) as client:
+            with httpx2.Client(
+                base_url=url, cookies={COOKIE: session}, timeout=60, follow_redirects=True
+            ) as client:
                 while "Traffic by route" not in client.get("/overview").text:
                     time.sleep(1)
                 yield client
@@ -134,10 +137,10 @@ def console(settings, session):
             process.terminate()
 
 
-def measure(name, clients, path):
+def measure(name, clients, path, cards):
     taken, rng = [[] for _ in clients], np.random.default_rng(0)
     for _, (client, size, times) in zip(range(2 * REQUESTS), cycle(zip(clients, SIZES, taken, strict=True))):
-        address = path.format(case=10 * rng.integers(1, size // 10))
+        address = path.format(case=10 * rng.integers(1, size // 10), card=f"{rng.choice(cards)}.0")
         begun = time.perf_counter()
         client.get(address).raise_for_status()
         times.append(1000 * (time.perf_counter() - begun))
@@ -161,6 +164,9 @@ def main():
         "queue": "/",
         "case": "/cases/{case}",
         "settled": "/settled",
+        "card": "/entities/card_id?value={card}",
+        "search for a card, with its page": "/lookup?id={card}",
+        "search for a case's number, with its page": "/lookup?id={case}",
         "queue, one transaction by its id": "/?search=t-0019999.0",
         "queue, a search that matches nothing": "/?search=nothing",
         "overview": "/overview",
@@ -173,7 +179,8 @@ def main():
             if database:
                 vacuum(settings)
             clients.append(running.enter_context(console(settings, session)))
-        print_table([measure(name, clients, path) for name, path in pages.items()])
+        cards = source[1][-min(SIZES) :]["card_id"].to_pylist()
+        print_table([measure(name, clients, path, cards) for name, path in pages.items()])
 
 
 if __name__ == "__main__":

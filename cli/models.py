@@ -2,20 +2,17 @@
 
 import json
 import sys
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from ..errors import InputError
-from ..infra.settings import Settings
 from .authorship import Why, login
 from .options import LOCAL, Json, Servers
 from .output import report
 
 if TYPE_CHECKING:
-    from ..feedback.retraining.registry import Registry
+    from ..feedback.retraining.registry import Record
     from ..feedback.retraining.trial import Trial
 
 models = App(name="models", help="See which model serves and why, and choose another.")
@@ -81,42 +78,30 @@ def promote(
     from dataclasses import asdict
 
     from ..feedback.ledger.ledger import Ledger
+    from ..feedback.retraining.promotion import Promoter, require_no_objection
     from ..feedback.retraining.trial import Trial
-    from ..feedback.updaters.warm_up import unkept
     from ..models.storage import load_bundle
-    from ..stream.rollout.announcements import Listener
-    from ..stream.rules.ruleset import RuleSet
 
-    registry = _registry(servers)
-    with closing(Listener(servers)) as listener, suppress(InputError):
-        if listener.offered and not registry.read().champion:  # so that there is a way back to it
-            registry.adopt(listener.offered.load(), "The scorer started with it.")
-    is_folder = Path(model).is_dir()
+    registry = (promoter := Promoter(servers)).registry
+    promoter.adopt_offered()
+    is_folder, seen = Path(model).is_dir(), registry.read()
     candidate = load_bundle(Path(model)) if is_folder else registry.load(registry.find(model))
     trial = Trial.of(candidate, Ledger(servers.ledger), registry)
     if not as_json:
         _show(trial)
-    objections = "; ".join(trial.objections)
-    if objections and not force:
-        if as_json:
-            print(json.dumps({"champion": registry.read().champion, "trial": asdict(trial)}))
-        raise InputError(
-            f"{candidate.version} was not promoted: {objections}. "
-            "Check that it was trained on this feed. --force promotes it all the same."
-        )
-    if objections:
-        print(f"Promoting it although {objections}.", file=sys.stderr)
+    if not force:
+        if trial.objections and as_json:
+            print(json.dumps({"champion": seen.champion, "trial": asdict(trial)}))
+        require_no_objection(candidate.version, trial, "--force promotes it all the same.")
+    if trial.objections:
+        print(f"Promoting it although {'; '.join(trial.objections)}.", file=sys.stderr)
     version = registry.add(candidate) if is_folder else candidate.version
-    registry.promote(version, by or login(), why, login(), forced=bool(objections))
-    counters = RuleSet(listener.rules.rules if listener.rules else ()).counters
-    # A rule's counter may need a table of its own, once no feature of the model is the same.
-    if trial.new_profiles or (
-        counters and unkept(candidate, counters, listener.bundle or listener.offered, counters)
-    ):
+    registry.promote(version, by or login(), why, login(), bool(trial.objections), seen.revision)
+    if promoter.needs_warming(candidate, trial):
         result = {"champion": version, "held": registry.read().is_held, "trial": asdict(trial)}
         report(result, f"{version} serves once `dubio feedback` has warmed its new profiles.", as_json)
     else:
-        _announce(registry, servers, as_json, trial=asdict(trial))
+        _report(promoter.announce(), as_json, trial=asdict(trial))
 
 
 @models.command
@@ -127,9 +112,11 @@ def rollback(
 
     Example: `dubio models rollback --why "Declines have tripled"`
     """
-    registry = _registry(servers)
-    registry.roll_back(by or login(), why, login())
-    _announce(registry, servers, as_json)
+    from ..feedback.retraining.promotion import Promoter
+
+    promoter = Promoter(servers)
+    promoter.registry.roll_back(by or login(), why, login())
+    _report(promoter.announce(), as_json)
 
 
 @models.command
@@ -155,22 +142,7 @@ def _show(trial: "Trial") -> None:
     print("By action, it declines {candidate:,} and the champion {champion:,}.".format_map(trial.declines))
 
 
-def _registry(servers: Settings) -> "Registry":
-    """Only once Kafka has answered, so that no change is recorded which the scorers cannot be told."""
-    from ..feedback.retraining.registry import Registry
-    from ..infra.kafka.topics import Topic, require_topics
-
-    require_topics(servers, Topic.MODELS)
-    return Registry(servers.registry)
-
-
-def _announce(registry: "Registry", servers: Settings, as_json: bool, **more: object) -> None:
-    """Tell the scorers of the change at once: a rollback must work while the feedback service is down."""
-    from ..stream.rollout.announcements import Announcer
-
-    record = registry.read()
-    assert record.champion
-    Announcer(servers).bundle(registry.folder / record.champion, record.champion)
+def _report(record: "Record", as_json: bool, **more: object) -> None:
     hold = " No retrained model takes over until `dubio models lift`." if record.is_held else ""
     report(
         {"champion": record.champion, "held": record.is_held} | more,

@@ -21,6 +21,10 @@ _OLD_ENOUGH = 0.9
 """The quantile of the payments' ages beyond which too few are left to count on."""
 _FITTED_LABELS = 5000
 _FAR = 100
+_LEAST_ARRIVED = 0.01
+"""The share of their labels that the oldest payments are taken to have had, unless the labels insist."""
+_NARROWEST = 0.01
+"""The least spread of a fitted tail, on the logarithm's scale: about a hundredth of the delay."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Delays:
         exposed = arrivals.cumsum() - np.sort(ages).searchsorted(steps)
         sooner = 1 - arrivals / (exposed + (steps > steps[0]) * (exposed == arrivals))
         within = np.append(sooner[:0:-1].cumprod()[::-1], 1)
+        if _is_fixed(delays):
+            return cls(steps.astype(float), within)
 
         # The counts say nothing of what lies beyond the horizon, so a fitted tail stands in: log-normal
         # or Weibull, which are these two families on the logarithm's scale.
@@ -65,6 +71,15 @@ class Delays:
         return float(self.steps[reached[0]]) if len(reached) else None
 
 
+def _is_fixed(delays: Ints) -> bool:
+    """Whether the longer half of the labels, but for a few, took the same time, as on a schedule.
+
+    No tail is that narrow, so a fit would take them for the very first of a flood that is still to come.
+    """
+    middle, long = np.quantile(delays, [0.5, 0.9])
+    return bool(long - middle <= _NARROWEST * middle)
+
+
 def _fit_tail(family: Any, delays: Ints, ages: Ints) -> tuple[float, Any, float, float]:
     """The member that best explains the longer half of the delays, given that none exceeds its age.
 
@@ -80,15 +95,17 @@ def _fit_tail(family: Any, delays: Ints, ages: Ints) -> tuple[float, Any, float,
         longs, bounds, limits = (
             _standardised(logs, centre, np.exp(log_spread)) for logs in (long, bound, limit)
         )
+        arrived = _log_cdf(family, limits)
         likelihood = (
-            (family.logpdf(longs) - log_spread).sum()
-            + _log_cdf(family, bounds).sum()
-            - _log_cdf(family, limits).sum()
+            (family.logpdf(longs) - log_spread).sum() + _log_cdf(family, bounds).sum() - arrived.sum()
         )
         # A young ledger fits any far median equally well: a weak prior keeps it near what was seen.
-        return float(((centre - middle) / 2) ** 2 / 2 + log_spread**2 / 2 - likelihood) / len(took)
+        prior = ((centre - middle) / 2) ** 2 / 2 + log_spread**2 / 2
+        # Far enough below its centre, a narrow member looks the same wherever that centre lies.
+        too_few = min(arrived.max() - np.log(_LEAST_ARRIVED), 0)
+        return float(prior + too_few**2 - likelihood) / len(took)
 
-    best = minimize(cost, [middle, 0], bounds=[(middle - 5, middle + 5), (np.log(0.01), np.log(3))])
+    best = minimize(cost, [middle, 0], bounds=[(middle - 5, middle + 5), np.log([_NARROWEST, 3])])
     return float(best.fun), family, float(best.x[0]), float(np.exp(best.x[1]))
 
 

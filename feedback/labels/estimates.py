@@ -27,6 +27,10 @@ class Estimates:
     fraud_rate: float | None
     precision: float | None
     recall: float | None
+    policy_declines: int
+    """What `precision` is a share of. The policy declines these, whatever a rule or a review made of it."""
+    reviewed_policy_declines: int
+    """Those of them that went to review, and so are not on the route `declined`."""
     audited_approvals: int
     fraud_in_audited_approvals: float | None
     """The one figure that includes fraud which nobody will ever report."""
@@ -47,6 +51,8 @@ class Estimates:
             fraud_rate=None if blind or only_frauds else ratio(frauds, rows.share.sum()),
             precision=None if blind_to_own else ratio(caught, declined),
             recall=None if blind else ratio(caught, frauds),
+            policy_declines=round(rows.stands_for[rows.policy_declined].sum()),
+            reviewed_policy_declines=round(rows.stands_for[rows.policy_declined & rows.reviewed].sum()),
             audited_approvals=len(audited),
             fraud_in_audited_approvals=ratio(audited.is_fraud.sum(), len(audited)),
         )
@@ -84,9 +90,14 @@ class Status:
     @classmethod
     def of(cls, ledger: Ledger, snapshot: Snapshot, window: int = WINDOW, most: int = MOST_ROWS) -> Self:
         """The estimates are for the `window` before the snapshot; the latencies use the whole ledger."""
-        seen = ledger.delays(snapshot)
-        weighed = weigh(
-            ledger.facts(snapshot, snapshot.at - window, most), complaint_delays(seen), snapshot.at
+        return cls.given(
+            ledger.delays(snapshot), ledger.facts(snapshot, snapshot.at - window, most), snapshot
         )
-        by_source = seen.groupby("source")
+
+    @classmethod
+    def given(cls, seen: pd.DataFrame, facts: pd.DataFrame, snapshot: Snapshot) -> Self:
+        """From the ledger's `delays` and `facts`."""
+        weighed = weigh(facts, complaint_delays(seen), snapshot.at)
+        # A history sends its genuine payments under this source too, but none of those was charged back.
+        by_source = seen[seen.is_fraud | (seen.source != "chargeback")].groupby("source")
         return cls(Estimates.of(weighed), {str(source): Latency.of(delays) for source, delays in by_source})

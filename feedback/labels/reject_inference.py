@@ -100,6 +100,26 @@ def outcome_labels(
     return np.where(silent & has_labels, drawn, labels), trusted | ~silent
 
 
+def chance_if_declined(facts: pd.DataFrame) -> Floats:
+    """For each decline, the share of its amount that is expected to be fraud; NaN where nothing tells.
+
+    It starts as the model's probability, and gives way to the verdicts on like declines, each weighed by its
+    amount: first to all of those, and then to its own week's. Other payments keep their probability.
+    """
+    chance, declined = facts.fraud_probability.to_numpy(np.float64, copy=True), facts.declined.to_numpy()
+    rows = facts[declined]
+    is_judged, by_rule = rows.reviewed & rows.label.notna(), rows.overruled_by != ""
+    told = pd.DataFrame({"verdicts": 1, "amount": rows.amount, "fraud": rows.amount * rows.label})
+    told, kinds = told.where(is_judged, 0), [rows.overruled_by, rows.review_chance < 1]
+    ever, weekly = (told.groupby(by).transform("sum") for by in (kinds, [*kinds, rows.time // (7 * DAY)]))
+    prior, blended = np.where(by_rule, 1, PRIOR_VERDICTS), rows.fraud_probability
+    for alike in (ever, weekly):
+        found = (alike.fraud / alike.amount).fillna(0)
+        blended = (prior * blended + alike.verdicts * found) / (prior + alike.verdicts)
+    chance[declined] = blended.where((ever.verdicts > 0) | (~by_rule & _is_sound(rows, ())))
+    return chance
+
+
 def _by_audits(facts: pd.DataFrame) -> tuple[Floats, Floats]:
     """Each row's probability of fraud and, for a decline that only a rule made, the audits behind that.
 

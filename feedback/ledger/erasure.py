@@ -8,19 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...arrays import Bools, Ints
+from ...arrays import Bools
 from ...clock import LATEST
-from ...models.data.profiles import CARD, MERCHANT
+from ...models.data.profiles import CARD
 from ...stream.batches import TIME
-from ...stream.codecs.scored import FEATURE
 from ...stream.erasures import Erasures
-from ...stream.profiles.packing import Keys
-from ...stream.sent import folded_category
 from .derived.index import trimmed
+from .entities import values_of
 from .ledger import Ledger
-from .sent_features import payment_keys, read_rows
+from .sent_features import payment_keys
 from .storage.memory import Rows
-from .storage.parts import File, conformed, numbers
+from .storage.parts import numbers
 from .table import ALL, ENTRY, Table
 
 _DATED = pa.schema({"transaction_id": pa.string(), "timestamp": TIME})
@@ -73,6 +71,7 @@ class Traces(NamedTuple):
         for table, rows in (
             (ledger.sample.table, self.copies),
             (ledger.accusations, self.payments),
+            (ledger.entity_index.table, self.copies),
             (ledger.labels, self.labels),
             (ledger.supplements, self.supplements),
             (ledger.scored, self.payments),
@@ -89,7 +88,7 @@ def without_erased(rows: pa.Table, erasures: Erasures) -> pa.Table:
         return rows
     erased, file = np.zeros(len(rows), bool), Rows(rows, "timestamp")
     for column in erasures.columns:
-        erased[early] |= erasures.cover_values(column, _values(file, early, column), times[early])
+        erased[early] |= erasures.cover_values(column, values_of(file, early, [column])[column], times[early])
     if "card_id" not in rows.column_names:
         erased |= erasures.cover_payments(rows["transaction_id"].to_pylist(), times)
     return rows.filter(~erased) if erased.any() else rows
@@ -103,15 +102,7 @@ def without_erased_labels(labels: pa.Table, erasures: Erasures) -> pa.Table:
 def _having(table: Table, column: str, value: str, until: int = LATEST) -> Iterator[pa.Table]:
     for part in table.parts(until=until):
         found = table.within(part, ALL)
-        names, places = _values(found.file, found.rows, column)
+        names, places = values_of(found.file, found.rows, [column])[column]
         if value in names:
             has_it: Bools = places == names.index(value)
             yield found._replace(rows=found.rows[has_it]).read(_PAYMENT)
-
-
-def _values(file: File, rows: Ints, column: str) -> Keys:
-    """As `keys_of` gives them."""
-    is_id = (column,) in (CARD, MERCHANT)
-    columns = pa.schema({column if is_id else FEATURE + column: pa.string(), "timestamp": TIME})
-    written = trimmed(conformed(read_rows(file, rows, columns), columns)[0]).to_pylist()
-    return Keys.of(written) if is_id else Keys.of(written).mapped(folded_category)

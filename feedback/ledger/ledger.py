@@ -1,6 +1,7 @@
 """The ledger: an append-only store of scored payments and labels, with point-in-time queries."""
 
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,7 @@ ENOUGH_FOR_DELAYS = 100_000
 DECIDED_WITHIN = 2**20
 """The latest rows, among which the latest decisions are looked for."""
 
+_ENDINGS = files(__package__).joinpath("endings.sql").read_text()
 _ID = pa.schema({"transaction_id": pa.string()})
 _DATED = pa.schema([*_ID, ENTRY, ("timestamp", TIME), ("backfill", pa.bool_())])
 _OF_FACTS = pa.schema(
@@ -43,6 +45,7 @@ _OF_FACTS = pa.schema(
     | {"review_chance": pa.float32(), "degraded": NAMES}
     | dict.fromkeys(["rule", "policy_action", "policy_reason", "policy_version"], pa.string())
 )
+_OF_ENDINGS = pa.schema([*_OF_FACTS, ("decided_at", TIME), ("review_by", TIME)])
 _DECIDED = pa.schema([*_OF_FACTS, ("entropy", pa.float64()), ("mutual_information", pa.float64())])
 
 
@@ -61,14 +64,11 @@ class Ledger(Tables):
 
         Beyond `most` rows, those that are not frauds and were not reviewed are sampled to about so many.
         """
-        every = max(self.scored.count(since, snapshot.at, ALL[: snapshot.rows]) / most, 1.0) if most else 1.0
-        rows, undrawn = self._payments(_OF_FACTS, snapshot, since, snapshot.at, 1 / every)
-        facts = self._query("SELECT * FROM facts ORDER BY time, entry", rows, snapshot, since)
-        is_whole = (facts.label == 1) | facts.reviewed
-        facts["stands_for"] = np.where(is_whole, 1.0, every)
-        if (accused_wrongly := ~is_whole & facts.entry.isin(undrawn)).any():
-            return facts[~accused_wrongly].reset_index(drop=True)
-        return facts
+        return self._sampled("facts", _OF_FACTS, snapshot, since, most)
+
+    def endings(self, snapshot: Snapshot, since: int, most: int | None = None) -> pd.DataFrame:
+        """Like `facts`, and whether each payment was `stopped` in the end: 1, 0, or NaN if it is unknown."""
+        return self._sampled(f"({_ENDINGS})", _OF_ENDINGS, snapshot, since, most)
 
     def start_of_notable(self, snapshot: Snapshot, most: int) -> int:
         """The time from which about `most` payments were reviewed or called fraud; 0 if fewer ever were."""
@@ -223,6 +223,18 @@ class Ledger(Tables):
         known: Bools = has_no_token | _are_among([*own, tokens], [*stored, stored_tokens])
         return known
 
+    def _sampled(
+        self, source: str, columns: pa.Schema, snapshot: Snapshot, since: int, most: int | None
+    ) -> pd.DataFrame:
+        every = max(self.scored.count(since, snapshot.at, ALL[: snapshot.rows]) / most, 1.0) if most else 1.0
+        rows, undrawn = self._payments(columns, snapshot, since, snapshot.at, 1 / every)
+        facts = self._query(f"SELECT * FROM {source} ORDER BY time, entry", rows, snapshot, since)
+        is_whole = (facts.label == 1) | facts.reviewed
+        facts["stands_for"] = np.where(is_whole, 1.0, every)
+        if (accused_wrongly := ~is_whole & facts.entry.isin(undrawn)).any():
+            return facts[~accused_wrongly].reset_index(drop=True)
+        return facts
+
     def _payments(
         self, columns: pa.Schema, snapshot: Snapshot, since: int, until: int, share: float
     ) -> tuple[pa.Table, Ints]:
@@ -264,7 +276,7 @@ class Ledger(Tables):
 
     def _answer(self, query: str, rows: pa.Table, labels: pa.Table, **variables: int) -> pd.DataFrame:
         def answer(database: DuckDBPyConnection) -> pd.DataFrame:
-            database.register("scored", conformed(rows, _OF_FACTS))
+            database.register("scored", conformed(rows, _OF_ENDINGS))
             database.register("labels", labels)
             try:
                 sql.create_views(database, **variables)

@@ -17,8 +17,10 @@ from ...files import Location
 from ...stream.batches import TIME
 from ..labels.decoding import LABELS
 from .derived import index, sample, traffic
+from .derived.entity_index import EntityIndex
 from .derived.index import Index, trimmed
 from .derived.trailing import LABELS_BEHIND, ROWS_BEHIND, expire_rows, reset_if_ahead
+from .entities import entities_of
 from .migration import migrate, require_migrated
 from .scan import Chunk, scan
 from .sent_features import is_feature, read_rows, supplemented
@@ -69,6 +71,7 @@ class Tables:
         self.label_index = Index(
             table("derived/label_index", index.SHAPE), self.labels, ids[:1], LABELS_BEHIND
         )
+        self.entity_index = EntityIndex(table("derived/entity_index", index.SHAPE), self.scored)
         copies = table("derived/sample", sample.SHAPE)
         self.sample = sample.Sample(copies, self.scored, self.labels, self.payment_index)
         self.traffic = traffic.Traffic(table("derived/traffic", traffic.SHAPE), self.scored)
@@ -76,7 +79,7 @@ class Tables:
         """What `Accusations` last saved."""
 
         sources = {"scored": self.scored, "labels": self.labels, "supplements": self.supplements}
-        derived = self.payment_index, self.label_index, self.sample, self.traffic
+        derived = self.payment_index, self.label_index, self.entity_index, self.sample, self.traffic
         # The derived ones first, so that none is pinned at a later moment than its source.
         self._tables = [*(one.table for one in derived), self.accusations, *sources.values()]
         if isinstance(folder, Path):
@@ -116,7 +119,8 @@ class Tables:
             require_migrated(self.folder, ("scored", "labels", "supplements"))
         with self._pinned(to_write=True):
             reset_if_ahead(self.label_index.table, self.labels)
-            for table in (self.payment_index.table, self.sample.table, self.traffic.table, self.accusations):
+            derived = self.payment_index, self.entity_index, self.sample, self.traffic
+            for table in (*(one.table for one in derived), self.accusations):
                 reset_if_ahead(table, self.scored, self.labels)
             yield
 
@@ -155,9 +159,13 @@ class Tables:
             expire_rows(self.traffic.table, keep_from)
             self.payment_index.expire()
             self.label_index.expire()
-        if self.folder:
+            self.entity_index.expire()
+        if self.folder:  # nobody searches a ledger in memory
             for table in (self.scored, self.labels, self.supplements):
                 table.compact(self.now)
+            while self.entity_index.catch_up():
+                self._alive()
+            self.entity_index.compact()
         for derived in (self.payment_index, self.label_index, self.sample, self.traffic):
             while derived.catch_up():
                 self._alive()
@@ -191,6 +199,15 @@ class Tables:
         order = (found := numbers(table[ENTRY.name])).argsort(kind="stable")
         there = entries[sample.are_among(entries, found := found[order])]
         return table.take(order[found.searchsorted(there)])
+
+    def entities(self, entries: Ints) -> dict[int, dict[str, str]]:
+        """By entry, for those that are still there: the value of each entity that the payment names."""
+        named: dict[int, dict[str, str]] = {}
+        for found in self._locate(entries):
+            fields = entities_of(found.file, found.rows).items()
+            for row, entry in enumerate(found.numbers(ENTRY.name).tolist()):
+                named[entry] = {field: names[at[row]] for field, (names, at) in fields if at[row] >= 0}
+        return named
 
     def layouts(self, entries: Ints) -> list[tuple[pa.Schema, Bools]]:
         """The sets of columns that these rows were scored with, each with the rows that have it."""

@@ -18,12 +18,18 @@ from ...models.bundle import Bundle
 from ...models.policy.actions import Stop
 from ...models.policy.policy import DEFAULT_POLICY, Audit, Policy
 from ...models.storage import MANIFEST, load_bundle, save_by_version
+from ...stream.redaction.card_numbers import mask
 from ..ledger.ledger import Snapshot
+from ..review import errors
 
 ATTEMPTS = 50
 """To append an event on S3. Each failure is another writer's success."""
 
 Kind = Literal["promoted", "waiting", "rejected", "postponed", "failed", "rolled-back", "lifted"]
+
+
+class StaleError(errors.ConflictError):
+    """A change was decided on before another was made."""
 
 
 class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,7 +58,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For a rollback, the version that serves again."""
     by: str
     login: str | None = None
-    """Of the account that ran the command, whoever `by` names."""
+    """Of the account that ran the command, whoever `by` names; `console:NAME` for one of the console's."""
     why: str
     forced: bool = False
     """Whether a person promoted it over the objections of its trial."""
@@ -89,6 +95,24 @@ class Record(Document, frozen=True):
         return next(reversed(self.succession), None)
 
     @property
+    def changes(self) -> list[Event]:
+        """The events that chose the champion, or who may choose the next."""
+        return [event for event in self.events if event.kind in ("promoted", "rolled-back", "lifted")]
+
+    @property
+    def revision(self) -> int:
+        """Unlike the champion's version, it never returns to an earlier value."""
+        return len(self.changes)
+
+    def require_revision(self, seen: int | None) -> None:
+        if seen is not None and seen != self.revision:
+            last = f", last by {self.changes[-1].by} ({self.changes[-1].kind})" if self.changes else ""
+            raise StaleError(
+                f"This request changed nothing, for the models have changed since you looked{last}. "
+                f"{self.champion or 'No model'} serves now."
+            )
+
+    @property
     def is_held(self) -> bool:
         """Whether a rollback stands, so that only a person may promote."""
         holds = [event.kind for event in self.events if event.kind in ("rolled-back", "lifted")]
@@ -115,6 +139,7 @@ class Registry:
 
     The service and the commands may use it at the same time. In a folder they take turns by a lock. On S3
     the log is replaced only if it is still as it was read, and else the change is considered anew.
+    A change that is `based_on` a revision of the log is made only while the log is still at that one.
     """
 
     def __init__(self, folder: Location) -> None:
@@ -158,22 +183,28 @@ class Registry:
             self._append(lambda record: None if record.champion else event)
 
     def promote(
-        self, version: str, by: str, why: str, login: str | None = None, forced: bool = False
+        self,
+        version: str,
+        by: str,
+        why: str,
+        login: str | None = None,
+        forced: bool = False,
+        based_on: int | None = None,
     ) -> None:
         (bundle := self.load(version)).require_sound()  # a damaged one is refused here
-        event = Event(kind="promoted", version=version, by=by, login=login, why=why, forced=forced)
-        self._append(lambda record: None if record.champion == version else event)
+        event = Event(kind="promoted", version=version, by=by, login=login, why=mask(why), forced=forced)
+        self._append(lambda record: None if record.champion == version else event, based_on)
         if not (self.folder / version / MANIFEST).exists():  # `remove` came in between
             self.add(bundle)
 
-    def roll_back(self, by: str, why: str, login: str | None = None) -> None:
+    def roll_back(self, by: str, why: str, login: str | None = None, based_on: int | None = None) -> None:
         def rollback(record: Record) -> Event:
             if len(succession := record.succession) < 2:
                 raise InputError("No earlier model has served, so there is none to roll back to.")
             self.load(succession[-2])
-            return Event(kind="rolled-back", version=succession[-2], by=by, login=login, why=why)
+            return Event(kind="rolled-back", version=succession[-2], by=by, login=login, why=mask(why))
 
-        self._append(rollback)
+        self._append(rollback, based_on)
 
     def withdraw(self, version: str, why: str, snapshot: Snapshot) -> None:
         """Roll this version back, unless a person has chosen another meanwhile."""
@@ -187,15 +218,15 @@ class Registry:
 
         self._append(rollback)
 
-    def lift(self, by: str, why: str, login: str | None = None) -> None:
+    def lift(self, by: str, why: str, login: str | None = None, based_on: int | None = None) -> None:
         """Lift the hold that a rollback has put on automatic promotion."""
 
         def lifting(record: Record) -> Event:
             if not record.is_held:
                 raise InputError("No rollback holds, so there is none to lift.")
-            return Event(kind="lifted", by=by, login=login, why=why)
+            return Event(kind="lifted", by=by, login=login, why=mask(why))
 
-        self._append(lifting)
+        self._append(lifting, based_on)
 
     def settle(self, result: Event, opponent: str, automatic: bool) -> Event:
         """Record a retraining. A winner serves at once only if no person has stepped in meanwhile."""
@@ -230,12 +261,17 @@ class Registry:
                 (self.folder / version).rmdir()
         return not is_promoted
 
-    def _append(self, decide: Callable[[Record], Event | None]) -> Event | None:
+    def _append(self, decide: Callable[[Record], Event | None], based_on: int | None = None) -> Event | None:
         """Add the event, if any, that follows from the log as it is at the moment of writing."""
+
+        def checked(record: Record) -> Event | None:
+            record.require_revision(based_on)
+            return decide(record)
+
         if isinstance(self._file, S3Path):
-            return _append_on_s3(self._file, decide)
+            return _append_on_s3(self._file, checked)
         with self._locked():
-            if event := decide(record := self.read()):
+            if event := checked(record := self.read()):
                 write_document(self._file, Record([*record.events, event]))
         return event
 

@@ -17,7 +17,7 @@ from . import outbox
 from .db.database import Turn
 from .db.tables import accounts, audit, cases, claims, desk, skips
 from .errors import MissingError
-from .messages import OUTCOMES, Outcome, final_decision, read_review
+from .messages import OUTCOMES, Outcome, decision_in, final_decision, read_review
 
 AT_ONCE = 500
 SEARCHED = 150
@@ -191,8 +191,12 @@ def fetch(turn: Turn, query: Select[*tuple[Any, ...]]) -> list[Case]:
     return [Case(*row) for row in turn.sql.execute(query)]
 
 
+def numbered(turn: Turn, case_ids: Sequence[int]) -> list[Case]:
+    return fetch(turn, selection(turn).where(cases.c.id.in_(case_ids)).order_by(cases.c.id))
+
+
 def get(turn: Turn, case_id: int) -> Case:
-    if not (found := fetch(turn, selection(turn).where(cases.c.id == case_id))):
+    if not (found := numbered(turn, [case_id])):
         raise MissingError(f"There is no case {case_id}.")
     return found[0]
 
@@ -205,3 +209,8 @@ def of_transactions(turn: Turn, ids: Sequence[str]) -> dict[str, Case]:
 def message_of(turn: Turn, case: Case) -> bytes:
     message: bytes = turn.sql.execute(select(cases.c.message).where(cases.c.id == case.id)).scalar_one()
     return message
+
+
+def model_versions(turn: Turn, case_ids: Sequence[int]) -> dict[int, str]:
+    rows = turn.sql.execute(select(cases.c.id, cases.c.message).where(cases.c.id.in_(case_ids)))
+    return {number: decision_in(message).model_version for number, message in rows}

@@ -16,14 +16,17 @@ from .queue import IN_ORDER, Filters
 LEASE = 10 * MINUTE
 
 
-def claim_next(turn: Turn, account: Account, filters: Filters) -> Case | None:
-    """Claim the next case of the card in hand, or else the queue's first that is free and not skipped."""
-    live = select(claims.c.lot).where(claims.c.until > turn.now)
+def claim_next(turn: Turn, account: Account, filters: Filters, *, finishing: bool = False) -> Case | None:
+    """Claim the first matching case that is free and not skipped. Those of the card in hand come first.
+
+    While `finishing` that card, its cases need not match.
+    """
+    live, matching = select(claims.c.lot).where(claims.c.until > turn.now), filters.conditions(turn)
     first = select(table.c.id).where(~_skipped_by(account)).order_by(*IN_ORDER).limit(1)
     in_hand = turn.sql.scalar(live.where(claims.c.account_id == account.id))
-    case_id = turn.sql.scalar(first.where(IS_OPEN, table.c.lot == in_hand)) if in_hand else None
-    free = table.c.lot.not_in(live.where(claims.c.account_id != account.id))
-    case_id = case_id or turn.sql.scalar(first.where(*filters.conditions(turn), free))
+    own = first.where(table.c.lot == in_hand, *([IS_OPEN] if finishing else matching))
+    free = first.where(*matching, table.c.lot.not_in(live.where(claims.c.account_id != account.id)))
+    case_id = (turn.sql.scalar(own) if in_hand else None) or turn.sql.scalar(free)
     return claim(turn, account, case_id) if case_id else None
 
 
@@ -34,6 +37,8 @@ def claim(turn: Turn, account: Account, case_id: int) -> Case:
     require_free(case, account)
     turn.sql.execute(delete(claims).where((claims.c.lot == case.lot) | (claims.c.account_id == account.id)))
     turn.sql.execute(insert(claims).values(lot=case.lot, account_id=account.id, until=turn.now + LEASE))
+    on_the_card = select(table.c.id).where(table.c.lot == case.lot, IS_OPEN)
+    turn.sql.execute(delete(skips).where(skips.c.account_id == account.id, skips.c.case_id.in_(on_the_card)))
     if not case.claimed_by:
         audit.record(turn, account.name, "claimed", case_id=case_id)
     return cases.get(turn, case_id)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, literal, select
 
-from ...clock import HOUR, MINUTE
+from ...clock import HOUR, MINUTE, SECOND
 from ...stream.codecs.messages import Action
 from ...stream.redaction.card_numbers import mask
 from . import outbox
@@ -15,7 +15,11 @@ from .db.tables import cases, desk
 PAGE = 50
 IN_ORDER = cases.c.rank, cases.c.id
 AGES = (15 * MINUTE, HOUR, 2 * HOUR)
-STALLED_AFTER = MINUTE
+UNSENT_AFTER, STALLED_AFTER = 10 * SECOND, MINUTE
+LATELY_SETTLED = 2000
+"""Cases among which a merchant's whole id is looked for, since that has no index."""
+MOST_AT_ONCE = 500
+"""Cases that one page offers, and one verdict settles."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,9 +46,18 @@ class Filters:
 
 
 def _matching(turn: Turn, search: str) -> ColumnElement[bool]:
+    """An id stays whole after its cases are settled, or the search would move on to another customer."""
+    latest = select(cases.c.searchable).where(~IS_OPEN).order_by(cases.c.settled_at.desc())
+    settled = latest.limit(LATELY_SETTLED).subquery()
     for name in dict.fromkeys([search, mask(search)]):
-        whole = cases.c.searchable.contains(f"\n{as_searched(name)}\n", autoescape=True)
-        if turn.sql.scalar(select(cases.c.id).where(IS_OPEN, whole).limit(1)):
+        line = f"\n{as_searched(name)}\n"
+        whole = cases.c.searchable.contains(line, autoescape=True)
+        witnesses = (
+            select(cases.c.id).where(_is_named(name)),
+            select(cases.c.id).where(IS_OPEN, whole),
+            select(literal(1)).where(settled.c.searchable.contains(line, autoescape=True)),
+        )
+        if any(turn.sql.scalar(one.limit(1)) for one in witnesses):
             return whole
     return cases.c.searchable.contains(as_searched(search), autoescape=True)
 
@@ -78,6 +91,12 @@ def waiting(turn: Turn, filters: Filters, page: int = 1) -> list[Case]:
     return fetch(turn, selection(turn).where(cases.c.id.in_(found)).order_by(*IN_ORDER))
 
 
+def count(turn: Turn, filters: Filters) -> int:
+    if filters == Filters():
+        return pulse(turn).open_cases
+    return turn.sql.execute(select(func.count()).where(*filters.conditions(turn))).scalar_one()
+
+
 def settled(turn: Turn, search: str = "", page: int = 1) -> list[Case]:
     """A page of settled cases, the latest first. There are too many to search by anything but a whole id."""
     query = selection(turn).where(~IS_OPEN, *([_is_named(search)] if search else []))
@@ -92,15 +111,22 @@ def names_a_transaction(turn: Turn, search: str) -> bool:
     return any(turn.sql.scalar(query.limit(1)) for query in (whole, part))
 
 
-def open_in(turn: Turn, lot: str) -> list[Case]:
-    return fetch(turn, selection(turn).where(cases.c.lot == lot, IS_OPEN).order_by(cases.c.id).limit(PAGE))
+def latest_of_card(turn: Turn, card_id: str) -> int | None:
+    return turn.sql.scalar(select(func.max(cases.c.id)).where(cases.c.lot == lot_of(card_id, "")))
+
+
+def open_in(turn: Turn, lot: str) -> tuple[list[Case], int]:
+    """The first of a card's open cases, and how many it has."""
+    own = cases.c.lot == lot, IS_OPEN
+    found = fetch(turn, selection(turn).where(*own).order_by(cases.c.id).limit(MOST_AT_ONCE))
+    return found, turn.sql.execute(select(func.count()).where(*own)).scalar_one()
 
 
 def pulse(turn: Turn) -> Pulse:
     deadline = turn.sql.scalar(select(func.min(cases.c.review_by)).where(IS_OPEN))
-    waits = filter(None, (deadline, outbox.waiting_since(turn)))
-    count = turn.sql.execute(select(desk.c.open_cases)).scalar_one()
-    return Pulse(count, deadline, any(turn.now - since > STALLED_AFTER for since in waits))
+    waits = (deadline, STALLED_AFTER), (outbox.waiting_since(turn), UNSENT_AFTER)
+    is_stalled = any(since is not None and turn.now - since > patience for since, patience in waits)
+    return Pulse(turn.sql.execute(select(desk.c.open_cases)).scalar_one(), deadline, is_stalled)
 
 
 def backlog(turn: Turn) -> Backlog:

@@ -20,7 +20,8 @@ from .cases import Case
 from .db.database import Turn
 from .db.tables import accounts, verdicts
 from .db.tables import cases as case_table
-from .errors import ConflictError
+from .errors import ConflictError, MissingError
+from .queue import MOST_AT_ONCE
 
 Kind = Literal["final", "late", "correction"]
 
@@ -93,6 +94,34 @@ def give(
     detail = ": ".join(filter(None, (fraud_type, verdict.note)))
     audit.record(turn, account.name, f"{action} {verdict.finding}", detail, case_id)
     return verdict
+
+
+def give_all(
+    turn: Turn, account: Account, case_ids: Sequence[int], is_fraud: bool, fraud_type: str | None, note: str
+) -> tuple[list[Verdict], dict[int, str]]:
+    """One verdict on many cases. Returns also, by case, why any were left as they were."""
+    given, refused = [], {}
+    for case_id in dict.fromkeys(case_ids):
+        try:
+            given.append(give(turn, account, case_id, is_fraud, fraud_type=fraud_type, note=note))
+        except (ConflictError, MissingError) as refusal:
+            refused[case_id] = str(refusal)
+    return given, refused
+
+
+def cases_between(turn: Turn, first: int, last: int) -> list[Case]:
+    """Those of the verdicts with these ids, both included. The ids of one `give_all` are consecutive."""
+    query = select(verdicts.c.case_id).where(verdicts.c.id.between(first, last)).limit(MOST_AT_ONCE)
+    return cases.numbered(turn, turn.sql.scalars(query).all())
+
+
+def fraud_type_on(turn: Turn, case: Case) -> str | None:
+    """That of the card's latest verdict, if it is from today's work on the card."""
+    query = select(verdicts.c.fraud_type).join(case_table).order_by(verdicts.c.id.desc()).limit(1)
+    found: str | None = turn.sql.scalar(
+        query.where(case_table.c.lot == case.lot, verdicts.c.at > turn.now - clock.DAY)
+    )
+    return found
 
 
 def latest(turn: Turn, case_ids: Sequence[int]) -> dict[int, Verdict]:

@@ -78,3 +78,11 @@ def _by_number() -> dict[str, str]:
     from iso4217 import Currency  # only now, for `models` must load with the numerical libraries alone
 
     return {str(currency.number): currency.code for currency in Currency}
+
+
+def is_named_like_an_id(name: str) -> bool:
+    """
+    >>> [is_named_like_an_id(name) for name in ("DeviceID", "ip_address", "id_01", "paid", "zip")]
+    [True, True, False, False, False]
+    """
+    return bool(re.search(r"\b(id|ip|uuid|token|fingerprint|hash)( ?(addr|address))?$", words_of(name)))

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...errors import InputError
 from ...models.bundle import Contract
-from ...models.data.normalisation import fold, words_of
+from ...models.data.normalisation import fold, is_named_like_an_id
 from ...models.data.profiles import CARD, MERCHANT, Entity, Statistic, over
 from ...stream.batches import Transactions
 from ...stream.profiles.entities import keys_of
@@ -23,7 +23,6 @@ LARGEST_CODE = 2**24
 FEWEST_IDS = 100
 MOSTLY_DISTINCT = 0.2
 
-_ID = re.compile(r"\b(id|ip|uuid|token|fingerprint|hash)( ?(addr|address))?$")
 _LATITUDE = re.compile(r"latitude|(?<![a-z])lat(?![a-z])")
 
 
@@ -59,7 +58,7 @@ def id_columns(batch: Transactions) -> list[str]:
     """The features that have many values, and are named like ids or seldom repeat one."""
     found = []
     for name in _code_columns(batch):
-        is_named = _ID.search(words_of(name))
+        is_named = is_named_like_an_id(name)
         if is_named or name in batch.features.schema.categorical:
             names, places = _keys(batch, name)
             if len(names) > FEWEST_IDS and (is_named or len(names) > MOSTLY_DISTINCT * (places >= 0).sum()):

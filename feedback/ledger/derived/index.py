@@ -24,7 +24,7 @@ KEYS = Span(0, 2**63 - 1)
 
 FAN_OUT = 8
 LARGEST = 3_500_000
-"""Keys in a file, unless they are all one card's."""
+"""Keys in a file, unless they are all the same."""
 
 _SEEDS = {"transaction_id": 0, "card_id": 1}
 
@@ -55,13 +55,7 @@ class Index:
             return np.empty(0, np.int64)
         state = self.table.storage.state()
         keys = np.unique(keys_of(ids, column)) if state.parts else np.empty(0, np.int64)
-
-        def entries_in(part: Part) -> Ints:
-            file = self.table.storage.open(part)
-            rows = search(file, "key", keys)
-            return Found(part, file, rows).numbers(ENTRY.name) if len(rows) else rows
-
-        found = [np.empty(0, np.int64), *self.table.storage.each(entries_in, _covering(state.parts, keys))]
+        found = [np.empty(0, np.int64), *(one.numbers(ENTRY.name) for one in self._having(state.parts, keys))]
         columns, wanted = pa.schema([(column, pa.string()), ENTRY]), trimmed(ids)
         for rows in self._source.pieces(columns, entries=ALL[state.mark.entries :]):
             found.append(numbers(rows[ENTRY.name].filter(pc.is_in(trimmed(rows[column]), wanted))))
@@ -73,12 +67,7 @@ class Index:
         if end - before.mark.entries < self._behind:
             return False
         step = next_step(before.mark.entries, end)
-        rows = self._source.read(pa.schema([*((c, pa.string()) for c in self._columns), ENTRY]), entries=step)
-        keys, entries = [], []
-        for column in self._columns:
-            stated = rows.filter(rows[column].is_valid())
-            keys.append(keys_of(stated[column], column))
-            entries.append(numbers(stated[ENTRY.name]))
+        keys, entries = zip((np.empty(0, np.int64),) * 2, *self._keys_in(step), strict=True)
         order = (joined := np.concatenate(keys)).argsort()
         added = pa.table([joined[order], np.concatenate(entries)[order]], schema=SHAPE.columns)
         self.table.storage.commit(
@@ -109,6 +98,21 @@ class Index:
         """Remove the keys of these rows of the source."""
         keys = np.unique(np.concatenate([keys_of(rows[column], column) for column in self._columns]))
         self.table.delete(numbers(rows[ENTRY.name]), _covering(self.table.parts(), keys))
+
+    def _keys_in(self, entries: range) -> Iterator[tuple[Ints, Ints]]:
+        """Of these rows of the source, each key with its entry."""
+        columns = pa.schema([*((name, pa.string()) for name in self._columns), ENTRY])
+        rows = self._source.read(columns, entries=entries)
+        for column in self._columns:
+            stated = rows.filter(rows[column].is_valid())
+            yield keys_of(stated[column], column), numbers(stated[ENTRY.name])
+
+    def _having(self, parts: Sequence[Part], keys: Ints) -> list[Found]:
+        def rows_in(part: Part) -> Found:
+            file = self.table.storage.open(part)
+            return Found(part, file, search(file, "key", keys))
+
+        return [one for one in self.table.storage.each(rows_in, _covering(parts, keys)) if len(one.rows)]
 
     def _first_kept(self) -> int:
         return parts[0].entry.low if (parts := self._source.parts()) else self._source.mark.entries

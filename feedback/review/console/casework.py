@@ -11,8 +11,10 @@ from ..errors import ConflictError
 from ..evidence.explanation import CaseExplainer
 from ..queue import Filters
 from . import dossier, views
+from .groupwork import Groups, GroupWork
 from .guard import User, signed_in
-from .parameters import Db, Earlier, Finding, Narrowing, Number, Page, Records, Remark
+from .listings import case_views, listing
+from .parameters import Db, Earlier, Finding, Narrowing, Note, Number, Page, Records
 from .rendering import go_to
 from .rendering import page as render
 from .rulework import Rules
@@ -24,6 +26,8 @@ router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 def queue_page(
     request: Request,
     database: Db,
+    explainer: Records,
+    groups: Groups,
     rules: Rules,
     filters: Narrowing,
     page: Page = 1,
@@ -31,16 +35,25 @@ def queue_page(
     none_free: bool = False,
 ) -> Response:
     with database.reading() as turn:
-        listing = dossier.listing(turn, queue.waiting(turn, filters, page))
-        state = {"pulse": queue.pulse(turn), "after": _just_left(turn, after), "none_free": none_free}
-    return render(request, "queue", listing=listing, filters=filters, page=page, surge=rules.surge, **state)
+        state = {
+            "listing": listing(turn, explainer, queue.waiting(turn, filters, page)),
+            "count": queue.count(turn, filters),
+            "pulse": queue.pulse(turn),
+            "groups": groups.largest(turn),
+            "after": _just_left(turn, explainer, after),
+        }
+    return render(
+        request, "queue", filters=filters, page=page, surge=rules.surge, none_free=none_free, **state
+    )
 
 
 @router.get("/settled")
-def settled_page(request: Request, database: Db, filters: Narrowing, page: Page = 1) -> Response:
+def settled_page(
+    request: Request, database: Db, explainer: Records, filters: Narrowing, page: Page = 1
+) -> Response:
     with database.reading() as turn:
-        listing = dossier.listing(turn, queue.settled(turn, filters.search, page))
-    return render(request, "settled", listing=listing, filters=filters, page=page)
+        found = listing(turn, explainer, queue.settled(turn, filters.search, page))
+    return render(request, "settled", listing=found, filters=filters, page=page)
 
 
 @router.post("/next")
@@ -72,6 +85,12 @@ def claim(
     return go_to(f"/cases/{case_id}", filters)
 
 
+@router.get("/cases/{case_id}/is-sent")
+def is_sent(database: Db, explainer: Records, case_id: Number) -> bool:
+    with database.reading() as turn:
+        return case_views(turn, explainer, [cases.get(turn, case_id)])[0].is_sent
+
+
 @router.post("/cases/{case_id}/renew", status_code=204)
 def renew(database: Db, account: User, case_id: Number) -> None:
     with database.writing() as turn:
@@ -87,10 +106,10 @@ def release(database: Db, account: User, filters: Narrowing, case_id: Number) ->
 
 @router.post("/cases/{case_id}/skip")
 def skip(
-    database: Db, account: User, filters: Narrowing, case_id: Number, remark: Annotated[Remark, Form()]
+    database: Db, account: User, filters: Narrowing, case_id: Number, note: Annotated[Note, Form()] = ""
 ) -> Response:
     with database.writing() as turn:
-        claims.skip(turn, account, case_id, remark.note)
+        claims.skip(turn, account, case_id, note)
     return _move_on(database, account, filters)
 
 
@@ -112,12 +131,12 @@ def give_verdict(
         return _case(request, database, explainer, filters, case_id, problem=error, draft=finding)
     if and_next:
         return _move_on(database, account, filters, after=case_id)
-    return go_to(f"/cases/{case_id}", filters)
+    return go_to(f"/cases/{case_id}", filters, after=case_id)
 
 
 def _move_on(database: Database, account: Account, filters: Filters, after: int | None = None) -> Response:
     with database.writing() as turn:
-        case = claims.claim_next(turn, account, filters)
+        case = claims.claim_next(turn, account, filters, finishing=after is not None)
     return (
         go_to(f"/cases/{case.id}", filters, after=after)
         if case
@@ -139,7 +158,9 @@ def _case(
     with database.reading() as turn:
         found = {
             "dossier": dossier.of_case(turn, explainer, case_id),
-            "after": _just_left(turn, after),
+            "after": _just_left(turn, explainer, after),
+            "groups": GroupWork(explainer).around(turn, case_id),
+            "usual_type": verdicts.fraud_type_on(turn, cases.get(turn, case_id)),
             "fraud_types": verdicts.recent_fraud_types(turn),
         }
     return render(
@@ -147,5 +168,5 @@ def _case(
     )
 
 
-def _just_left(turn: Turn, case_id: int | None) -> views.Case | None:
-    return dossier.case_views(turn, [cases.get(turn, case_id)])[0] if case_id else None
+def _just_left(turn: Turn, explainer: CaseExplainer, case_id: int | None) -> views.Case | None:
+    return case_views(turn, explainer, [cases.get(turn, case_id)])[0] if case_id else None

@@ -1,7 +1,8 @@
 """Assembling a transaction's dossier: all that the database and the ledger know of it."""
 
 import logging
-from collections.abc import Sequence
+
+import numpy as np
 
 from ....errors import InputError
 from ....models.policy.reasons import Reason
@@ -9,7 +10,7 @@ from ....stream.codecs.messages import Decision
 from ....stream.fallback import is_fallback
 from ....stream.profiles.derivation import PROFILES
 from ...rules import versions
-from .. import cases, queue, verdicts
+from .. import cases, queue
 from ..auth import audit
 from ..cases import Case
 from ..db.database import Turn
@@ -18,19 +19,11 @@ from ..evidence.explanation import TOLERANCE, CaseExplainer, Findings
 from ..evidence.payments import Payment
 from ..messages import decision_in, features_in
 from . import views, wording
+from .listings import case_view, case_views, payment_views
 
 MOST_PUSHES, MOST_PASSES, MOST_HISTORY = 8, 32, 50
 
 _log = logging.getLogger(__name__)
-
-
-def case_views(turn: Turn, found: Sequence[Case]) -> list[views.Case]:
-    standing = verdicts.latest(turn, [case.id for case in found if case.settled_at is not None])
-    return [views.Case.model_validate(vars(case) | {"verdict": standing.get(case.id)}) for case in found]
-
-
-def listing(turn: Turn, found: Sequence[Case]) -> views.Listing:
-    return views.Listing(cases=case_views(turn, found[: queue.PAGE]), has_more=len(found) > queue.PAGE)
 
 
 def of_case(turn: Turn, explainer: CaseExplainer, case_id: int) -> views.Dossier:
@@ -43,24 +36,23 @@ def of_case(turn: Turn, explainer: CaseExplainer, case_id: int) -> views.Dossier
 
 
 def locate(turn: Turn, explainer: CaseExplainer, typed: str) -> tuple[Case | None, Payment | None]:
-    """The case and the ledger's row for a transaction id: at least one. Space around the id is tolerated."""
+    """The case and the ledger's row for a transaction id. Space around the id is tolerated."""
     for name in dict.fromkeys([typed, typed.strip()]):
         found = cases.of_transactions(turn, [name]).get(name), explainer.archive.payments([name]).get(name)
         if any(found):
             return found
-    raise MissingError(
-        "No transaction has this id. One reaches the ledger a few seconds after its decision, and stays for "
-        "the feedback service's --retention."
-    )
+    return None, None
 
 
 def of_transaction(turn: Turn, explainer: CaseExplainer, transaction_id: str) -> views.Dossier:
-    return _gather(turn, explainer, *locate(turn, explainer, transaction_id))
+    if not any(found := locate(turn, explainer, transaction_id)):
+        raise MissingError(f"No transaction has this id. {wording.IN_THE_LEDGER}")
+    return _gather(turn, explainer, *found)
 
 
 def of_entry(turn: Turn, explainer: CaseExplainer, entry: int) -> views.Dossier:
     if not (payment := explainer.archive.at_entry(entry)):
-        raise MissingError(f"The ledger has no entry {entry}.")
+        raise MissingError(f"The ledger has no entry {entry}. {wording.IN_THE_LEDGER}")
     case = cases.of_transactions(turn, [payment.transaction_id]).get(payment.transaction_id)
     return _gather(turn, explainer, case, payment)
 
@@ -69,16 +61,20 @@ def _gather(
     turn: Turn, explainer: CaseExplainer, case: Case | None, payment: Payment | None
 ) -> views.Dossier:
     archive, findings = explainer.archive, explainer.examine(payment) if payment else None
-    on_the_card = archive.around(payment.card_id, payment.timestamp) if payment and payment.card_id else []
+    card = payment and payment.card_id
+    on_the_card, count = archive.around(card, payment.timestamp) if payment and card else ([], 0)
     resembles = list(archive.payments(payment.resembles).values()) if payment and payment.resembles else []
-    told = _payment_views(turn, explainer, [*filter(None, [payment]), *on_the_card, *resembles])
-    others = [other for other in queue.open_in(turn, case.lot) if other.id != case.id] if case else []
     similar = explainer.precedents(payment) if payment else []
+    payments = [*filter(None, [payment]), *on_the_card, *resembles, *(one.payment for one, _ in similar)]
+    told = {one.entry: one for one in payment_views(turn, explainer, payments)}
+    own = told[payment.entry].case if payment else None
+    others, count_open = queue.open_in(turn, case.lot) if case else ([], 0)
+    named = archive.entities(np.array([payment.entry])).get(payment.entry, []) if payment else []
     decided = decision_in(cases.message_of(turn, case)) if case and not payment else payment
     assert decided
     return views.Dossier.model_validate(
         {
-            "case": case and case_views(turn, [case])[0],
+            "case": case and (own or case_view(turn, explainer, case)),
             "payment": payment and told[payment.entry],
             "why": _why(turn, case, decided, findings),
             "rule": decided.rule,
@@ -90,33 +86,25 @@ def _gather(
             "profiles_unknown": PROFILES in ((payment and payment.degraded) or ()),
             "features": _features(turn, case, findings),
             "on_the_card": [told[one.entry] for one in on_the_card],
-            "open_on_the_card": others,
+            "count_on_the_card": count,
+            "open_on_the_card": case_views(
+                turn, explainer, [one for one in others if case and one.id != case.id]
+            ),
+            "count_open_on_the_card": count_open - (case is not None and case.settled_at is None),
+            "has_left_ledger": bool(case and not payment and archive.has_expired(case.paid_at)),
+            "named": [one._asdict() | {"entry": payment and payment.entry} for one in named],
             "resembles": [told[one.entry] for one in resembles],
-            "similar": [vars(one) | {"likeness": cosine} for one, cosine in similar],
+            "similar": [
+                vars(one) | {"payment": told[one.payment.entry], "likeness": cosine}
+                for one, cosine in similar
+            ],
             "history": audit.latest(turn, MOST_HISTORY, case_id=case.id)[::-1] if case else [],
             "recomputed": None,
             "members": [],
             "pushes": [],
-            "entities": [],
         }
         | (_explanation(findings, payment.fraud_probability or 0) if findings and payment else {})
     )
-
-
-def _payment_views(turn: Turn, explainer: CaseExplainer, payments: list[Payment]) -> dict[int, views.Payment]:
-    ids = [payment.transaction_id for payment in payments]
-    found, labels = cases.of_transactions(turn, ids), explainer.archive.labels(ids) if ids else []
-    their_cases = dict(zip(found, case_views(turn, list(found.values())), strict=True))
-    told = {payment.entry: views.Payment.model_validate(payment) for payment in payments}
-    for payment in payments:
-        name, view = payment.transaction_id, told[payment.entry]
-        view.case = their_cases.get(name)
-        view.labels = [
-            views.Label.model_validate(label)
-            for label in labels
-            if label.transaction_id.strip() == name.strip()
-        ]
-    return told
 
 
 def _why(turn: Turn, case: Case | None, decided: Payment | Decision, findings: Findings | None) -> str:
@@ -168,5 +156,4 @@ def _explanation(findings: Findings, recorded: float) -> dict[str, object]:
             for own in findings.votes
         ],
         "pushes": pushes,
-        "entities": [(wording.feature(name), value) for name, value in findings.entities.items() if value],
     }

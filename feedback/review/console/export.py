@@ -11,6 +11,7 @@ import pyarrow as pa
 from fastapi.responses import StreamingResponse
 
 from ....clock import DAY
+from ....errors import InputError
 from ....stream.redaction.escaping import write_csv
 from ...rules.list_export import as_csv
 from .. import cases
@@ -18,21 +19,25 @@ from ..auth import audit
 from ..auth.accounts import Account
 from ..db.database import Database
 from ..db.tables import cases as table
+from ..evidence.explanation import CaseExplainer
 from . import views
-from .dossier import case_views
+from .listings import case_views
 
 AT_ONCE = 2000
 
 _Row = dict[str, Any]
-_CASE = [name for name in views.Case.model_fields if name not in ("claimed_by", "claimed_until", "verdict")]
+_LEFT_OUT = "claimed_by", "claimed_until", "verdict", "is_sent", "label"
+_CASE = [name for name in views.Case.model_fields if name not in _LEFT_OUT]
 _VERDICT = [name for name in views.Verdict.model_fields if name not in ("id", "case_id")]
-_CASE_COLUMNS = [*_CASE, *(f"verdict_{name}" for name in _VERDICT)]
+_CASE_COLUMNS = [*_CASE, *(f"verdict_{name}" for name in _VERDICT), "label_is_fraud", "label_source"]
 
 
 def of_cases(
-    database: Database, account: Account, first: date | None, last: date | None
+    database: Database, explainer: CaseExplainer, account: Account, first: date | None, last: date | None
 ) -> StreamingResponse:
     """Export the cases that were opened on these UTC days, both included."""
+    if first and last and first > last:
+        raise InputError(f"The first day, {first}, is after the last, {last}. Swap them.")
     since, until = ((day - date(1970, 1, 1)).days * DAY for day in (first or date.min, last or date.max))
     in_time = table.c.opened_at.between(since, until + DAY - 1)
 
@@ -40,7 +45,7 @@ def of_cases(
         while True:
             with database.reading() as turn:
                 query = cases.selection(turn).where(in_time, table.c.id > after).order_by(table.c.id)
-                if not (found := case_views(turn, cases.fetch(turn, query.limit(AT_ONCE)))):
+                if not (found := case_views(turn, explainer, cases.fetch(turn, query.limit(AT_ONCE)))):
                     return
             yield list(map(_flat, found))
             after = found[-1].id
@@ -64,7 +69,9 @@ def of_audit(database: Database, account: Account) -> StreamingResponse:
 
 def of_payment(database: Database, account: Account, dossier: views.Dossier) -> StreamingResponse:
     assert dossier.payment
-    row = dossier.payment.model_dump(mode="json", exclude={"case", "labels", "passes"})
+    row = dossier.payment.model_dump(
+        mode="json", exclude={"case", "label", "labels", "passes", "reason_codes"}
+    )
     row |= {
         "recomputed_probability": dossier.recomputed and dossier.recomputed.fraud_probability,
         "why": dossier.why,
@@ -75,7 +82,9 @@ def of_payment(database: Database, account: Account, dossier: views.Dossier) -> 
     settlement = [name for name in _CASE_COLUMNS if name.startswith(("settled_", "outcome", "verdict_"))]
     row |= {"case_id": case.get("id")} | {name: case.get(name) for name in settlement}
     row["passes"] = dossier.payment.passes
-    _note(database, account, f"entry {dossier.payment.entry} of the ledger")
+    row |= _flat_label(dossier.payment.label)
+    with database.writing() as turn:
+        audit.record_lookup(turn, account.name, dossier.payment.transaction_id, "exported")
     return _download(f"payment-{dossier.payment.entry}", list(row), [[row]])
 
 
@@ -86,7 +95,12 @@ def of_list(database: Database, account: Account, name: str) -> StreamingRespons
 def _flat(case: views.Case) -> _Row:
     row = case.model_dump(mode="json")
     verdict = row["verdict"] or {}
-    return {name: row[name] for name in _CASE} | {f"verdict_{name}": verdict.get(name) for name in _VERDICT}
+    said = {f"verdict_{name}": verdict.get(name) for name in _VERDICT}
+    return {name: row[name] for name in _CASE} | said | _flat_label(case.label)
+
+
+def _flat_label(label: views.Label | None) -> _Row:
+    return {"label_is_fraud": label and label.is_fraud, "label_source": label and label.source}
 
 
 def _note(database: Database, account: Account, what: str) -> None:

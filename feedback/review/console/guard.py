@@ -21,8 +21,8 @@ from .repeats import once
 COOKIE = "dubio_session"
 POLLING = "X-Polling"
 """Marks a request that a page makes by itself, which does not keep an idle session alive."""
-OWN_ACCOUNT = ("/account/", "/logout")
-"""The only paths at which a viewer may do more than read."""
+VIEWERS_FORMS = ("/account/", "/logout", "/lookup")
+"""The only paths to which a viewer may send a form."""
 
 
 class SignedOutError(Exception):
@@ -87,7 +87,7 @@ def with_token(
 
 def _authorised(request: Request, account: Account) -> Account:
     """Every route with an account passes here, so none needs a check of its own against viewers."""
-    if request.method != "GET" and not request.url.path.startswith(OWN_ACCOUNT):
+    if request.method != "GET" and not request.url.path.startswith(VIEWERS_FORMS):
         account.require("investigator")
     return account
 

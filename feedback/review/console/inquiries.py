@@ -1,27 +1,14 @@
-"""The read-only pages: the search, one transaction, and exports."""
+"""The read-only pages: one payment, and exports."""
 
 from fastapi import APIRouter, Depends, Request, Response
 
 from ..auth import audit
-from ..errors import MissingError
 from . import dossier, export
 from .guard import User, signed_in
-from .parameters import Day, Db, Id, Number, Records
-from .rendering import go_to, page
+from .parameters import Day, Db, Number, Records
+from .rendering import page
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
-
-
-@router.get("/lookup")
-def look_up(request: Request, database: Db, explainer: Records, id: Id = "") -> Response:
-    if not id:
-        return page(request, "lookup", typed="", problem=None)
-    try:
-        with database.reading() as turn:
-            case, payment = dossier.locate(turn, explainer, id)
-    except MissingError as error:
-        return page(request, "lookup", 404, typed=id, problem=error)
-    return go_to(f"/payments/{payment.entry}" if payment else f"/cases/{case and case.id}")
 
 
 @router.get("/payments/{entry}")
@@ -30,8 +17,9 @@ def payment_page(
 ) -> Response:
     with database.reading() as turn:
         found = dossier.of_entry(turn, explainer, entry)
+    assert found.payment
     with database.writing() as turn:
-        audit.record(turn, account.name, "looked up", f"entry {entry} of the ledger")
+        audit.record_lookup(turn, account.name, found.payment.transaction_id)
     return page(request, "payment", dossier=found)
 
 
@@ -43,5 +31,7 @@ def export_payment(database: Db, explainer: Records, account: User, entry: Numbe
 
 
 @router.get("/export")
-def export_cases(database: Db, account: User, first: Day = None, last: Day = None) -> Response:
-    return export.of_cases(database, account, first, last)
+def export_cases(
+    database: Db, explainer: Records, account: User, first: Day = None, last: Day = None
+) -> Response:
+    return export.of_cases(database, explainer, account, first, last)

@@ -15,7 +15,8 @@ pages, api = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=Fals
 @pages.get("/overview")
 def overview_page(request: Request, database: Db, explainer: Records) -> Response:
     with database.reading() as turn:
-        return page(request, "overview", overview=overview(turn, explainer))
+        found = overview(turn, explainer)
+    return page(request, "overview", overview=found)
 
 
 @api.get("/overview")

@@ -12,6 +12,7 @@ from ..db.database import Turn
 from ..evidence.explanation import CaseExplainer
 from . import overview_views as views
 from . import wording
+from .model_history import events_of
 
 MOST_EVENTS = 10
 
@@ -20,19 +21,21 @@ def overview(turn: Turn, explainer: CaseExplainer) -> views.Overview:
     backlog, record = queue.backlog(turn), explainer.registry.read()
     ends = list(map(wording.duration, queue.AGES))
     ages = [f"under {ends[0]}", *map(" to ".join, pairwise(ends)), f"over {ends[-1]}"]
-    latest = record.events[::-1]
-    models = [event for event in latest if event.by != FEDERATION or event.kind == "promoted"]
+    latest = events_of(record)
+    rounds = {event.number: event for event in latest if event.by == FEDERATION and not event.login}
+    models = [event for event in latest if event.number not in rounds or event.kind == "promoted"]
     figures: dict[str, object] = {
         "backlog": vars(backlog)
         | {"open_cases": sum(backlog.by_age), "by_age": dict(zip(ages, backlog.by_age, strict=True))},
         "champion": record.champion,
         "models": models[:MOST_EVENTS],
-        "federation_rounds": [event for event in latest if event.by == FEDERATION][:MOST_EVENTS],
+        "federation_rounds": list(rounds.values())[:MOST_EVENTS],
     }
     if survey := explainer.survey:
         figures |= _traffic(survey.hourly_routes) | {
             "as_of": survey.snapshot.at,
             "estimates": survey.status.estimates,
+            "money": survey.money,
             "label_delay": survey.status.latency,
             "drift": survey.drift,
         }

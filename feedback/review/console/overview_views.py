@@ -1,8 +1,11 @@
 """The response models of the overview."""
 
+from datetime import date
+
 from ....stream.codecs.messages import Settler
 from ...labels.estimates import Estimates, Latency
-from ...retraining.registry import Kind as ModelEventKind
+from ...labels.money import Amounts, Stopper
+from .model_views import ModelEvent
 from .views import Moment, View
 
 
@@ -26,18 +29,23 @@ class Traffic(View):
     challenge: int
 
 
-class ModelEvent(View):
-    """An entry in the model registry's history, such as a promotion or a rollback."""
+class MoneyOverTime(View):
+    """The live payments of the last 90 days by value, as they finally ended. Refunds are left out."""
 
-    time: Moment
-    kind: ModelEventKind
-    version: str | None
-    by: str
-    why: str
+    currency: str | None
+    total: Amounts
+    fraud_missed_expected: float | None
+    """Once all reports have come; null while too few have."""
+    by_day: dict[date, Amounts]
+    """In UTC."""
+    by_stopper: dict[Stopper, Amounts]
+    """The payments that were stopped, by who first did so."""
+    unconverted: int
+    """How many payments are left out for being in another currency."""
 
 
 class Overview(View):
-    """The state of the system: backlog, traffic, estimated performance and models."""
+    """The state of the system: backlog, traffic, money, estimated performance and models."""
 
     backlog: Backlog
     as_of: Moment | None = None
@@ -45,6 +53,7 @@ class Overview(View):
     traffic: list[Traffic] = []  # noqa: RUF012
     traffic_by: str = "day"
     estimates: Estimates | None = None
+    money: MoneyOverTime | None = None
     label_delay: dict[str, Latency] = {}  # noqa: RUF012
     """By source, in days."""
     drift: float | None = None

@@ -1,11 +1,12 @@
 """The routes' parameters and dependencies, with their limits."""
 
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Form, Path, Query, Request
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from ....models.policy.reasons import Reason
 from ....stream.codecs.messages import LONGEST_ID, Action
 from ....stream.redaction.card_numbers import mask
 from ....stream.redaction.tokens import Tokens
@@ -25,21 +26,39 @@ Earlier = Annotated[int | None, Query(ge=0, le=LARGEST)]
 Page = Annotated[int, Query(ge=1, le=2000)]
 Day = Annotated[date | None, Blank, Query()]
 Id = Annotated[str, Query(max_length=2 * LONGEST_ID)]
+# A browser counts a line break as one character, and sends two.
+Note = Annotated[str, Field(max_length=LONGEST_NOTE + 200)]
 Typed = Annotated[str, Form(max_length=1000)]
 
 
-class Remark(BaseModel):
+class Body(BaseModel):
+    """What a form or a call of the API sends. A misspelt field is refused, and not silently lost."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_hidden_fields(cls, sent: Any) -> Any:
+        hidden = "csrf", "once"
+        return {key: sent[key] for key in sent if key not in hidden} if isinstance(sent, dict) else sent
+
+
+class Remark(Body):
     """An investigator's note on a case."""
 
-    # A browser counts a line break as one character, and sends two.
-    note: str = Field("", max_length=LONGEST_NOTE + 200)
+    note: Note = ""
 
 
-class Finding(Remark):
-    """An investigator's verdict as it is submitted."""
+class Judgement(Remark):
+    """Fraud or genuine."""
 
     is_fraud: bool
     fraud_type: str | None = Field(None, max_length=LONGEST_TYPE)
+
+
+class Finding(Judgement):
+    """An investigator's verdict on one case."""
+
     corrects: int | None = Field(None, description="To overrule the case's latest verdict, its id.")
 
 
@@ -67,12 +86,12 @@ def _filters(
     database: Annotated[Database, Depends(_database)],
     explainer: Annotated[CaseExplainer, Depends(_explainer)],
     search: Id = "",
-    reason: Annotated[str, Query(max_length=64)] = "",
+    reason: Annotated[Reason | None, Blank] = None,
     action: Annotated[Action | None, Blank] = None,
     least_amount: Annotated[float | None, Blank] = None,
 ) -> Filters:
     search = _searched(database, explainer.tokens, search.strip())
-    return Filters(search=search, reason=reason or None, action=action, least_amount=least_amount)
+    return Filters(search=search, reason=reason, action=action, least_amount=least_amount)
 
 
 async def _address(request: Request) -> str:

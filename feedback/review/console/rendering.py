@@ -6,7 +6,7 @@ from datetime import datetime
 from hashlib import sha256
 from importlib.resources import files
 from typing import get_args
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -18,13 +18,18 @@ from ....models.metrics import formats
 from ....stream.profiles.derivation import PROFILES
 from ....stream.redaction.card_numbers import mask
 from ....stream.rules.definitions import LONGEST_NOTE as LONGEST_WHY
+from ...rules.suggestion import MOST_CASES
 from ...updaters.support_set import LONGEST_TYPE
 from ..auth.accounts import StaffRole
 from ..auth.passwords import LONGEST, SHORTEST
-from ..queue import Filters
+from ..db.database import Database
+from ..groups import MOST_GROUPED, PATTERNS
+from ..queue import Filters, pulse
 from . import wording
+from .entities import Match
 from .parameters import LONGEST_NOTE
-from .views import moment
+from .timeline import timeline
+from .views import Entity, moment
 
 _FILES = sorted(files(__package__).joinpath("templates").iterdir(), key=lambda file: file.name)
 _STYLE, _SCRIPT = (
@@ -55,11 +60,27 @@ def page(request: Request, template: str, status: int = 200, /, **values: object
     content = _templates.get_template(f"{template}.html").render(
         visitor=visitor,
         path=request.url.path,
+        is_stalled=bool(visitor) and status < 400 and _is_stalled(request.app.state.database),
         broken_inputs=wording.listed(wording.broken(degraded)),
         profiles_unknown=PROFILES in degraded,
         **values,
     )
     return HTMLResponse(content, status)
+
+
+def _is_stalled(database: Database) -> bool:
+    with database.reading() as turn:
+        return pulse(turn).is_stalled
+
+
+def address_of(thing: Entity | Match, below: str = "") -> str:
+    """A value that is masked cannot stand in a link, so one of its payments stands for it."""
+    if isinstance(thing, Entity):
+        path = f"/entities/{quote(thing.field, safe='')}{below}"
+        return link(path, of=thing.entry) if "•" in thing.value else link(path, value=thing.value)
+    if thing.entity:
+        return address_of(thing.entity)
+    return f"/cases/{thing.case_id}" if thing.kind == "case" else f"/payments/{thing.entry}"
 
 
 def link(path: str, filters: Filters | None = None, **more: object) -> str:
@@ -87,6 +108,12 @@ _templates.globals |= {
     "style": Markup(_STYLE),
     "script": Markup(_SCRIPT),
     "link": link,
+    "address_of": address_of,
+    "timeline": timeline,
+    "PATTERNS": PATTERNS,
+    "MOST_GROUPED": MOST_GROUPED,
+    "SENTENCES": wording.SENTENCES,
+    "IN_THE_LEDGER": wording.IN_THE_LEDGER,
     "REASONS": wording.REASONS,
     "DONE": wording.DONE,
     "ROLES": get_args(StaffRole),
@@ -94,6 +121,7 @@ _templates.globals |= {
         "note": LONGEST_NOTE,
         "why": LONGEST_WHY,
         "type": LONGEST_TYPE,
+        "suggested_from": MOST_CASES,
         "password": (SHORTEST, LONGEST),
     },
 }
@@ -102,7 +130,8 @@ _templates.filters |= {
     "whole": formats.whole,
     "decimal": formats.decimal,
     "mask": mask,
-    "money": "{:,.2f}".format,
+    "money": wording.money,
+    "caption": wording.feature,
     "paid": wording.paid,
     "odds": lambda log_odds: f"{'×' if log_odds > 0 else '÷'} {math.exp(min(abs(log_odds), 9)):,.1f}",
     "duration": wording.duration,

@@ -1,14 +1,14 @@
 """What a form or a call of the API says about rules and lists."""
 
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field
 
 from ....models.policy.actions import Then
 from ....stream.rules.definitions import Rule
 from ...rules.suggestion import MOST_CASES
-from .parameters import LARGEST, Blank
+from .parameters import LARGEST, Blank, Body
 
 # Lengths are left to the rules' own checks, which say more than a validation error does.
 Text = Annotated[str, Field(max_length=60_000), AfterValidator(lambda text: text.replace("\r\n", "\n"))]
@@ -17,21 +17,6 @@ Serial = Annotated[int, Field(ge=0, le=LARGEST)]
 Expiry = Annotated[
     date | None, Blank, Field(description="The first day, in UTC, on which it does not apply.")
 ]
-
-
-class Body(BaseModel):
-    """The base of these models. A misspelt field is refused, or a rule might silently lose its expiry."""
-
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_hidden_fields(cls, sent: Any) -> Any:
-        return (
-            {key: sent[key] for key in sent if key not in ("csrf", "once")}
-            if isinstance(sent, dict)
-            else sent
-        )
 
 
 class Reasoned(Body):

@@ -6,10 +6,11 @@ Card numbers are masked on the way in here. A transaction's id is given whole, f
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from ....clock import as_datetime
 from ....models.policy.actions import Then
+from ....models.policy.reasons import Reason
 from ....stream.codecs.messages import Action, Route, Settler
 from ....stream.redaction.card_numbers import mask
 from ..messages import Outcome
@@ -22,6 +23,15 @@ def moment(time: int | datetime) -> datetime:
 
 Masked = Annotated[str, AfterValidator(mask)]
 Moment = Annotated[datetime, BeforeValidator(moment)]
+ReasonName = Annotated[
+    str,
+    WithJsonSchema(
+        {
+            "anyOf": [{"type": "string", "enum": list(Reason)}, {"type": "string"}],
+            "description": "A later release may add others.",
+        }
+    ),
+]
 
 
 class View(BaseModel):
@@ -44,6 +54,15 @@ class Verdict(View):
     at: Moment
 
 
+class Label(View):
+    """What one source said of a payment. A null `is_fraud` withdraws its earlier label."""
+
+    is_fraud: bool | None
+    source: str
+    fraud_type: Masked | None
+    timestamp: Moment
+
+
 class Case(View):
     """A payment that was sent to review, with its deadline, its claim and its settlement."""
 
@@ -54,7 +73,7 @@ class Case(View):
     amount: float
     currency: Masked | None
     paid_at: Moment
-    reason: str
+    reason: ReasonName
     action: Action
     """What the deadline would confirm."""
     fraud_probability: float
@@ -69,6 +88,10 @@ class Case(View):
     claimed_until: Moment | None
     verdict: Verdict | None = None
     """The latest."""
+    is_sent: bool = True
+    """False while its final decision or its verdict is stored, but not yet on Kafka."""
+    label: Label | None = None
+    """The one that counts. A chargeback or a customer's report outranks a verdict."""
 
 
 class Listing(View):
@@ -76,6 +99,8 @@ class Listing(View):
 
     cases: list[Case]
     has_more: bool
+    count: int | None = None
+    """Of all open cases that match. Settled ones are not counted."""
 
 
 class AuditEntry(View):
@@ -87,15 +112,6 @@ class AuditEntry(View):
     action: str
     case_id: int | None
     detail: str
-
-
-class Label(View):
-    """What one source said of a payment. A null `is_fraud` withdraws its earlier label."""
-
-    is_fraud: bool | None
-    source: str
-    fraud_type: Masked | None
-    timestamp: Moment
 
 
 class Payment(View):
@@ -112,7 +128,7 @@ class Payment(View):
     merchant_id: Masked | None
     route: Route | None
     action: Then | None
-    reason: str | None
+    reason: ReasonName | None
     rule: str | None = Field(description="The rule or list that decided.")
     policy_action: Then | None = Field(description="Where a rule decided, what the policy would have done.")
     decided_at: Moment | None
@@ -124,7 +140,10 @@ class Payment(View):
     passes: int | None = Field(
         description="Of the ensemble, behind the score; 0 where the small network gave it."
     )
+    reason_codes: list[str] | None
     case: Case | None = None
+    label: Label | None = None
+    """The one that counts."""
     labels: list[Label] = []
     """As they came, the latest last."""
 
@@ -171,6 +190,32 @@ class Code(View):
     """What the cardholder may be told. Null for a code of a later release."""
 
 
+class Entity(View):
+    """One card, merchant, device, address or the like."""
+
+    field: Masked
+    value: Masked
+    entry: int | None = None
+    """That of a payment which names it. As `of`, it stands for a value that is masked."""
+
+
+class Money(View):
+    """A sum in one currency."""
+
+    amount: float
+    currency: Masked | None
+
+
+class Group(View):
+    """Open cases that have something in common."""
+
+    shared: list[Entity]
+    """The field may also be `rule`, `resembled_type` or `resembles`, as in a decision."""
+    case_ids: list[int]
+    money: list[Money]
+    next_deadline: Moment
+
+
 class Dossier(View):
     """All that is known of one transaction."""
 
@@ -186,15 +231,20 @@ class Dossier(View):
     without_model: bool
     profiles_unknown: bool
     """The model decided without some of its profiles, as happens when labels stop."""
-    entities: list[tuple[Masked, Masked]]
-    """The payment's device, address and the like, each after its caption."""
+    has_left_ledger: bool
+    """The payment is past the ledger's retention."""
+    named: list[Entity]
+    """Its card, merchant, device, address and the like."""
     recomputed: Recomputation | None
     """Null where the model that decided cannot be had."""
     members: list[Member]
     pushes: list[Push]
     features: list[tuple[Masked, Masked]]
     on_the_card: list[Payment]
+    count_on_the_card: int
+    """Within 30 days of this one. `on_the_card` has the nearest, and some from the days before those."""
     open_on_the_card: list[Case]
+    count_open_on_the_card: int
     resembles: list[Payment]
     similar: list[Precedent]
     history: list[AuditEntry]

@@ -31,6 +31,8 @@ _FEATURES = {
     "merchant_id": "Merchant",
     "device_id": "Device",
     "ip": "IP address",
+    "resembled_type": "Resembles the fraud type",
+    "resembles": "Resembles the fraud",
     "timestamp": "Date",
     "hour_of_day": "Time of day (UTC)",
     "day_of_week": "Day of the week",
@@ -94,6 +96,10 @@ UNKNOWN_PROFILES = (
     "Some profiles were unknown, such as the earlier frauds of its merchant or device, so the score rests on "
     "less than usual. If this goes on, have somebody check that labels arrive, and that the feedback service "
     "and Redis are running."
+)
+IN_THE_LEDGER = (
+    "A payment reaches the ledger a few seconds after its decision, and stays for the feedback service's "
+    "--retention."
 )
 WITHOUT_MODEL = "Dubio was overloaded, so the model did not score it."
 
@@ -222,14 +228,18 @@ def usual(push: Push, statistic: Statistic | None = None) -> str:
     return f"{middle} ({' to '.join(ends)})" if is_a_scale else middle
 
 
-def paid(amount: float, currency: str | None) -> str:
-    """With as many decimals as the currency has.
+def money(amount: float, currency: str | None = None) -> str:
+    """With as many decimals as the currency has."""
+    minor_unit = from_minor_units(np.ones(1), np.array([currency], object), "EUR")[0]
+    return f"{amount:,.{round(-math.log10(minor_unit))}f}"
 
+
+def paid(amount: float, currency: str | None) -> str:
+    """
     >>> paid(1250.5, "USD"), paid(1250, "JPY"), paid(1.25, "KWD")
     ('1,250.50 USD', '1,250 JPY', '1.250 KWD')
     """
-    minor_unit = from_minor_units(np.ones(1), np.array([currency], object), "EUR")[0]
-    return f"{amount:,.{round(-math.log10(minor_unit))}f} {currency or ''}".rstrip()
+    return f"{money(amount, currency)} {currency or ''}".rstrip()
 
 
 def duration(milliseconds: float) -> str:

@@ -1,5 +1,6 @@
 """Explaining a decision on demand, by running the model that made it on the payment's row of the ledger."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -19,6 +20,7 @@ from ....stream.profiles.derivation import feed, model_inputs
 from ....stream.redaction.tokens import Tokens
 from ...ledger.ledger import Ledger
 from ...retraining.registry import Registry
+from ..groups import Grouping
 from .payments import Archive, Payment
 from .precedents import Confirmed, Survey
 
@@ -52,7 +54,21 @@ class CaseExplainer:
         self._ledger, self.registry = Ledger(settings.ledger), Registry(settings.registry)
         self.archive, self.tokens = Archive(self._ledger), Tokens(settings)
         self.survey: Survey | None = None
+        self.grouping = Grouping()
         self._bundle, self._explainer = lru_cache(4)(self.registry.load), lru_cache(4)(self._new_explainer)
+        self._contract = lru_cache(64)(lambda version: self._bundle(version).contract)
+
+    def contract(self, version: str | None = None) -> Contract | None:
+        """That of this model, or else of the champion."""
+        for name in (version, None):
+            with suppress(InputError):
+                if (name := name or self.registry.read().champion) and name.isalnum():
+                    return self._contract(name)
+        return None
+
+    def currency(self, version: str | None = None) -> str | None:
+        """The one that a model takes a payment to be in, if that names none."""
+        return contract.currency if (contract := self.contract(version)) else None
 
     def examine(self, payment: Payment) -> Findings | None:
         """Explain a payment's score. None for backfill, a fallback, or a model that cannot be loaded."""

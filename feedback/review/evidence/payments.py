@@ -1,7 +1,9 @@
-"""Looking up a payment, its labels and its card's other payments in the ledger."""
+"""Looking up payments in the ledger, by id, card or other entity, and their labels."""
 
+from collections import defaultdict
 from functools import lru_cache
-from typing import Any
+from itertools import starmap
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -11,13 +13,19 @@ import pyarrow.compute as pc
 from ....arrays import Ints
 from ....clock import DAY, now
 from ....models.bundle import Contract
+from ....models.data.normalisation import fold
+from ....models.data.profiles import CARD
 from ....models.policy.actions import Then
 from ....stream.batches import NAMES, TIME
 from ....stream.codecs.messages import Route
 from ....stream.codecs.scored import input_columns
+from ....stream.sent import folded_category
+from ...ledger.entities import as_compared
 from ...ledger.ledger import Ledger
+from ...ledger.storage.parts import numbers
 
-RECENT, MOST_RECENT = 30 * DAY, 12
+RECENT, NEAREST, USUAL = 30 * DAY, 12, 6
+"""Around a payment, its card's nearest ones are shown, and the last of each of so many days before those."""
 
 
 class Payment(msgspec.Struct, frozen=True):
@@ -60,6 +68,33 @@ class Statement(msgspec.Struct, frozen=True):
     timestamp: int
 
 
+class Labels(NamedTuple):
+    """A payment's labels in time order, and the one that counts."""
+
+    all: list[Statement]
+    standing: Statement | None
+
+
+class Entity(NamedTuple):
+    """One card, merchant, device or the like."""
+
+    field: str
+    value: str
+
+    @classmethod
+    def of(cls, field: str, value: str) -> Self:
+        """From a name and a value as they were sent or typed."""
+        return cls(fold(field), as_compared(fold(field), value))
+
+    @classmethod
+    def card(cls, card_id: str) -> Self:
+        return cls.of(CARD[0], card_id)
+
+    @property
+    def is_card(self) -> bool:
+        return (self.field,) == CARD
+
+
 _PAYMENT = pa.schema(
     dict.fromkeys(Payment.__struct_fields__[1:], pa.string())
     | dict.fromkeys(["timestamp", "decided_at"], TIME)
@@ -72,7 +107,7 @@ _PAYMENT = pa.schema(
 
 
 class Archive:
-    """Indexed lookups in the ledger, by transaction id and by card."""
+    """Indexed lookups in the ledger, by transaction id and by entity."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -100,18 +135,63 @@ class Archive:
     def inputs(self, payment: Payment, contract: Contract) -> pa.Table:
         return self._recent_inputs(payment.entry, contract)
 
-    def around(self, card_id: str, time: int) -> list[Payment]:
-        """The card's payments that are nearest to this time, the latest first."""
+    def around(self, card_id: str, time: int) -> tuple[list[Payment], int]:
+        """Some of the card's payments near this time, the latest first, and how many are as near."""
         time = min(time, now())
         table = self._ledger.find([card_id], _PAYMENT, by="card_id", since=time - RECENT, until=time + RECENT)
-        distances = abs(table["timestamp"].cast(pa.int64()).to_numpy() - time)
-        nearest = distances.argsort(stable=True)[:MOST_RECENT]
-        return sorted(_as_payments(table.take(nearest)), key=lambda one: -one.timestamp)
+        times = numbers((table := table.sort_by([("timestamp", "descending")]))["timestamp"])
+        nearest = abs(times - time).argsort(stable=True)[:NEAREST]
+        # A burst must not hide how the card is usually used.
+        earlier = np.flatnonzero(times // DAY < times[nearest].min(initial=time) // DAY)
+        usual = earlier[np.unique(-(times[earlier] // DAY), return_index=True)[1][:USUAL]]
+        return _as_payments(table.take(np.union1d(nearest, usual))), len(table)
 
-    def labels(self, ids: list[str]) -> list[Statement]:
-        """These payments' labels in time order, without those that a history merely presumed."""
+    def entries_of(self, entity: Entity) -> Ints:
+        """Its payments in their order of arrival. Rarely, one is another's: `entities` tells."""
+        if entity.is_card:
+            entries = self._ledger.payment_index.find(entity.field, pa.array([entity.value]))
+            return entries[
+                entries >= min((part.entry.low for part in self._ledger.scored.parts()), default=0)
+            ]
+        return self._ledger.entity_index.entries_of(*entity)
+
+    def entities(self, entries: Ints) -> dict[int, list[Entity]]:
+        return {
+            entry: list(starmap(Entity, named.items()))
+            for entry, named in self._ledger.entities(entries).items()
+        }
+
+    def entities_with(self, value: str) -> dict[Entity, int]:
+        """Those that have this value, each with the entry of its last payment."""
+        last = [self.entries_of(Entity.card(value))[-1:]]
+        last += map(self._ledger.entity_index.latest_with, {value.strip(), folded_category(value)})
+        return {
+            entity: entry
+            for entry, named in sorted(self.entities(np.concatenate(last)).items())
+            for entity in named
+            if entity == Entity.of(entity.field, value)
+        }
+
+    def labels(self, ids: list[str]) -> dict[str, Labels]:
+        """By id, for those that have any label, apart from what a history merely presumed."""
         table = self._ledger.find_labels(ids).filter(~pc.field("presumed")).sort_by("timestamp")
-        return msgspec.convert(_plain(table), list[Statement])
+        said = defaultdict[str, list[Statement]](list)
+        for label in msgspec.convert(_plain(table), list[Statement]):
+            said[label.transaction_id.strip()].append(label)
+        sources = {name: labels[-1].source for name, labels in said.items()}
+        if disputed := [name for name, labels in said.items() if len({one.source for one in labels}) > 1]:
+            standing = self._ledger.standing_of(disputed, 0)
+            sources |= zip(standing.transaction_id, standing.source, strict=True)
+
+        def of(name: str) -> Labels:
+            last = next((one for one in reversed(said[name]) if one.source == sources[name]), None)
+            return Labels(said[name], last if last and last.is_fraud is not None else None)
+
+        return {name: of(name.strip()) for name in ids if name.strip() in said}
+
+    def has_expired(self, time: int) -> bool:
+        """Whether a payment of this time is from before all that the ledger still has."""
+        return time < self._ledger.scored.oldest <= self._ledger.now
 
 
 def _as_payments(table: pa.Table) -> list[Payment]:

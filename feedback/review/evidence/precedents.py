@@ -17,6 +17,8 @@ from ....stream.batches import NAMES
 from ....stream.codecs.scored import input_columns, scored_inputs
 from ....stream.feed.reporting import LATEST_ROWS, broken_inputs
 from ...labels.estimates import WINDOW, Status
+from ...labels.money import Money
+from ...labels.weights import complaint_delays
 from ...ledger.ledger import Ledger, Snapshot, texts
 from ...retraining.triggers import drift_of
 from ...updaters.support_set import OLDEST
@@ -25,7 +27,7 @@ from .payments import Archive, Payment
 MOST_CONFIRMED = 2000
 """Of frauds, and of genuine payments."""
 MOST_SURVEYED = 200_000
-"""Payments behind the estimates, besides the frauds and reviews."""
+"""Payments behind the estimates, and behind the money, besides the frauds and reviews."""
 SHOWN = 5
 _AT_ONCE = 256
 
@@ -67,27 +69,33 @@ class Precedents:
 
 @dataclass(frozen=True)
 class Survey:
-    """The console's cached figures for one snapshot: estimates, traffic, drift, precedents, broken inputs."""
+    """The console's cached figures for one snapshot of the ledger."""
 
     snapshot: Snapshot
     status: Status
+    money: Money | None
     hourly_routes: pd.DataFrame
     drift: float | None
     precedents: Precedents | None
     broken_inputs: list[str]
+    last_to_decide: str | None
+    """The version of the model that made the latest decision."""
 
     @classmethod
     def of(cls, ledger: Ledger, champion: Bundle | None) -> Self:
         with ledger.held():
             snapshot = ledger.snapshot()
             latest = np.arange(max(snapshot.rows - LATEST_ROWS, 0), snapshot.rows)
+            seen, currency = ledger.delays(snapshot), champion.contract.currency if champion else None
             return cls(
                 snapshot,
-                Status.of(ledger, snapshot, most=MOST_SURVEYED),
+                Status.given(seen, ledger.facts(snapshot, snapshot.at - WINDOW, MOST_SURVEYED), snapshot),
+                Money.of(ledger, snapshot, complaint_delays(seen), currency, MOST_SURVEYED),
                 ledger.hourly_routes(snapshot, snapshot.at - WINDOW),
                 drift_of(champion, ledger) if champion else None,
                 Precedents(ledger, snapshot, champion) if champion else None,
                 broken_inputs(ledger.rows(latest, pa.schema({"degraded": NAMES}))["degraded"]),
+                next(iter(ledger.latest_decisions(1).model_version.dropna()), None),
             )
 
     def is_of(self, snapshot: Snapshot, champion: str | None) -> bool:

@@ -35,6 +35,32 @@ def test_a_fresh_attack_s_labels_do_not_undo_a_fixed_delay():
     assert Delays.fit(milliseconds(delays), milliseconds(ages)).arrived(milliseconds([2])) > 0.99
 
 
+@pytest.mark.parametrize("jitter", [0, 0.01])
+@pytest.mark.parametrize("oldest", [7.01, 7.05, 7.2])
+def test_a_fixed_delay_is_believed_as_soon_as_its_first_labels_have_come(oldest, jitter):
+    rng = np.random.default_rng(100)
+    ages, delays = rng.uniform(7 + jitter, oldest, 100), 7 + rng.uniform(0, jitter, 100)
+    fitted = Delays.fit(milliseconds(delays), milliseconds(ages))
+    assert fitted.quantile(0.9) / DAY == pytest.approx(7, abs=0.011)
+    assert fitted.arrived(milliseconds([6.9, 7.01])).tolist() == [0, 1]
+
+
+def test_the_first_labels_of_a_narrow_delay_are_not_taken_for_a_long_one():
+    rng = np.random.default_rng(0)
+    delays, ages = rng.normal(7, 0.1, 2000), rng.uniform(6, 7.05, 2000)
+    fitted = Delays.fit(milliseconds(delays[delays <= ages]), milliseconds(ages[delays <= ages]))
+    assert fitted.quantile(0.5) / DAY == pytest.approx(7, rel=0.2)
+
+
+def test_silence_counts_in_training_once_a_fixed_delay_has_passed(ledger):
+    days = np.linspace(0, 0.04, 40)
+    ledger.scored.append(scored_rows(np.arange(40), days), {}, 0)
+    ledger.scored.append(scored_rows(["ripe", "young"], [0.02, 3]), {}, int(7.05 * DAY))
+    ledger.labels.append(label_rows(np.arange(40), days + 7), {}, 0)
+    weights = evidence(ledger, ledger.snapshot())[0].set_index("transaction_id").weight
+    assert (weights["ripe"], weights["young"]) == (1, 0)
+
+
 def test_too_few_labels_let_no_silence_count():
     fitted = Delays.fit(milliseconds([1, 2]), milliseconds([90, 90]))
     assert (fitted.arrived(milliseconds([1000])).tolist(), fitted.quantile(0.5)) == ([0], None)

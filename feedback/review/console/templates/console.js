@@ -1,4 +1,4 @@
-// Every page works without this. It adds the keys, live updates, the lease's renewal, the editor's cursor and the theme.
+// Every page works without this. It adds the keys, live updates, the editor's cursor and the theme; forms.js adds more.
 "use strict";
 
 const root = document.documentElement;
@@ -11,13 +11,14 @@ function switchTheme() {
 }
 
 function press(event) {
+  if (document.readyState === "loading") return addEventListener("DOMContentLoaded", () => press(event));
   const field = event.target.closest("input, textarea, select");
   if (field) {
     const isDone = event.key === "Escape" || (event.key === "Enter" && field.matches("#verdict input"));
     if (isDone) field.blur();
     return;
   }
-  if (!root.dataset.keys || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const target = all("[data-key]").find((one) => one.dataset.key === event.key.toLowerCase() && one.checkVisibility());
   if (!target) return;
   event.preventDefault();
@@ -25,25 +26,41 @@ function press(event) {
   else target.click();
 }
 
-// A key that bounces must not decide a second time, nor the next case unseen.
-function restKeys(milliseconds) {
-  delete root.dataset.keys;
-  setTimeout(() => (root.dataset.keys = "on"), milliseconds);
-}
+const shown = (part) => part.innerHTML.replaceAll(/ data-left="-?\d+"/g, "");
 
 async function keepLive(seconds) {
   setTimeout(keepLive, seconds * 1000, seconds);
   const isInUse = (part) => part.contains(document.activeElement) || (!getSelection().isCollapsed && getSelection().containsNode(part, true));
-  if (document.hidden || !root.dataset.keys) return;
+  if (document.hidden || root.dataset.sent) return;
   const response = await fetch(location.href, { headers: { "X-Polling": "1" } }).catch(() => null);
   document.getElementById("offline").hidden = Boolean(response?.ok);
   if (response?.redirected) return location.reload();
   if (!response?.ok) return;
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const part of all("[data-live]")) {
+  for (const part of all("[data-live], [data-live-too]")) {
     const next = fresh.getElementById(part.id);
-    if (!isInUse(part) && next.innerHTML !== part.innerHTML) part.replaceWith(next);
+    if (!isInUse(part) && shown(next) !== shown(part)) part.replaceWith(next);
   }
+}
+
+async function awaitSending(notice) {
+  const response = await fetch(notice.dataset.sending, { headers: { "X-Polling": "1" } }).catch(() => null);
+  if (response?.redirected) return;
+  if (response?.ok && (await response.json())) for (const text of notice.children) text.hidden = !text.hidden;
+  else setTimeout(awaitSending, 1000, notice);
+}
+
+// By the time that was left, since this machine's clock may be wrong.
+function countDown(time) {
+  const deadline = Date.now() + Number(time.dataset.left);
+  setInterval(() => {
+    const seconds = Math.ceil((deadline - Date.now()) / 1000);
+    const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+    const words = hours ? `${hours} h ${minutes} min` : minutes ? `${minutes} min` : `${seconds} s`;
+    if (hours < 48) time.textContent = seconds > 0 ? words : "overdue";
+    time.classList.toggle("soon", seconds < 1800);
+    document.getElementById("overdue").hidden = seconds > 0;
+  }, 1000);
 }
 
 // Only while somebody is at work, so that a page left open frees its card.
@@ -75,7 +92,8 @@ function assistEditor(condition) {
 }
 
 addEventListener("keydown", press);
-addEventListener("submit", () => restKeys(3000));
+// Going back must show the filters of the list, and not those that were chosen to leave it.
+addEventListener("pageshow", () => all(".filters[autocomplete]").forEach((form) => form.reset()));
 addEventListener("DOMContentLoaded", () => {
   document.getElementById("theme").addEventListener("click", switchTheme);
   for (const choice of all(".filters:not([method]) select")) choice.addEventListener("change", () => choice.form.submit());
@@ -84,5 +102,8 @@ addEventListener("DOMContentLoaded", () => {
   all("#when").forEach(assistEditor);
   if (live) keepLive(Number(live.dataset.live || 3));
   if (claim) keepClaim(claim.dataset.renew);
-  restKeys(300);
+  all("[data-sending]").forEach(awaitSending);
+  all("#due time").forEach(countDown);
+  // A table that scrolls sideways must be within reach of the keyboard.
+  for (const part of all(".scroll")) part.tabIndex = 0;
 });

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
 import uvicorn
 from axe_playwright_python.sync_playwright import Axe
 
+from dubio.feedback.ledger.ledger import Ledger
 from dubio.infra.http import Site, listening
 
 SCREENS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
@@ -41,3 +43,11 @@ def check_looks(page, name):
             assert [(one["id"], one["nodes"][0]["html"]) for one in serious] == [], (name, screen, scheme)
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, screen)
     page.set_viewport_size(SCREENS["desktop"])
+
+
+def record(office, decided, **columns):
+    """Add copies of the last of these rows to the ledger, with other values. Returns the first's entry."""
+    ledger, count = Ledger(office.settings.ledger), len(columns["transaction_id"])
+    rows = decided.take([len(decided) - 1] * count).to_pydict() | {"currency": ["EUR"] * count} | columns
+    ledger.scored.append(pa.table(rows, decided.schema), {}, ledger.now)
+    return ledger.snapshot().rows - count

@@ -100,13 +100,14 @@ def chromium():
         ):
             raise ServiceError("Chromium is not installed.")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
-        expect.set_options(timeout=30_000)
+        expect.set_options(timeout=10_000)
         yield browser
 
 
 @pytest.fixture
 def page(chromium):
     with chromium.new_context(viewport=SCREENS["desktop"]) as context:
+        context.set_default_timeout(10_000)
         yield context.new_page()
 
 

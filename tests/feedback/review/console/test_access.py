@@ -48,7 +48,7 @@ def least_role(method, path):
         return "admin"
     if method == "GET":
         return "analyst" if path == "/rulebook/editor" else "viewer"
-    if path.startswith(("/account/", "/logout")):
+    if path.startswith(("/account/", "/logout", "/lookup")):
         return "viewer"
     return "analyst" if re.search("^/(rule|models)|/lists", path) else "investigator"
 

@@ -1,12 +1,17 @@
+import json
 import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.review.auth import credentials
 from tests.feedback.ledgers import label_rows
+from tests.feedback.review.console.browsing import served
 
 
 def test_a_case_tool_works_the_queue(office, ana, ben, tool_of):
@@ -46,7 +51,7 @@ def test_a_dossier_tells_what_the_ledger_holds(ana, tool_of, ledger, bundle):
 
     own = ledger[ledger.card_id == row.card_id]
     nearest = own.loc[(own.timestamp - row.timestamp).abs().nsmallest(12).index].sort_index(ascending=False)
-    assert [one["transaction_id"] for one in dossier["on_the_card"]] == nearest.transaction_id.tolist()
+    assert [one["transaction_id"] for one in dossier["on_the_card"]][:12] == nearest.transaction_id.tolist()
     assert [one["is_fraud"] for one in dossier["similar"]].count(True) >= 4
     assert row.transaction_id not in [one["payment"]["transaction_id"] for one in dossier["similar"]]
 
@@ -87,3 +92,40 @@ def test_a_case_is_explained_by_its_own_scoring_and_opens_without_the_ledger(
     Ledger(office.settings.ledger).labels.append(label_rows("other", 1), {}, 0)
     max((office.settings.ledger / "labels").glob("*/*.parquet"), key=os.path.getmtime).write_text("damaged")
     assert tool_of(ana).get("/cases/1").json()["payment"] is None
+
+
+def test_what_is_misspelt_is_refused(office, ana, tool_of):
+    tool, case = tool_of(ana), office.open("t")
+    answer = tool.post(f"/cases/{case}/verdict", json={"is_fraud": True, "fraudtype": "stolen-card"})
+    assert (answer.status_code, answer.json()["detail"][0]["loc"]) == (422, ["body", "fraudtype"])
+    assert "least_amount" in tool.post("/next?least_amout=500").json()["detail"]
+    assert tool.post("/next?reason=uncertian").status_code == 422
+    assert tool.get("/queue").json()["cases"][0]["claimed_by"] is None
+
+
+def test_a_client_generated_from_the_description_settles_a_case(app, office, ana, tmp_path, monkeypatch):
+    case, description = office.open("t"), app.openapi()
+    assert all("403" in one["responses"] for path in description["paths"].values() for one in path.values())
+    assert "resembles-fraud" in json.dumps(
+        description["components"]["schemas"]["Case"]["properties"]["reason"]
+    )
+    (tmp_path / "openapi.json").write_text(json.dumps(description))
+    (tmp_path / "config.json").write_text('{"post_hooks": []}')
+    options = "--path=openapi.json --config=config.json --meta=none --output-path=generated --fail-on-warning"
+    subprocess.run(
+        [sys.executable, "-m", "openapi_python_client", "generate", *options.split()],
+        cwd=tmp_path,
+        check=True,
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    from generated import AuthenticatedClient, models
+    from generated.api.default import claim_next_case, get_case, give_verdict
+
+    with (
+        served(app) as url,
+        AuthenticatedClient(url, office.do(credentials.issue, "token", ana.id)) as client,
+    ):
+        assert claim_next_case.sync(client=client).id == case
+        give_verdict.sync(case, client=client, body=models.Finding(is_fraud=True))
+        assert get_case.sync(case, client=client).case.outcome == "declined"
+    assert [one["route"] for one in office.waiting("decisions")] == ["declined"]

@@ -50,7 +50,9 @@ def test_an_investigator_signs_in_claims_and_decides_by_keyboard(settings, model
     expect.set_options(timeout=90_000)
 
     def press(key):
-        page.wait_for_selector("html[data-keys]", state="attached")
+        page.wait_for_function(
+            "() => !document.documentElement.dataset.sent && !(Date.now() - sessionStorage.decidedAt < 500)"
+        )
         page.keyboard.press(key)
 
     def sign_in(link, name=None):

@@ -173,6 +173,6 @@ def test_a_case_shows_its_device_and_address_and_its_profiles_in_words(
 ):
     sent = pd.read_parquet(history_file).dropna(subset="device_id").iloc[-1]
     page = browser_of(ana).get(f"/cases/{office.open(sent.transaction_id)}").text
-    assert page.count(f"<dt>Device</dt><dd><bdi>{sent.device_id}</bdi>") == 2
-    assert f"<dt>IP address</dt><dd><bdi>{sent.ip}</bdi>" in page
+    for caption, field in (("Device", "device_id"), ("IP address", "ip")):
+        assert f'<dt>{caption}</dt><dd><a href="/entities/{field}?value={sent[field]}"' in page
     assert "Earlier payments on this card, 7 days" in page
