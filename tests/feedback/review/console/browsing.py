@@ -13,6 +13,8 @@ from dubio.feedback.ledger.ledger import Ledger
 from dubio.infra.http import Site, listening
 
 SCREENS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
+CUT_OFF = """[...document.querySelectorAll("html, .scroll, .flush")]
+    .filter(one => one.scrollWidth > one.clientWidth).map(one => one.innerText.slice(0, 40))"""
 
 
 @contextmanager
@@ -32,6 +34,7 @@ def check_looks(page, name):
 
     It saves each as a picture, if SCREENSHOTS names a folder.
     """
+    faults = []
     for screen, size in SCREENS.items():
         page.set_viewport_size(size)
         for scheme in ("light", "dark"):
@@ -40,9 +43,10 @@ def check_looks(page, name):
                 page.screenshot(path=Path(folder, f"{name}-{screen}-{scheme}.png"), full_page=True)
             violations = Axe().run(page).response["violations"]
             serious = [one for one in violations if one["impact"] in ("serious", "critical")]
-            assert [(one["id"], one["nodes"][0]["html"]) for one in serious] == [], (name, screen, scheme)
-        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, screen)
+            faults += [(screen, scheme, one["id"], one["nodes"][0]["html"]) for one in serious]
+        faults += [(screen, "cut off", text) for text in page.evaluate(CUT_OFF)]
     page.set_viewport_size(SCREENS["desktop"])
+    assert not faults, f"{name}: {faults}"
 
 
 def record(office, decided, **columns):
