@@ -43,7 +43,7 @@ from dubio.stream.decider import REVIEW_WINDOW, Decider
 from tests.feedback.ledgers import label_rows
 from tests.feedback.review.reviews import review
 
-SIZES, ORIGINALS, REQUESTS = (1000, 1_000_000), 20_000, 100
+SIZES, ORIGINALS, REQUESTS = (1000, 1_000_000), 20_000, 40
 
 
 def originals(folder):
@@ -61,9 +61,15 @@ def originals(folder):
     return bundle, rows, history.labels == 1
 
 
+def of_whole_cards(rows, size):
+    """The places of so many rows. A page costs by the payments that it shows, so each card keeps all."""
+    return np.sort(np.argsort(rows["card_id"].to_numpy(), kind="stable")[:size])
+
+
 def fill(settings, size, bundle, rows, is_fraud):
     """It returns the secret of a session."""
-    rows, is_fraud, ledger = rows[-size:], is_fraud[-size:], Ledger(settings.ledger)
+    own, ledger = of_whole_cards(rows, size), Ledger(settings.ledger)
+    rows, is_fraud = rows.take(own), is_fraud[own]
     Registry(settings.registry).adopt(bundle, "For a benchmark.")
     days, rng = rows["timestamp"].cast(pa.int64()).to_numpy() / 24 / HOUR, np.random.default_rng(0)
     columns = rows.select(
@@ -179,7 +185,7 @@ def main():
             if database:
                 vacuum(settings)
             clients.append(running.enter_context(console(settings, session)))
-        cards = source[1][-min(SIZES) :]["card_id"].to_pylist()
+        cards = source[1]["card_id"].take(of_whole_cards(source[1], min(SIZES))).to_pylist()
         print_table([measure(name, clients, path, cards) for name, path in pages.items()])
 
 
