@@ -28,7 +28,7 @@ from dubio.stream.rollout.announcements import Announcer
 from dubio.stream.state.stores import RedisStore
 from tests import deployment
 
-EVENTS, QUIX_EVENTS = 400_000, 60_000
+EVENTS, QUIX_EVENTS = 150_000, 30_000
 RUNS = 3
 POLICY = replace(DEFAULT_POLICY, audit=USUAL_AUDIT, extra_reviews=EXTRA_REVIEWS)
 HANDBOOK = Split(SETS["handbook"][1].file, "2018-07-05", "2018-08-15")
@@ -111,7 +111,7 @@ def runs_of(name, options):
     contract, scorer = bundle.contract, partial(pipelines.scorer, model=model)
     if name == "handbook":
         period = HANDBOOK.read(options.data, contract)
-        records = pipelines.records_of(period.rows.transactions)
+        records = pipelines.records_of(period.rows.transactions[:EVENTS])
         prepare = with_support(name, bundle, options, warm_state(period, contract))
         return {"Dubio": (records, scorer, prepare), "copy": (records, pipelines.copier)}
 

@@ -124,9 +124,8 @@ class Scorer:
         metrics.FEATURES.count(Coverage.of(converted.features, decider.bundle), decoder)
         # After the commit: Redis may trail Kafka and catch up, but must never lead it. If this write
         # is refused or never happens, the next batch finds the checkpoints behind.
-        remember = partial(
-            self._remember, store, arrivals, scored.updates, records.decisions, batch, topic_id
-        )
+        updates = scored.updates | {ANSWERS: self._answers(store, arrivals, records.decisions, topic_id)}
+        remember = partial(self._remember, store, arrivals, updates, batch, topic_id)
         self._remembering = self._background.submit(remember)  # while the next batch is fetched and decoded
         return True
 
@@ -135,21 +134,18 @@ class Scorer:
             self._remembering = None
             remembering.result()
 
-    def _remember(
-        self,
-        store: Store,
-        arrivals: Arrivals,
-        updates: Updates,
-        decisions: list[Fields],
-        batch: Batch,
-        topic_id: str,
-    ) -> None:
+    def _answers(self, store: Store, arrivals: Arrivals, decisions: list[Fields], topic_id: str) -> Changes:
+        """Not in the background, where each block's compression would then wait its turn for the GIL."""
         lifetime, live, texts = self._pace.claim_lifetime, arrivals.live, map(itemgetter(2), decisions)
         answers = zip(arrivals.partitions[live].tolist(), arrivals.offsets[live].tolist(), texts, strict=True)
-        stored = stored_answers(topic_id, () if store is self._own else answers, lifetime // SECOND)
-        adopted = adopted_claims(arrivals, topic_id)
+        return stored_answers(topic_id, () if store is self._own else answers, lifetime // SECOND)
+
+    def _remember(
+        self, store: Store, arrivals: Arrivals, updates: Updates, batch: Batch, topic_id: str
+    ) -> None:
+        adopted, lifetime = adopted_claims(arrivals, topic_id), self._pace.claim_lifetime
         marks = marks_of(claim.token for claim in adopted.values())
-        if store.write(updates | {ANSWERS: stored}, batch.before, batch.after, topic_id, marks) and adopted:
+        if store.write(updates, batch.before, batch.after, topic_id, marks) and adopted:
             # Their answers are now stored with all others, in a fraction of the memory.
             keys = keys_of_ids(arrivals.transactions.ids[list(adopted)].tolist())
             store.claim(keys, [claim._replace(answer=b"").bid for claim in adopted.values()], lifetime)
