@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from confluent_kafka import OFFSET_INVALID
 from sqlalchemy import delete, insert, select, update
 
 from ...errors import OutageError
@@ -46,7 +47,9 @@ class Progress:
         topic = self._topics[name]
         with self.reading() as turn:
             rows = turn.sql.execute(select(positions).where(positions.c.topic == topic)).all()
-        return Position(rows[0].topic_id, {row.partition: row.next_offset for row in rows}) if rows else None
+        # Earlier releases could store that while a broker was away. Such a partition is read anew.
+        offsets = {row.partition: row.next_offset for row in rows if row.next_offset != OFFSET_INVALID}
+        return Position(rows[0].topic_id, offsets) if rows else None
 
     def store(self, turn: Turn, reached: Mapping[str, Position]) -> None:
         for name, (topic_id, offsets) in reached.items():

@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import closing
 from operator import methodcaller
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka import OFFSET_INVALID, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka.admin import AdminClient, ListOffsetsResultInfo, OffsetSpec  # type: ignore[attr-defined]
 
 from ...errors import OutageError, ServiceError
 from ..records import Received
@@ -20,6 +21,8 @@ BOUNDED = {
     "fetch.max.bytes": 2 * 2**20,
 }
 """Settings that bound a consumer's memory."""
+
+EARLIEST, LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 _PASSING = {
     KafkaError._MAX_POLL_EXCEEDED,
@@ -126,13 +129,20 @@ def read_backwards(settings: Settings, topic: str, partition: int, first: int, e
 def watermarks(settings: Settings, topic: str) -> dict[int, tuple[int, int]]:
     """Each partition's first offset, and the next one that it will give out."""
     admin, places = clients.admin(settings), clients.partitions(settings, topic)
+    firsts, ends = (list_offsets(admin, places, which) for which in (EARLIEST, LATEST))
+    return {place.partition: (first.offset, ends[place].offset) for place, first in firsts.items()}
 
-    def offsets(which: OffsetSpec) -> dict[int, int]:
-        found = admin.list_offsets(dict.fromkeys(places, which), request_timeout=clients.PATIENCE)
-        return {place.partition: answer.result().offset for place, answer in found.items()}
 
-    firsts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
-    return {partition: (first, ends[partition]) for partition, first in firsts.items()}
+def list_offsets(
+    admin: AdminClient, places: list[TopicPartition], which: OffsetSpec
+) -> dict[TopicPartition, ListOffsetsResultInfo]:
+    """For a partition whose broker is away, librdkafka may give `OFFSET_INVALID` and no error."""
+    answers = admin.list_offsets(dict.fromkeys(places, which), request_timeout=clients.PATIENCE)
+    if wait(answers.values(), 2 * clients.PATIENCE).not_done or any(
+        answer.result().offset == OFFSET_INVALID for answer in answers.values()
+    ):
+        raise OutageError(f"Kafka does not tell the offsets of {places[0].topic}.")
+    return {place: answer.result() for place, answer in answers.items()}
 
 
 def _bounds(settings: Settings, topic: str, since: int) -> tuple[list[TopicPartition], dict[int, int]]:

@@ -123,7 +123,7 @@ class Act:
             psutil.Process(service.process.pid).nice(ELSEWHERE)
 
     def _wait_ready(self):
-        wait_until(lambda: not any(one.obstacles() for one in self._services), 600, pause=0.5)
+        wait_until(lambda: not any(one.obstacles() for one in self._services), 150, pause=0.5)
         wait_until(self._cluster.is_whole, 600, pause=0.5)
 
     def _met_downtime(self, call):
