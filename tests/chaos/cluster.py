@@ -70,24 +70,8 @@ class Server:
 class Cluster:
     def __init__(self, folder, niceness, stack, stores):
         self.stores = stores
-        # Linux may share the cores among sessions first, and each server has its own.
-        yielding = f'echo {niceness} 2>/dev/null >/proc/self/autogroup; exec nice -n {niceness} "$@"'
-        launcher = ["sh", "-c", yielding, "sh", *QUICK_START]
-        redis_port, *ports = free_ports(1 + 2 * BROKERS)
-        ports, controllers = ports[:BROKERS], ports[BROKERS:]
-        voters = ",".join(f"{node}@{LOOPBACK}:{port}" for node, port in enumerate(controllers))
-        recipe = partial(kafka_recipe, in_container=False, cluster_id=new_cluster_id())
-        self.brokers = []
-        for node, pair in enumerate(zip(ports, controllers, strict=True)):
-            own = REPLICATED | {"node.id": node, "controller.quorum.voters": voters}
-            self.brokers.append(
-                Server(partial(recipe, folder / f"kafka-{node}", *pair, overrides=own), launcher)
-            )
-            stack.callback(lambda broker=self.brokers[-1]: broker.kill())
-        direct = Settings(
-            bootstrap=",".join(f"{LOOPBACK}:{port}" for port in ports),
-            redis=f"redis://{LOOPBACK}:{redis_port}",
-        )
+        (redis_port,) = free_ports(1)
+        direct = Settings(redis=f"redis://{LOOPBACK}:{redis_port}")
         if stores.redis == "single":
             self.redis = Server(partial(redis_recipe, folder / "redis", redis_port, in_container=False))
             stack.callback(lambda: self.redis.kill())
@@ -101,10 +85,28 @@ class Cluster:
         if stores.database == "postgresql":
             self.database = stack.enter_context(postgresql_server())
             direct = replace(direct, database=self.database.new_database())
-        self.network = Proxy(direct)
+        # Last, for Java is slow to bind its ports, and another server could be given them meanwhile.
+        self.network = Proxy(replace(direct, bootstrap=self._start_brokers(folder, niceness, stack)))
         stack.callback(self.network.close)
         self.settings = self.network.settings
         self.redis_backup = folder / "redis-backup"
+
+    def _start_brokers(self, folder, niceness, stack):
+        # Linux may share the cores among sessions first, and each server has its own.
+        yielding = f'echo {niceness} 2>/dev/null >/proc/self/autogroup; exec nice -n {niceness} "$@"'
+        launcher = ["sh", "-c", yielding, "sh", *QUICK_START]
+        ports = free_ports(2 * BROKERS)
+        ports, controllers = ports[:BROKERS], ports[BROKERS:]
+        voters = ",".join(f"{node}@{LOOPBACK}:{port}" for node, port in enumerate(controllers))
+        recipe = partial(kafka_recipe, in_container=False, cluster_id=new_cluster_id())
+        self.brokers = []
+        for node, pair in enumerate(zip(ports, controllers, strict=True)):
+            own = REPLICATED | {"node.id": node, "controller.quorum.voters": voters}
+            self.brokers.append(
+                Server(partial(recipe, folder / f"kafka-{node}", *pair, overrides=own), launcher)
+            )
+            stack.callback(lambda broker=self.brokers[-1]: broker.kill())
+        return ",".join(f"{LOOPBACK}:{port}" for port in ports)
 
     def is_whole(self):
         """Whether every copy of every partition is current."""

@@ -27,6 +27,7 @@ from confluent_kafka.admin import (
 
 from dubio.cli.app import main
 from dubio.errors import InputError, OutageError
+from dubio.feedback.retraining.promotion import Promoter
 from dubio.infra import redis
 from dubio.infra.kafka import clients, msk_iam
 from dubio.infra.kafka.topics import Topic, create_topics
@@ -34,7 +35,9 @@ from dubio.infra.local.ports import LOOPBACK, free_ports
 from dubio.infra.local.process import ServerProcess
 from dubio.infra.local.recipes import kafka_recipe, redis_recipe
 from dubio.infra.settings import Settings
+from dubio.models.storage import load_bundle
 from dubio.offline.publishing import transaction_events
+from dubio.stream.rollout.announcements import Listener
 from tests.conftest import wait_until
 from tests.deployment import decisions, feedback, read, scorer, send, server_flags, wait_until_decided
 from tests.proxy import LOG_IN, Proxy
@@ -62,6 +65,11 @@ ACLS = {  # the table of docs/how-to/secure-connections.md
         ("TOPIC", "WRITE", "decisions.approved decisions.declined labels dead-letters models"),
         ("GROUP", "READ", "dubio-*"),
         ("TRANSACTIONAL_ID", "WRITE", "dubio-*"),
+    ],
+    "console": [
+        ("TOPIC", "READ", "models"),
+        ("TOPIC", "WRITE", "models"),
+        ("GROUP", "DESCRIBE", "dubio-models dubio-reader"),
     ],
     "payments": [
         ("TOPIC", "WRITE", "transactions labels"),
@@ -236,6 +244,15 @@ def test_with_the_least_acls_a_payment_is_decided_and_its_review_settled(secured
     ways = [one["decided_by"] for one in decisions(payments) if one["transaction_id"] == "incomplete"]
     assert sorted(ways) == ["deadline", "model"]
     assert redis.connect(live).keys("dubio:1:card:*")
+
+
+def test_with_the_least_acls_the_console_announces_a_model(secured, model):
+    promoter = Promoter(settings := secured.user("console"))
+    if not promoter.registry.read().champion:
+        promoter.registry.adopt(load_bundle(model), "Its first.")
+    champion = promoter.announce().champion
+    with closing(Listener(settings)) as listener:
+        assert listener.bundle.load().version == champion
 
 
 def test_with_the_least_acls_a_request_over_tls_is_answered_and_recorded(secured, model):

@@ -34,6 +34,8 @@ def queue_page(
     after: Earlier = None,
     none_free: bool = False,
 ) -> Response:
+    if _has_card_number(request, filters):
+        return go_to("/", filters)
     with database.reading() as turn:
         state = {
             "listing": listing(turn, explainer, queue.waiting(turn, filters, page)),
@@ -51,6 +53,8 @@ def queue_page(
 def settled_page(
     request: Request, database: Db, explainer: Records, filters: Narrowing, page: Page = 1
 ) -> Response:
+    if _has_card_number(request, filters):
+        return go_to("/settled", filters)
     with database.reading() as turn:
         found = listing(turn, explainer, queue.settled(turn, filters.search, page))
     return render(request, "settled", listing=found, filters=filters, page=page)
@@ -170,3 +174,8 @@ def _case(
 
 def _just_left(turn: Turn, explainer: CaseExplainer, case_id: int | None) -> views.Case | None:
     return case_views(turn, explainer, [cases.get(turn, case_id)])[0] if case_id else None
+
+
+def _has_card_number(request: Request, filters: Filters) -> bool:
+    """Its token must then take its place in the address, which browsers keep and the page polls."""
+    return request.query_params.get("search", "").strip() != filters.search

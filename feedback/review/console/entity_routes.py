@@ -82,7 +82,7 @@ def set_listing(
     if not may_edit(by, form.name):
         by.require("analyst")
     entity = _entity(database, explainer, field, value, of)
-    name = form.name or _new_blocklist(rules, by, entity)
+    name, awaits_approval = (form.name, False) if form.name else _new_blocklist(rules, by, entity)
     with database.reading() as turn:
         if name not in [one.name for one in entities.memberships(turn, entity)]:
             raise ConflictError("That list does not hold such values, or has been deleted.")
@@ -91,7 +91,7 @@ def set_listing(
     else:
         new = NewEntries.model_construct(values=[entity.value], why=form.why, until=form.until)
         listwork.add(database, explainer.tokens, by, name, new)
-    return go_to(address_of(views.Entity(**entity._asdict(), entry=of)))
+    return go_to("/rules" if awaits_approval else address_of(views.Entity(**entity._asdict(), entry=of)))
 
 
 @api.get("/search")
@@ -127,9 +127,10 @@ def _looked_up(
     return record
 
 
-def _new_blocklist(rules: RuleWork, by: Account, entity: Entity) -> str:
+def _new_blocklist(rules: RuleWork, by: Account, entity: Entity) -> tuple[str, bool]:
+    """Its name, and whether a second person must approve before it declines."""
     name = f"blocked-{re.sub('[^a-z0-9]+', '-', entity.field)}"[:64]
     field = entity.field if entity.field in IDS else f"{FEATURES}.{entity.field}"
     rules.create_list(by, ListDefinition(name=name, field=field))
-    rules.set_action(by, name, ListAction(then="decline", why="To block from an entity's page."))
-    return name
+    outcome = rules.set_action(by, name, ListAction(then="decline", why="To block from an entity's page."))
+    return name, outcome.proposal is not None

@@ -83,8 +83,10 @@ def settle_selection(
     database: Db, account: User, selection: Annotated[Selection, Form()], field: Id, of: Number
 ) -> Response:
     given, refused = _give(database, account, selection)
-    ids = [verdict.id for verdict in given] or [0]
-    return go_to("/group", field=field, of=of, first=min(ids), last=max(ids), left=len(refused))
+    ids = {verdict.id for verdict in given} or {0}
+    # A verdict that stood already keeps its id, and others' verdicts may lie between it and the new ones.
+    first = max(one for one in ids if one - 1 not in ids)
+    return go_to("/group", field=field, of=of, first=first, last=max(ids), left=len(refused))
 
 
 @api.get("/groups")

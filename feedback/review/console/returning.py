@@ -1,10 +1,12 @@
 """The page of this console to which a person returns, after signing in or after a refused form."""
 
 import re
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 from fastapi import Request
 from fastapi.routing import iter_route_contexts
+
+from ....stream.redaction.card_numbers import mask
 
 LONGEST = 2000
 """Characters. During single sign-on, the address must fit in a cookie."""
@@ -41,4 +43,7 @@ def _is_page(request: Request, path: str) -> bool:
 
 
 def _address(path: bytes, query: bytes) -> str:
+    """Without any parameter that holds a card number."""
+    typed = {part: unquote_plus(part.decode(errors="replace")) for part in query.split(b"&")}
+    query = b"&".join(part for part, text in typed.items() if mask(text) == text)
     return local(quote(path + b"?" + query if query else path, safe="%/?&=+:@,;!$'()*"))

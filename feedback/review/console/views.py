@@ -111,6 +111,7 @@ class AuditEntry(View):
     actor: str
     action: str
     case_id: int | None
+    transaction_id: str | None
     detail: str
 
 

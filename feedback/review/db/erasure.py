@@ -98,7 +98,7 @@ class Records(NamedTuple):
                 turn.sql.execute(blanked.where(audit.c.case_id.in_(numbers)))
                 for column in (verdicts.c.case_id, skips.c.case_id, cases.c.id):
                     turn.sql.execute(delete(column.table).where(column.in_(numbers)))
-            for some in _batches(self.ids):
+            for some in _batches([*self.ids, *(case.transaction_id for case in self.cases)]):
                 looked_up = (audit.c.action == "looked up") & audit.c.detail.in_(some)
                 turn.sql.execute(blanked.where(audit.c.transaction_id.in_(some) | looked_up))
             if (self.column,) == CARD:

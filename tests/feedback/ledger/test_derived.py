@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from dubio.clock import DAY, HOUR
 from dubio.feedback.ledger import accusations, tables
 from dubio.feedback.ledger.accusations import Accusations
-from dubio.feedback.ledger.derived import index, sample, traffic, trailing
+from dubio.feedback.ledger.derived import entity_index, index, sample, traffic, trailing
 from dubio.feedback.ledger.erasure import Traces
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.ledger.storage import parquet
@@ -27,7 +27,7 @@ IDS = pa.schema({"transaction_id": pa.string()})
 def small():
     """All sizes are such that a few thousand rows reach every level."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (tables, sample, traffic, accusations):
+        for module in (tables, sample, traffic, accusations, entity_index):
             patch.setattr(module, "ROWS_BEHIND", 600)
         for module in (tables, sample, accusations):
             patch.setattr(module, "LABELS_BEHIND", 30)

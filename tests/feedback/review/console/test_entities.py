@@ -159,3 +159,31 @@ def test_a_tool_settles_a_group_and_learns_what_was_left(office, ana, ben, tool_
         assert [one["case_id"] for one in answer["refused"]] == [1, 2, 99]
     assert len(office.waiting("decisions")) == 3
     assert tool.post("/verdicts", json={"case_ids": list(range(501)), "is_fraud": True}).status_code == 422
+
+
+def test_a_note_for_one_group_is_not_offered_for_another(office, ana, visit):
+    attack(office, 3), office.open("a", card="x"), office.open("b", card="x")
+    page = visit("/group?field=ip&of=1", ana)
+    page.get_by_label("Note").fill("All from one script")
+    page.goto(page.url.replace("field=ip&of=1", "field=card_id&of=4"))
+    expect(page.get_by_label("Note")).to_have_value("")
+    page.goto(page.url.replace("field=card_id&of=4", "field=ip&of=1"))
+    expect(page.get_by_label("Note")).to_have_value("All from one script")
+
+
+def test_a_group_does_not_report_what_others_decided_meanwhile(office, ana, ben, visit):
+    attack(office, 3), office.open("unrelated", card="other")
+    page = visit("/group?field=ip&of=1", ana)
+    office.decide(ana, 1, False), office.decide(ben, 4, True)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Genuine").click()
+    expect(page.get_by_text("2 cases are marked genuine.")).to_be_visible()
+
+
+@pytest.mark.parametrize("path", ["/", "/settled"])
+def test_a_card_number_in_a_filter_stays_in_no_address(path, office, ana, browser_of):
+    browser = browser_of(ana)
+    assert browser.get(path, params={"search": CARD}).url.params["search"] == VISA_TOKEN
+    browser.cookies.clear()
+    signing_in = browser.get(path, params={"search": "4111 1111 1111 1111", "reason": "audit"})
+    assert signing_in.url.params["then"] == f"{path}?reason=audit"
