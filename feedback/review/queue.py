@@ -112,7 +112,10 @@ def names_a_transaction(turn: Turn, search: str) -> bool:
 
 
 def latest_of_card(turn: Turn, card_id: str) -> int | None:
-    return turn.sql.scalar(select(func.max(cases.c.id)).where(cases.c.lot == lot_of(card_id, "")))
+    latest: int | None = turn.sql.scalar(
+        select(func.max(cases.c.id)).where(cases.c.lot == lot_of(card_id, ""))
+    )
+    return latest
 
 
 def open_in(turn: Turn, lot: str) -> tuple[list[Case], int]:

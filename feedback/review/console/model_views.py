@@ -7,7 +7,8 @@ from pydantic import AfterValidator, StringConstraints
 from ....stream.redaction.card_numbers import mask
 from ....stream.rules.definitions import LONGEST_NOTE
 from ...retraining.registry import Kind
-from .rule_requests import Body, Serial
+from .parameters import Body
+from .rule_requests import Serial
 from .views import Masked, Moment, View
 
 State = Literal["serving", "waiting", "earlier", "withdrawn"]
