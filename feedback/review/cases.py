@@ -14,8 +14,9 @@ from ...models.policy.policy import Costs
 from ...stream.codecs.messages import Action, Settler
 from ...stream.redaction.card_numbers import mask
 from . import outbox
+from .auth import audit
 from .db.database import Turn
-from .db.tables import accounts, audit, cases, claims, desk, skips
+from .db.tables import accounts, cases, claims, desk, skips
 from .errors import MissingError
 from .messages import OUTCOMES, Outcome, decision_in, final_decision, read_review
 
@@ -141,9 +142,7 @@ def expire(turn: Turn, ids: Sequence[int]) -> None:
     """Settle those of these cases that are still open, each by its own `action`."""
     for action, outcome in OUTCOMES.items():
         settled = settle(turn, cases.c.id.in_(ids) & (cases.c.action == action), action, "deadline")
-        entry = {"at": turn.now, "actor": DEADLINE, "action": outcome, "detail": ""}
-        if settled:
-            turn.sql.execute(insert(audit), [entry | {"case_id": one} for one in settled])
+        audit.record_each(turn, DEADLINE, [(outcome, "", one) for one in settled])
 
 
 def settle(turn: Turn, which: ColumnElement[bool], action: Action, by: Settler) -> list[int]:
@@ -165,12 +164,11 @@ def adopt(turn: Turn, settled: Mapping[Case, Settlement]) -> None:
     rows = [{"case": case.id, **settlement._asdict()} for case, settlement in settled.items()]
     turn.sql.execute(update(cases).where(cases.c.id == bindparam("case")), rows)
     _leave_queue(turn, [case.id for case in settled if case.settled_at is None])
-    entries = [
-        {"at": turn.now, "actor": RECOVERED, "action": outcome, "case_id": case.id}
-        | {"detail": f"Kafka holds this final decision, made by {by} at {stamp(at or 0)}."}
+    deeds = [
+        (outcome, f"Kafka holds this final decision, made by {by} at {stamp(at or 0)}.", case.id)
         for case, (at, by, outcome) in settled.items()
     ]
-    turn.sql.execute(insert(audit), entries)
+    audit.record_each(turn, RECOVERED, deeds)
 
 
 def _leave_queue(turn: Turn, ids: Sequence[int]) -> None:

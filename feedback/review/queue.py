@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, func, literal, select
+from sqlalchemy import ColumnElement, func, literal, or_, select
 
 from ...clock import HOUR, MINUTE, SECOND
 from ...stream.codecs.messages import Action
@@ -49,16 +49,18 @@ def _matching(turn: Turn, search: str) -> ColumnElement[bool]:
     """An id stays whole after its cases are settled, or the search would move on to another customer."""
     latest = select(cases.c.searchable).where(~IS_OPEN).order_by(cases.c.settled_at.desc())
     settled = latest.limit(LATELY_SETTLED).subquery()
-    for name in dict.fromkeys([search, mask(search)]):
-        line = f"\n{as_searched(name)}\n"
-        whole = cases.c.searchable.contains(line, autoescape=True)
-        witnesses = (
-            select(cases.c.id).where(_is_named(name)),
-            select(cases.c.id).where(IS_OPEN, whole),
-            select(literal(1)).where(settled.c.searchable.contains(line, autoescape=True)),
-        )
-        if any(turn.sql.scalar(one.limit(1)) for one in witnesses):
-            return whole
+    lines = {f"\n{as_searched(name)}\n" for name in (search, mask(search))}
+
+    def holds_whole(searchable: ColumnElement[str]) -> ColumnElement[bool]:
+        return or_(*(searchable.contains(line, autoescape=True) for line in lines))
+
+    witnesses = (
+        select(cases.c.id).where(_is_named(search) | _is_named(mask(search))),
+        select(cases.c.id).where(IS_OPEN, holds_whole(cases.c.searchable)),
+        select(literal(1)).where(holds_whole(settled.c.searchable)),
+    )
+    if any(turn.sql.scalar(one.limit(1)) for one in witnesses):
+        return holds_whole(cases.c.searchable)
     return cases.c.searchable.contains(as_searched(search), autoescape=True)
 
 

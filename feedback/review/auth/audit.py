@@ -1,8 +1,9 @@
 """The append-only audit trail of who did what."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import bindparam, func, insert, select
 
 from ....stream.redaction.card_numbers import mask
 from ..db.database import Turn
@@ -23,10 +24,15 @@ class Entry:
 
 
 def record(turn: Turn, actor: str, action: str, detail: str = "", case_id: int | None = None) -> None:
-    entry = {"at": turn.now, "actor": actor, "action": action, "case_id": case_id, "detail": mask(detail)}
-    # The trail outlives the case, so it keeps the transaction's id itself.
-    paid = select(cases.c.transaction_id).where(cases.c.id == case_id).scalar_subquery()
-    turn.sql.execute(insert(audit).values(transaction_id=paid) if case_id else insert(audit), entry)
+    record_each(turn, actor, [(action, detail, case_id)])
+
+
+def record_each(turn: Turn, actor: str, deeds: Iterable[tuple[str, str, int | None]]) -> None:
+    """Each is an action, its detail and its case. The trail outlives cases, so it keeps the transaction."""
+    paid = select(cases.c.transaction_id).where(cases.c.id == bindparam("case")).scalar_subquery()
+    entry = insert(audit).values(at=turn.now, actor=actor, case_id=bindparam("case"), transaction_id=paid)
+    if rows := [{"action": action, "detail": mask(detail), "case": case} for action, detail, case in deeds]:
+        turn.sql.execute(entry, rows)
 
 
 def record_lookup(turn: Turn, actor: str, transaction_id: str, action: str = "looked up") -> None:

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from importlib.metadata import version
+from threading import Lock
+from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -45,6 +47,15 @@ LARGEST_REQUEST = 64 * 1024
 _log = logging.getLogger(__name__)
 
 
+class _Application(FastAPI):
+    _describing = Lock()
+
+    def openapi(self) -> dict[str, Any]:
+        """The first requests all ask for it. It parses source, which Python 3.11 cannot do in two threads."""
+        with self._describing:
+            return super().openapi()
+
+
 def console(
     database: Database,
     explainer: CaseExplainer,
@@ -53,7 +64,7 @@ def console(
     sign_in: SignInSettings = PASSWORDS_ONLY,
 ) -> FastAPI:
     """Build the application. `url` is where people reach it."""
-    app = FastAPI(
+    app = _Application(
         title="Dubio",
         version=version("dubio"),
         openapi_url=None,  # it is served to those who have signed in
