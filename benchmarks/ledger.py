@@ -6,6 +6,7 @@ Kafka and Redis. `spark` needs the Python of an environment with `pyspark` and `
 
 import argparse
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -223,7 +224,7 @@ def watch(ledger, processes, sent, taken, minutes):
             row[f"{name}, cores"] = (sum(process.cpu_times()[:2]) - before) / (time.monotonic() - begun)
             row[f"{name}, MiB"] = f"{peak:,.0f}"
         live = sum(len(table.parts()) for table in (ledger.scored, ledger.labels))
-        files = f"{live:,} and {sum(path.is_file() for path in ledger.folder.rglob('*')):,}"
+        files = f"{live:,} and {sum(len(names) for *_, names in os.walk(ledger.folder)):,}"
         yield row | {
             "a payment's page, s": float(np.median(taken[pages:] or [np.nan])),
             "files, live and all": files,
