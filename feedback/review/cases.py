@@ -165,7 +165,7 @@ def adopt(turn: Turn, settled: Mapping[Case, Settlement]) -> None:
     turn.sql.execute(update(cases).where(cases.c.id == bindparam("case")), rows)
     _leave_queue(turn, [case.id for case in settled if case.settled_at is None])
     deeds = [
-        (outcome, f"Kafka holds this final decision, made by {by} at {stamp(at or 0)}.", case.id)
+        (outcome or "", f"Kafka holds this final decision, made by {by} at {stamp(at or 0)}.", case.id)
         for case, (at, by, outcome) in settled.items()
     ]
     audit.record_each(turn, RECOVERED, deeds)
