@@ -20,6 +20,7 @@ def bank(
     /,
     *,
     least_labels: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 1000,
+    founding_rounds: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
     promotion: Literal["auto", "manual"] = "auto",
     device: Device = "auto",
     servers: Servers = LOCAL,
@@ -34,7 +35,9 @@ def bank(
     kit
         The folder that `dubio federation enrol` wrote for this bank.
     least_labels
-        New verified labels that make this bank ready for a round. 0 serves to found a federation.
+        New verified labels that make this bank ready for a round.
+    founding_rounds
+        Its first so many updates need no new labels. Give the coordinator's number.
     promotion
         Whether a federated model that wins the gate serves at once, or waits for `dubio models promote`.
     device
@@ -55,11 +58,12 @@ def bank(
             Bank,
             servers,
             least_labels=least_labels,
+            founding_rounds=founding_rounds,
             automatic_promotion=promotion == "auto",
             hardware=Hardware.choose(device),
         )
         os.nice(10)  # a scorer on the same machine comes first
-        attend(Kit(kit), participant, stop)
+        attend(Kit(kit), servers, participant, stop)
     report({"bank": name}, "Stopped.", as_json)
     sys.stdout.flush()
     os._exit(0)  # Python would wait for training in hand, whose result has nowhere to go

@@ -1,5 +1,9 @@
 """`dubio federation coordinator` and `rollback`"""
 
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
 from ..errors import InputError
 from .enrolment import FederationFolder
 from .extras import needing_flare
@@ -16,6 +20,7 @@ def coordinator(
     deadline: str = "30m",
     fraction: float = 1.0,
     least_banks: Count | None = None,
+    founding_rounds: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
     seed: int = 0,
     listen: str | None = None,
     as_json: Json = False,
@@ -29,11 +34,13 @@ def coordinator(
     every
         How often to ask who is ready, such as 10m or 1d.
     deadline
-        How long a bank may take to train, and again to judge the result.
+        How long a bank may take to train, and again to judge the result. A day's sum waits as long for it.
     fraction
         The share of the ready banks that is asked to train.
     least_banks
         The fewest sound updates that make a round: 2 unless given, and 3 with encryption.
+    founding_rounds
+        Play a new federation's first so many rounds without a pause, and offer only the last result.
     seed
         Of the sampling.
     listen
@@ -42,14 +49,17 @@ def coordinator(
     stop = stop_signal()
 
     with needing_flare():
-        from ..feedback.federation.flare.coordinator import LEAST_ENCRYPTED, Timetable, coordinate
+        from ..feedback.federation.flare.coordinator import Timetable, coordinate
         from ..feedback.federation.folders import Federation
         from ..feedback.federation.round_log import read_rounds
         from ..feedback.federation.rounds import Rules
+        from ..feedback.federation.sealing import LEAST_ENCRYPTED
 
         federation = Federation(folder)
         usual = LEAST_ENCRYPTED if federation.roster().terms.key else Rules.least_banks
-        rules = Rules(fraction=fraction, least_banks=least_banks or usual, seed=seed)
+        rules = Rules(
+            fraction=fraction, least_banks=least_banks or usual, seed=seed, founding_rounds=founding_rounds
+        )
         timetable = Timetable(every=_seconds(every, "--every"), deadline=_seconds(deadline, "--deadline"))
         coordinate(federation, rules, timetable, listen, stop)
     rounds = len(read_rounds(federation.rounds))

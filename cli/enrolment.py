@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from ..feedback.federation.folders import Enrolment
 
 FederationFolder = Annotated[Path, Parameter(help="The folder that `dubio federation init` wrote.")]
+Share = Annotated[
+    tuple[str, ...],
+    Parameter(
+        negative=(),
+        help="An entity, such as merchant_id, whose daily payments and confirmed frauds the banks add up. "
+        "Repeat it for more. Never a card.",
+    ),
+]
+ShareCap = Annotated[int, Parameter(help="The most frauds that one bank adds to one such value in a day.")]
 KitFolder = Annotated[Path | None, Parameter(help="Where to write the kit. FOLDER/kits/NAME unless given.")]
 
 
@@ -42,6 +51,8 @@ def init(
     host: str = "127.0.0.1",
     port: Port = 8002,
     encrypt: bool = False,
+    share: Share = (),
+    share_cap: ShareCap = 5,
     members: Count = 5,
     seed: int = 0,
     as_json: Json = False,
@@ -61,7 +72,7 @@ def init(
     port
         The coordinator's port.
     encrypt
-        Have the banks encrypt their updates, so that the coordinator adds them without reading them.
+        Have the banks encrypt updates and counts, so that the coordinator adds without reading.
     members
         Networks in the federation's ensemble.
     seed
@@ -75,10 +86,13 @@ def init(
         from ..feedback.federation.flare.enrolment import found
         from ..feedback.federation.folders import Address, Federation
         from ..models.federated.bank_profile import read_description
+        from ..models.federated.sharing import Sharing, shared_entities
         from ..models.federated.spec import found_charter
 
         address = Address(host, port)
-        charter = found_charter({str(m): read_description(m) for m in models}, members=members, seed=seed)
+        descriptions = {str(model): read_description(model) for model in models}
+        sharing = Sharing(shared_entities(share, descriptions[str(models[0])].conventions), share_cap)
+        charter = found_charter(descriptions, members=members, seed=seed, sharing=sharing)
         terms = found(Federation(folder), charter, address, encrypt).terms
     result = {"folder": str(folder), "address": str(address), "charter": terms.charter, "key": terms.key}
     sentence = (

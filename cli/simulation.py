@@ -10,6 +10,7 @@ from cyclopts import Parameter, validators
 
 from ..errors import InputError
 from ..offline.options import RECOGNISED, Reading
+from .enrolment import Share, ShareCap
 from .history import Files, read
 from .options import ANY_HARDWARE, Count, HardwareOptions, Json, LabelDelay
 from .output import progress_bars
@@ -22,6 +23,8 @@ def simulate(
     test: Annotated[list[Path], Parameter(consume_multiple=True)],
     split_by: str,
     banks: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=100))] = 8,
+    share: Share = (),
+    share_cap: ShareCap = 5,
     rounds: Count = 60,
     fraction: float = 1,
     members: int | None = None,
@@ -44,7 +47,7 @@ def simulate(
     Parameters
     ----------
     test
-        Later rows, to measure on. They choose nothing.
+        Later rows, to measure on. They choose nothing, and the history warms their features.
     split_by
         The column that says whose a row is.
     banks
@@ -73,6 +76,8 @@ def simulate(
     from rich.console import Console
 
     from ..feedback.federation.rounds import Rules
+    from ..models.federated.bank_profile import Conventions
+    from ..models.federated.sharing import Sharing, shared_entities
     from ..models.storage import load_bundle
     from ..models.training.recipes import choose_recipe
     from ..offline.federation import simulation
@@ -84,9 +89,14 @@ def simulate(
 
     recipe = choose_recipe("quick" if quick else "default", members=members)
     rules = Rules(fraction=fraction, seed=seed)
-    setup = simulation.Setup(recipe=recipe, most_rounds=rounds, rules=rules, hardware=hardware.choose())
     past, trained = read(history, reading, currency=currency), load_bundle(pooled) if pooled else None
     contract = contract_of(past.history, currency, parse_duration(label_delay))
+    entities = shared_entities(share, Conventions.of(contract), contract.roles.card, contract.roles.merchant)
+    sharing = Sharing(entities, share_cap)
+    contract = contract.extended(sharing.statistics(prefix=""))  # or sharing would get the credit for them
+    setup = simulation.Setup(
+        recipe=recipe, most_rounds=rounds, rules=rules, sharing=sharing, hardware=hardware.choose()
+    )
     warn_of_columns(past.rows)
     past = past.converted(contract)
     if trained and (trained.contract, trained.model.members) != (contract, recipe.members):
@@ -108,6 +118,7 @@ def simulate(
         facts = {
             "History": ", ".join(file.name for file in history),
             "Test": ", ".join(file.name for file in test),
+            "Shared": ", ".join(share) or "only weights",
             "Members": str(recipe.members),
             "Seed": str(seed),
         }

@@ -31,7 +31,8 @@ def status(folder: FederationFolder, /, *, as_json: Json = False) -> None:
         return
     print(f"The coordinator at {found.address} {'runs' if found.running else 'is not running'}.", end=" ")
     print(f"Its certificate lasts until {day_of(found.expires)}.")
-    print(f"Charter {found.charter}. Updates are {'' if found.encrypted else 'not '}encrypted.\n")
+    print(f"Charter {found.charter}. Updates are {'' if found.encrypted else 'not '}encrypted.", end=" ")
+    print(f"The latest shared counts are of {found.latest_sum}.\n" if found.latest_sum else "\n")
     width = max(len(name) for name in ("bank", *(row.name for row in found.banks)))
     print(f"{'bank':{width}}  state      rounds  last seen         kit expires")
     for row in found.banks:

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import pandas as pd
 
@@ -27,6 +27,7 @@ from .retraining.registry import Event, Registry
 from .retraining.triggers import Triggers, drift_of
 from .updaters.fraud_cards import NO_CARDS, USUAL_BLOCK, FraudCards
 from .updaters.outcomes import FOLLOWED, MOST_REPORTS, OutcomeUpdater
+from .updaters.shared_outcomes import copy_sums
 from .updaters.support_set import SupportSetUpdater
 
 _log = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class Loop:
         self._outcomes = lru_cache(1)(
             lambda contract: OutcomeUpdater(ledger, store(), contract, self._accusations, is_replay=is_replay)
         )
+        self._store, self._bad_sum = cache(store), ""
         self._fraud_cards = FraudCards(ledger, plan.block_cards) if plan.block_cards else None
         self._retraining: tuple[Job, Future[Event]] | None = None
         self._auto_rollback: AutoRollback | None = None
@@ -99,6 +101,13 @@ class Loop:
         champion = self._follow_registry() or champion
         if profiles_of(contract := champion.contract.counting(self.counters)).outcomes:
             self._outcomes(contract).refresh(now, self._registry.read().withdrawn)
+        for shared in profiles_of(contract).shared:
+            try:
+                copy_sums(self._ledger, self._store(), shared)
+            except InputError as error:  # its statistics become unknown, and all else goes on
+                if str(error) != self._bad_sum:
+                    _log.error("%s", error)
+                self._bad_sum = str(error)
         if not self._support_updater or self._support_updater.version != champion.version:
             self._support_updater = SupportSetUpdater(
                 self._ledger, champion, self._plan.extra_reviews, self._accusations

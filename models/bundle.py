@@ -73,6 +73,13 @@ class Contract:
         new = tuple(one for one in counters if fold(one.name) not in map(fold, self.derived))
         return replace(self, statistics=(*self.kept, *new)) if new else self
 
+    def extended(self, statistics: Iterable[Statistic]) -> Self:
+        """With those that it lacks as further inputs, after all its own."""
+        if not (new := tuple(one for one in statistics if one.name not in self.derived)):
+            return self
+        names = (one.name for one in new)
+        return replace(self, statistics=(*self.kept, *new), derived=(*self.derived, *names))
+
     def keeping(self, names: Collection[str]) -> Self:
         """Without these folded names among the ignored columns, so that a scorer keeps them for rules."""
         ignored = tuple(name for name in self.roles.ignore if fold(name) not in names)

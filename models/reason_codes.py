@@ -144,7 +144,7 @@ def code_of_statistic(statistic: Statistic) -> ReasonCode:
         return ReasonCode.TRAVEL
     if statistic.measure == "merchant_is_new":
         return ReasonCode.NEW_MERCHANT
-    if statistic.source is Source.OUTCOMES and statistic.measure != "daily_payments":
+    if statistic.source is Source.OUTCOMES and "daily_payments" not in statistic.measure:
         if of_merchant:
             return ReasonCode.MERCHANT_HISTORY
         return ReasonCode.CARD_HISTORY if of_card else ReasonCode.LINKED_HISTORY

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..stream.currencies import Rates, convert
 from ..stream.redaction.tokens import Tokens
 
 IGNORED = "it is named in --ignore"
+_COLUMNS = "labels", "label_times", "fraud_types", "places"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,5 +72,11 @@ class History:
         return len(self.transactions)
 
     def __getitem__(self, rows: Rows) -> Self:
-        columns = ("transactions", "labels", "label_times", "fraud_types", "places")
-        return replace(self, **{column: getattr(self, column)[rows] for column in columns})
+        return replace(self, **{name: getattr(self, name)[rows] for name in ("transactions", *_COLUMNS)})
+
+    def followed_by(self, later: Self) -> Self:
+        """Both must have been read, and converted, for the same contract."""
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(later, name)]) for name in _COLUMNS
+        }
+        return replace(later, transactions=self.transactions.followed_by(later.transactions), **columns)

@@ -1,7 +1,7 @@
 """The rows of a history that are worked on, and the earlier ones that warm their features."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -42,6 +42,7 @@ class Period:
     start: int  # the period's first row
     until: int | None = None  # the time at which the history was cut, if it was
     simulated_label_times: Floats | None = None  # for the profiles, in place of the history's
+    shared: State = field(default_factory=State)  # the tables of a simulated federation's daily sums
 
     @classmethod
     def of(cls, history: History, since: int | None = None, until: int | None = None) -> Self:
@@ -123,7 +124,13 @@ class Period:
     def starting_state(self, contract: Contract) -> State:
         """No traffic yet, and all outcomes: a transaction only ever reads those known before it."""
         history = self.as_told
-        return profiles_of(contract).count_outcomes(history.transactions, history.labels, history.label_times)
+        own = profiles_of(contract).count_outcomes(history.transactions, history.labels, history.label_times)
+        return own | self.shared
+
+    def after(self, earlier: History) -> Self:
+        """Also warmed by the rows of another history that come before its own."""
+        before = earlier[: int(earlier.transactions.times.searchsorted(self.history.transactions.times[0]))]
+        return replace(self, history=before.followed_by(self.history), start=self.start + len(before))
 
     def batches(
         self, contract: Contract, stage: str, progress: Progress

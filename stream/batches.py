@@ -68,6 +68,15 @@ class Transactions:
         columns = {column.name: getattr(self, column.name) for column in fields(self)}
         return type(self)(**{name: values[rows] for name, values in columns.items() if values is not None})
 
+    def followed_by(self, later: Self) -> Self:
+        columns: dict[str, Any] = {"features": Features.join([self.features, later.features])}
+        for name in (column.name for column in fields(self) if column.name != "features"):
+            parts = [(len(batch), getattr(batch, name)) for batch in (self, later)]
+            if stated := [values for _, values in parts if values is not None]:
+                gap = None if stated[0].dtype == object else np.nan
+                columns[name] = np.concatenate([np.full(n, gap) if one is None else one for n, one in parts])
+        return type(self)(**columns)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Decisions:

@@ -12,14 +12,19 @@ from ...errors import ServiceError
 from ...infra.settings import Settings
 from ...models.bundle import Bundle
 from ...models.data.examples import Examples
+from ...models.ensemble.model import Model
 from ...models.federated.averaging import Update, Weights
+from ...models.federated.blending import blended, choose_blend
 from ...models.federated.columns import Columns
 from ...models.federated.local_training import LocalTraining
 from ...models.federated.spec import Charter
 from ...models.hardware import CPU, Hardware
+from ...models.training.fine_tuning import update
 from ...models.training.recipes import DEFAULT, RECIPES
+from ...stream.profiles.derivation import narrowed
 from ..ledger.ledger import NOTHING, Ledger, Snapshot
-from ..retraining.gate import FEWEST_FRAUDS, Gate, Ruling
+from ..retraining.contest import FEWEST_FRAUDS
+from ..retraining.gate import Gate, Ruling
 from ..retraining.registry import Event, Registry
 
 BY = "federation"
@@ -38,6 +43,7 @@ class Standing(Document, frozen=True, kw_only=True):
     """The round of its latest update. Until a result of that round or a later one comes, nothing is spent."""
     updates: int = 0
     """Since labels were last spent."""
+    all_updates: int = 0
     shared_until: int = -1
     """The gate must not judge by rows up to this time, for the shared weights have learned from them."""
     judged: int = 0
@@ -56,11 +62,12 @@ class Bank:
         charter: Charter,
         *,
         least_labels: int = 1000,
+        founding_rounds: int = 0,
         automatic_promotion: bool = True,
         hardware: Hardware = CPU,
     ) -> None:
         self._charter, self._least_labels, self._hardware = charter, least_labels, hardware
-        self._automatic_promotion = automatic_promotion
+        self._founding_rounds, self._automatic_promotion = founding_rounds, automatic_promotion
         self._ledger, self._registry = Ledger(settings.ledger), Registry(settings.registry)
         self._file = self._registry.folder / f"federation-{charter.fingerprint}.json"
         self._standing = read_document(self._file, Standing) if self._file.exists() else Standing()
@@ -73,25 +80,27 @@ class Bank:
         with (ledger := self._ledger).held():
             frauds = accumulate(len(one.filter(one[0])) for one in ledger.new_labels(NOTHING, ["is_fraud"]))
             has_frauds = any(count >= 2 * FEWEST_FRAUDS for count in frauds)
-            spent = self._standing.spent
-            return (
-                has_frauds and ledger.labels_between(spent, ledger.now, verified=True) >= self._least_labels
+            return has_frauds and (
+                self._standing.all_updates < self._founding_rounds
+                or ledger.labels_between(self._standing.spent, ledger.now, verified=True)
+                >= self._least_labels
             )
 
     def contribute(self, number: int, weights: Weights) -> Update:
         gate = self._gate()
         if lack := gate.lack(~gate.later, "to learn from"):
             raise ServiceError(f"This bank sits round {number} out: it has {lack}.")
-        columns = Columns(self._charter, gate.champion.contract)
+        columns = Columns(self._charter, gate.contract)
         local_training = self._local_training(gate.champion, columns, number, gate.examples[~gate.later])
-        update = local_training.contribution(columns.inward(weights))
+        sent = local_training.contribution(columns.inward(weights))
 
         until = max(self._standing.shared_until, int(gate.rows.time[~gate.later].max()))
-        self._note(sent=(number, gate.snapshot), updates=self._standing.updates + 1, shared_until=until)
+        updates, all_updates = self._standing.updates + 1, self._standing.all_updates + 1
+        self._note(sent=(number, gate.snapshot), updates=updates, all_updates=all_updates, shared_until=until)
         if self._standing.updates >= MOST_UPDATES:
             self._note(spent=gate.snapshot, updates=0)
         # The count is close to the bank's volume of payments, which two digits tell well enough.
-        return Update(columns.outward(update.weights), int(float(f"{update.labels:.2g}")))
+        return Update(columns.outward(sent.weights), int(float(f"{sent.labels:.2g}")))
 
     def wants(self, number: int) -> bool:
         standing = self._standing
@@ -122,17 +131,30 @@ class Bank:
             self._note(judged=number)
 
     def _adapt(self, gate: Gate, number: int, shared: Weights) -> Ruling:
-        columns, hardware = Columns(self._charter, gate.champion.contract), self._hardware
+        columns, hardware = Columns(self._charter, gate.contract), self._hardware
         weights = columns.inward(shared)
         local_training = partial(self._local_training, gate.champion, columns, number)
         of_all_rows = cache(lambda: local_training(gate.examples))
-        ruling = gate.rule(
-            ~gate.later,
-            DEFAULT,
-            lambda: local_training(gate.examples[~gate.later]).adapted_model(weights),
-            lambda _: of_all_rows().adapted_model(weights),
-            hardware,
-        )
+        own, own_members = gate.champion.model, list[int]()
+
+        def begin() -> Model | None:
+            adapted = local_training(gate.examples[~gate.later]).adapted_model(weights)
+            if (count := choose_blend(own, adapted, gate.held_out, hardware)) is None:
+                return None
+            own_members.append(count)
+            return blended(own, adapted, count)
+
+        def finish(_: Model) -> Model:
+            # A promotion puts off the next retraining, so the bank's own members catch up here.
+            rows = replace(gate.examples, features=narrowed(gate.examples.features, gate.champion.contract))
+            recipe, (count,) = RECIPES[gate.champion.origin.recipe], own_members
+            latest = update(own, rows, gate.fresh, recipe, number, hardware) if count else own
+            return blended(latest, of_all_rows().adapted_model(weights), count)
+
+        ruling = gate.rule(~gate.later, DEFAULT, begin, finish, hardware)
+        if own_members:
+            kept = f"keeping {own_members[0]} of its own members in {self._charter.layout.members}"
+            ruling = replace(ruling, finding=f"{kept}, {ruling.finding}")
         if not ruling.winner:
             return ruling
         learner = of_all_rows().adapted_learner(weights)
@@ -154,7 +176,9 @@ class Bank:
     def _gate(self) -> Gate:
         with self._ledger.held():
             snapshot = self._ledger.snapshot()
-        return Gate.of(self._ledger, self._registry, snapshot, self._champion(), self._standing.shared_until)
+        champion, until = self._champion(), self._standing.shared_until
+        contract = self._charter.contract_for(champion.contract)
+        return Gate.of(self._ledger, self._registry, snapshot, champion, until, contract)
 
     def _note(self, **changes: object) -> None:
         self._standing = msgspec.structs.replace(self._standing, **changes)

@@ -108,6 +108,16 @@ class Federation:
     def secret_key(self) -> Path:
         return self.secrets / "secret.tenseal"
 
+    @property
+    def sharing_key(self) -> Path:
+        return self.secrets / "sharing.key"
+
+    def sum_file(self, day: int) -> Path:
+        return self.folder / "sums" / f"{day}.sum"
+
+    def summed_days(self) -> list[int]:
+        return sorted(int(file.stem) for file in self.folder.glob("sums/*.sum") if file.stem.isdecimal())
+
     def roster(self) -> Roster:
         if not self.roster_file.is_file():
             raise InputError(f"{self.folder} holds no federation. Found one with `dubio federation init`.")
@@ -138,6 +148,10 @@ class Kit:
     @property
     def secret_key(self) -> Path:
         return self.folder / "secret.tenseal"
+
+    @property
+    def sharing_key(self) -> Path:
+        return self.folder / "sharing.key"
 
     def invitation(self) -> Invitation:
         if not self.invitation_file.is_file():

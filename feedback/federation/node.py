@@ -6,12 +6,14 @@ from threading import Lock
 import msgspec
 
 from ...models.federated.averaging import Weights, fault, weights_fault
-from .messages import Answer, Question, Terms
+from .bank_counts import BankCounts
+from .messages import Answer, Question, Terms, date_of
 from .packing import Packing
 from .rounds import FAILED, Participant
 
 BUSY = "it is still at an earlier task"
 NOT_READY = "it has too few new labels"
+NOT_SHARING = "its charter shares no outcomes"
 NOT_UNDERSTOOD = "it does not understand the question; do both run the same release of Dubio?"
 
 _log = logging.getLogger("dubio.federation")
@@ -24,8 +26,16 @@ class _RefusalError(Exception):
 class Node:
     """A bank's request handler: it validates the coordinator's questions and puts them to a `Participant`."""
 
-    def __init__(self, participant: Participant, terms: Terms, like: Weights, packing: Packing) -> None:
-        """`like` has the names and shapes of the federation's weights."""
+    def __init__(
+        self,
+        participant: Participant,
+        terms: Terms,
+        like: Weights,
+        packing: Packing,
+        counts: BankCounts | None = None,
+    ) -> None:
+        """`like` has the names and shapes of the federation's weights. `counts` are for one that shares."""
+        self._counts = counts
         self._participant, self._terms, self._like, self._packing = participant, terms, like, packing
         self._working = Lock()
         self._last_refusal: str | None = None
@@ -65,6 +75,8 @@ class Node:
                     return self._contribute(question)
                 case "receive":
                     return self._receive(question)
+                case "days" | "count" | "sum":
+                    return self._share(question)
         finally:
             self._working.release()
 
@@ -85,6 +97,19 @@ class Node:
         if self._participant.wants(question.number):
             _log.info("Round %d: judging its result.", question.number)
             self._participant.receive(question.number, self._weights(question))
+        return Answer(yes=True)
+
+    def _share(self, question: Question) -> Answer:
+        if not (counts := self._counts):
+            raise _RefusalError(NOT_SHARING)
+        if question.kind == "days":
+            lacking = counts.lacking()
+            return Answer(yes=True, lacking=tuple(lacking), countable=tuple(counts.countable(lacking)))
+        if question.kind == "count":
+            sealed = counts.count(question.day)
+            return Answer(yes=bool(sealed), counts=sealed or b"")
+        if problem := counts.keep(question.day, question.counts):
+            raise _RefusalError(f"the sum of {date_of(question.day)} is unfit: {problem}")
         return Answer(yes=True)
 
     def _weights(self, question: Question) -> Weights:

@@ -38,31 +38,34 @@ class RemoteBanks:
 
     def greet(self, patience: float) -> dict[str, str | None]:
         """The banks that answer, each with its objection to the terms, if it has one."""
-        answers = self._ask(self.line.connected(), Question("hello", self.terms), patience)
+        answers = self.ask(self.line.connected(), Question("hello", self.terms), patience)
         return {bank: answer.refusal for bank, answer in answers.items()}
 
     def ready(self) -> list[str]:
-        return self._poll(Question("ready", self.terms))
+        return list(self.poll(Question("ready", self.terms)))
 
     def gather(self, banks: Sequence[str], number: int, weights: bytes) -> CollectedUpdates[bytes]:
-        answers = self._ask(banks, Question("contribute", self.terms, number, weights), self.deadline)
+        answers = self.ask(banks, Question("contribute", self.terms, number, weights))
         gone = dict.fromkeys(set(banks) - answers.keys() - set(self.line.connected()), GONE)
         refused = {bank: answer.refusal for bank, answer in answers.items() if answer.refusal}
         counted = self.adding.collect_updates({b: a for b, a in answers.items() if b not in refused}, weights)
         return replace(counted, dropped=gone | refused | counted.dropped)
 
     def offer(self, number: int, weights: bytes) -> None:
-        wanting = self._poll(Question("wants", self.terms, number))
-        self._ask(wanting, Question("receive", self.terms, number, weights), self.deadline)
+        wanting = self.poll(Question("wants", self.terms, number))
+        self.ask(wanting, Question("receive", self.terms, number, weights))
 
-    def _poll(self, question: Question) -> list[str]:
-        answers = self._ask(self.line.connected(), question, min(PATIENCE, self.deadline))
-        return [bank for bank, answer in answers.items() if answer.yes]
+    def poll(self, question: Question) -> dict[str, Answer]:
+        """The yeses of all connected banks to a question that takes no work."""
+        answers = self.ask(self.line.connected(), question, min(PATIENCE, self.deadline))
+        return {bank: answer for bank, answer in answers.items() if answer.yes}
 
-    def _ask(self, banks: Collection[str], question: Question, patience: float) -> dict[str, Answer]:
+    def ask(
+        self, banks: Collection[str], question: Question, patience: float | None = None
+    ) -> dict[str, Answer]:
         if not banks:
             return {}
-        messages = self.line.ask(banks, msgspec.msgpack.encode(question), patience)
+        messages = self.line.ask(banks, msgspec.msgpack.encode(question), patience or self.deadline)
         return {bank: _answer(message) for bank, message in messages.items()}
 
 

@@ -47,6 +47,8 @@ class Rules:
     """Of the ready banks, this share is asked, but never fewer than `least_banks`."""
     least_banks: int = 2
     seed: int = 0
+    founding_rounds: int = 0
+    """No result is offered before so many are averaged. An early one would use up the gates' frauds."""
 
     def __post_init__(self) -> None:
         if not 0 < self.fraction <= 1:
@@ -55,6 +57,9 @@ class Rules:
             raise InputError(f"--least-banks is {self.least_banks}. Give 1 or more.")
         if self.seed < 0:
             raise InputError(f"--seed is {self.seed}. Give 0 or more.")
+
+    def is_founding(self, rounds: Collection["Round"]) -> bool:
+        return sum(played.outcome == "averaged" for played in rounds) < self.founding_rounds
 
     def sample(self, ready: Collection[str], number: int) -> list[str]:
         size = max(math.ceil(round(self.fraction * len(ready), 9)), self.least_banks)
@@ -157,7 +162,7 @@ def play_round(banks: Banks[W], round_log: RoundLog[W], rules: Rules) -> Round |
             parts = dict(zip(answers.labels, shares(list(answers.labels.values())), strict=True))
             played = msgspec.structs.replace(played, outcome="averaged", shares=parts, dropped=dropped)
             round_log.enter(played, answers.average())
-    if round_log.latest:
+    if round_log.latest and not rules.is_founding(round_log.rounds):
         banks.offer(round_log.latest, round_log.weights)
     return played
 

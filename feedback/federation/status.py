@@ -9,6 +9,7 @@ import msgspec
 from ... import clock
 from ...documents import Document, read_document, write_document
 from .folders import Federation
+from .messages import date_of
 from .round_log import read_rounds
 from .rounds import Round
 
@@ -46,6 +47,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     address: str
     charter: str
     encrypted: bool
+    latest_sum: str | None
+    """The last day whose counts were added up."""
     running: bool
     expires: int
     banks: list[BankStatus]
@@ -82,6 +85,7 @@ def read_status(federation: Federation) -> Status:
         address=str(roster.address),
         charter=roster.terms.charter,
         encrypted=roster.terms.key is not None,
+        latest_sum=date_of(days[-1]) if (days := federation.summed_days()) else None,
         running=running,
         expires=roster.coordinator.expires,
         banks=banks,

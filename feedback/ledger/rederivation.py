@@ -26,6 +26,7 @@ from ...stream.profiles.packing import Keys
 from ...stream.profiles.profile import State
 from ..labels.reject_inference import outcome_labels
 from .ledger import Ledger
+from .shared_sums import SharedSums
 
 BATCH = 8192
 MOST_ROWS = 5_000_000
@@ -117,6 +118,8 @@ def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps:
         closing, rows = closing[rows >= 0], rows[rows >= 0]
         for one in profiles.outcomes:
             state[one.days] = days_of(closing, keys_of(transactions, one.entity).take(rows))
+    for shared in profiles.shared:
+        state[shared.table] = SharedSums(ledger, shared.entity).table(shared.days_read(since, until))
     derived = np.vstack([*followed(transactions, contract, state), np.full(len(contract.derived), np.nan)])
     # A payment that the ledger holds twice is a fact only once, and its copy gets the last row.
     found: Floats = derived[places.get_indexer(pd.Index(entries))]

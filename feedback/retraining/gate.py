@@ -10,39 +10,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...arrays import Bools, Texts
-from ...models.bundle import Bundle, Origin
+from ...models.bundle import Bundle, Contract, Origin
 from ...models.cascade.distillation import distil
 from ...models.data.examples import Examples
 from ...models.ensemble.model import Model, Predictor
-from ...models.ensemble.uncertainty import Prediction
 from ...models.hardware import Hardware
 from ...models.policy.policy import Policy
 from ...models.policy.reasons import Reason, Trait
 from ...models.policy.traffic import SAMPLE_ROWS, Traffic
-from ...models.training.fit import calibrated
 from ...models.training.recipes import Recipe
 from ...stream.codecs.scored import OF_THE_POLICY, of_a_sound_feed, read_inputs, scored_inputs, without_rules
 from ...stream.feed.monitor import ceiling
 from ...stream.feed.symptoms import feed_with_gaps, frequencies
 from ...stream.feed.validation import forced_reviews
-from ...stream.profiles.derivation import model_inputs
+from ...stream.profiles.derivation import model_inputs, narrowed
 from ..labels.delays import Delays
 from ..labels.reject_inference import IMPUTED
 from ..labels.weights import training_set
 from ..ledger.ledger import Ledger, Snapshot, texts
 from ..ledger.rederivation import inputs_of
-from .comparison import Comparison, describe, shortfall_of
+from .comparison import Comparison
+from .contest import FEWEST_FRAUDS, Contest
 from .registry import Kind, Registry, Scores
 from .trial import STOPS, Routes, surge_of
 
 HELD_OUT = 0.3
 """The latest share of what is new to the champion, which the gate judges on."""
-FEWEST_FRAUDS = 20
-"""On either side of the gate."""
 LATEST_ROWS = 60_000
 """Of the traffic, from which a winner is distilled."""
-MOST_PASSES = 16
-"""Of each member: enough for the mean, which is all that the gate reads."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +55,8 @@ class Gate:
     """A champion/challenger test on a ledger snapshot, split by time into training and held-out rows."""
 
     champion: Bundle
+    contract: Contract
+    """The challenger's: the champion's, perhaps `extended`."""
     policy: Policy
     snapshot: Snapshot
     rows: pd.DataFrame
@@ -75,13 +72,19 @@ class Gate:
 
     @classmethod
     def of(
-        cls, ledger: Ledger, registry: Registry, snapshot: Snapshot, champion: Bundle, shared_until: int = -1
+        cls,
+        ledger: Ledger,
+        registry: Registry,
+        snapshot: Snapshot,
+        champion: Bundle,
+        shared_until: int = -1,
+        contract: Contract | None = None,
     ) -> Self:
         """Read the gate's rows from the ledger.
 
         `shared_until` is the time up to which the challenger's starting weights have learned from it.
         """
-        contract, withdrawn = champion.contract, registry.read().withdrawn
+        contract, withdrawn = contract or champion.contract, registry.read().withdrawn
         with ledger.held():
             rows, inputs, complaints = training_set(
                 ledger, snapshot, contract, impute=True, withdrawn=withdrawn
@@ -94,6 +97,7 @@ class Gate:
         judged, later = (part & unshared for part in held_out(rows, champion.origin))
         return cls(
             champion=champion,
+            contract=contract,
             policy=registry.policy(),
             snapshot=snapshot,
             rows=rows,
@@ -104,6 +108,18 @@ class Gate:
             judged=judged,
             later=later,
         )
+
+    @property
+    def held_out(self) -> Examples:
+        return replace(self.examples[self.judged], weights=self.rows.share.to_numpy()[self.judged])
+
+    @property
+    def fresh(self) -> Bools:
+        """The rows after the time up to which the champion knew most of what there was to know."""
+        origin, settled = self.champion.origin, float(self.champion.origin.seen_until)
+        if origin.known_at is not None:
+            settled = min(settled, origin.known_at - (self.complaints.quantile(0.75) or 0))
+        return (self.rows.time > settled).to_numpy()
 
     def lack(self, part: Bools, use: str) -> str | None:
         """In words, if these rows have too few frauds or genuine payments for this `use`."""
@@ -118,13 +134,14 @@ class Gate:
         self,
         training_rows: Bools,
         recipe: Recipe,
-        begin: Callable[[], Model],
+        begin: Callable[[], Model | None],
         finish: Callable[[Model], Model],
         hardware: Hardware,
     ) -> Ruling:
         """Train a challenger and judge it against the champion.
 
-        `begin` makes the challenger without the `later` rows, and `finish` a winner with them.
+        `begin` makes the challenger without the `later` rows, and `finish` a winner with them. Without a
+        challenger, the champion stays.
         `training_rows` must hold enough labels to learn from.
         """
         if lack := self.lack(training_rows & ~self.later, "to learn from") or self.lack(
@@ -133,20 +150,15 @@ class Gate:
             return Ruling("postponed", lack)
         if not len(self.latest):
             return Ruling("postponed", "all the latest payments came from a broken feed")
-        test = replace(self.examples[self.judged], weights=self.rows.share.to_numpy()[self.judged])
-        begun = begin()
-        challenger = calibrated(begun, test, hardware) if recipe.validation else begun
+        if not (begun := begin()):
+            return Ruling("rejected", "the champion alone does better than any blend")
+        test = self.held_out
         comparison = Comparison.of(self.rows[self.judged], self.cards[self.judged], self.policy)
-        old, new, untouched = (_predict(m, test, hardware) for m in (self.champion.model, challenger, begun))
-        # A calibration moves the ranking of a mean of passes a little, and this one has seen the labels.
-        scores = comparison.scores(old, new, ranked=untouched)
-        finding = describe(scores)
-        if shortfall := shortfall_of(scores):
-            return Ruling("rejected", f"{finding}; {shortfall}", scores)
-        # The gate has had its use of the freshest rows, and they are the most valuable.
-        winner = replace(finish(challenger), calibration=challenger.calibration)
-        if shortfall_of(comparison.scores(old, _predict(winner, test, hardware))):
-            return Ruling("rejected", f"{finding}, but the latest rows then spoiled it", scores)
+        inputs = narrowed(test.features, self.champion.contract)
+        contest = Contest(self.champion.model, inputs, test, comparison, hardware)
+        finding, scores, winner = contest.outcome(begun, finish, calibrate=bool(recipe.validation))
+        if not winner:
+            return Ruling("rejected", finding, scores)
         bundle = self._bundled(winner, recipe, hardware)
         recent = self.latest[-SAMPLE_ROWS:]
         routes, usual = (Routes.of(model, recent, self.policy, hardware) for model in (bundle, self.champion))
@@ -156,7 +168,7 @@ class Gate:
         return Ruling("waiting", finding, scores, bundle)
 
     def _bundled(self, winner: Model, recipe: Recipe, hardware: Hardware) -> Bundle:
-        champion, contract = self.champion, self.champion.contract
+        champion, contract = self.champion, self.contract
         batch, derived = read_inputs(latest := self.latest.sort_by("timestamp"), contract)
         inputs = model_inputs(batch, derived, contract)
         forced = forced_reviews(batch, contract, champion.completeness, champion.novelty)
@@ -166,6 +178,8 @@ class Gate:
         return replace(
             champion,
             model=winner,
+            contract=contract,
+            learner=champion.learner if contract == champion.contract else None,
             origin=self._origin(recipe),
             usual=Traffic.of(prediction, batch.amounts[-SAMPLE_ROWS:], forced[-SAMPLE_ROWS:]),
             frequencies=frequencies(feed_with_gaps(batch, contract, winner.vocabulary), derived, contract),
@@ -197,7 +211,3 @@ def held_out(rows: pd.DataFrame, champion: Origin) -> tuple[Bools, Bools]:
     start = np.quantile(rows.time[unseen], 1 - HELD_OUT, weights=rows.share[unseen], method="inverted_cdf")
     later = (rows.time >= start).to_numpy()
     return unseen & later, later
-
-
-def _predict(model: Model, test: Examples, hardware: Hardware) -> Prediction:
-    return Predictor(model, hardware, passes=min(model.passes, MOST_PASSES)).predict(test.features)

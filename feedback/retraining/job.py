@@ -13,12 +13,10 @@ from threading import Thread
 import msgspec
 
 from ...infra.objects import S3Access, locate
-from ...models.bundle import Origin
 from ...models.devices import Device
 from ...models.hardware import Hardware
 from ...models.training.fine_tuning import update
 from ...models.training.recipes import RECIPES
-from ..labels.delays import Delays
 from ..ledger.ledger import Ledger, Snapshot
 from .gate import Gate
 from .registry import Event, Kind, Registry, Scores
@@ -47,7 +45,7 @@ def retrain(job: Job, ledger: Ledger, registry: Registry, hardware: Hardware) ->
     champion = registry.load(job.champion)
     gate = Gate.of(ledger, registry, job.snapshot, champion)
     examples, later, recipe = gate.examples, gate.later, RECIPES[champion.origin.recipe]
-    fresh = (gate.rows.time > _settled(champion.origin, gate.complaints)).to_numpy()
+    fresh = gate.fresh
     ruling = gate.rule(
         fresh,
         recipe,
@@ -57,13 +55,6 @@ def retrain(job: Job, ledger: Ledger, registry: Registry, hardware: Hardware) ->
     )
     version = registry.add(ruling.winner) if ruling.winner else None
     return job.result(ruling.kind, ruling.finding, version, ruling.scores)
-
-
-def _settled(champion: Origin, complaints: Delays) -> float:
-    """The time up to which the champion knew most of what there was to know."""
-    if champion.known_at is None:
-        return champion.seen_until
-    return min(champion.seen_until, champion.known_at - (complaints.quantile(0.75) or 0))
 
 
 @dataclass(frozen=True)

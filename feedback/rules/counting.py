@@ -28,6 +28,7 @@ from ...stream.profiles.traffic import bucket_of
 from ...stream.rules.fields import Field
 from ..ledger.rederivation import BATCH
 from ..ledger.scan import Chunk
+from ..ledger.shared_sums import SharedSums
 from . import recorded
 from .tally import Evidence
 
@@ -95,7 +96,12 @@ class Recount:
         contract = Contract(
             roles=Roles(), schema=Schema(), derived=PAYMENT_FEATURES, currency=None, label_delay=0
         ).counting([self.counter])
-        if self._of_labels and not self._state:
+        if self.counter.is_shared:
+            sums = SharedSums(self._evidence.ledger, self.counter.entity)
+            contract = replace(contract, label_delay=sums.label_delay())
+            (shared,) = profiles_of(contract).shared
+            self._state[shared.table] = sums.table(shared.days_read(chunk.times.min(), chunk.times.max()))
+        elif self._of_labels and not self._state:
             keys, known_at = frauds_by(self.counter.entity, self._evidence)
             self._state[profiles_of(contract).outcomes[0].tables[-1]] = count_reports(
                 known_at, keys, merged=False

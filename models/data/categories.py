@@ -48,9 +48,11 @@ class Vocabulary:
 
     def extended(self, categorical: Texts, least_count: int) -> Self:
         """With the categories that are common in these rows too. No known category's code changes."""
-        common = _common(categorical, least_count)
+        return self.including(_common(categorical, least_count))
+
+    def including(self, categories: Sequence[Sequence[str]]) -> Self:
         # Twice, for a third value ends the synonyms of a yes-or-no feature, and they then need codes.
-        return self._with(common)._with(common)
+        return self._with(categories)._with(categories)
 
     def _with(self, categories: Sequence[Sequence[str]]) -> Self:
         common = (
@@ -74,6 +76,9 @@ class Vocabulary:
     @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(len(known) + FIRST_KNOWN for known in self.digests)
+
+    def codes_of(self, feature: int, names: Sequence[str]) -> list[int]:
+        return [self._codes[feature][name] for name in names]
 
     def encode(self, categorical: Texts) -> Ints:
         """(rows, features) of text -> (rows, features) of codes.

@@ -65,6 +65,12 @@ MEASURES = {
     "latest_fraud_share": Measure(Source.OUTCOMES, has_window=False),
     "days_since_first_fraud": Measure(Source.OUTCOMES, has_window=False),
 }
+SHARED = "shared_"
+"""Starts the name of a measure that is taken of a federation's daily sums, and not of one bank's labels."""
+MEASURES |= {
+    SHARED + name: MEASURES[name]
+    for name in ("frauds", "daily_payments", "fraud_share", "latest_fraud_share", "days_since_first_fraud")
+}
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,10 @@ class Statistic:
     @property
     def source(self) -> Source:
         return MEASURES[self.measure].source
+
+    @property
+    def is_shared(self) -> bool:
+        return self.measure.startswith(SHARED)
 
     @property
     def seconds(self) -> int:
@@ -136,11 +146,18 @@ OF_CARDS = (
     *over(CARD, "mean_amount", "1h 1d 7d 30d"),
     *(Statistic(CARD, name) for name in ("seconds_since_last", "amount_over_usual", "merchant_is_new")),
 )
-OF_MERCHANTS = (
-    *over(MERCHANT, "daily_payments", "1d 7d 30d"),
-    *over(MERCHANT, "fraud_share", "1d 7d 30d"),
-    *(Statistic(MERCHANT, name) for name in ("latest_fraud_share", "days_since_first_fraud")),
-)
+
+
+def of_closed_days(entity: Entity, prefix: str = "") -> tuple[Statistic, ...]:
+    """The outcomes that daily counts tell: a bank's own, or with the prefix `SHARED` a federation's."""
+    return (
+        *over(entity, f"{prefix}daily_payments", "1d 7d 30d"),
+        *over(entity, f"{prefix}fraud_share", "1d 7d 30d"),
+        *(Statistic(entity, prefix + name) for name in ("latest_fraud_share", "days_since_first_fraud")),
+    )
+
+
+OF_MERCHANTS = of_closed_days(MERCHANT)
 BUILT_IN = {statistic.name: statistic for statistic in (*OF_CARDS, *OF_MERCHANTS)}
 """What every model with cards or merchants has. Bundles before format 6 list only these, and by name."""
 

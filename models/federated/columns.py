@@ -35,7 +35,7 @@ class Columns:
             "learner.encoder.straight.weight": (learner, 1),
             "learner.encoder.first.weight": (learner, 1),
         }
-        self.charter = Charter(own, self.inward(charter.weights))
+        self.charter = replace(charter, layout=own, weights=self.inward(charter.weights))
         """In the bank's order."""
 
     def inward(self, weights: Weights) -> Weights:

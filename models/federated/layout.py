@@ -27,6 +27,9 @@ from .bank_profile import Description
 WIDTHS, EMBEDDING, DROPOUT, PASSES = (256, 128), 16, 0.2, 16
 FEWEST_BUCKETS, MOST_BUCKETS = 512, 16_384
 
+SHARED_ODDS = 0.01
+"""The odds of fraud that the shared weights are meant for. Each bank corrects them to its own."""
+
 ABSENT = 1e-3
 """A bank's weight in the buckets that it does not use.
 
@@ -59,7 +62,7 @@ class Layout:
         nothing = Vocabulary([()] * len(self.description.conventions.categorical))
         with seeded(self.seed, CPU.device):
             ensemble, learner = self._ensemble(nothing), self._learner()
-        ensemble.multiply_odds(0.01)
+        ensemble.multiply_odds(SHARED_ODDS)
         layers = arrays_of("ensemble", ensemble)
         momentum = {f"momentum.{name}": np.zeros_like(layer) for name, layer in layers.items()}
         table = np.zeros((self.buckets, self.members, EMBEDDING), np.float32)

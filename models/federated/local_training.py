@@ -17,6 +17,7 @@ from ..training.fine_tuning import draw_evenly, enriched
 from ..training.optimiser import Optimiser
 from ..training.recipes import DEFAULT, Recipe
 from .averaging import Update, Weights
+from .layout import SHARED_ODDS
 from .spec import Charter
 
 # Averaging restrains the networks as decay would, and it waters down whatever only one bank has seen.
@@ -50,10 +51,13 @@ class LocalTraining:
         seed: int,
         hardware: Hardware = CPU,
         effort: Recipe = DEFAULT,
+        practice: Practice = PRACTICE,
     ) -> None:
         self._layout, self._untrained = charter.layout, charter.layout.learner(charter.weights)
         self._hardware, self._rng = hardware, np.random.default_rng(seed)
         is_fraud, weights = examples.is_fraud, examples.weights
+        self._practice = practice
+        self._odds = float(weights[is_fraud].sum() / weights[~is_fraud].sum()) / SHARED_ODDS
         self._labels = int(weights.sum().round())
         self._row_weights, self._enrichment = enriched(weights, is_fraud, DEFAULT)
         fraud_share = self._row_weights[is_fraud].sum() / self._row_weights.sum()
@@ -67,11 +71,15 @@ class LocalTraining:
 
     def contribution(self, weights: Weights) -> Update:
         model = self._trained(self.shared_model(weights), IN_A_ROUND, max(self._epoch, self._least_draws))
+        model.ensemble.multiply_odds(1 / self._odds)
         learner = self.adapted_learner(weights)
         return Update(self._layout.weights(weights, model, learner, MOMENTUM), self._labels)
 
     def shared_model(self, weights: Weights) -> Model:
-        return self._layout.model(weights, self._vocabulary)
+        """At this bank's odds of fraud. Banks would otherwise pull the shared intercept to and fro."""
+        model = self._layout.model(weights, self._vocabulary)
+        model.ensemble.multiply_odds(self._odds)
+        return model
 
     def adapted_model(self, weights: Weights) -> Model:
         """The shared model with some members fine-tuned on this bank's rows. It is not yet calibrated."""
@@ -84,7 +92,7 @@ class LocalTraining:
 
     def adapted_learner(self, weights: Weights) -> Learner:
         with seeded(int(self._rng.integers(2**63)), CPU.device):
-            return practise(self._layout.learner(weights), self._untrained, self._episodes, PRACTICE)
+            return practise(self._layout.learner(weights), self._untrained, self._episodes, self._practice)
 
     def _trained(self, start: Model, recipe: Recipe, draws: int) -> Model:
         rng, device = self._rng, self._hardware.device

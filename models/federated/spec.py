@@ -16,15 +16,17 @@ import numpy as np
 import safetensors.numpy
 
 from ...errors import InputError
-from ...files import replacing, require_format
+from ...files import replacing, require_format, with_tuples
 from ..bundle import Contract
 from ..data.profiles import BUILT_IN
 from ..training.recipes import MOST_MEMBERS, require_count
 from .averaging import Weights
 from .bank_profile import MALFORMED, Conventions, Description, Scale
 from .layout import Layout
+from .sharing import NOTHING_SHARED, Sharing
 
-FORMAT = 1
+FORMAT = 2
+"""2 adds what is shared. A charter that shares nothing is written as 1, and so keeps its fingerprint."""
 MANIFEST, WEIGHTS = "charter.json", "charter.safetensors"
 
 
@@ -35,6 +37,7 @@ class Charter:
     layout: Layout
     weights: Weights
     """Those that the first round starts from."""
+    sharing: Sharing = NOTHING_SHARED
 
     @cached_property
     def fingerprint(self) -> str:
@@ -43,22 +46,36 @@ class Charter:
     def manifest(self) -> dict[str, Any]:
         # Of the numbers and not of a file, which another release of safetensors might lay out otherwise.
         weights = hashlib.sha256(b"".join(self.weights[name].tobytes() for name in sorted(self.weights)))
-        return {"format": FORMAT, "weights_sha256": weights.hexdigest()} | asdict(self.layout)
+        manifest = {"format": 1, "weights_sha256": weights.hexdigest()} | asdict(self.layout)
+        return manifest | {"format": FORMAT, "sharing": asdict(self.sharing)} if self.sharing else manifest
+
+    def contract_for(self, own: Contract) -> Contract:
+        """That of a bank's federated model: its own, and then the shared features."""
+        self.require_match(own)
+        return own.extended(self.sharing.statistics())
 
     def require_match(self, contract: Contract) -> None:
-        if differences := Conventions.of(contract).differences(self.layout.description.conventions):
+        own, shared = Conventions.of(contract), (one.name for one in self.sharing.statistics())
+        own = replace(own, derived=(*own.derived, *shared))
+        if differences := own.differences(self.layout.description.conventions):
             raise InputError(
                 f"This bank's model does not match the federation's charter: {'; '.join(differences)}. "
                 "Train one that does, and promote it. --entity with --no-search gives a missing profile."
             )
 
 
-def found_charter(descriptions: Mapping[str, Description], *, members: int = 5, seed: int = 0) -> Charter:
+def found_charter(
+    descriptions: Mapping[str, Description],
+    *,
+    members: int = 5,
+    seed: int = 0,
+    sharing: Sharing = NOTHING_SHARED,
+) -> Charter:
     require_count(members, MOST_MEMBERS, "members")
     if not descriptions:
         raise InputError("A federation is founded from at least one model or description.")
-    layout = Layout.of(agree(descriptions), members, seed)
-    return Charter(layout, layout.starting_weights())
+    layout = Layout.of(agree({name: sharing.extended(d) for name, d in descriptions.items()}), members, seed)
+    return Charter(layout, layout.starting_weights(), sharing)
 
 
 def save_charter(charter: Charter, folder: Path) -> None:
@@ -78,7 +95,8 @@ def load_charter(folder: Path) -> Charter:
         require_format(folder, int(manifest["format"]), FORMAT)
         sizes = {name: manifest[name] for name in ("members", "buckets", "seed")}
         layout = Layout(Description.from_json(manifest["description"]), **sizes)
-        charter = Charter(layout, safetensors.numpy.load((folder / WEIGHTS).read_bytes()))
+        sharing = Sharing(**with_tuples(manifest.get("sharing", {})))
+        charter = Charter(layout, safetensors.numpy.load((folder / WEIGHTS).read_bytes()), sharing)
     except InputError:
         raise
     except (*MALFORMED, FileNotFoundError, safetensors.SafetensorError) as error:

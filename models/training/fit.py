@@ -41,6 +41,8 @@ class Validation:
     loss: float
     prediction: Prediction
     is_fraud: Bools
+    model: Model
+    """That model, not calibrated."""
 
 
 def fit(
@@ -49,21 +51,24 @@ def fit(
     recipe: Recipe,
     *,
     seed: int = 0,
+    validate_from: int | None = None,
     hardware: Hardware = CPU,
     progress: Progress = silently,
 ) -> tuple[Model, Validation | None]:
     """Train on rows in time order.
 
     A recipe with validation first holds out the latest rows to choose the epochs and the calibration,
-    then starts again on all rows: the freshest ones are too valuable to leave out.
+    then starts again on all rows: the freshest ones are too valuable to leave out. `validate_from`
+    is the first of them, if the recipe is not to choose it.
     """
     _require_both_classes(is_fraud)
     if recipe.validation and any(group.share >= TAUGHT_APART for group in features.schema.optional):
         recipe = replace(recipe, epochs=int(recipe.epochs * LONGER_FOR_TWO))
     with seeded(seed, hardware.device):
-        validation = (
-            _validate(features, is_fraud, recipe, seed, hardware, progress) if recipe.validation else None
-        )
+        validation = None
+        if recipe.validation:
+            start = validate_from or validation_start(is_fraud, recipe.validation)
+            validation = _validate(features, is_fraud, start, recipe, seed, hardware, progress)
         epochs = validation.epochs if validation else recipe.epochs
         progress("Training", 0, epochs)
         trainer = Trainer(features, is_fraud, recipe, seed, hardware.device)
@@ -154,23 +159,29 @@ class Trainer:
 
 
 def _validate(
-    features: Features, is_fraud: Bools, recipe: Recipe, seed: int, hardware: Hardware, progress: Progress
+    features: Features,
+    is_fraud: Bools,
+    start: int,
+    recipe: Recipe,
+    seed: int,
+    hardware: Hardware,
+    progress: Progress,
 ) -> Validation:
     progress("Validating", 0, recipe.epochs)
-    start = validation_start(is_fraud, recipe.validation)
     trainer = Trainer(features[:start], is_fraud[:start], recipe, seed, hardware.device)
     truth = torch.tensor(is_fraud[start:])
     tried: list[Validation] = []
     for epoch in range(1, recipe.epochs + 1):
         trainer.run_epoch()
-        logits = raw_logits(trainer.model(), features[start:], hardware)
+        logits = raw_logits(model := trainer.model(), features[start:], hardware)
         calibration = Calibration.fit(logits, truth)
         loss = log_loss(calibration(logits), truth).item()
         prediction = RunningMoments.of(calibration(logits).sigmoid()[None]).estimate().prediction
-        tried.append(Validation(epoch, calibration, loss, prediction, is_fraud[start:]))
+        tried.append(Validation(epoch, calibration, loss, prediction, is_fraud[start:], model))
         progress("Validating", epoch, recipe.epochs)
         # Judged after calibration, for overconfidence sets in well before the ranking stops improving.
         best = min(tried, key=lambda validation: validation.loss)
+        tried = [best]
         if epoch - best.epochs >= recipe.patience:
             break
     progress("Validating", epoch, epoch)

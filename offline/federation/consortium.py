@@ -12,22 +12,30 @@ from ...models.data.examples import Examples
 from ...models.federated.averaging import Update, Weights
 from ...models.federated.bank_profile import Conventions, Description
 from ...models.federated.local_training import LocalTraining
+from ...models.federated.sharing import NOTHING_SHARED, Sharing
 from ...models.federated.spec import Charter, found_charter
 from ...models.fewshot.learner import tail_encoding
 from ...models.training.recipes import DEFAULT
 
 
-def charter_of(banks: Mapping[str, Examples], conventions: Conventions, members: int, seed: int) -> Charter:
+def charter_of(
+    banks: Mapping[str, Examples],
+    conventions: Conventions,
+    members: int,
+    seed: int,
+    sharing: Sharing = NOTHING_SHARED,
+) -> Charter:
     """The federation's spec, from the profile that each bank would publish of a model of these rows."""
     rng, descriptions = np.random.default_rng(seed), {}
     for name, examples in banks.items():
-        numeric = examples.features.numeric
+        own = len(conventions.numeric + conventions.derived)  # a founder has no shared feature yet
+        numeric = examples.features.numeric[:, :own]
         encoding = PiecewiseEncoder.fit(numeric, np.empty(0, np.int64), examples.is_fraud, rng)
         categories = sum(Vocabulary.fit(examples.features.categorical, DEFAULT.least_category_count).sizes)
         descriptions[name] = Description.of(
             conventions, encoding, tail_encoding(examples.features), categories
         )
-    return found_charter(descriptions, members=members, seed=seed)
+    return found_charter(descriptions, members=members, seed=seed, sharing=sharing)
 
 
 def rounds(trainings: Mapping[str, LocalTraining], weights: Weights, rules: Rules) -> Iterator[Weights]:

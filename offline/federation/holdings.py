@@ -7,6 +7,7 @@ from ...models.bundle import Contract
 from ...models.data.examples import Examples
 from ...models.training.fit import validation_start
 from ...models.training.recipes import DEFAULT
+from ...stream.batches import Transactions
 from ..examples import training_rows
 from ..period import Period
 from .split import Split, part_of
@@ -21,6 +22,8 @@ class Holdings:
     past: Examples
     start_of_validation: int
     test: Examples
+    validated: Transactions
+    """Those of the validation rows."""
 
     @property
     def early(self) -> Examples:
@@ -53,6 +56,9 @@ def deal(past: Period, test: Period, contract: Contract, split: Split) -> dict[s
         used, examples = training_rows(own, contract)
         start = int(used.transactions.times.searchsorted(boundary))
         banks[name] = Holdings(
-            examples, start, training_rows(later, contract)[1] if len(later.rows) else examples[:0]
+            examples,
+            start,
+            training_rows(later, contract)[1] if len(later.rows) else examples[:0],
+            used.transactions[start:],
         )
     return banks

@@ -8,9 +8,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats
 from ...models.metrics.detection import Ranking
-
-Precisions = tuple[float | None, float | None]
-"""The shared model's average precision before any adaptation, on the validation and the test rows."""
+from .adoption import Adoption
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,20 +19,26 @@ class Results:
     """By bank, which of its training rows are frauds."""
     is_fraud: dict[str, Bools]
     scores: dict[str, dict[str, Floats]]
-    """For alone, federated and pooled: by bank."""
-    by_round: list[Precisions]
+    """By bank: alone, federated, ungated (each blend, whatever its gate said) and pooled."""
+    adoptions: dict[str, Adoption]
+    by_round: list[float | None]
+    """The shared model's average precision on the validation rows, before any adaptation."""
     chosen_round: int
 
     def summary(self) -> dict[str, Any]:
         overall = self._precisions(self.is_fraud)
-        alone, federated, pooled = (overall[way]["average_precision"] or 0 for way in self.scores)
+        alone, federated, pooled = (
+            overall[way]["average_precision"] or 0 for way in ("alone", "federated", "pooled")
+        )
         banks = [
-            {"name": name, "rows": len(frauds), "frauds": int(frauds.sum())} | self._precisions([name])
+            {"name": name, "rows": len(frauds), "frauds": int(frauds.sum())}
+            | self._precisions([name])
+            | self._ruling(name)
             for name, frauds in self.trained_on.items()
         ]
         rounds = [
-            {"round": number, "validation_average_precision": validation, "average_precision": test}
-            for number, (validation, test) in enumerate(self.by_round, 1)
+            {"round": number, "validation_average_precision": validation}
+            for number, validation in enumerate(self.by_round, 1)
         ]
         gap_closed = (federated - alone) / (pooled - alone) if pooled > alone else None
         return overall | {
@@ -42,6 +46,14 @@ class Results:
             "chosen_round": self.chosen_round,
             "banks": banks,
             "rounds": rounds,
+        }
+
+    def _ruling(self, bank: str) -> dict[str, Any]:
+        adoption = self.adoptions[bank]
+        return {
+            "own_members": adoption.own_members,
+            "promoted": adoption.is_promoted,
+            "gate": adoption.finding,
         }
 
     def _precisions(self, banks: Iterable[str]) -> dict[str, Any]:

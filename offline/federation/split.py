@@ -5,10 +5,12 @@ from typing import Self
 from zlib import crc32
 
 import numpy as np
+import pandas as pd
 
 from ...arrays import Bools, Texts
 from ...errors import InputError
 from ...models.data.normalisation import category
+from ...stream.profiles.packing import Keys
 from ..history import History
 from ..period import Period
 
@@ -23,7 +25,7 @@ class Split:
 
     @classmethod
     def of(cls, history: History, column: str, banks: int) -> Self:
-        values = sorted(set(_values(history, column)))
+        values = sorted(set(_values(history, column).names))
         if len(values) < 2:
             raise InputError(f'"{column}" has one value only, so it cannot split the rows. Name another.')
         if len(values) <= banks:
@@ -32,7 +34,7 @@ class Split:
 
     def owners(self, history: History) -> Texts:
         """The bank of each row. A value that came only later falls to one by its hash."""
-        values, rows = np.unique(_values(history, self.column), return_inverse=True)
+        values, rows = _values(history, self.column)
         names = [
             value
             if self.by_value and value in self.names
@@ -47,7 +49,7 @@ def part_of(period: Period, owned: Bools) -> Period:
     return replace(period, history=period.history[owned], start=int(owned[: period.start].sum()))
 
 
-def _values(history: History, column: str) -> Texts:
+def _values(history: History, column: str) -> Keys:
     transactions, roles = history.transactions, history.roles
     features = transactions.features
     columns = {
@@ -61,4 +63,6 @@ def _values(history: History, column: str) -> Texts:
             f'--split-by "{column}" is not the column of the ids, cards or merchants, nor a feature. Choose '
             f"from {', '.join(filter(None, list(columns)[:20]))}{', …' if len(columns) > 20 else '.'}"
         )
-    return np.array([category(value) or "(empty)" for value in columns[column].tolist()], object)
+    places, values = pd.factorize(columns[column])  # a gap is at -1
+    names = [category(value) or "(empty)" for value in values.tolist()]
+    return Keys(names + ["(empty)"] * bool((places < 0).any()), places)

@@ -20,8 +20,8 @@ FARTHEST_AHEAD = DAY
 """A transaction may be dated this long after it was sent: enough for any time zone passed off as UTC."""
 PROFILES = "profiles"
 """What a decision names in `degraded` if some of its profiles were unknown."""
-HIDDEN_SHARES = 0.5, 0.05, 0.03
-"""Of the training rows, those without outcomes, without any profile, and without the latest outcomes."""
+HIDDEN_SHARES = 0.5, 0.05, 0.03, 0.05
+"""Of the training rows, those without outcomes, any profile, the latest outcomes, and the shared ones."""
 
 
 class Derived(NamedTuple):
@@ -75,6 +75,12 @@ def model_inputs(batch: Transactions, derived: Floats, contract: Contract) -> Fe
     )
 
 
+def narrowed(inputs: Features, contract: Contract) -> Features:
+    """The inputs of a model with this contract, from those of one whose contract is `extended`."""
+    schema = _input_schema(contract)
+    return Features(schema, inputs.numeric[:, : len(schema.numeric)], inputs.categorical)
+
+
 def are_keys(contract: Contract) -> Bools:
     """Which of the categorical features only name an entity."""
     return np.array([name in contract.roles.keys for name in contract.schema.categorical], bool)
@@ -88,7 +94,8 @@ def _input_schema(contract: Contract) -> Schema:
     places = {first + contract.derived.index(one.name): one for one in declared}
     outcomes = tuple(place for place, one in places.items() if one.source is Source.OUTCOMES)
     latest = tuple(place for place in outcomes if places[place].seconds * SECOND <= SILENCE * DAY)
-    groups = zip((outcomes, tuple(places), latest), HIDDEN_SHARES, strict=True)
+    shared = tuple(place for place in outcomes if places[place].is_shared)
+    groups = zip((outcomes, tuple(places), latest, shared), HIDDEN_SHARES, strict=True)
     optional = tuple(OptionalGroup(columns, share) for columns, share in groups if columns)
     return Schema(contract.schema.numeric + contract.derived, contract.schema.categorical, optional)
 

@@ -19,6 +19,7 @@ from .outcome_tables import EVERYONE
 from .outcomes import LONGEST_BACKLOG, Outcomes
 from .packing import Changes
 from .profile import Payments, Rebuilding, State, TrafficProfile
+from .shared import SharedOutcomes, shared_table
 from .traffic import Traffic
 from .travel import Travel
 from .uniques import Uniques
@@ -51,8 +52,11 @@ class Profiles:
     def __init__(self, statistics: Sequence[Statistic], label_delay: int) -> None:
         of_traffic = defaultdict[tuple[type[TrafficProfile], Entity, Entity, int], list[Statistic]](list)
         of_labels = defaultdict[Entity, list[Statistic]](list)
+        of_sums = defaultdict[str, list[Statistic]](list)
         for one in statistics:
-            if one.source is Source.OUTCOMES:
+            if one.is_shared:
+                of_sums[shared_table(one.entity)].append(one)
+            elif one.source is Source.OUTCOMES:
                 of_labels[one.entity].append(one)
             else:
                 kind = CardVelocity if CardVelocity.has(one) else _KINDS[one.source]
@@ -65,18 +69,20 @@ class Profiles:
             self.traffic[name] = kind([*(twin.statistics if twin else ()), *own])
         self.outcomes = [Outcomes(own, label_delay) for own in of_labels.values()]
         """The feedback service writes these."""
+        self.shared = [SharedOutcomes(own, label_delay) for own in of_sums.values()]
+        """And these, from the sums that a federation sends."""
         self.memory = max((one.memory for one in self.traffic.values()), default=0) * SECOND
         """How far back a payment's traffic reaches."""
 
     def __bool__(self) -> bool:
-        return bool(self.traffic or self.outcomes)
+        return bool(self.traffic or self.outcomes or self.shared)
 
     def wanted(self, batch: Transactions) -> dict[str, list[str]]:
         """By table, the keys that the batch reads."""
         wanted = {name: keys_of(batch, one.entity).names for name, one in self.traffic.items()}
         for one in self.outcomes:
             wanted |= {table: [EVERYONE, *keys_of(batch, one.entity).names] for table in one.tables}
-        return wanted
+        return wanted | {one.table: one.keys(batch) for one in self.shared}
 
     def measure(self, payments: Payments, state: State) -> Measured:
         measured = Measured({}, np.zeros(len(payments.batch), bool), {})
@@ -86,7 +92,8 @@ class Profiles:
                 columns = [np.full_like(one, np.nan) for one in columns]
             measured.updates[name] = changes._replace(lifetime=profile.memory + BACKLOG)
             measured.columns.update(zip(map(_name, profile.statistics), columns, strict=True))
-        for outcomes in self.outcomes:
+        readers: list[Outcomes | SharedOutcomes] = [*self.outcomes, *self.shared]
+        for outcomes in readers:
             columns, unknown = outcomes.read(payments.batch, state)
             measured.columns.update(zip(map(_name, outcomes.statistics), columns, strict=True))
             if np.count_nonzero(unknown) and not all(isinstance(one, Counter) for one in outcomes.statistics):

@@ -9,14 +9,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ...arrays import Bools, Floats
+from ...arrays import Bools, Floats, Ints
 from ...clock import DAY, SECOND
 from ...compiled import Matrix, Out, Vector, compiled, subroutine
 from ...models.data.profiles import MERCHANT, Statistic
 from ..batches import Transactions
 from .entities import keys_of
 from .outcome_tables import BUCKET, EVERYONE, REPORT, count_days, count_reports
-from .packing import bisect, span_of, unpack
+from .packing import Cells, bisect, span_of, unpack
 from .profile import Readout, State, record_of, table_name
 
 LONGEST_LABEL_DELAY = 180 * DAY
@@ -60,8 +60,8 @@ class Outcomes:
         If `merged`, a value's reports are bounded, and are exact only for payments after the history.
         """
         keys = keys_of(batch, self.entity)
-        too_late = label_times > (batch.times // DAY + 1) * DAY + self.delay
-        state = {self.days: count_days(batch.times, keys, batch.amounts, np.where(too_late, np.nan, labels))}
+        in_time = closing_labels(batch.times, labels, label_times, self.delay)
+        state = {self.days: count_days(batch.times, keys, batch.amounts, in_time)}
         if self.reports:
             frauds = (labels == 1) & (batch.amounts >= 0)
             known_at = np.where(np.isnan(label_times), batch.times + self.delay, label_times)
@@ -75,15 +75,25 @@ class Outcomes:
         A statistic is NaN without a value of the entity, and where its window has no label of anyone's.
         """
         names, places = keys_of(batch, self.entity)
-        keys, found, unknown = [EVERYONE, *names], self._readout.blank(len(batch)), np.zeros(len(batch), bool)
+        keys = [EVERYONE, *names]
         days = unpack(state.get(self.days, {}), keys, BUCKET)
         reports = unpack(state.get(self.reports, {}) if self.reports else {}, keys, REPORT)
-        _read(*days, *reports, places, batch.times, self.delay, self._windows, found, unknown)
+        return self.measure(days, reports, places, batch.times)
+
+    def measure(self, days: Cells, reports: Cells, places: Ints, times: Ints) -> tuple[list[Floats], Bools]:
+        """As `read`, from the records of `EVERYONE` and then of each value."""
+        found, unknown = self._readout.blank(len(times)), np.zeros(len(times), bool)
+        _read(*days, *reports, places, times, self.delay, self._windows, found, unknown)
         return self._readout.columns(found), unknown
 
 
+def closing_labels(times: Ints, labels: Floats, label_times: Floats, delay: int) -> Floats:
+    """Those that were known when their payment's day closed."""
+    return np.where(label_times > (times // DAY + 1) * DAY + delay, np.nan, labels)
+
+
 def is_of_outcomes(table: str) -> bool:
-    return table.partition(".")[0] in ("merchant", "days", "reports")
+    return table.partition(".")[0] in ("merchant", "days", "reports", "shared")
 
 
 @compiled

@@ -98,7 +98,7 @@ def check_limits(rules: Sequence[Rule], lists: Collection[ListDefinition]) -> No
 def check_counters(rules: Iterable[Rule]) -> None:
     profiles = Profiles(list({one: None for rule in rules for one in rule.parsed.counters}), label_delay=0)
     tables = [one for one in profiles.traffic if one != "card"]
-    if len(tables) + len(profiles.outcomes) > MOST_TABLES:
+    if len(tables) + len(profiles.outcomes) + len(profiles.shared) > MOST_TABLES:
         raise InputError(
             f"Rules can keep {MOST_TABLES} counters, besides a card's counts and totals over up to 30 days. "
             "Let some rules share a key and a window."

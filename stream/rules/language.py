@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from ...arrays import FLOAT32_MAX
 from ...models.data.normalisation import fold
-from ...models.data.profiles import CARD, LONGEST_WINDOW, MERCHANT, Counter, seconds_in
+from ...models.data.profiles import CARD, LONGEST_WINDOW, MEASURES, MERCHANT, Counter, Source, seconds_in
 from ..profiles.uniques import MOST_MEMBERS
 from . import expressions as ex
 from .fields import FEATURES, Field, Lookup
@@ -38,11 +38,14 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     exp.Mod: np.fmod,
 }
 _COUNTERS = {"count": "count", "total": "total_amount", "uniques": "uniques", "frauds": "known_frauds"}
+_SHARED = "shared_frauds", "shared_fraud_share", "shared_daily_payments"
+_COUNTERS |= {name: name for name in _SHARED}
 _USAGE = {
     "count": "count(card_id, '10m')",
     "total": "total(card_id, '1d')",
     "uniques": "uniques(card_id, ip, '1h')",
     "frauds": "frauds(merchant_id, '30d')",
+    **{name: f"{name}(merchant_id, '7d')" for name in _SHARED},
     "list": "card_id IN list('staff')",
     "abs": "abs(amount)",
     "coalesce": "coalesce(distance, 0)",
@@ -198,13 +201,16 @@ class _Reader:
         columns = key.expressions if isinstance(key, exp.Tuple | exp.Array) else [key]
         if not 0 < len(columns) <= MOST_KEY_COLUMNS:
             self._refuse(key, f"A key has 1 to {MOST_KEY_COLUMNS} columns.")
-        window, units = self._literal(length).strip().lower(), "d" if measure == "known_frauds" else "mhd"
+        window = self._literal(length).strip().lower()
+        units = "d" if MEASURES[measure].source is Source.OUTCOMES else "mhd"
         if not re.fullmatch(rf"[1-9][0-9]{{0,5}}[{units}]", window):
             examples = "'30d'" if units == "d" else "'10m', '1h' or '7d'"
             self._refuse(length, f"Write this window as a whole number with its unit, such as {examples}.")
         if seconds_in(window) > seconds_in(LONGEST_WINDOW):
             self._refuse(length, f"A window is at most '{LONGEST_WINDOW}'.")
         counter = Counter(tuple(map(self._column, columns)), measure, window, tuple(map(self._column, of)))
+        if counter.is_shared and CARD[0] in counter.entity:
+            self._refuse(key, "A federation never shares what it knows of cards.")
         self.counters.setdefault(counter, start_of(node))
         return counter
 

@@ -8,12 +8,17 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from threading import Event
 
+from msgspec.structs import replace
+
+from ....infra.settings import Settings
 from ....models.federated.spec import Charter, load_charter
+from ..bank_counts import BankCounts
 from ..folders import Address, Credentials, Kit
 from ..messages import Terms
 from ..node import Node
-from ..packing import Plain
+from ..packing import Packing, Plain
 from ..rounds import Participant
+from ..sealing import SharingKey
 from ..status import ROLL_CALL
 from .cells import BankCell
 from .certificates import identify_bank, tls_context
@@ -26,20 +31,26 @@ REJECTED = "rejects this bank's certificate. Has it expired, or is it another fe
 _log = logging.getLogger("dubio.federation")
 
 
-def attend(kit: Kit, participant: Callable[[Charter], Participant], stop: Event) -> None:
+def attend(kit: Kit, settings: Settings, participant: Callable[[Charter], Participant], stop: Event) -> None:
     """Answer the coordinator until `stop` is set.
 
     Training in progress goes on in its thread; the caller may wait for it or not.
     """
     invitation, charter = kit.invitation(), load_charter(kit.charter)
     identity = identify_bank(kit.credentials)
+    terms, counts = Terms(charter.fingerprint), None
+    packing: Packing = Plain()
     if invitation.encrypted:
         from .encryption import SecretKey
 
-        key = SecretKey(kit.secret_key, charter.weights)
-        node = Node(participant(charter), Terms(charter.fingerprint, key.fingerprint), charter.weights, key)
-    else:
-        node = Node(participant(charter), Terms(charter.fingerprint), charter.weights, Plain())
+        packing = secret = SecretKey(kit.secret_key, charter.weights)
+        terms = replace(terms, key=secret.fingerprint)
+    if charter.sharing:
+        key = SharingKey(kit.sharing_key, charter.sharing, encrypted=invitation.encrypted)
+        terms, counts = replace(terms, sharing_key=key.fingerprint), BankCounts(settings, charter, key)
+        entities = ", ".join("+".join(entity) for entity in charter.sharing.entities)
+        _log.info("This bank shares its daily payments and confirmed frauds by %s.", entities)
+    node = Node(participant(charter), terms, charter.weights, packing, counts)
 
     how = "encrypted" if invitation.encrypted else "not encrypted beyond TLS"
     _log.info("%s connects to %s. Its updates are %s.", invitation.bank, invitation.address, how)

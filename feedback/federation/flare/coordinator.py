@@ -10,16 +10,17 @@ from threading import Event
 
 from .... import clock
 from ....errors import InputError, ServiceError
+from ....models.federated.sharing import NOTHING_SHARED, Sharing
+from ....models.federated.spec import load_charter
+from ..daily_sums import DailySums
 from ..folders import Address, Federation, Roster
 from ..packing import Adding, Plain
 from ..remote import RemoteBanks
 from ..round_log import open_round_log
 from ..rounds import RoundLog, Rules, play_round
+from ..sealing import LEAST_ENCRYPTED
 from ..status import ROLL_CALL, note_attendance
 from .cells import CoordinatorCell
-
-LEAST_ENCRYPTED = 3
-"""Of two banks, each could subtract its own update from the average, and have the other's."""
 
 RECONNECTING = 20.0
 """Seconds for all banks to find a coordinator that has started. They try every 10."""
@@ -42,14 +43,16 @@ def coordinate(
 ) -> None:
     """Run the coordinator until `stop` is set. A round in progress is then abandoned."""
     roster = federation.roster()
-    adding = _adding(federation, roster, rules)
+    adding, sharing = _adding(federation, roster, rules), _sharing(federation, roster)
     address = Address(listen or roster.address.host, roster.address.port)
     with open_round_log(federation.rounds) as round_log, ThreadPoolExecutor(1) as player:
         _require_free(address)
         with closing(CoordinatorCell(address, federation.credentials, roster.identities)) as cell:
             _log.info("Listening on %s. The next round is number %d.", address, len(round_log.rounds) + 1)
             banks = RemoteBanks(cell, roster.terms, adding, timetable.deadline)
-            playing = player.submit(_play, banks, round_log, rules, timetable.every, stop)
+            sums = DailySums(federation, banks, sharing, rules.least_banks) if sharing else None
+
+            playing = player.submit(_play, cell, banks, sums, round_log, rules, timetable.every, stop)
             playing.add_done_callback(lambda _: stop.set())
             try:
                 _call_the_roll(federation, cell, banks, min(timetable.every, ROLL_CALL), stop)
@@ -60,14 +63,30 @@ def coordinate(
                 note_attendance(federation, None)
 
 
-def _play(banks: RemoteBanks, round_log: RoundLog[bytes], rules: Rules, every: float, stop: Event) -> None:
+def _play(
+    cell: CoordinatorCell,
+    banks: RemoteBanks,
+    sums: DailySums | None,
+    round_log: RoundLog[bytes],
+    rules: Rules,
+    every: float,
+    stop: Event,
+) -> None:
     # Counted from the last round, or else a coordinator that is restarted often would never play.
     waited = (clock.now() - round_log.rounds[-1].time) / clock.SECOND if round_log.rounds else every
-    pause = min(max(every - waited, RECONNECTING), every)
+    pause = min(
+        RECONNECTING if rules.is_founding(round_log.rounds) else max(every - waited, RECONNECTING), every
+    )
     while not stop.wait(pause):
-        if played := play_round(banks, round_log, rules):
+        # The sums come first, and founding waits for them, so that the rounds learn what they mean.
+        is_summed, played = not sums or sums.exchange(cell.enrolled), None
+        if (is_summed or not rules.is_founding(round_log.rounds)) and (
+            played := play_round(banks, round_log, rules)
+        ):
             _log.info("%s", played)
         pause = every
+        if rules.is_founding(round_log.rounds):
+            pause = 0 if played and played.outcome == "averaged" else min(every, RECONNECTING)
 
 
 def _call_the_roll(
@@ -98,6 +117,14 @@ def _adding(federation: Federation, roster: Roster, rules: Rules) -> Adding:
     from .encryption import AddingKey
 
     return AddingKey(federation.adding_key)
+
+
+def _sharing(federation: Federation, roster: Roster) -> Sharing:
+    if not roster.terms.sharing_key:
+        return NOTHING_SHARED
+    if federation.sharing_key.exists():
+        _log.warning("This coordinator could look up any id with %s. Move it away.", federation.sharing_key)
+    return load_charter(federation.charter).sharing
 
 
 def _require_free(address: Address) -> None:

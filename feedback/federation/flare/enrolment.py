@@ -1,6 +1,7 @@
 """Creating a federation, and enrolling, renewing and removing its banks."""
 
 import re
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from ..folders import Address, Enrolment, Federation, Invitation, Kit, Roster
 from ..messages import Terms
 from ..packing import Packing, Plain
 from ..round_log import begin_round_log
+from ..sealing import KEY_BYTES, SharingKey
 from .certificates import COORDINATOR, found_authority, issue, new_identity, write_secret
 
 
@@ -41,6 +43,10 @@ def found(federation: Federation, charter: Charter, address: Address, encrypt: b
     found_authority(federation.authority)
     coordinator = issue(COORDINATOR, federation.credentials, federation.authority, address.host)
     terms = Terms(charter.fingerprint, fingerprint(federation.secret_key) if encrypt else None)
+    if charter.sharing:
+        write_secret(federation.sharing_key, secrets.token_bytes(KEY_BYTES))
+        key = SharingKey(federation.sharing_key, charter.sharing, encrypted=encrypt)
+        terms = replace(terms, sharing_key=key.fingerprint)
     write_document(federation.roster_file, roster := Roster(address, terms, coordinator))
     return roster
 
@@ -84,6 +90,8 @@ def _equip(federation: Federation, roster: Roster, bank: str, kit: Kit) -> Enrol
     shutil.copytree(federation.charter, kit.charter, dirs_exist_ok=True)
     if roster.terms.key:
         write_secret(kit.secret_key, federation.secret_key.read_bytes())
+    if roster.terms.sharing_key:
+        write_secret(kit.sharing_key, federation.sharing_key.read_bytes())
     enrolment = issue(new_identity(bank), kit.credentials, federation.authority)
     write_document(kit.invitation_file, Invitation(bank, roster.address, encrypted=bool(roster.terms.key)))
     write_document(federation.roster_file, replace(roster, banks=roster.banks | {bank: enrolment}))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....clock import DAY, HOUR, MINUTE, SECOND
-from ....models.data.profiles import MEASURES, Statistic
+from ....models.data.profiles import MEASURES, SHARED, Statistic
 from ....models.explanation import Push
 from ....models.metrics.formats import percent
 from ....models.policy.reasons import Reason
@@ -91,6 +91,11 @@ WORDS = {
     ),
 }
 """By the measures of `models/data/profiles.py`."""
+WORDS |= {
+    SHARED + name: words._replace(caption=f"{words.caption.partition(' (')[0]}, at all banks")
+    for name, words in WORDS.items()
+    if SHARED + name in MEASURES
+}
 
 UNKNOWN_PROFILES = (
     "Some profiles were unknown, such as the earlier frauds of its merchant or device, so the score rests on "

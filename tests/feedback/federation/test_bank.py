@@ -8,13 +8,23 @@ from dubio.errors import InputError
 from dubio.feedback.federation import bank as module
 from dubio.feedback.federation.bank import Bank
 from dubio.feedback.ledger.ledger import Ledger
+from dubio.feedback.ledger.shared_sums import SharedSums
 from dubio.feedback.retraining.registry import Registry
 from dubio.feedback.retraining.triggers import Triggers
 from dubio.infra.settings import Settings
+from dubio.models.data.profiles import MERCHANT
 from dubio.models.federated.averaging import Update
 from dubio.models.federated.bank_profile import describe
 from dubio.models.federated.spec import found_charter
+from dubio.models.storage import versioned
+from dubio.models.training.recipes import QUICK
+from dubio.offline.federation.split import Split
+from dubio.offline.period import Period
 from dubio.offline.reading import read_history
+from dubio.offline.training import contract_of, train
+from dubio.stream.profiles.entities import keys_of
+from dubio.stream.profiles.sketch import DailySum, daily_sketches
+from tests.feedback.federation.merchants import DELAY, SHARING, payments
 from tests.feedback.ledgers import backfill
 
 
@@ -111,3 +121,38 @@ def test_a_bank_whose_model_does_not_match_is_refused_at_once(home, bundle):
     dollars = replace(bundle, contract=replace(bundle.contract, currency="USD"))
     with pytest.raises(InputError, match="its currency is EUR, not USD"):
         Bank(home, found_charter({"first": describe(dollars)}, members=1))
+
+
+def test_a_founding_bank_gives_so_many_updates_without_new_labels_and_no_more(
+    home, charter, bundle, history, monkeypatch
+):
+    monkeypatch.setattr(module.LocalTraining, "contribution", lambda _, weights: Update(weights, 1))
+    backfill(Ledger(home.ledger), history[:6000], bundle)
+    answered = 0
+    while answered < 9 and (bank := Bank(home, charter, founding_rounds=5)).is_ready():
+        bank.contribute(answered := answered + 1, charter.weights)
+    assert answered == 5
+
+
+def test_a_bank_whose_model_reads_no_sums_adopts_a_blend_that_does(tmp_path):
+    table = payments(36, 1500, seed=3, merchants=600, breaches=150)
+    split = Split.of(everyone := read_history([table]), "card_id", 8)
+    own, settings = everyone[split.owners(everyone) == split.names[0]], Settings(home=tmp_path)
+    first = train(Period(own[:2500], 0), contract_of(own, label_delay=DELAY), QUICK)[0]
+    Registry(settings.registry).adopt(first := versioned(first), "Its first.")
+    backfill(ledger := Ledger(settings.ledger), own, first)
+    batch = everyone.transactions
+    for day, sketch in daily_sketches(batch.times, keys_of(batch, MERCHANT), batch.amounts, everyone.labels):
+        SharedSums(ledger, MERCHANT).keep(day, DailySum.of(sketch), DELAY)
+
+    bank = Bank(settings, charter := found_charter({"first": describe(first)}, members=2, sharing=SHARING))
+    weights = charter.weights
+    for number in (1, 2):
+        weights = bank.contribute(number, weights).weights
+    bank.receive(2, weights)
+    (event,) = events(settings)
+    assert event.kind == "promoted", event.why
+    assert event.scores.challenger > event.scores.champion + 0.1
+    winner = Registry(settings.registry).load(event.version)
+    assert winner.contract.derived == first.contract.derived + tuple(one.name for one in SHARING.statistics())
+    bank.contribute(3, weights)  # and goes on from there

@@ -88,3 +88,10 @@ def test_sampling_is_fair_and_follows_the_seed():
 def test_senseless_rules_are_refused(rule):
     with pytest.raises(InputError, match=next(iter(rule)).replace("_", "-")):
         Rules(**rule)
+
+
+def test_no_result_is_offered_before_the_founding_rounds_are_played():
+    banks, round_log = LocalBanks({"a": (bank := Shifting(0.1)), "b": Shifting(0.1)}), RoundLog(START)
+    for _ in range(4):
+        play_round(banks, round_log, Rules(founding_rounds=3))
+    assert (bank.asked, list(bank.received)) == ([1, 2, 3, 4], [3, 4])

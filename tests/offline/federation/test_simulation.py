@@ -8,6 +8,7 @@ from dubio.offline.federation.holdings import deal
 from dubio.offline.federation.split import Split
 from dubio.offline.period import Period
 from dubio.offline.training import contract_of
+from tests.feedback.federation.merchants import payments
 
 pytestmark = pytest.mark.long
 
@@ -34,7 +35,29 @@ def test_a_simulation_compares_the_three_ways_on_the_same_rows(
     assert min(result[way]["average_precision"] for way in ("alone", "federated")) > 0.3
     validated = [played["validation_average_precision"] for played in result["rounds"]]
     assert (len(validated), result["chosen_round"]) == (3, np.argmax(validated) + 1)
+    for bank in result["banks"]:
+        assert bank["federated"] == bank["ungated" if bank["promoted"] else "alone"]
     assert "<svg" in (tmp_path / "report.html").read_text()
+
+
+def test_shared_merchants_let_banks_through_their_gates_and_a_separate_test_file_starts_warm(
+    tmp_path, capsys
+):
+    table = payments(40, 1000, seed=4, merchants=500, breaches=150)
+    table[:36_000].to_parquet(past := tmp_path / "past.parquet")
+    table[36_000:].to_parquet(later := tmp_path / "later.parquet")
+    options = "--split-by card_id --banks 4 --share merchant_id --label-delay 1d --rounds 2"
+    options += " --quick --members 1 --json"
+    assert main(["federation", "simulate", str(past), "--test", str(later), *options.split()]) == 0
+    result = json.loads(capsys.readouterr().out)
+    alone, federated, pooled = (result[way]["average_precision"] for way in ("alone", "federated", "pooled"))
+    assert min(federated, pooled) > alone + 0.1 > 0.25  # cold, all three would be near the fraud rate of 0.05
+
+
+def test_a_later_file_is_warmed_by_each_earlier_row_once(history):
+    warmed = Period(history[900:2000], 500).after(history[:1200])
+    assert warmed.history.transactions.ids.tolist() == history.transactions.ids[:2000].tolist()
+    assert warmed.start == 1400
 
 
 def test_a_card_belongs_to_one_bank_and_few_values_each_get_their_own(history):
@@ -60,6 +83,8 @@ def test_a_banks_features_come_from_its_own_rows_only(history):
         (["--split-by", "bank"], '"bank" is not the column'),
         (["--split-by", "card_id", "--banks", 100], "Ask for fewer --banks"),
         (["--split-by", "card_id", "--fraction", 2], "--fraction is 2"),
+        (["--split-by", "card_id", "--share", "card_id"], "cards and accounts are never shared"),
+        (["--split-by", "card_id", "--share", "merchant_id", "--share-cap", 0], "--share-cap is 0"),
     ],
 )
 def test_a_simulation_that_cannot_be_played_says_why(simulate, capsys, options, words):

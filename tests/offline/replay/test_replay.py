@@ -10,7 +10,8 @@ from sklearn.metrics import average_precision_score
 from dubio.cli.app import main
 from dubio.clock import DAY
 from dubio.feedback.loop import Plan
-from dubio.feedback.retraining import gate, job
+from dubio.feedback.retraining import job
+from dubio.feedback.retraining.contest import Contest
 from dubio.feedback.retraining.triggers import Triggers
 from dubio.models.policy.policy import USUAL_AUDIT, Policy
 from dubio.offline.period import Period
@@ -63,12 +64,12 @@ def lessons():
 def learned(attack, bundle, lessons):
     """A replay that retrains once, with a note of what was learned from and judged on."""
 
-    def noting(function, note):
-        return lambda *arguments: lessons.append((note, arguments[1])) or function(*arguments)
+    def noting(function, note, features):
+        return lambda *arguments: lessons.append((note, features(arguments))) or function(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(job, "update", noting(job.update, "learned"))
-        patch.setattr(gate, "_predict", noting(gate._predict, "judged"))
+        patch.setattr(job, "update", noting(job.update, "learned", lambda given: given[1].features))
+        patch.setattr(Contest, "_predict", noting(Contest._predict, "judged", lambda given: given[2]))
         return run(attack[:-500], bundle)
 
 
@@ -94,7 +95,7 @@ def test_a_retrained_model_has_a_student_of_its_own(learned, bundle):
 def test_the_gate_judges_on_rows_that_only_the_winner_then_learns_from(learned, lessons):
     assert [note for note, _ in lessons] == ["learned", *["judged"] * 3, "learned", "judged"]
     challenger, judged, _, _, winner, _ = (
-        {row.tobytes() for row in rows.features.numeric} for _, rows in lessons
+        {row.tobytes() for row in features.numeric} for _, features in lessons
     )
     assert not judged & challenger
     assert judged | challenger <= winner

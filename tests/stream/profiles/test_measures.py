@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dubio.clock import DAY, HOUR, MINUTE, SECOND
-from dubio.models.data.profiles import CARD, MEASURES, MERCHANT, Source, Statistic
+from dubio.models.data.profiles import CARD, MEASURES, MERCHANT, SHARED, Source, Statistic
 from dubio.stream.profiles.engine import Profiles, apply
 from dubio.stream.profiles.outcome_tables import count_reports
 from dubio.stream.profiles.packing import Keys
@@ -27,11 +27,13 @@ from tests.stream.profiles.streams import (
 
 DEVICE, COMPOSITE = ("device",), ("device", "region")
 READ = {0: (), 1: MERCHANT, 2: ("latitude", "longitude")}
+OWN = {name: measure for name, measure in MEASURES.items() if not name.startswith(SHARED)}
+"""The others are in test_shared.py."""
 
 
 def statistics_of(*entities, sources=tuple(Source)):
     found = []
-    for name, (source, has_window, columns) in MEASURES.items():
+    for name, (source, has_window, columns) in OWN.items():
         windows = ["1d", "7d", "90d"] if source is Source.OUTCOMES else ["10m", "1h", "1d", "7d", "90d"]
         found += [
             Statistic(entity, name, window, READ[columns])
@@ -59,7 +61,7 @@ def assert_as_defined(statistics, rows, *found, only=slice(None)):
 @pytest.mark.parametrize("entity", [CARD, DEVICE, COMPOSITE, ("region", "card_id")], ids="+".join)
 def test_every_measure_equals_its_definition_however_the_stream_is_cut(entity):
     statistics, rows = statistics_of(entity), stream(len("".join(entity)), 130)
-    assert {one.measure for one in statistics_of(CARD)} == MEASURES.keys()
+    assert {one.measure for one in statistics_of(CARD)} == OWN.keys()
     found = [features_of(statistics, rows, cuts) for cuts in cuts_of(rows, 0)]
     assert np.isfinite(found[0]).any(axis=0).all()
     assert_as_defined(statistics, rows, *found)

@@ -1,0 +1,78 @@
+"""The coordinator's part in shared outcomes: it adds each closed day once, and hands the sums out.
+
+Once, because two sums of one day that differ by a bank would give that bank's counts away.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Collection
+
+from ...files import write_whole
+from ...models.federated.sharing import Sharing
+from .folders import Federation
+from .messages import SHARED_DAYS, Question, date_of
+from .remote import RemoteBanks
+from .sealing import Adder
+
+_log = logging.getLogger("dubio.federation")
+
+
+class DailySums:
+    """The sums of the latest days, kept just as they go to the banks."""
+
+    def __init__(
+        self, federation: Federation, banks: RemoteBanks, sharing: Sharing, least_banks: int
+    ) -> None:
+        self._federation, self._banks, self._sharing, self._least = federation, banks, sharing, least_banks
+        self._waiting_since: dict[int, float] = {}
+
+    def exchange(self, enrolled: Collection[str]) -> bool:
+        """A day is added when all banks have closed it, or a deadline after enough of them had.
+
+        Returns False if a day still waits for a bank.
+        """
+        terms, now = self._banks.terms, time.monotonic()
+        answers = self._banks.poll(Question("days", terms))
+        givers = defaultdict[int, list[str]](list)
+        for bank, answer in answers.items():
+            for day in set(answer.countable):
+                givers[day].append(bank)
+
+        summed = self._federation.summed_days()
+        oldest = max(summed, default=0) - SHARED_DAYS
+        self._waiting_since = {
+            day: self._waiting_since.get(day, now)
+            for day, banks in givers.items()
+            if len(banks) >= self._least and day >= oldest and day not in summed
+        }
+        is_complete = True
+        for day, since in sorted(self._waiting_since.items()):
+            closed = {bank for bank, answer in answers.items() if day in answer.lacking}
+            if closed.issuperset(enrolled) or now - since >= self._banks.deadline:
+                self._add(day, givers[day])
+            else:
+                is_complete = False
+
+        summed = self._federation.summed_days()
+        for day in summed:
+            file = self._federation.sum_file(day)
+            if day < summed[-1] - SHARED_DAYS:
+                file.unlink()
+            elif wanting := [bank for bank, answer in answers.items() if day in answer.lacking]:
+                self._banks.ask(wanting, Question("sum", terms, day=day, counts=file.read_bytes()))
+        return is_complete
+
+    def _add(self, day: int, banks: Collection[str]) -> None:
+        terms, added = self._banks.terms, []
+        adder = Adder(self._sharing, encrypted=bool(terms.key))
+        for bank, answer in sorted(self._banks.ask(banks, Question("count", terms, day=day)).items()):
+            try:
+                if answer.yes:
+                    adder.add(answer.counts)
+                    added.append(bank)
+            except ValueError as error:
+                _log.warning("The sum of %s is without the message of %s: %s.", date_of(day), bank, error)
+        if len(added) >= self._least:
+            write_whole(self._federation.sum_file(day), adder.total())
+            _log.info("Added the counts of %s from %s.", date_of(day), ", ".join(added))

@@ -1,0 +1,54 @@
+"""The daily sums that a bank has had from its federation, kept beside its ledger: one file a day."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import safetensors.numpy
+
+from ...errors import InputError
+from ...files import Location, require_format, write_whole
+from ...models.data.profiles import Entity
+from ...stream.profiles.shared import shared_table
+from ...stream.profiles.sketch import DailySum, table_of
+from .ledger import Ledger
+
+FORMAT = 1
+KEPT_DAYS = 400
+
+
+class SharedSums:
+    """One entity's sums. The bank's node writes them, and the feedback service and training read them."""
+
+    def __init__(self, ledger: Ledger, entity: Entity) -> None:
+        self._folder = ledger.folder / "shared" / shared_table(entity) if ledger.folder else None
+
+    def days(self) -> list[int]:
+        files = self._folder.glob("*.safetensors") if self._folder else ()
+        return sorted(int(file.stem) for file in files if file.stem.isdecimal())
+
+    def keep(self, day: int, total: DailySum, label_delay: int) -> None:
+        facts = {"format": np.array([FORMAT]), "label_delay": np.array([label_delay])}
+        write_whole(self._file(day), safetensors.numpy.save(total._asdict() | facts))
+        for old in self.days():
+            if old < day - KEPT_DAYS:
+                self._file(old).unlink(missing_ok=True)
+
+    def table(self, days: Iterable[int]) -> dict[str, bytes]:
+        """As the store holds it, of those of these days that have a sum."""
+        return table_of({day: self._read(day)[0] for day in set(days).intersection(self.days())})
+
+    def label_delay(self) -> int:
+        """The federation's, after which a day closes; 0 while there is no sum."""
+        return self._read(days[-1])[1] if (days := self.days()) else 0
+
+    def _read(self, day: int) -> tuple[DailySum, int]:
+        try:
+            stored = safetensors.numpy.load((file := self._file(day)).read_bytes())
+            require_format(file, stored["format"].item(), FORMAT)
+            return DailySum(stored["cells"], stored["counts"]), stored["label_delay"].item()
+        except (safetensors.SafetensorError, KeyError) as error:
+            raise InputError(f"{file} is damaged. Delete it, and the bank asks for it again.") from error
+
+    def _file(self, day: int) -> Location:
+        assert self._folder, "a ledger in memory has no sums"
+        return self._folder / f"{day}.safetensors"
