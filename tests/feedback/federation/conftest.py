@@ -17,12 +17,12 @@ def sharing_model(run_folder, made_once):
     """The folder of a model of one bank in eight, which has learned to read their sums."""
 
     def make():
-        history = read_history([payments(40, 1000, seed=9, merchants=400, breaches=100)])
+        history = read_history([payments(40, 3000, seed=9, merchants=1200, breaches=300)])
         split = Split.of(history, "card_id", 8)
         period = Period(history, 0, shared=shared_tables(history, split, SHARING, DELAY, least_banks=2))
         contract = contract_of(history, label_delay=DELAY).extended(SHARING.statistics())
         own = part_of(period, split.owners(history) == split.names[0])
-        save_bundle(train(own, contract, replace(QUICK, few_shot=None))[0], run_folder / "sharing")
+        save_bundle(train(own, contract, replace(QUICK, epochs=12, few_shot=None))[0], run_folder / "sharing")
         return run_folder / "sharing"
 
     return made_once("sharing", make)

@@ -37,18 +37,22 @@ def test_a_merchants_frauds_at_two_banks_raise_its_risk_at_a_third(flags, settin
         return len(store.read({table: [EVERYONE]})[0][table].get(EVERYONE, b"")) // BUCKET.itemsize
 
     bundle, store = load_bundle(sharing_model), RedisStore(settings)
-    banks = {"west": open_bank(settings, bundle, payments(5, 100, seed=0))}
+    banks = {"west": open_bank(settings, bundle, payments(10, 100, seed=0))}
     for seed, name in enumerate(["north", "south"], 1):
-        table = with_frauds_at("breached", payments(5, 100, seed), 2)
+        table = payments(10, 100, seed)  # so that the model's totals over a week are known
+        table = table.replace({"merchant_id": {"m0": "breached", "m1": "sound"}})
+        is_late = table.timestamp >= START + pd.Timedelta(days=5)
+        breach = with_frauds_at("breached", table[is_late & (table.merchant_id != "breached")], 2)
+        table = pd.concat([table[~is_late], breach])
         banks[name] = open_bank(replace(settings, home=tmp_path / name), bundle, table)
     (rules := tmp_path / "rules.toml").write_text(RULE)
-    # West has never seen either merchant.
+    # West knows the cards, and has never seen either merchant.
     probes = [(merchant, amount) for merchant in ("breached", "sound") for amount in (20, 21)]
     pd.DataFrame(probes, columns=["merchant_id", "amount"]).assign(
         transaction_id=[f"{merchant}-{amount}" for merchant, amount in probes],
-        card_id=list("abcd"),
+        card_id=[f"c0-{n}" for n in range(4)],
         currency="EUR",
-        timestamp=START + pd.Timedelta(days=4, hours=23, minutes=59),
+        timestamp=START + pd.Timedelta(days=9, hours=23, minutes=59),
     ).to_parquet(file := tmp_path / "probes.parquet")
 
     with Alliance(tmp_path, sharing_model, banks, "--share", "merchant_id", *flags) as alliance:
@@ -60,11 +64,11 @@ def test_a_merchants_frauds_at_two_banks_raise_its_risk_at_a_third(flags, settin
             "feedback", "feedback", "--interval=0.3", "--retrain-every=never", *server_flags(settings)
         )
         alliance.start("scorer", "score", sharing_model, "--rules", rules, *server_flags(settings))
-        alliance.wait_until(lambda: days_in_redis() == 3)
+        alliance.wait_until(lambda: days_in_redis() == 8)
         dubio("produce", file)
         wait_until_decided(settings, alliance.processes["scorer"])
-        assert read_status(alliance.federation).latest_sum == "2025-01-03"
-        assert "Added the counts of 2025-01-03 from north, south, west." in alliance.log("coordinator")
+        assert read_status(alliance.federation).latest_sum == "2025-01-08"
+        assert "Added the counts of 2025-01-08 from north, south, west." in alliance.log("coordinator")
 
     found = {one["transaction_id"]: one for one in decisions(settings)}
     assert found["breached-20"]["fraud_probability"] > 0.3 > 0.1 > found["sound-20"]["fraud_probability"]

@@ -5,6 +5,7 @@ import pytest
 from dubio.clock import DAY
 from dubio.feedback.loop import Loop, Plan
 from dubio.feedback.retraining.registry import Registry
+from dubio.stream.state.stores import MemoryStore
 from tests.feedback.ledgers import label_rows, scored_rows
 
 
@@ -12,7 +13,7 @@ from tests.feedback.ledgers import label_rows, scored_rows
 def loop(ledger, tmp_path):
     rows = scored_rows(["a1", "a2", "b1", "none"], 1, card_id=["a", "a", "b", None])
     ledger.scored.append(rows, {}, DAY)
-    return Loop(Plan(), ledger, Registry(tmp_path / "models"), None, None)
+    return Loop(Plan(), ledger, Registry(tmp_path / "models"), lambda: MemoryStore({}), None)
 
 
 @pytest.fixture
