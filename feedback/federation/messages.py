@@ -1,9 +1,10 @@
 """The wire protocol between the coordinator and a bank. No field names a file or code."""
 
-from datetime import date, timedelta
 from typing import Annotated, Literal
 
 import msgspec
+
+from ...clock import DAY, as_datetime
 
 PROTOCOL = 1
 
@@ -72,4 +73,4 @@ def printable(text: str) -> str:
 
 
 def date_of(day: int) -> str:
-    return (date(1970, 1, 1) + timedelta(day)).isoformat()
+    return as_datetime(day * DAY).date().isoformat()

@@ -18,6 +18,7 @@ def copy_sums(ledger: Ledger, store: Store, shared: SharedOutcomes) -> None:
     sums, table = SharedSums(ledger, shared.entity), shared.table
     everyone = store.read({table: [EVERYONE]})[0].get(table, {}).get(EVERYONE, b"")
     days, stored = sums.days(), set(np.frombuffer(everyone, BUCKET)["day"].tolist())
-    if new := sums.table(d for d in days if d >= days[-1] - shared.remembered_days and d not in stored):
+    if lacking := [d for d in days if d >= days[-1] - shared.remembered_days and d not in stored]:
+        new = sums.table(lacking)
         old = store.read({table: list(new)})[0].get(table, {})
         put_outcomes(store, table, merge_days(old, new, shared.remembered_days))
