@@ -28,6 +28,7 @@ from ..stream.currencies import ORIGINAL_CURRENCY
 from ..stream.feed.symptoms import feed_with_gaps, frequencies
 from ..stream.feed.validation import forced_reviews
 from ..stream.profiles.outcomes import LONGEST_LABEL_DELAY
+from .cold_starts import with_cold_starts
 from .entity_search.candidates import id_columns
 from .entity_search.search import Choice, choose_profiles
 from .examples import training_rows
@@ -114,7 +115,8 @@ def train(
     rows, examples = training_rows(period, contract, progress)
     _require_credible_labels(examples.is_fraud, period, contract)
     batch, inputs, is_fraud = rows.transactions, examples.features, examples.is_fraud
-    model, validation = fit(inputs, is_fraud, recipe, seed=seed, hardware=hardware, progress=progress)
+    taught = with_cold_starts(inputs, rows, period, contract, seed)
+    model, validation = fit(taught, is_fraud, recipe, seed=seed, hardware=hardware, progress=progress)
     origin = Origin(
         recipe=recipe.name,
         rows=len(batch),
@@ -133,7 +135,7 @@ def train(
         logits = raw_logits(model, inputs[-SAMPLE_ROWS:], hardware)
         scores = RunningMoments.of(logits.sigmoid()[None]).estimate().prediction
     latest = slice(-max(len(scores.probability), MOST_ROWS), None)
-    batch, inputs, received = batch[latest], inputs[latest], received[latest]
+    batch, inputs, taught, received = batch[latest], inputs[latest], taught[latest], received[latest]
     forced = forced_reviews(batch, contract, completeness, novelty)
     scored = slice(-len(scores.probability), None)
     bundle = Bundle(
@@ -146,7 +148,7 @@ def train(
         frequencies=frequencies(received, inputs.numeric[:, len(contract.schema.numeric) :], contract),
         learner=_learner(examples, recipe, seed, progress),
         distilled=distil(
-            model, inputs[~forced], batch.amounts[~forced], seed=seed, hardware=hardware, progress=progress
+            model, taught[~forced], batch.amounts[~forced], seed=seed, hardware=hardware, progress=progress
         ),
     )
     return bundle, validation

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dubio.clock import DAY
@@ -9,7 +10,7 @@ from dubio.models.policy.policy import Policy
 from dubio.models.training.recipes import QUICK
 from dubio.offline.period import Period
 from dubio.offline.prediction import predict
-from dubio.offline.reading import parse_bound
+from dubio.offline.reading import parse_bound, read_history
 from dubio.offline.training import contract_of, train
 from dubio.stream.decider import Decider
 
@@ -90,3 +91,18 @@ def test_rows_without_a_label_or_in_another_currency_are_not_learned_from(histor
     assert bundle.origin.rows == len(history) - 150
     assert "100 rows that have no label" in caplog.text
     assert "50 rows in another currency" in caplog.text
+
+
+def test_a_model_of_warm_rows_does_not_take_a_cold_start_for_fraud():
+    """Fraud is an amount far above the card's usual one, which a card's first few payments cannot tell."""
+    rng, count = np.random.default_rng(0), 60_000
+    cards, is_fraud = rng.integers(600, size=count), rng.random(count) < 0.01
+    amounts = (5 + cards / 6) * rng.uniform(0.05, 1.95, count) * np.where(is_fraud, 5, 1)
+    seconds = 1_700_000_000 + np.sort(rng.integers(50 * 86_400, size=count))
+    table = {"timestamp": seconds, "card_id": cards, "amount": amounts.round(2), "is_fraud": is_fraud}
+    history = read_history([pd.DataFrame(table)])
+    past, day = Period(history[:51_000], 37_000), history[55_000:56_200]
+    recipe = replace(QUICK, few_shot=None, members=1, passes=2)
+    bundle, _ = train(past, contract_of(history, "EUR"), recipe)
+    genuine = np.array(scores(day, bundle, None, None))[day.labels == 0]
+    assert (genuine > 0.3).mean() < 0.005
