@@ -1,81 +1,85 @@
-"""The federated meta-learning paper's measures and ablations, for the few-shot learner as a classifier.
+"""A bank meets a kind of fraud that no bank has seen, while the other banks know other kinds.
 
-A row's score is its highest relation to a class of the support set: the latest frauds that the learner
-trained on, clustered. The threshold is the one with the best F1 on the validation rows.
+Each of four simulated banks has only one kind in its history. Later it meets stolen cards or card testing,
+and a learner gets some consecutive cases. It catches a later case by ranking it among the top 1% of payments.
 """
 
+import argparse
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
-from time import perf_counter
 
 import numpy as np
 import torch
-from sklearn import metrics
 
-from benchmarks.reference_sets import SETS, parser
+from benchmarks.peers.meta_learners import PEERS
 from benchmarks.tables import print_table
+from dubio.demo.simulator import simulate
 from dubio.feedback.federation.rounds import Rules
 from dubio.feedback.updaters.support_set import TRAFFIC_ROWS
+from dubio.models.data.examples import Examples
 from dubio.models.federated.averaging import Update
 from dubio.models.federated.bank_profile import Conventions
 from dubio.models.federated.layout import arrays_of
 from dubio.models.federated.local_training import PRACTICE
 from dubio.models.fewshot.episodes import Episodes
-from dubio.models.fewshot.support import Cases, gather_support, worth_keeping
+from dubio.models.fewshot.prototypes import Background
 from dubio.models.fewshot.training import PRACTICES, fit_learner, practise
-from dubio.models.training.fit import validation_start
-from dubio.models.training.recipes import DEFAULT
 from dubio.offline.examples import examples_of
 from dubio.offline.federation.consortium import charter_of, rounds
-from dubio.offline.federation.holdings import Holdings, deal
-from dubio.offline.federation.split import Split
+from dubio.offline.period import Period
+from dubio.offline.reading import read_history
 from dubio.offline.training import contract_of
 
-BANKS = 8
-SPLIT_BY = {"ieee-cis": "card1", "ulb": "V1"}
+KNOWN = "account-takeover", "compromised-merchant", "card-list", "night-orders"
+NEW = "stolen-card", "card-testing"
+SHOTS, TRIALS, REVIEWED = (1, 5, 10), 7, 0.01
+THINNING = 5
+"""One genuine payment in so many is scored."""
+ROUNDS = PRACTICES["mlp"].episodes // PRACTICE.episodes
+"""So that a bank trains on as many episodes as it would alone."""
 
 
-def scores(learner, bank):
-    """By method, for the validation rows and the test rows."""
-    frauds, traffic = bank.early[bank.early.is_fraud][::-1], bank.early[~bank.early.is_fraud][-TRAFFIC_ROWS:]
-    frauds = frauds[worth_keeping(frauds.fraud_types)]
-    cases = Cases(frauds.fraud_types, frauds.fraud_types, learner.embed(frauds.features))
-    approved = np.zeros(len(traffic.features), bool)
-    prototypes = gather_support(learner, "", cases, learner.embed(traffic.features), approved, 0).prototypes
-    found = defaultdict(list)
-    for rows in (bank.validation, bank.test):
-        embeddings = learner.embed(rows.features)
-        centred = embeddings - prototypes.centre
-        found["relation"].append(learner.relate(embeddings, prototypes).amax(1))
-        # The traffic's centre is the genuine class's prototype.
-        found["prototype"].append(centred.norm(dim=1) - torch.cdist(centred, prototypes.means).amin(1))
-    return found
+@dataclass(frozen=True)
+class Bank:
+    past: Examples
+    later: Examples
+    """With the new kinds as its only frauds."""
+    conventions: Conventions
+
+    @classmethod
+    def knowing(cls, kind, seed):
+        payments = simulate(cards=1000, days=80, seed=seed, rare_fraud=kind == "night-orders")
+        is_past = payments.timestamp < "2025-02-15"
+        kept = (payments.is_fraud == 0) | np.where(
+            is_past, payments.fraud_type == kind, payments.fraud_type.isin(NEW)
+        )
+        history = read_history([payments[kept]])
+        examples = examples_of(Period(history, 0), contract := contract_of(history))[1]
+        start = int((is_past & kept).sum())
+        return cls(examples[:start], examples[start:], Conventions.of(contract))
 
 
-def measures(banks, found):
-    """`found`: for each bank, the scores of its validation and test rows."""
-    validation, test = (np.concatenate(part) for part in zip(*found, strict=True))
-    known, truth = (
-        np.concatenate([getattr(b, part).is_fraud for b in banks]) for part in ("validation", "test")
-    )
-    precision, recall, thresholds = metrics.precision_recall_curve(known, validation)
-    flagged = test >= thresholds[(precision * recall / (precision + recall + 1e-12))[:-1].argmax()]
-    return {
-        "accuracy": metrics.accuracy_score(truth, flagged),
-        "precision": metrics.precision_score(truth, flagged, zero_division=0),
-        "recall": metrics.recall_score(truth, flagged),
-        "F1": metrics.f1_score(truth, flagged),
-        "AP": metrics.average_precision_score(truth, test),
-    }
+class Dubio:
+    """A learner, called like its peers."""
+
+    def __init__(self, learner):
+        self._learner, self.inputs = learner, learner.inputs
+
+    def __call__(self, traffic, rows):
+        encoder, relate = self._learner.encoder, self._learner.relate
+        background, queries = Background(encoder(traffic)), encoder(rows)
+        return lambda cases: relate(queries, background.prototypes(encoder(cases).mean(0, keepdim=True)))[
+            :, 0
+        ]
 
 
 class LearnerOnly:
     """A `LocalTraining` without the ensemble, which these measures do not use."""
 
-    def __init__(self, charter, bank, seed):
-        self.charter, self.rows = charter, len(bank.early.features)
-        self.episodes = Episodes(bank.early, np.random.default_rng(seed))
+    def __init__(self, charter, examples, seed):
+        self.charter, self.rows = charter, len(examples.features)
+        self.episodes = Episodes(examples, np.random.default_rng(seed))
         self.untrained = charter.layout.learner(charter.weights)
 
     def learner(self, weights):
@@ -85,64 +89,70 @@ class LearnerOnly:
         return Update(arrays_of("learner", self.learner(weights)), self.rows)
 
 
-def federated(banks, conventions, seed):
-    """After as many episodes at each bank as it would have had alone."""
-    charter = charter_of({name: bank.early for name, bank in banks.items()}, conventions, 1, seed)
-    studies = {name: LearnerOnly(charter, bank, seed) for name, bank in banks.items()}
+def federated(charter, pasts, seed):
+    """Each bank's learner."""
+    trainings = {name: LearnerOnly(charter, past, seed) for name, past in pasts.items()}
     start = arrays_of("learner", charter.layout.learner(charter.weights))
+    *_, weights = islice(rounds(trainings, start, Rules()), ROUNDS - 1)
+    return [training.learner(weights) for training in trainings.values()]
+
+
+def contenders(banks, seed):
+    """Each with a learner for each bank."""
     torch.manual_seed(seed)
-    *_, weights = islice(rounds(studies, start, Rules()), PRACTICES["mlp"].episodes // PRACTICE.episodes - 1)
-    return [local_training.learner(weights) for local_training in studies.values()]
-
-
-def variants(whole, banks, conventions, seed):
-    usual = PRACTICES["mlp"]
-    for name, encoder, practice in (
-        ("default: MLP, K-tuplet, relation", "mlp", usual),
-        ("triplet (K = 1)", "mlp", replace(usual, negatives=1)),
-        ("ResNet-34", "resnet", PRACTICES["resnet"]),
-        ("no episodes", "mlp", replace(usual, episodes=0)),
-    ):
-        learner, started = fit_learner(whole.early, encoder, seed, practice=practice), perf_counter()
-        found = scores(learner, whole)
-        speed = {
-            "rows/s": (len(whole.validation.features) + len(whole.test.features)) / (perf_counter() - started)
-        }
-        yield name, measures([whole], [found["relation"]]) | speed
-        if practice is usual:
-            yield "nearest prototype", measures([whole], [found["prototype"]])
-    alone = [fit_learner(bank.early, "mlp", seed) for bank in banks.values()]
-    for name, learners in (("alone", alone), ("federated", federated(banks, conventions, seed))):
-        found = [scores(*pair)["relation"] for pair in zip(learners, banks.values(), strict=True)]
-        yield f"{BANKS} banks, {name}", measures(banks.values(), found)
-
-
-def summary(runs):
-    cells = {name: np.array([run[name] for run in runs]) for name in runs[0]}
-    speed = cells.pop("rows/s", None)
-    spreads = {
-        name: f"{c.mean():.{4 if name == 'accuracy' else 3}f} ± {c.std():.3f}" for name, c in cells.items()
+    pasts = {kind: bank.past for kind, bank in banks.items()}
+    charter, usual = charter_of(pasts, banks[KNOWN[0]].conventions, 1, seed), PRACTICES["mlp"]
+    yield "Dubio, federated", map(Dubio, federated(charter, pasts, seed))
+    alone = {
+        "alone": ("mlp", usual),
+        "alone, with the triplet loss": ("mlp", replace(usual, negatives=1)),
+        "alone, with the ResNet-34": ("resnet", PRACTICES["resnet"]),
+        "untrained": ("mlp", replace(usual, episodes=0)),
     }
-    return spreads | {"rows/s": None if speed is None else float(np.median(speed).round(-2))}
+    for name, (encoder, practice) in alone.items():
+        learners = (fit_learner(past, encoder, seed, practice=practice) for past in pasts.values())
+        yield f"Dubio, {name}", map(Dubio, learners)
+    for name, peer in PEERS.items():
+        trained = peer(charter.layout.learner(charter.weights)).fit(
+            pasts.values(), len(banks) * usual.episodes
+        )
+        yield name, [trained] * len(banks)
+
+
+@torch.no_grad()
+def caught(learner, bank):
+    """The share of later cases, by kind and number of shots, for each trial."""
+    later, traffic = bank.later, learner.inputs(bank.past[~bank.past.is_fraud].features[-TRAFFIC_ROWS:])
+    kept = later.is_fraud | (np.arange(len(later.is_fraud)) % THINNING == 0)
+    rows, types = learner.inputs(later.features[kept]), later.fraud_types[kept]
+    scores_from, is_genuine = learner(traffic, rows), ~later.is_fraud[kept]
+    for kind in NEW:
+        firsts = np.flatnonzero(types == kind)[: TRIALS * max(SHOTS)].reshape(TRIALS, -1)
+        # Each row stands for so many payments.
+        payments = ((types == kind) + THINNING * is_genuine) * (np.arange(len(rows)) > firsts.max())
+        for shots in SHOTS:
+            for cases in firsts[:, :shots]:
+                order = scores_from(rows[cases]).argsort(descending=True).numpy()
+                top = order[payments[order].cumsum() <= REVIEWED * payments.sum()]
+                yield f"{kind}, {shots}", (payments[top] == 1).sum() / (payments == 1).sum()
 
 
 def main():
-    arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=3)
-    options = arguments.parse_args()
-    for name in filter(SPLIT_BY.get, options.sets):
-        past = SETS[name][0].read(options.data)
-        contract = contract_of(past.history)
-        test = SETS[name][1].read(options.data, contract)
-        examples = examples_of(past, contract)[1]
-        start = validation_start(examples.is_fraud, DEFAULT.validation)
-        whole = Holdings(examples, start, examples_of(test, contract)[1])
-        banks = deal(past, test, contract, Split.of(past.rows, SPLIT_BY[name], BANKS))
-        runs = defaultdict(list)
-        for seed in range(options.seeds):
-            for variant, result in variants(whole, banks, Conventions.of(contract), seed):
-                runs[variant].append(result)
-        print_table([{name: variant} | summary(results) for variant, results in runs.items()])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    shares = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for seed in parser.parse_args().seeds:
+        banks = {kind: Bank.knowing(kind, len(KNOWN) * seed + number) for number, kind in enumerate(KNOWN)}
+        for name, learners in contenders(banks, seed):
+            for learner, bank in zip(learners, banks.values(), strict=True):
+                for column, share in caught(learner, bank):
+                    shares[name][column][seed].append(share)
+    print_table([{"learner": name} | {c: spread(s) for c, s in row.items()} for name, row in shares.items()])
+
+
+def spread(by_seed):
+    means = [100 * np.mean(shares) for shares in by_seed.values()]
+    return f"{np.mean(means):.1f}% ({', '.join(f'{mean:.0f}' for mean in means)})"
 
 
 if __name__ == "__main__":

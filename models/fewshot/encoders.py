@@ -13,24 +13,24 @@ DIMENSIONS = 256
 class Perceptron(nn.Module):
     """The default encoder: one hidden layer beside a rotation of the weighted inputs.
 
-    The rotation keeps what no known fraud has used.
+    The rotation is never trained, and so keeps what no known fraud has used.
     """
 
     HIDDEN = 64
-    PACE = 10
-    """Of the inputs' weights, against the other parameters: each must move far in a short training."""
+    SCALE = 10
+    """Of `log_weights`, as bundles store them."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
         self.log_weights = nn.Parameter(torch.zeros(inputs))
-        self.straight = nn.Linear(inputs, DIMENSIONS, bias=False)
+        self.straight = nn.Linear(inputs, DIMENSIONS, bias=False).requires_grad_(False)
         self.first, self.second = nn.Linear(inputs, self.HIDDEN), nn.Linear(self.HIDDEN, DIMENSIONS)
         nn.init.orthogonal_(self.straight.weight)
         nn.init.zeros_(self.second.weight)
 
     @property
     def input_weights(self) -> Tensor:
-        return (self.PACE * self.log_weights).exp()
+        return (self.SCALE * self.log_weights).exp()
 
     def forward(self, inputs: Tensor) -> Tensor:
         weighted = inputs * self.input_weights

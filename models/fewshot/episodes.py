@@ -1,7 +1,7 @@
 """Episodes for meta-learning: a few kinds of payment, each with a support set and queries.
 
 A bank knows a handful of fraud types at best, and a learner that met only those would take every new one
-for genuine. So most kinds are made up: the rows that are nearest to one row on a few of its rarer traits.
+for genuine. So in other episodes the kinds are made up: the rows nearest to one on a few of its rarer traits.
 """
 
 from dataclasses import dataclass
@@ -20,8 +20,10 @@ BYSTANDERS = 160
 """Queries that are random genuine rows."""
 POOL = 10_000
 """Of each class, the latest frauds and random genuine rows that kinds are made of."""
-TYPED, AMONG_FRAUDS = 0.1, 0.3
-"""The shares of kinds that are a known type, and that are made up of frauds alone."""
+TYPED = 0.5
+"""The share of episodes that are of known types, where frauds have types."""
+AMONG_FRAUDS = 0.3
+"""The share of made-up kinds that are of frauds alone."""
 FEWEST_TRAITS, MOST_TRAITS = 2, 4
 LARGEST_KIND = 300
 UNLIKE = 3
@@ -39,6 +41,8 @@ class Episode:
     """(rows, kinds), for kinds overlap."""
     shots: int
     """The first so many members of a kind are its support."""
+    is_typed: bool
+    """Its kinds are known types of fraud, and not made up."""
 
 
 class Episodes:
@@ -56,24 +60,33 @@ class Episodes:
 
     def draw(self) -> Episode:
         rng = self._rng
-        kinds = [self._kind() for _ in range(WAYS)]
-        members = [rng.choice(kind, MEMBERS, replace=len(kind) < MEMBERS) for kind in kinds]
+        is_typed = bool(self._types) and rng.random() < TYPED
+        kinds = [self._known_kind() if is_typed else self._made_up_kind() for _ in range(WAYS)]
+        shots = int(rng.integers(1, MOST_SHOTS, endpoint=True))
+        members = [self._members(kind, shots) for kind in kinds]
         rows = np.concatenate([*members, self._genuine(BYSTANDERS)])
         belongs = np.column_stack([np.isin(rows, kind) for kind in kinds])
-        shots = int(rng.integers(1, MOST_SHOTS, endpoint=True))
-        return Episode(self._pool[rows], belongs, shots)
+        return Episode(self._pool[rows], belongs, shots, is_typed)
 
     def traffic(self, rows: int) -> Features:
         return self._pool[self._genuine(rows)]
 
+    def _members(self, kind: Ints, shots: int) -> Ints:
+        """The support is consecutive, as a bank's first cases are: of few cards, and alike by chance."""
+        support, others = np.split(np.roll(np.sort(kind), self._rng.integers(len(kind))), [shots])
+        others = others if len(others) else kind
+        queries = self._rng.choice(others, MEMBERS - shots, replace=len(others) < MEMBERS - shots)
+        return np.append(np.resize(support, shots), queries)
+
     def _genuine(self, rows: int) -> Ints:
         return self._rng.integers(self._frauds, len(self._pool), rows)
 
-    def _kind(self) -> Ints:
-        rng, chance = self._rng, self._rng.random()
-        if chance < TYPED and self._types:
-            return self._types[rng.integers(len(self._types))]
-        among = self._frauds if chance < TYPED + AMONG_FRAUDS else len(self._pool)
+    def _known_kind(self) -> Ints:
+        return self._types[self._rng.integers(len(self._types))]
+
+    def _made_up_kind(self) -> Ints:
+        rng = self._rng
+        among = self._frauds if rng.random() < AMONG_FRAUDS else len(self._pool)
         centre, count = rng.integers(among), rng.integers(FEWEST_TRAITS, MOST_TRAITS, endpoint=True)
         # A race of exponentials draws traits without replacement, each in proportion to its rarity.
         traits = np.argsort(rng.exponential(self._shares[:, centre].clip(min=RAREST)))[:count]

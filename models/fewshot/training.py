@@ -26,10 +26,12 @@ BACKGROUND_ROWS, BACKGROUND_EPISODES = 1500, 10
 class Practice:
     """The hyperparameters of episodic training."""
 
-    episodes: int = 300
+    episodes: int = 150
     negatives: int = 8
     """The K of the K-tuplet loss."""
-    learning_rate: float = 5e-4
+    learning_rate: float = 1e-4
+    weighting_rate: float = 2.5e-3
+    """Of the inputs' weights. Only known types teach these: made-up kinds do not say where fraud shows."""
     restraint: float = 0.01
     """How far each episode draws the weights back to their untrained values.
 
@@ -37,7 +39,10 @@ class Practice:
     """
 
 
-PRACTICES: dict[EncoderName, Practice] = {"mlp": Practice(), "resnet": Practice(restraint=0)}
+PRACTICES: dict[EncoderName, Practice] = {
+    "mlp": Practice(),
+    "resnet": Practice(learning_rate=5e-4, restraint=0),
+}
 
 
 def fit_learner(
@@ -59,11 +64,17 @@ def practise(
 ) -> Learner:
     """A copy of the learner, after episodic training. The caller seeds torch's global generator."""
     learner = deepcopy(start)
-    optimizer = torch.optim.Adam(learner.parameters(), practice.learning_rate, fused=True)
+    others = dict(learner.named_parameters())
+    weighting = [others.pop(name) for name in others.keys() & {"encoder.log_weights"}]  # a ResNet has none
+    groups = [{"params": others.values()}, {"params": weighting, "lr": practice.weighting_rate}]
+    optimizer = torch.optim.Adam(groups, practice.learning_rate, fused=True)
     for done in range(practice.episodes):
         if done % BACKGROUND_EPISODES == 0:
             background = Background(learner.embed(episodes.traffic(BACKGROUND_ROWS)))
-        loss = _loss(learner, episodes.draw(), background, practice, mining=done >= practice.episodes / 2)
+        episode = episodes.draw()
+        for weight in weighting:
+            weight.requires_grad_(episode.is_typed)
+        loss = _loss(learner, episode, background, practice, mining=done >= practice.episodes / 2)
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()

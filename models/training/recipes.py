@@ -67,7 +67,7 @@ class Recipe:
 
     few_shot: EncoderName | None = "mlp"
     """The few-shot learner's encoder; `None` for no learner."""
-    episodes: int = 300
+    episodes: int = 150
     """Of the few-shot learner's training."""
 
     def draw_widths(self, rng: np.random.Generator) -> tuple[tuple[int, ...], ...]:

@@ -48,7 +48,8 @@ def test_an_episode_holds_members_of_each_kind_and_mostly_bystanders_of_none(exa
 @pytest.mark.parametrize("encoder", ["mlp", "resnet"])
 def test_practice_lowers_the_error_on_new_episodes(examples, encoder):
     def error(episodes):
-        learner = fit_learner(examples, encoder, seed=0, practice=Practice(episodes=episodes, restraint=0))
+        practice = Practice(episodes=episodes, learning_rate=5e-4, restraint=0)
+        learner = fit_learner(examples, encoder, seed=0, practice=practice)
         new = Episodes(examples, np.random.default_rng(1))
         background, total = Background(learner.embed(new.traffic(1000))), 0
         for episode in (new.draw() for _ in range(5)):
@@ -86,3 +87,14 @@ def test_the_spelling_of_a_truth_value_changes_no_embedding(learner, examples):
     )
     assert torch.equal(yes, true)
     assert not torch.equal(yes, no)
+
+
+def test_only_known_types_teach_which_inputs_matter(examples):
+    typed = replace(examples, fraud_types=np.where(examples.is_fraud, "skimming", None))
+    untrained, without, with_types = (
+        fit_learner(rows, "mlp", seed=0, practice=Practice(episodes=episodes)).encoder
+        for rows, episodes in ((examples, 0), (examples, 10), (typed, 10))
+    )
+    assert (without.input_weights == 1).all()
+    assert with_types.input_weights.max() > 1.05
+    assert with_types.straight.weight.equal(untrained.straight.weight)
