@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from ..offline.options import RECOGNISED, Reading
 from .history import read
-from .options import Json
+from .options import Json, Seed
 from .output import progress_bars, report
 
 
@@ -21,6 +21,7 @@ def demo(
     currency: str | None = None,
     stay: bool = False,
     quick: bool = False,
+    seed: Seed = 0,
     reading: Reading = RECOGNISED,
     as_json: Json = False,
 ) -> None:
@@ -38,6 +39,8 @@ def demo(
         Keep running afterwards, with the console open, and decide your own payments over HTTP or Kafka.
     quick
         Simulate fewer payments, send them faster and train by the quick recipe. The models catch less.
+    seed
+        Of the simulated payments and the training.
     """
     from rich.console import Console
     from rich.live import Live
@@ -58,13 +61,13 @@ def demo(
     with TemporaryDirectory() as name:
         folder, size = Path(name), SMALL if quick else FULL
         history, encore = (
-            (read(data, reading, currency=currency).rows, 0) if data else simulated_history(size)
+            (read(data, reading, currency=currency).rows, 0) if data else simulated_history(size, seed)
         )
         warn_of_columns(history)
         kind = "payments" if data else "simulated payments"
         console.print(f"Learning from the first {LEARNED_SHARE:.0%} of {len(history) - encore:,} {kind}.")
         with progress_bars() as progress:
-            stage = set_stage(history, encore, size, folder, progress, currency if data else None)
+            stage = set_stage(history, encore, size, folder, progress, currency if data else None, seed)
 
         console.print("Streaming the next ones through the built-in broker, with their labels behind them.")
         console.print("Blocking cards after a fraud label is off here, for a history cannot replace a card.")

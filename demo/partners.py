@@ -22,16 +22,16 @@ THEIR_FRAUD = "night-orders"
 MOST_ROUNDS = 3
 
 
-def join(settings: Settings, bundle: Bundle, size: Size) -> Iterator[str]:
+def join(settings: Settings, bundle: Bundle, size: Size, seed: int) -> Iterator[str]:
     """Play federated rounds, yielding progress messages, until the caller stops. The gate judges each."""
     yield "Two other banks are founding a federation…"
     partners = {
-        "north": _partner(bundle.contract, seed=1, cards=size.north_cards, attacked=True),
-        "south": _partner(bundle.contract, seed=2, cards=size.south_cards, attacked=False),
+        "north": _partner(bundle.contract, seed=seed + 1000, cards=size.north_cards, attacked=True),
+        "south": _partner(bundle.contract, seed=seed + 2000, cards=size.south_cards, attacked=False),
     }
-    charter = charter_of(partners, Conventions.of(bundle.contract), bundle.model.members, seed=0)
+    charter = charter_of(partners, Conventions.of(bundle.contract), bundle.model.members, seed)
     trainings = {
-        name: LocalTraining(charter, examples, seed=0, effort=size.recipe)
+        name: LocalTraining(charter, examples, seed, effort=size.recipe)
         for name, examples in partners.items()
     }
     *_, weights = islice(rounds(trainings, charter.weights, Rules()), size.earlier_rounds)

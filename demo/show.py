@@ -77,7 +77,7 @@ class Show:
     def federate(self, stage: Stage) -> None:
         """Join the partners' federation, and then stream the payments that follow the round."""
         before, totals, registry = self.decider(), self._totals, self._feedback.registry
-        for totals.news in join(self.settings, before.bundle, stage.size):
+        for totals.news in join(self.settings, before.bundle, stage.size, stage.seed):
             if registry.read().champion != before.bundle.version:
                 break
         while self.decider().bundle.version != registry.read().champion:

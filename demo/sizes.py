@@ -19,11 +19,11 @@ class Size:
 
 
 FULL = Size(
-    recipe=replace(DEFAULT, members=2, passes=8, epochs=3),
+    recipe=replace(QUICK, widths=DEFAULT.widths, episodes=DEFAULT.episodes),
     cards=950,
-    north_cards=2500,
-    south_cards=500,
-    earlier_rounds=8,
-    rate=1000,
+    north_cards=1500,
+    south_cards=300,
+    earlier_rounds=6,
+    rate=2000,
 )
 SMALL = Size(recipe=QUICK, cards=600, north_cards=700, south_cards=200, earlier_rounds=4, rate=5000)

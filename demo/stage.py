@@ -58,6 +58,7 @@ class Stage:
     """A trained model, its warm state, and the transactions still to come."""
 
     size: Size
+    seed: int
     bundle: Bundle
     state: State
     future: History
@@ -82,9 +83,9 @@ class Stage:
         return Totals.of(self.future, self.encore)
 
 
-def simulated_history(size: Size) -> tuple[History, int]:
+def simulated_history(size: Size, seed: int = 0) -> tuple[History, int]:
     """The demo's history, and how many of its last rows follow the federated round (the encore)."""
-    payments = simulate(cards=size.cards, days=DAYS + ENCORE_DAYS + REST_DAYS, rare_fraud=True)
+    payments = simulate(cards=size.cards, days=DAYS + ENCORE_DAYS + REST_DAYS, seed=seed, rare_fraud=True)
     day = (payments.timestamp - payments.timestamp[0].normalize()).dt.days
     first_day = payments.fraud_type.map(
         {NEW_FRAUD: DAYS * LEARNED_SHARE, THEIR_FRAUD: DAYS - WARNING_DAYS}
@@ -96,7 +97,13 @@ def simulated_history(size: Size) -> tuple[History, int]:
 
 
 def set_stage(
-    history: History, encore: int, size: Size, folder: Path, progress: Progress, currency: str | None = None
+    history: History,
+    encore: int,
+    size: Size,
+    folder: Path,
+    progress: Progress,
+    currency: str | None = None,
+    seed: int = 0,
 ) -> Stage:
     """Train the first model, warm its state and backfill the ledger. The last `encore` rows are held back."""
     now = int((len(history) - encore) * LEARNED_SHARE)
@@ -108,7 +115,8 @@ def set_stage(
     contract = contract.declaring([*contract.statistics, *possible])
     history = history.converted(contract)
     past, future = Period(history[:now], 0), history[now:end]
-    bundle = save_bundle(train(past, contract, size.recipe, progress=progress)[0], folder / "model")
+    trained, _ = train(past, contract, size.recipe, seed=seed, progress=progress)
+    bundle = save_bundle(trained, folder / "model")
 
     # No fraud of the encore is reported, so that not even the outcomes can give one away.
     reported = history[: end + encore]
@@ -122,7 +130,7 @@ def set_stage(
     later = history[end : end + encore]
     day = (later.transactions.times - future.transactions.times[-1]) // DAY
     encore_rows, attack, rest = later[day < ENCORE_DAYS], later[day == ENCORE_DAYS], later[day > ENCORE_DAYS]
-    return Stage(size, bundle, state, future, encore_rows, attack, rest)
+    return Stage(size, seed, bundle, state, future, encore_rows, attack, rest)
 
 
 def _backfill(past: Period, scorer: OfflineScorer, ledger: Ledger) -> None:
