@@ -66,6 +66,10 @@ def stamp(time: int) -> str:
     return rfc3339(np.array([time]))[0]
 
 
+def date_of(time: int) -> str:
+    return as_datetime(time).date().isoformat()
+
+
 def span(times: Ints) -> str:
     """From the first of some times to the last, for a reader.
 

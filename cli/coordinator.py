@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 from ..errors import InputError
 from .enrolment import FederationFolder
 from .extras import needing_flare
-from .options import Count, Json
+from .options import Count, Json, Seed
 from .output import report
 from .stopping import stop_signal
 
@@ -21,7 +21,7 @@ def coordinator(
     fraction: float = 1.0,
     least_banks: Count | None = None,
     founding_rounds: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
-    seed: int = 0,
+    seed: Seed = 0,
     listen: str | None = None,
     as_json: Json = False,
 ) -> None:

@@ -1,14 +1,14 @@
 """`dubio federation describe`, `init`, `enrol`, `renew` and `remove`"""
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from ..clock import date_of
 from ..errors import InputError
 from .extras import needing_flare
-from .options import Count, Json, ModelFolder, Port
+from .options import Count, Json, ModelFolder, Port, Seed
 from .output import report
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def init(
     share: Share = (),
     share_cap: ShareCap = 5,
     members: Count = 5,
-    seed: int = 0,
+    seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Found a federation: its charter, its starting weights and its certificate authority.
@@ -136,7 +136,7 @@ def renew(
     from ..feedback.federation.folders import Federation, Kit
 
     if name is None:
-        day = day_of(enrolment.renew_coordinator(Federation(folder)).expires)
+        day = date_of(enrolment.renew_coordinator(Federation(folder)).expires)
         report({"expires": day}, f"The coordinator's certificate lasts until {day}. Restart it.", as_json)
     else:
         kit = out or folder / "kits" / name
@@ -161,12 +161,8 @@ def remove(folder: FederationFolder, name: str, /, *, as_json: Json = False) -> 
     report({"removed": name}, f"{name} is removed, and its kit admits nobody.", as_json)
 
 
-def day_of(time: int) -> str:
-    return f"{datetime.fromtimestamp(time / 1000, UTC):%Y-%m-%d}"
-
-
 def _report_kit(name: str, kit: Path, enrolment: "Enrolment", as_json: bool) -> None:
-    day = day_of(enrolment.expires)
+    day = date_of(enrolment.expires)
     sentence = (
         f"Wrote {kit}, valid until {day}. It holds private keys: hand it to {name} safely, and keep no copy. "
         "There: dubio federation bank KIT"

@@ -1,12 +1,12 @@
 """The options that say how to learn from labels, and what to keep."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from ..errors import InputError
-from .options import Count, Positive
+from .options import Count, Positive, Seed
 from .policy import share
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class LearningOptions:
     extra_reviews: str | None = None
     block_cards: str = "30d"
     retention: str = "400d"
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0
+    seed: Seed = 0
 
     def plan(self, policy: "Policy", *, automatic_promotion: bool = True) -> "Plan":
         from ..feedback.loop import Plan

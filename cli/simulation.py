@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..offline.options import RECOGNISED, Reading
 from .enrolment import Share, ShareCap
 from .history import Files, read
-from .options import ANY_HARDWARE, Count, HardwareOptions, Json, LabelDelay
+from .options import ANY_HARDWARE, Count, HardwareOptions, Json, LabelDelay, Seed
 from .output import progress_bars
 
 
@@ -35,7 +35,7 @@ def simulate(
     out: Path | None = None,
     label_delay: LabelDelay = "7d",
     currency: str | None = None,
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**62))] = 0,
+    seed: Seed = 0,
     reading: Reading = RECOGNISED,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
@@ -104,6 +104,8 @@ def simulate(
     later = read(test, replace(reading, since=test_from, until=test_until), contract)
     if later.rows.transactions.times[0] < past.rows.transactions.times[-1]:
         raise InputError("The test rows start before the training rows end. See --until and --test-from.")
+    if reading.until:  # the rows between --until and the test's are not learned from, but they happened
+        later = later.after(read(history, replace(reading, until=None), contract).history)
     split = Split.of(past.rows, split_by, banks)
     if out:
         out.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,8 @@
 
 import json
 
-from .enrolment import FederationFolder, day_of
+from ..clock import date_of
+from .enrolment import FederationFolder
 from .options import Json
 
 ROUNDS_SHOWN = 20
@@ -30,14 +31,14 @@ def status(folder: FederationFolder, /, *, as_json: Json = False) -> None:
         print(json.dumps(content))
         return
     print(f"The coordinator at {found.address} {'runs' if found.running else 'is not running'}.", end=" ")
-    print(f"Its certificate lasts until {day_of(found.expires)}.")
+    print(f"Its certificate lasts until {date_of(found.expires)}.")
     print(f"Charter {found.charter}. Updates are {'' if found.encrypted else 'not '}encrypted.", end=" ")
     print(f"The latest shared counts are of {found.latest_sum}.\n" if found.latest_sum else "\n")
     width = max(len(name) for name in ("bank", *(row.name for row in found.banks)))
     print(f"{'bank':{width}}  state      rounds  last seen         kit expires")
     for row in found.banks:
         seen = (spell(row.seen) or "never")[:16]
-        line = f"{row.name:{width}}  {row.state:9}  {row.rounds:6}  {seen:16}  {day_of(row.expires)}"
+        line = f"{row.name:{width}}  {row.state:9}  {row.rounds:6}  {seen:16}  {date_of(row.expires)}"
         print(f"{line}   {row.problem or ''}".rstrip())
     print()
     for played in found.rounds[-ROUNDS_SHOWN:]:

@@ -4,13 +4,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from ..errors import InputError
 from ..infra.settings import Settings, StorageSettings
 from ..offline.options import RECOGNISED, Reading
 from .history import read
-from .options import ANY_HARDWARE, HardwareOptions, Json
+from .options import ANY_HARDWARE, HardwareOptions, Json, Seed
 from .output import progress_bars, report
 
 IN_THE_HOME = StorageSettings()
@@ -34,7 +34,7 @@ def train(
     entity: Annotated[tuple[str, ...], Parameter(negative=())] = (),
     no_search: bool = False,
     currency: str | None = None,
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))] = 0,
+    seed: Seed = 0,
     reading: Reading = RECOGNISED,
     storage: Annotated[StorageSettings, Parameter(name="*", group="Storage")] = IN_THE_HOME,
     hardware: HardwareOptions = ANY_HARDWARE,

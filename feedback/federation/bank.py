@@ -135,25 +135,24 @@ class Bank:
         weights = columns.inward(shared)
         local_training = partial(self._local_training, gate.champion, columns, number)
         of_all_rows = cache(lambda: local_training(gate.examples))
-        own, own_members = gate.champion.model, list[int]()
+        own, own_members = gate.champion.model, None
 
         def begin() -> Model | None:
+            nonlocal own_members
             adapted = local_training(gate.examples[~gate.later]).adapted_model(weights)
-            if (count := choose_blend(own, adapted, gate.held_out, hardware)) is None:
-                return None
-            own_members.append(count)
-            return blended(own, adapted, count)
+            own_members = choose_blend(own, adapted, gate.held_out, hardware)
+            return None if own_members is None else blended(own, adapted, own_members)
 
         def finish(_: Model) -> Model:
             # A promotion puts off the next retraining, so the bank's own members catch up here.
             rows = replace(gate.examples, features=narrowed(gate.examples.features, gate.champion.contract))
-            recipe, (count,) = RECIPES[gate.champion.origin.recipe], own_members
-            latest = update(own, rows, gate.fresh, recipe, number, hardware) if count else own
-            return blended(latest, of_all_rows().adapted_model(weights), count)
+            recipe = RECIPES[gate.champion.origin.recipe]
+            latest = update(own, rows, gate.fresh, recipe, number, hardware) if own_members else own
+            return blended(latest, of_all_rows().adapted_model(weights), own_members or 0)
 
         ruling = gate.rule(~gate.later, DEFAULT, begin, finish, hardware)
-        if own_members:
-            kept = f"keeping {own_members[0]} of its own members in {self._charter.layout.members}"
+        if own_members is not None:
+            kept = f"keeping {own_members} of its own members in {self._charter.layout.members}"
             ruling = replace(ruling, finding=f"{kept}, {ruling.finding}")
         if not ruling.winner:
             return ruling

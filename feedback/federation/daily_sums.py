@@ -8,10 +8,11 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 
+from ...clock import DAY, date_of
 from ...files import write_whole
 from ...models.federated.sharing import Sharing
 from .folders import Federation
-from .messages import SHARED_DAYS, Question, date_of
+from .messages import SHARED_DAYS, Question
 from .remote import RemoteBanks
 from .sealing import Adder
 
@@ -64,7 +65,7 @@ class DailySums:
         return is_complete
 
     def _add(self, day: int, banks: Collection[str]) -> None:
-        terms, added = self._banks.terms, []
+        terms, date, added = self._banks.terms, date_of(day * DAY), []
         adder = Adder(self._sharing, encrypted=bool(terms.key))
         for bank, answer in sorted(self._banks.ask(banks, Question("count", terms, day=day)).items()):
             try:
@@ -72,7 +73,7 @@ class DailySums:
                     adder.add(answer.counts)
                     added.append(bank)
             except ValueError as error:
-                _log.warning("The sum of %s is without the message of %s: %s.", date_of(day), bank, error)
+                _log.warning("The sum of %s is without the message of %s: %s.", date, bank, error)
         if len(added) >= self._least:
             write_whole(self._federation.sum_file(day), adder.total())
-            _log.info("Added the counts of %s from %s.", date_of(day), ", ".join(added))
+            _log.info("Added the counts of %s from %s.", date, ", ".join(added))

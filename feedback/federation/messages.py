@@ -4,8 +4,6 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ...clock import DAY, as_datetime
-
 PROTOCOL = 1
 
 Kind = Literal["hello", "ready", "contribute", "wants", "receive", "days", "count", "sum"]
@@ -70,7 +68,3 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
 def printable(text: str) -> str:
     """The other end's words, made fit for a log or a terminal."""
     return "".join(letter if letter.isprintable() else "?" for letter in text[:200])
-
-
-def date_of(day: int) -> str:
-    return as_datetime(day * DAY).date().isoformat()

@@ -5,9 +5,10 @@ from threading import Lock
 
 import msgspec
 
+from ...clock import DAY, date_of
 from ...models.federated.averaging import Weights, fault, weights_fault
 from .bank_counts import BankCounts
-from .messages import Answer, Question, Terms, date_of
+from .messages import Answer, Question, Terms
 from .packing import Packing
 from .rounds import FAILED, Participant
 
@@ -109,7 +110,7 @@ class Node:
             sealed = counts.count(question.day)
             return Answer(yes=bool(sealed), counts=sealed or b"")
         if problem := counts.keep(question.day, question.counts):
-            raise _RefusalError(f"the sum of {date_of(question.day)} is unfit: {problem}")
+            raise _RefusalError(f"the sum of {date_of(question.day * DAY)} is unfit: {problem}")
         return Answer(yes=True)
 
     def _weights(self, question: Question) -> Weights:

@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 
 from ... import clock
+from ...clock import DAY, date_of
 from ...documents import Document, read_document, write_document
 from .folders import Federation
-from .messages import date_of
 from .round_log import read_rounds
 from .rounds import Round
 
@@ -85,7 +85,7 @@ def read_status(federation: Federation) -> Status:
         address=str(roster.address),
         charter=roster.terms.charter,
         encrypted=roster.terms.key is not None,
-        latest_sum=date_of(days[-1]) if (days := federation.summed_days()) else None,
+        latest_sum=date_of(days[-1] * DAY) if (days := federation.summed_days()) else None,
         running=running,
         expires=roster.coordinator.expires,
         banks=banks,

@@ -40,14 +40,14 @@ def test_a_simulation_compares_the_three_ways_on_the_same_rows(
     assert "<svg" in (tmp_path / "report.html").read_text()
 
 
-def test_shared_merchants_let_banks_through_their_gates_and_a_separate_test_file_starts_warm(
+def test_shared_merchants_let_banks_through_their_gates_and_rows_after_until_warm_a_separate_test_file(
     tmp_path, capsys
 ):
     table = payments(40, 1000, seed=4, merchants=500, breaches=150)
     table[:36_000].to_parquet(past := tmp_path / "past.parquet")
     table[36_000:].to_parquet(later := tmp_path / "later.parquet")
     options = "--split-by card_id --banks 4 --share merchant_id --label-delay 1d --rounds 2"
-    options += " --quick --members 1 --json"
+    options += f" --quick --members 1 --json --until {table.timestamp.iloc[28_000]:%Y-%m-%d}"
     assert main(["federation", "simulate", str(past), "--test", str(later), *options.split()]) == 0
     result = json.loads(capsys.readouterr().out)
     alone, federated, pooled = (result[way]["average_precision"] for way in ("alone", "federated", "pooled"))
