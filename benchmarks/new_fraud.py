@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from benchmarks.reference_sets import SETS
+from benchmarks.reference_sets import SETS, model_for
 from benchmarks.tables import print_table
 from dubio.clock import DAY
 from dubio.demo.simulator import simulate
@@ -21,6 +21,7 @@ from dubio.demo.stories import FRAUD
 from dubio.feedback.updaters.support_set import RENEWAL, TRAFFIC_ROWS
 from dubio.models.fewshot.support import EXTRA_REVIEWS, Cases, gather_support, worth_keeping
 from dubio.models.policy.policy import Policy
+from dubio.models.storage import load_bundle
 from dubio.models.training.recipes import choose_recipe
 from dubio.offline.period import Period
 from dubio.offline.prediction import score_period
@@ -77,10 +78,10 @@ class Trials:
         return result
 
     def resembles(self, known, types, seen, rows):
-        kept, embeddings = worth_keeping(types), self.embeddings
+        kept, embeddings, approved = worth_keeping(types), self.embeddings, ~self.stopped
         cases = Cases(self.rows.transactions.ids[known[kept]], types[kept], embeddings[known[kept]])
         support = gather_support(
-            self.learner, "", cases, embeddings[seen], ~self.stopped[seen], EXTRA_REVIEWS
+            self.learner, "", cases, approved[known[kept]], embeddings[seen], approved[seen], EXTRA_REVIEWS
         )
         return self.learner.relate(embeddings[rows], support.prototypes).amax(1) > support.threshold
 
@@ -101,18 +102,19 @@ def simulated(recipe, seed):
         yield Trials(bundle, later).of(kind, later.rows.fraud_types == kind)
 
 
-def real(recipe, data):
-    """One model, which has seen no fraud of any of the three products."""
+def real(recipe, options):
+    """One model, with the default model's profiles, which has seen no fraud of any of the three products."""
 
     def products(history):
         features = history.transactions.features
         codes = features.categorical[:, features.schema.categorical.index("ProductCD")]
         return np.where(history.labels == 1, codes, None)
 
-    past = SETS["ieee-cis"][0].read(data)
-    contract = contract_of(past.history)
+    contract = load_bundle(model_for("ieee-cis", options)).contract
+    past, later = (split.read(options.data, contract) for split in SETS["ieee-cis"])
     past = replace(past, history=past.history[~np.isin(products(past.history), HIDDEN_PRODUCTS)])
-    later = SETS["ieee-cis"][1].read(data, contract)
+    hidden = np.isin(products(later.history), HIDDEN_PRODUCTS) & (np.arange(len(later.history)) < later.start)
+    later = replace(later, history=later.history[~hidden], start=later.start - hidden.sum())
     trials = Trials(train(past, contract, recipe)[0], later)
     return [trials.of(product, products(later.rows) == product) for product in HIDDEN_PRODUCTS]
 
@@ -120,11 +122,12 @@ def real(recipe, data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="the folder of the data sets; else the simulator")
+    parser.add_argument("--models", type=Path, default=Path("build/models"), help="reused if they are there")
     parser.add_argument("--members", type=int)
     parser.add_argument("--seed", type=int, default=0, help="of the simulator")
     options = parser.parse_args()
     recipe = choose_recipe(members=options.members)
-    print_table(list(real(recipe, options.data) if options.data else simulated(recipe, options.seed)))
+    print_table(list(real(recipe, options) if options.data else simulated(recipe, options.seed)))
 
 
 if __name__ == "__main__":

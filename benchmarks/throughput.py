@@ -87,8 +87,9 @@ def support_for(name, bundle, options):
     cases = Cases(
         rows.transactions.ids[frauds], examples.fraud_types[frauds], embed(examples.features[frauds])
     )
+    missed, traffic = np.ones(len(frauds), bool), embed(latest.features)
     return gather_support(
-        bundle.learner, bundle.version, cases, embed(latest.features), ~latest.is_fraud, EXTRA_REVIEWS
+        bundle.learner, bundle.version, cases, missed, traffic, ~latest.is_fraud, EXTRA_REVIEWS
     )
 
 

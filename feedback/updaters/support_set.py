@@ -106,9 +106,15 @@ class SupportSetUpdater:
             traffic, there = embedded.only(latest), np.isin(entries, embedded.entries)
             self._support, self._fitted_to = None, snapshot.rows
             if there.any() and len(traffic.entries) >= FEWEST_TRAFFIC_ROWS:
-                cases = Cases(ids[there], types[there], embedded.only(entries).embeddings)
+                rows = embedded.only(entries)
                 self._support = gather_support(
-                    self._learner, self.version, cases, traffic.embeddings, traffic.approved, self._share
+                    self._learner,
+                    self.version,
+                    Cases(ids[there], types[there], rows.embeddings),
+                    rows.approved,
+                    traffic.embeddings,
+                    traffic.approved,
+                    self._share,
                 )
         return self._support
 

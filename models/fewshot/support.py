@@ -1,7 +1,7 @@
 """The support set: a bank's latest verified frauds, as classes that new payments are compared with."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -95,11 +95,17 @@ def worth_keeping(fraud_types: Texts) -> Ints:
 
 
 def gather_support(
-    learner: Learner, model_version: str, cases: Cases, traffic: Tensor, approved: Bools, share: float
+    learner: Learner,
+    model_version: str,
+    cases: Cases,
+    missed: Bools,
+    traffic: Tensor,
+    approved: Bools,
+    share: float,
 ) -> Support:
     """Build a support set whose threshold would have sent at most `share` of `traffic` to review.
 
-    Only its `approved` rows can be sent. The traffic is in time order.
+    The traffic is in time order, and only its `approved` rows can be sent. `missed` marks such cases.
     """
     background = Background(traffic)
     classes = torch.from_numpy(_classes(cases, traffic.mean(0)))
@@ -107,6 +113,7 @@ def gather_support(
         [cases.embeddings[classes == each].mean(0) for each in range(int(classes.max()) + 1)]
     )
     prototypes = background.prototypes(pooled)
+    prototypes = replace(prototypes, directions=prototypes.directions * _needs(classes, missed)[:, None])
 
     logits = learner.relate(traffic, prototypes).amax(1).masked_fill(~torch.tensor(approved), -math.inf)
     threshold = max(
@@ -117,6 +124,12 @@ def gather_support(
     return Support(
         model_version=model_version, cases=cases, classes=classes, prototypes=prototypes, threshold=threshold
     )
+
+
+def _needs(classes: Tensor, missed: Bools) -> Tensor:
+    """Up to 1 for each class. One that the policy mostly stops by itself leaves the reviews to the others."""
+    shares = (classes.bincount(torch.tensor(missed).float()) + 0.5) / (classes.bincount() + 0.5)
+    return (shares / shares.max()).sqrt()
 
 
 def _exceeded_by(share: float, logits: Tensor) -> float:

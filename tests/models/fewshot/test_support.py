@@ -20,14 +20,15 @@ def planted(rows, seed, *, noise=None, channel=None):
 
 @pytest.fixture
 def support_of(learner, future):
-    def gather(*groups, share=0.01):
+    def gather(*groups, share=0.01, stopped=None):
         names = [
             (f"{kind}-{n}", kind if typed else None) for kind, typed, rows in groups for n in range(len(rows))
         ]
         ids, types = np.array(names, object).T
         embeddings = [learner.embed(rows) for *_, rows in groups]
         cases = Cases(ids, types, torch.cat(embeddings))
-        return gather_support(learner, "v", cases, learner.embed(future[0]), np.ones(5000, bool), share)
+        missed, traffic = (types != stopped) | (stopped is None), learner.embed(future[0])
+        return gather_support(learner, "v", cases, missed, traffic, np.ones(5000, bool), share)
 
     return gather
 
@@ -47,6 +48,16 @@ def test_the_threshold_spends_the_share_on_the_traffic_that_it_was_fitted_to(
     assert len(support.resemblances(learner, future[0])) == reviews
 
 
+def test_reviews_go_to_the_kind_that_the_policy_misses(learner, support_of, future):
+    def reviews(stopped):
+        kinds = ((name, True, planted(10, 2, noise=noise)) for name, noise in (("high", 2), ("low", -2)))
+        found = support_of(*kinds, stopped=stopped).resemblances(learner, future[0])
+        return [one.fraud_type for one in found.values()]
+
+    assert set(reviews(None)) == {"high", "low"}
+    assert (reviews("high"), reviews("low")) == (["low"] * 50, ["high"] * 50)
+
+
 @pytest.mark.parametrize("rows", [7, 2000])
 def test_screening_drops_no_row_that_scores_above_the_threshold(learner, support_of, future, rows):
     support = support_of(*((str(noise), True, planted(10, 2, noise=noise)) for noise in (1.5, -2)))
@@ -60,7 +71,7 @@ def test_screening_drops_no_row_that_scores_above_the_threshold(learner, support
 def test_traffic_that_has_drifted_towards_the_cases_does_not_overspend(learner):
     cases = Cases(*np.array([("a", "new")] * 10, object).T, learner.embed(planted(10, 2, noise=1.5)))
     traffic = torch.cat([learner.embed(draw(3000, 3)[0]), learner.embed(planted(1000, 4, noise=1.5))])
-    support = gather_support(learner, "v", cases, traffic, np.ones(4000, bool), 0.01)
+    support = gather_support(learner, "v", cases, np.ones(10, bool), traffic, np.ones(4000, bool), 0.01)
     assert 0.005 < len(support.resemblances(learner, planted(10_000, 5, noise=1.5))) / 10_000 < 0.02
 
 
