@@ -37,7 +37,7 @@ def bank(
     least_labels
         New verified labels that make this bank ready for a round.
     founding_rounds
-        Its first so many updates need no new labels. Give the coordinator's number.
+        Give the coordinator's number. Until the first result, twice so many updates need no new labels.
     promotion
         Whether a federated model that wins the gate serves at once, or waits for `dubio models promote`.
     device

@@ -100,7 +100,7 @@ def simulate(
     warn_of_columns(past.rows)
     past = past.converted(contract)
     if trained and (trained.contract, trained.model.members) != (contract, recipe.members):
-        raise InputError(f"{pooled} has other columns or options than this run. Leave --pooled out.")
+        raise InputError(f"{pooled} has other inputs or members than this run. Leave --pooled out.")
     later = read(test, replace(reading, since=test_from, until=test_until), contract)
     if later.rows.transactions.times[0] < past.rows.transactions.times[-1]:
         raise InputError("The test rows start before the training rows end. See --until and --test-from.")

@@ -81,7 +81,7 @@ class Bank:
             frauds = accumulate(len(one.filter(one[0])) for one in ledger.new_labels(NOTHING, ["is_fraud"]))
             has_frauds = any(count >= 2 * FEWEST_FRAUDS for count in frauds)
             return has_frauds and (
-                self._standing.all_updates < self._founding_rounds
+                self._is_founding()
                 or ledger.labels_between(self._standing.spent, ledger.now, verified=True)
                 >= self._least_labels
             )
@@ -163,6 +163,13 @@ class Bank:
 
     def _local_training(self, champion: Bundle, columns: Columns, seed: int, rows: Examples) -> LocalTraining:
         return LocalTraining(columns.charter, rows, seed, self._hardware, RECIPES[champion.origin.recipe])
+
+    def _is_founding(self) -> bool:
+        """Until the first result, with updates to spare for rounds that come to nothing."""
+        standing = self._standing
+        return (
+            not (standing.judged or standing.postponed) and standing.all_updates < 2 * self._founding_rounds
+        )
 
     def _has_started(self) -> bool:
         return self._ledger.exists and self._registry.read().champion is not None

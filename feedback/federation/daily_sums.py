@@ -29,9 +29,9 @@ class DailySums:
         self._waiting_since: dict[int, float] = {}
 
     def exchange(self, enrolled: Collection[str]) -> bool:
-        """A day is added when all banks have closed it, or a deadline after enough of them had.
+        """A day is added when all banks have closed it, or a deadline after enough had, if those are most.
 
-        Returns False if a day still waits for a bank.
+        Returns False if a day still waits for a bank within its deadline.
         """
         terms, now = self._banks.terms, time.monotonic()
         answers = self._banks.poll(Question("days", terms))
@@ -50,10 +50,13 @@ class DailySums:
         is_complete = True
         for day, since in sorted(self._waiting_since.items()):
             closed = {bank for bank, answer in answers.items() if day in answer.lacking}
-            if closed.issuperset(enrolled) or now - since >= self._banks.deadline:
-                self._add(day, givers[day])
-            else:
-                is_complete = False
+            absent = sorted(set(enrolled) - closed)
+            if now - since < self._banks.deadline:
+                is_complete &= not absent and self._add(day, givers[day], wait=True)
+            elif 2 * len(absent) < len(enrolled):
+                self._add(day, givers[day], wait=False)
+            elif day == max(self._waiting_since):
+                _log.warning("No day is added while these banks have not closed it: %s.", ", ".join(absent))
 
         summed = self._federation.summed_days()
         for day in summed:
@@ -64,10 +67,16 @@ class DailySums:
                 self._banks.ask(wanting, Question("sum", terms, day=day, counts=file.read_bytes()))
         return is_complete
 
-    def _add(self, day: int, banks: Collection[str]) -> None:
+    def _add(self, day: int, banks: Collection[str], *, wait: bool) -> bool:
+        """Returns False, and adds nothing, if it is to `wait` for a bank that was busy or silent."""
         terms, date, added = self._banks.terms, date_of(day * DAY), []
         adder = Adder(self._sharing, encrypted=bool(terms.key))
-        for bank, answer in sorted(self._banks.ask(banks, Question("count", terms, day=day)).items()):
+        answers = self._banks.ask(banks, Question("count", terms, day=day))
+        if silent := sorted(bank for bank in banks if bank not in answers or answers[bank].refusal):
+            _log.warning("The counts of %s have not come from %s.", date, ", ".join(silent))
+            if wait:
+                return False
+        for bank, answer in sorted(answers.items()):
             try:
                 if answer.yes:
                     adder.add(answer.counts)
@@ -77,3 +86,4 @@ class DailySums:
         if len(added) >= self._least:
             write_whole(self._federation.sum_file(day), adder.total())
             _log.info("Added the counts of %s from %s.", date, ", ".join(added))
+        return True

@@ -1,7 +1,7 @@
 """Deriving profile features from the ledger, for rows that were scored before a model had them."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +24,7 @@ from ...stream.profiles.entities import keys_of
 from ...stream.profiles.outcome_tables import count_days
 from ...stream.profiles.packing import Keys
 from ...stream.profiles.profile import State
+from ...stream.profiles.sketch import cells_of
 from ..labels.reject_inference import outcome_labels
 from .ledger import Ledger
 from .shared_sums import SharedSums
@@ -44,15 +45,19 @@ def inputs_of(ledger: Ledger, entries: Ints, contract: Contract, more: pa.Schema
     table = ledger.rows(entries, pa.unify_schemas([input_columns(contract), more or pa.schema({})]))
     found = table["entry"].to_numpy()
     lacking = _unrecorded(ledger, found, contract.profiled)
-    if not lacking:
-        return table
-    wanted, own = np.any(list(lacking.values()), axis=0), only(contract, list(lacking))
-    derived = np.full((len(table), len(own.derived)), np.nan, np.float32)
-    derived[wanted] = _derived_anew(ledger, own, found[wanted], table["timestamp"].filter(wanted))
-    for statistic, rows in lacking.items():
-        name, values = f"derived.{statistic.name}", derived[:, own.derived.index(statistic.name)]
-        filled = pc.if_else(rows, pa.array(values, from_pandas=True), table[name])
-        table = table.set_column(table.column_names.index(name), name, filled)
+    for is_shared in {one.is_shared for one in lacking}:
+        some = {one: rows for one, rows in lacking.items() if one.is_shared == is_shared}
+        wanted, own = np.any(list(some.values()), axis=0), only(contract, list(some))
+        derived = np.full((len(table), len(own.derived)), np.nan, np.float32)
+        derived[wanted] = (
+            _shared_anew(ledger, own, found[wanted])
+            if is_shared
+            else _derived_anew(ledger, own, found[wanted], table["timestamp"].filter(wanted))
+        )
+        for statistic, rows in some.items():
+            name, values = f"derived.{statistic.name}", derived[:, own.derived.index(statistic.name)]
+            filled = pc.if_else(rows, pa.array(values, from_pandas=True), table[name])
+            table = table.set_column(table.column_names.index(name), name, filled)
     return table
 
 
@@ -118,9 +123,26 @@ def _derived_anew(ledger: Ledger, contract: Contract, entries: Ints, timestamps:
         closing, rows = closing[rows >= 0], rows[rows >= 0]
         for one in profiles.outcomes:
             state[one.days] = days_of(closing, keys_of(transactions, one.entity).take(rows))
-    for shared in profiles.shared:
-        state[shared.table] = SharedSums(ledger, shared.entity).table(shared.days_read(since, until))
-    derived = np.vstack([*followed(transactions, contract, state), np.full(len(contract.derived), np.nan)])
-    # A payment that the ledger holds twice is a fact only once, and its copy gets the last row.
+    return _at(entries, places, followed(transactions, contract, state), contract)
+
+
+def _shared_anew(ledger: Ledger, contract: Contract, entries: Ints) -> Floats:
+    """These need no other rows, and of the sums only the cells of one batch at a time."""
+    transactions, there = transactions_of(ledger, entries, contract)
+
+    def of_batch(start: int) -> Floats:
+        batch, state = transactions[start : start + BATCH], State()
+        for one in profiles_of(contract).shared:
+            days = one.days_read(int(batch.times.min()), int(batch.times.max()))
+            cells = cells_of(keys_of(batch, one.entity).names)
+            state[one.table] = SharedSums(ledger, one.entity).table(days, cells)
+        return next(followed(batch, contract, state))
+
+    return _at(entries, pd.Index(there), map(of_batch, range(0, len(there), BATCH)), contract)
+
+
+def _at(entries: Ints, places: pd.Index, batches: Iterable[Floats], contract: Contract) -> Floats:
+    """The entries' rows of the batches. A payment's second copy in the ledger is unknown."""
+    derived = np.vstack([*batches, np.full(len(contract.derived), np.nan)])
     found: Floats = derived[places.get_indexer(pd.Index(entries))]
     return found

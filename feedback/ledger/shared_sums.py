@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import safetensors.numpy
 
+from ...arrays import Ints
 from ...errors import InputError
 from ...files import Location, require_format, write_whole
 from ...models.data.profiles import Entity
@@ -33,9 +34,10 @@ class SharedSums:
             if old < day - KEPT_DAYS:
                 self._file(old).unlink(missing_ok=True)
 
-    def table(self, days: Iterable[int]) -> dict[str, bytes]:
-        """As the store holds it, of those of these days that have a sum."""
-        return table_of({day: self._read(day)[0] for day in set(days).intersection(self.days())})
+    def table(self, days: Iterable[int], cells: Ints | None = None) -> dict[str, bytes]:
+        """As the store holds it, of those of these days that have a sum, and perhaps of some cells only."""
+        sums = ((day, self._read(day)[0]) for day in set(days).intersection(self.days()))
+        return table_of({day: total if cells is None else total.within(cells) for day, total in sums})
 
     def label_delay(self) -> int:
         """The federation's, after which a day closes; 0 while there is no sum."""

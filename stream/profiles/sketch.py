@@ -1,7 +1,7 @@
 """A day's payments and frauds by value of an entity, as a count-min sketch: what federated banks add up.
 
 A value counts in one cell of each row. Other values may share a cell, so the least of its cells is its count,
-which is never too low. Sketches add cell by cell, and hold no id.
+which only a cap makes too low. Sketches add cell by cell, and hold no id.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,6 +39,10 @@ class DailySum(NamedTuple):
         cells = np.flatnonzero(sketch[0])
         return cls(cells.astype(np.uint32), sketch.take(cells, axis=1))
 
+    def within(self, cells: Ints) -> "DailySum":
+        kept = np.isin(self.cells, cells, kind="table")
+        return DailySum(self.cells[kept], self.counts[:, kept])
+
 
 def cells_of(values: Sequence[str]) -> Ints:
     """(values, ROWS)"""
@@ -59,15 +63,16 @@ def daily_sketches(times: Ints, keys: Keys, amounts: Floats, labels: Floats) -> 
 
 
 def capped(sketch: Sketch, most_frauds: int) -> Sketch:
-    """With each cell scaled down to the caps, which keeps its share of fraud.
+    """With each cell scaled down to the caps, which keeps its share of fraud, and at least one fraud.
 
-    >>> capped(np.uint32([[3, 40, 9000, 1], [1, 20, 18, 2]]), most_frauds=5).tolist()
-    [[3, 10, 1000, 1], [1, 5, 2, 1]]
+    >>> capped(np.uint32([[3, 40, 9000, 50_000, 1], [1, 20, 18, 24, 2]]), most_frauds=5).tolist()
+    [[3, 10, 1000, 1000, 1], [1, 5, 2, 1, 1]]
     """
     sketch = np.stack([sketch[0], np.minimum(*sketch)])
     caps = np.array([[PAYMENTS_PER_FRAUD * most_frauds], [most_frauds]])
     over = np.flatnonzero((sketch[0] > caps.item(0)) | (sketch[1] > caps.item(1)))
-    sketch[:, over] = (sketch[:, over] / (sketch[:, over] / caps).max(0)).round()
+    large = sketch[:, over]
+    sketch[:, over] = (large / (large / caps).max(0)).round().clip(min=large > 0)
     return sketch
 
 

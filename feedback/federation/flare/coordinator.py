@@ -87,6 +87,9 @@ def _play(
         pause = every
         if rules.is_founding(round_log.rounds):
             pause = 0 if played and played.outcome == "averaged" else min(every, RECONNECTING)
+        elif sums and not is_summed and banks.deadline < every and not stop.wait(banks.deadline):
+            sums.exchange(cell.enrolled)  # by the next round, the day's sum could be overdue
+            pause -= banks.deadline
 
 
 def _call_the_roll(

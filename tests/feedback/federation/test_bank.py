@@ -123,15 +123,15 @@ def test_a_bank_whose_model_does_not_match_is_refused_at_once(home, bundle):
         Bank(home, found_charter({"first": describe(dollars)}, members=1))
 
 
-def test_a_founding_bank_gives_so_many_updates_without_new_labels_and_no_more(
+def test_a_founding_bank_has_updates_to_spare_without_new_labels_but_not_without_end(
     home, charter, bundle, history, monkeypatch
 ):
     monkeypatch.setattr(module.LocalTraining, "contribution", lambda _, weights: Update(weights, 1))
     backfill(Ledger(home.ledger), history[:6000], bundle)
     answered = 0
-    while answered < 9 and (bank := Bank(home, charter, founding_rounds=5)).is_ready():
+    while answered < 9 and (bank := Bank(home, charter, founding_rounds=3)).is_ready():
         bank.contribute(answered := answered + 1, charter.weights)
-    assert answered == 5
+    assert answered == 6
 
 
 def test_a_bank_whose_model_reads_no_sums_adopts_a_blend_that_does(tmp_path):

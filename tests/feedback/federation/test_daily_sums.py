@@ -120,9 +120,9 @@ def nodes(banks, bundle, tmp_path):
     }
 
 
-def exchange(nodes, present, folder, deadline):
+def exchange(nodes, present, folder, deadline, enrolled="abc"):
     remote = RemoteBanks(Wire({name: nodes[name] for name in present}), Terms("5c1f"), Plain(), deadline)
-    return DailySums(Federation(folder), remote, SHARING, least_banks=2).exchange("abc")
+    return DailySums(Federation(folder), remote, SHARING, least_banks=2).exchange(enrolled)
 
 
 def frauds_at_the_shop(settings):
@@ -146,6 +146,22 @@ def test_a_bank_that_comes_after_the_deadline_gets_the_sum_and_the_day_is_not_ad
     assert [frauds_at_the_shop(bank) for bank in banks.values()] == [[3]] * 3
 
 
+def test_a_day_waits_for_a_bank_that_is_too_busy_to_count_it(banks, nodes, tmp_path):
+    def busy(message):
+        is_count = msgspec.msgpack.decode(message, type=Question).kind == "count"
+        return msgspec.msgpack.encode(Answer(refusal="it is busy")) if is_count else nodes["c"](message)
+
+    assert not exchange(nodes | {"c": busy}, "abc", tmp_path, deadline=600)
+    assert exchange(nodes, "abc", tmp_path, deadline=600)
+    assert frauds_at_the_shop(banks["a"]) == [6]
+
+
+def test_the_counts_of_a_minority_do_not_stand_for_the_federations(banks, nodes, tmp_path, caplog):
+    exchange(nodes, "ab", tmp_path, deadline=0, enrolled="abcde")
+    assert frauds_at_the_shop(banks["a"]) == []
+    assert "have not closed it: c, d, e" in caplog.text
+
+
 def test_a_bank_counts_no_day_that_is_open_or_has_its_sum(nodes, tmp_path):
     def counts(day):
         question = msgspec.msgpack.encode(Question("count", Terms("5c1f"), day=day))
@@ -164,8 +180,10 @@ def test_unreadable_counts_are_left_out_of_the_sum(banks, nodes, tmp_path, caplo
 
 
 def test_rows_that_were_scored_without_a_shared_feature_get_it_from_days_closed_by_then(
-    banks, nodes, bundle, tmp_path
+    banks, nodes, bundle, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("dubio.feedback.ledger.rederivation.MOST_ROWS", 10)  # however large the ledger is
+    monkeypatch.setattr("dubio.feedback.ledger.rederivation.BATCH", 40)
     exchange(nodes, "abc", tmp_path, deadline=0)
     contract = bundle.contract.extended([frauds := Statistic(MERCHANT, "shared_frauds", "1d")])
     rows = inputs_of(Ledger(banks["a"].ledger), np.arange(90), contract).to_pandas()

@@ -23,13 +23,16 @@ def test_entities_are_named_as_in_messages_or_as_in_the_history():
     assert found == (("merchant_id",), ("Device_ID", "region"))
 
 
-@pytest.mark.parametrize("name", ["card_id", "merchant_id+card_id", "cardNumber", "pan_hash", "Holder"])
+@pytest.mark.parametrize(
+    "name",
+    ["card_id", "merchant_id+card_id", "cardNumber", "pan_hash", "Holder", "card1", "CARD_NBR", "acct"],
+)
 def test_cards_are_never_shared(name):
     with pytest.raises(InputError, match="cards and accounts are never shared"):
         shared_entities([name], INPUTS, card="holder")
 
 
-@pytest.mark.parametrize("name", ["merchant_id", "ip", "region+", ""])
+@pytest.mark.parametrize("name", ["merchant_id", "ip", "card_acceptor_id", "region+", ""])
 def test_what_payments_lack_cannot_be_shared(name):
     with pytest.raises(InputError, match="is not among the inputs"):
         shared_entities([name], replace(INPUTS, derived=()))
