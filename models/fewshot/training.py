@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -66,7 +67,10 @@ def practise(
     learner = deepcopy(start)
     others = dict(learner.named_parameters())
     weighting = [others.pop(name) for name in others.keys() & {"encoder.log_weights"}]  # a ResNet has none
-    groups = [{"params": others.values()}, {"params": weighting, "lr": practice.weighting_rate}]
+    groups: list[dict[str, Any]] = [
+        {"params": list(others.values())},
+        {"params": weighting, "lr": practice.weighting_rate},
+    ]
     optimizer = torch.optim.Adam(groups, practice.learning_rate, fused=True)
     for done in range(practice.episodes):
         if done % BACKGROUND_EPISODES == 0:
