@@ -16,7 +16,8 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/dubio demo
 
-WORKERS ?= 3
+# More than there are cores, for the tests of servers mostly wait.
+WORKERS ?= 5
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 check: lint

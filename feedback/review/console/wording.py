@@ -23,7 +23,7 @@ from ..evidence.explanation import Findings
 REASONS = {reason.value: reason.caption for reason in Reason if "review" in reason.routes}
 SENTENCES = {code.value: code.sentence for code in ReasonCode}
 DONE = {"approve": "approved", "decline": "declined", "challenge": "challenged", "review": "sent to review"}
-WIDE_SPREAD = 0.25
+WIDE_RATIO, WIDE_SPREAD = 4, 0.25
 """Between the members' probabilities."""
 
 _FEATURES = {
@@ -267,10 +267,19 @@ def _doubt(policy: str, findings: Findings | None) -> str:
     }.get(policy.partition(">")[0], "That is too unclear for it to decide alone.")
     if not findings or len(members := findings.votes.mean(1)) < 2:
         return doubt
-    span = f"from {percent(float(members.min()))} to {percent(float(members.max()))}"
-    if members.max() - members.min() > WIDE_SPREAD:
+    low, high = float(members.min()), float(members.max())
+    span = f"from {percent(low)} to {percent(high)}"
+    if _disagree(low, high):
         return f"{doubt} Its members disagree, {span}: it has seen little like this."
     return f"{doubt} Its members roughly agree, {span}: payments like this one go both ways."
+
+
+def _disagree(low: float, high: float) -> bool:
+    """
+    >>> _disagree(0.107, 0.119), _disagree(0.01, 0.161), _disagree(0.3, 0.9)
+    (False, True, True)
+    """
+    return high - low > WIDE_SPREAD or high > WIDE_RATIO * low
 
 
 def _strangeness(currency: str | None, findings: Findings | None) -> str:
