@@ -16,8 +16,7 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/dubio demo
 
-# More than there are cores, for the tests of servers mostly wait.
-WORKERS ?= 5
+WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 check: lint

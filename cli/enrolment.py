@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from ..clock import date_of
 from ..errors import InputError
 from .extras import needing_flare
 from .options import Count, Json, ModelFolder, Port, Seed
@@ -133,6 +132,7 @@ def renew(
     """
     with needing_flare():
         from ..feedback.federation.flare import enrolment
+    from ..clock import date_of
     from ..feedback.federation.folders import Federation, Kit
 
     if name is None:
@@ -162,6 +162,8 @@ def remove(folder: FederationFolder, name: str, /, *, as_json: Json = False) -> 
 
 
 def _report_kit(name: str, kit: Path, enrolment: "Enrolment", as_json: bool) -> None:
+    from ..clock import date_of
+
     day = date_of(enrolment.expires)
     sentence = (
         f"Wrote {kit}, valid until {day}. It holds private keys: hand it to {name} safely, and keep no copy. "

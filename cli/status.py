@@ -2,7 +2,6 @@
 
 import json
 
-from ..clock import date_of
 from .enrolment import FederationFolder
 from .options import Json
 
@@ -16,7 +15,7 @@ def status(folder: FederationFolder, /, *, as_json: Json = False) -> None:
     """
     import msgspec
 
-    from ..clock import stamp
+    from ..clock import date_of, stamp
     from ..feedback.federation.folders import Federation
     from ..feedback.federation.status import read_status
 
