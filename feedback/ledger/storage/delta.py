@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from threading import RLock, get_ident
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -153,10 +153,17 @@ class Delta:
         return None
 
     def _mark_in(self, table: DeltaTable) -> Mark:
-        if not (stated := next((one[_MARK] for one in table.history() if _MARK in one), None)):
+        if not (stated := next((one[_MARK] for one in self._commits(table.version()) if _MARK in one), None)):
             raise InputError(f"{self.folder} is no table of Dubio's, or another program has rewritten it.")
         require_format(self.folder, stated["format"], FORMAT)
         return msgspec.convert(stated, Mark, str_keys=True)
+
+    def _commits(self, latest: int) -> Iterator[dict[str, Any]]:
+        """Backwards from a version. `DeltaTable.history` would start with any that were made since."""
+        with suppress(FileNotFoundError):
+            for version in range(latest, -1, -1):
+                actions = map(msgspec.json.decode, self._log_file(version).read_bytes().splitlines())
+                yield next((one["commitInfo"] for one in actions if "commitInfo" in one), {})
 
     def _note(self, state: State) -> None:
         self._state, self._written_at = state, self._time_of(state.version) or 0

@@ -132,6 +132,16 @@ def test_readers_in_threads_see_whole_commits_while_the_writer_works(ledger):
     assert set(surpluses) == {0}
 
 
+def test_a_commit_just_after_a_reader_opens_the_table_does_not_move_its_mark(ledger, monkeypatch):
+    ledger.scored.append(scored_rows(["first"], 1), {}, DAY)
+    reader = Ledger(ledger.folder)
+    opened = reader.scored.storage._opened()
+    ledger.scored.append(scored_rows(["second"], 1), {}, DAY)
+    monkeypatch.setattr(reader.scored.storage, "_opened", lambda: opened)
+    with reader.held():
+        assert reader.scored.mark.entries == len(reader.scored.read(IDS)) == 1
+
+
 def test_a_compaction_by_another_program_is_refused_until_it_is_undone(ledger):
     for name in "ab":
         ledger.labels.append(label_rows(name, 1), {0: ord(name)}, DAY)
