@@ -14,8 +14,8 @@ USUAL_CAP, HIGHEST_CAP = 5, 10_000
 
 _NAMES_A_CARD = re.compile(
     r"\b(card|cc|account|acct|customer|cardholder|d?pan|iban)(\d*|id|no|num|number|token|hash|fingerprint)\b"
+    r"(?! acceptor)"  # ISO 8583's name for a merchant
 )
-_OF_A_MERCHANT = re.compile(r"\b(merchant|acceptor)\b")
 _SHARES = 0, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.6, 0.8, 1
 _COUNTS = 0, 0.5, 1, 1.5, 2, 3, 5, 8, 15, 40, 200, 1000
 _DAYS = 0, 1, 2, 4, 7, 10, 14, 17, 19, 21, 23, 26, 30
@@ -82,8 +82,7 @@ def shared_entities(
 
 
 def _refuse_cards(columns: Sequence[str], cards: Collection[str] = ()) -> None:
-    words = (one for one in map(words_of, columns) if not _OF_A_MERCHANT.search(one))
-    if any(map(_NAMES_A_CARD.search, words)) or any(fold(name) in cards for name in columns):
+    if any(_NAMES_A_CARD.search(words_of(name)) or fold(name) in cards for name in columns):
         raise InputError(
             f"--share {'+'.join(columns)}: cards and accounts are never shared. Their numbers are few enough "
             "for any bank to try them all. Name a merchant or a device."

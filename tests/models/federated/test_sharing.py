@@ -25,7 +25,17 @@ def test_entities_are_named_as_in_messages_or_as_in_the_history():
 
 @pytest.mark.parametrize(
     "name",
-    ["card_id", "merchant_id+card_id", "cardNumber", "pan_hash", "Holder", "card1", "CARD_NBR", "acct"],
+    [
+        "card_id",
+        "merchant_id+card_id",
+        "cardNumber",
+        "pan_hash",
+        "Holder",
+        "card1",
+        "CARD_NBR",
+        "acct",
+        "merchant_pan",
+    ],
 )
 def test_cards_are_never_shared(name):
     with pytest.raises(InputError, match="cards and accounts are never shared"):
