@@ -20,7 +20,7 @@ LOCAL = Settings()
 
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 Port = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))]
-Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**62))]
+Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**63))]
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as one JSON object.")]
 Positive = Annotated[float, Parameter(validator=validators.Number(gt=0))]
 

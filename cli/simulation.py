@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..offline.options import RECOGNISED, Reading
 from .enrolment import Share, ShareCap
 from .history import Files, read
-from .options import ANY_HARDWARE, Count, HardwareOptions, Json, LabelDelay, Seed
+from .options import ANY_HARDWARE, Count, HardwareOptions, Json, LabelDelay
 from .output import progress_bars
 
 
@@ -35,7 +35,7 @@ def simulate(
     out: Path | None = None,
     label_delay: LabelDelay = "7d",
     currency: str | None = None,
-    seed: Seed = 0,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**62))] = 0,
     reading: Reading = RECOGNISED,
     hardware: HardwareOptions = ANY_HARDWARE,
     as_json: Json = False,
