@@ -67,8 +67,8 @@ class Bench:
                     "cost": if_wrong[wrong].sum() + fees,
                     "cost if held": if_wrong[wrong & (rows.route != "review").to_numpy()].sum() + fees,
                     "challenged": f"{challenged.mean():.2%}",
-                    "frauds through": int((wrong & fraud).sum()),
-                    "genuine stopped": int((wrong & ~fraud).sum()),
+                    "frauds through": (wrong & fraud).sum(),
+                    "genuine stopped": (wrong & ~fraud).sum(),
                 },
             )
 

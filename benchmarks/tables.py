@@ -1,5 +1,7 @@
 """Results as Markdown, ready for the docs."""
 
+from numbers import Integral
+
 
 def markdown(rows):
     """Rows are dicts with the same keys."""
@@ -20,4 +22,4 @@ def print_tables(tables):
 def cell(value):
     if isinstance(value, float):
         return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 2 else f"{value:.3f}"
-    return f"{value:,}" if isinstance(value, int) else value or ""
+    return f"{value:,}" if isinstance(value, Integral) else value or ""
