@@ -24,6 +24,8 @@ FRAUD_SHARE = 0.2
 """Of the rows that are blended."""
 TAUGHT_APART = 0.25
 """An optional group that is hidden this often has trees of its own, which never saw it."""
+BINNED_FROM_A_SAMPLE = 200_000
+"""Above so many rows, scikit-learn finds its bins from a sample, which is quick."""
 
 
 def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.Generator) -> TrainingBatch:
@@ -38,11 +40,13 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
     odds = weights[real.targets == 1].sum() / weights[real.targets == 0].sum()
     row_weights = within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds)
 
+    binned = binning(table, row_weights, recipe.tree_bins)
+
     def teacher(hidden: Sequence[int] = ()) -> Callable[[Floats], Floats]:
         # The trees refuse a column without a value.
         told = np.setdiff1d(np.flatnonzero(~np.isnan(table).all(0)), hidden)
-        trees = boosted_trees(recipe, len(frauds), rng).fit(table[:, told], is_fraud, row_weights)
-        return lambda rows: trees.predict_proba(rows[:, told])[:, 1].astype(np.float32)
+        trees = boosted_trees(recipe, len(frauds), rng).fit(binned(table)[:, told], is_fraud, row_weights)
+        return lambda rows: trees.predict_proba(binned(rows)[:, told])[:, 1].astype(np.float32)
 
     chances = within_class * np.where(is_fraud, FRAUD_SHARE, 1 - FRAUD_SHARE)
     count, teach = min(BLENDS_PER_FRAUD * len(frauds), MOST_BLENDS), teacher()
@@ -56,6 +60,26 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
     targets[start:] = teach(blended[start:])
     numeric, codes = np.hsplit(blended, [real.numeric.shape[1]])
     return TrainingBatch(numeric, codes.astype(np.int64), targets)
+
+
+def binning(table: Floats, weights: Floats, bins: int) -> Callable[[Floats], Floats]:
+    """Replaces numbers by the bins that the trees would choose for this table: its weighted quantiles.
+
+    scikit-learn sorts a weighted column anew for every bin, which takes longer than growing the trees.
+    """
+    edges, shares = {}, np.arange(1, bins) / bins
+    for column, values in enumerate(table.T if len(table) <= BINNED_FROM_A_SAMPLE else ()):
+        known = ~np.isnan(values)
+        if len(np.unique(values[known])) > bins:
+            edges[column] = np.quantile(values[known], shares, weights=weights[known], method="inverted_cdf")
+
+    def binned(rows: Floats) -> Floats:
+        rows = rows.copy()
+        for column, own in edges.items():
+            rows[:, column] = np.where(np.isnan(values := rows[:, column]), np.nan, own.searchsorted(values))
+        return rows
+
+    return binned
 
 
 def boosted_trees(recipe: Recipe, frauds: int, rng: np.random.Generator) -> Any:
