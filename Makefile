@@ -16,6 +16,8 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/dubio demo
 
+# The tests start hundreds of interpreters, and each would compile Dubio anew.
+unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= 3
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 

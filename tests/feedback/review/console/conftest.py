@@ -16,6 +16,7 @@ from dubio.feedback.review.console.app import console
 from dubio.feedback.review.console.guard import COOKIE
 from dubio.feedback.review.console.rulework import RuleWork
 from dubio.feedback.review.evidence.explanation import CaseExplainer
+from dubio.feedback.review.evidence.precedents import Survey
 from dubio.infra.settings import Settings
 from tests.conftest import required
 from tests.feedback.ledgers import as_scored, label_rows
@@ -79,16 +80,23 @@ def decided(history, bundle):
     return as_scored(replace(history, transactions=transactions), bundle, live_from=1000)
 
 
-@pytest.fixture
-def ledger(office, app, decided, history, bundle):
-    """Its rows as a DataFrame. The console has surveyed it."""
-    ledger, batch, known = Ledger(office.settings.ledger), history.transactions, slice(0, -2000)
+@pytest.fixture(scope="session")
+def surveyed(decided, history, bundle, tmp_path_factory):
+    """A ledger's folder and its survey, which take seconds to make."""
+    ledger, batch, known = Ledger(tmp_path_factory.mktemp("ledger")), history.transactions, slice(0, -2000)
     ledger.scored.append(decided, {}, now := int(batch.times[-1]))
     ledger.labels.append(
         label_rows(batch.ids[known], batch.times[known] / DAY + 2, history.labels[known] == 1), {}, now
     )
+    return ledger.folder, Survey.of(ledger, bundle)
+
+
+@pytest.fixture
+def ledger(office, app, surveyed, decided, history, bundle):
+    """Its rows as a DataFrame. The console has surveyed it."""
+    folder, app.state.explainer.survey = surveyed
+    shutil.copytree(folder, office.settings.ledger, dirs_exist_ok=True)
     Registry(office.settings.registry).adopt(bundle, "The first.")
-    app.state.explainer.renew_survey()
     return decided.to_pandas().assign(label=history.labels)
 
 
