@@ -43,8 +43,19 @@ from .review.auth import audit
 from .review.db.database import Database, Turn
 from .review.db.erasure import Records, without
 from .rules import versions
+from .updaters.shared_outcomes import erase_from_sums
 
-KINDS = "payments", "labels", "supplements", "profiles", "answers", "cases", "list_entries", "mentions"
+KINDS = (
+    "payments",
+    "labels",
+    "supplements",
+    "daily_sums",
+    "profiles",
+    "answers",
+    "cases",
+    "list_entries",
+    "mentions",
+)
 _Redis = RedisStore | ShardedStore
 
 
@@ -101,6 +112,7 @@ def erase(
             counts = own.counts() + stored.counts()
             if not dry_run:
                 _announce(settings, subject, own, stored)
+            counts["daily_sums"] = erase_from_sums(ledger, stores, (subject.column,), subject.value, dry_run)
             for store in stores:
                 counts["profiles"] += _remove_profiles(store, _keys(subject, store, contracts), dry_run)
                 counts["answers"] += _remove_answers(store, own.ids, dry_run)

@@ -21,6 +21,7 @@ from ..stream.profiles.engine import profiles_of
 from ..stream.state.stores import Store
 from .ledger.accusations import Accusations
 from .ledger.ledger import Ledger
+from .ledger.shared_sums import expire_sums
 from .retraining.auto_rollback import AutoRollback
 from .retraining.job import Job
 from .retraining.registry import Event, Registry
@@ -67,6 +68,7 @@ class Loop:
             lambda contract: OutcomeUpdater(ledger, store(), contract, self._accusations, is_replay=is_replay)
         )
         self._store, self._bad_sum = cache(store), ""
+        self._expire_sums = lru_cache(1)(partial(expire_sums, ledger))  # once a day
         self._fraud_cards = FraudCards(ledger, plan.block_cards) if plan.block_cards else None
         self._retraining: tuple[Job, Future[Event]] | None = None
         self._auto_rollback: AutoRollback | None = None
@@ -85,7 +87,9 @@ class Loop:
         return self._retraining is not None
 
     def tick(self, now: int) -> None:
-        self._ledger.tidy(self._ledger.retention_start(now, self._plan.retention))
+        self._ledger.tidy(keep_from := self._ledger.retention_start(now, self._plan.retention))
+        if keep_from:
+            self._expire_sums(keep_from // DAY)
         if self._fraud_cards:
             accused = self._accusations.follow(self._ledger.snapshot(now))
             self.fraud_cards = self._fraud_cards.listed(accused, now)

@@ -11,7 +11,7 @@ from ...stream.profiles.entities import keys_of
 from ...stream.profiles.sketch import DailySum, daily_sketches
 from ..ledger.ledger import Ledger
 from ..ledger.rederivation import only, transactions_of
-from ..ledger.shared_sums import SharedSums
+from ..ledger.shared_sums import SharedSums, first_kept_day
 from ..retraining.registry import Registry
 from .messages import SHARED_DAYS
 from .sealing import SharingKey
@@ -37,7 +37,8 @@ class BankCounts:
         with self._ledger.held():
             first_open = (self._ledger.now - self._delay) // DAY
         held = set.intersection(*(set(sums.days()) for sums in self._sums)) | self._refused
-        return [day for day in range(max(first_open - SHARED_DAYS, 0), first_open) if day not in held]
+        first = max(first_open - SHARED_DAYS, first_kept_day(self._ledger))
+        return [day for day in range(first, first_open) if day not in held]
 
     def countable(self, days: list[int]) -> list[int]:
         """Those on which it has payments."""

@@ -6,6 +6,7 @@ import numpy as np
 import safetensors.numpy
 
 from ...arrays import Ints
+from ...documents import Document, read_document, write_document
 from ...errors import InputError
 from ...files import Location, require_format, write_whole
 from ...models.data.profiles import Entity
@@ -14,14 +15,36 @@ from ...stream.profiles.sketch import DailySum, table_of
 from .ledger import Ledger
 
 FORMAT = 1
-KEPT_DAYS = 400
+_FOLDER, _EXPIRY = "shared", "expiry.json"
+
+
+class Expiry(Document, frozen=True):
+    """Retention has deleted the sums before this day, and the bank does not ask for them again."""
+
+    first_day: int
+
+
+def first_kept_day(ledger: Ledger) -> int:
+    file = ledger.folder / _FOLDER / _EXPIRY if ledger.folder else None
+    return read_document(file, Expiry).first_day if file and file.exists() else 0
+
+
+def expire_sums(ledger: Ledger, first_day: int) -> None:
+    """Delete every entity's sums of the days before this one."""
+    if not ledger.folder:
+        return
+    files = (ledger.folder / _FOLDER).glob("**/*.safetensors")
+    if expired := [file for file in files if file.stem.isdecimal() and int(file.stem) < first_day]:
+        write_document(ledger.folder / _FOLDER / _EXPIRY, Expiry(first_day))
+    for file in expired:
+        file.unlink(missing_ok=True)
 
 
 class SharedSums:
     """One entity's sums. The bank's node writes them, and the feedback service and training read them."""
 
     def __init__(self, ledger: Ledger, entity: Entity) -> None:
-        self._folder = ledger.folder / "shared" / shared_table(entity) if ledger.folder else None
+        self._folder = ledger.folder / _FOLDER / shared_table(entity) if ledger.folder else None
 
     def days(self) -> list[int]:
         files = self._folder.glob("*.safetensors") if self._folder else ()
@@ -29,10 +52,20 @@ class SharedSums:
 
     def keep(self, day: int, total: DailySum, label_delay: int) -> None:
         facts = {"format": np.array([FORMAT]), "label_delay": np.array([label_delay])}
-        write_whole(self._file(day), safetensors.numpy.save(total._asdict() | facts))
-        for old in self.days():
-            if old < day - KEPT_DAYS:
-                self._file(old).unlink(missing_ok=True)
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        arrays = {name: np.ascontiguousarray(array) for name, array in total._asdict().items()}
+        write_whole(self._file(day), safetensors.numpy.save(arrays | facts))
+
+    def erase(self, cells: Ints, *, dry_run: bool = False) -> int:
+        """Take the value that has these cells out of every day. Returns the number of days that had it."""
+        days = 0
+        for day in self.days():
+            total, label_delay = self._read(day)
+            if len(total.within(cells).cells) == len(cells):
+                days += 1
+                if not dry_run:
+                    self.keep(day, total.without(cells), label_delay)
+        return days
 
     def table(self, days: Iterable[int], cells: Ints | None = None) -> dict[str, bytes]:
         """As the store holds it, of those of these days that have a sum, and perhaps of some cells only."""

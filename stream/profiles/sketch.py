@@ -43,6 +43,13 @@ class DailySum(NamedTuple):
         kept = np.isin(self.cells, cells, kind="table")
         return DailySum(self.cells[kept], self.counts[:, kept])
 
+    def without(self, cells: Ints) -> "DailySum":
+        """Less the counts of the one value that has these cells. What others added to them stays."""
+        counts, own = self.counts.copy(), np.isin(self.cells, cells)
+        counts[:, own] -= counts[:, own].min(1, keepdims=True)
+        left = counts[0] > 0
+        return DailySum(self.cells[left], counts[:, left].clip(max=counts[0, left]))
+
 
 def cells_of(values: Sequence[str]) -> Ints:
     """(values, ROWS)"""

@@ -1,11 +1,14 @@
 """Daily sums between real ledgers and a coordinator, with no network between them."""
 
+import json
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 import pytest
 
+from dubio.cli.app import main
+from dubio.clock import DAY
 from dubio.feedback.federation.bank_counts import BankCounts
 from dubio.feedback.federation.daily_sums import DailySums
 from dubio.feedback.federation.folders import Federation
@@ -17,6 +20,9 @@ from dubio.feedback.federation.sealing import Adder, Sealed, SharingKey
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.ledger.rederivation import inputs_of
 from dubio.feedback.ledger.shared_sums import SharedSums
+from dubio.feedback.loop import Loop, Plan
+from dubio.feedback.retraining.registry import Registry
+from dubio.feedback.retraining.triggers import Triggers
 from dubio.feedback.updaters.shared_outcomes import copy_sums
 from dubio.infra.settings import Settings
 from dubio.models.data.profiles import MERCHANT, Statistic
@@ -26,7 +32,8 @@ from dubio.models.storage import load_bundle
 from dubio.stream.profiles.engine import profiles_of
 from dubio.stream.profiles.outcome_tables import BUCKET
 from dubio.stream.profiles.sketch import CELLS, DailySum, cells_of
-from dubio.stream.state.stores import RedisStore
+from dubio.stream.state.stores import MemoryStore, RedisStore
+from tests.deployment import server_flags
 from tests.feedback.federation.banks import START, Shifting
 from tests.feedback.federation.merchants import DELAY, FIRST_DAY, SHARING, open_bank, payments, with_frauds_at
 from tests.feedback.federation.test_node import Wire
@@ -210,3 +217,37 @@ def test_redis_gets_each_new_day_and_all_days_again_after_a_loss(settings, bundl
     assert copied() == (both := [(FIRST_DAY, 4, 1), (FIRST_DAY + 1, 5, 2)])
     store.clear(shared.table)
     assert copied() == both
+
+
+def test_retention_deletes_old_sums_and_the_bank_does_not_fetch_them_again(banks, nodes, tmp_path):
+    exchange(nodes, "abc", tmp_path, deadline=0)
+    ledger, registry = Ledger(banks["a"].ledger), Registry(banks["a"].registry)
+    SharedSums(ledger, MERCHANT).keep(FIRST_DAY + 1, DailySum.of(sketch(5, 2)), DELAY)
+    assert frauds_at_the_shop(banks["a"]) == [6, 2]
+
+    plan = Plan(triggers=Triggers(every=None), retention=DAY)
+    with ledger.writing():
+        Loop(plan, ledger, registry, lambda: MemoryStore({}), None).tick(ledger.now)
+    exchange(nodes, "abc", tmp_path, deadline=0)
+    assert frauds_at_the_shop(banks["a"]) == [2]
+
+
+def test_an_erased_merchant_leaves_the_sums_and_one_that_shares_a_cell_keeps_its_counts(
+    settings, bundle, capsys
+):
+    ledger, store = Ledger(open_bank(settings, bundle, payments(3, 30, 1)).ledger), RedisStore(settings)
+    (shared,), counts = profiles_of(bundle.contract).shared, sketch(5, 2)
+    counts[:, [SHOP[0], CELLS - 1]] += np.uint32([[7], [1]])
+    (sums := SharedSums(ledger, MERCHANT)).keep(FIRST_DAY, DailySum.of(counts), DELAY)
+    copy_sums(ledger, store, shared)
+
+    def erased(*flags):
+        command = ["erase", "--merchant", "shop", "--why", "Asked.", "--json", *server_flags(settings)]
+        assert main([*command, *flags]) == 0
+        return json.loads(capsys.readouterr().out)["removed"]["daily_sums"]
+
+    assert [erased("--dry-run"), erased(), erased()] == [1, 1, 0]
+    cells = [*map(str, SHOP), str(CELLS - 1)]
+    for table in (sums.table([FIRST_DAY]), store.read({shared.table: cells})[0][shared.table]):
+        found = [np.frombuffer(table.get(cell, b""), BUCKET).tolist() for cell in cells]
+        assert found == [[(FIRST_DAY, 7, 1)], [], [], [(FIRST_DAY, 7, 1)]]
