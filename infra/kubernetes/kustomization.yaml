@@ -6,7 +6,7 @@ namespace: dubio
 images:
   - name: dubio
     newName: registry.example.com/dubio
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: dubio-settings
