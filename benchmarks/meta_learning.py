@@ -103,6 +103,8 @@ def contenders(banks, seed):
     pasts = {kind: bank.past for kind, bank in banks.items()}
     charter, usual = charter_of(pasts, banks[KNOWN[0]].conventions, 1, seed), PRACTICES["mlp"]
     yield "Dubio, federated", map(Dubio, federated(charter, pasts, seed))
+    start = Dubio(charter.layout.learner(charter.weights))
+    yield "Dubio, the federation's untrained start", [start] * len(banks)
     alone = {
         "alone": ("mlp", usual),
         "alone, with the triplet loss": ("mlp", replace(usual, negatives=1)),

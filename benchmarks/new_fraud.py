@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.reference_sets import SETS, model_for
 from benchmarks.tables import print_table
-from dubio.clock import DAY
+from dubio.clock import DAY, LATEST
 from dubio.demo.simulator import simulate
 from dubio.demo.stories import FRAUD
 from dubio.feedback.updaters.support_set import RENEWAL, TRAFFIC_ROWS
@@ -115,7 +115,9 @@ def real(recipe, options):
     past = replace(past, history=past.history[~np.isin(products(past.history), HIDDEN_PRODUCTS)])
     hidden = np.isin(products(later.history), HIDDEN_PRODUCTS) & (np.arange(len(later.history)) < later.start)
     later = replace(later, history=later.history[~hidden], start=later.start - hidden.sum())
-    trials = Trials(train(past, contract, recipe)[0], later)
+    # Nor do the profiles ever hear of them, so that ten cases are all that is known.
+    untold = np.where(np.isin(products(later.history), HIDDEN_PRODUCTS), LATEST, later.history.label_times)
+    trials = Trials(train(past, contract, recipe)[0], replace(later, simulated_label_times=untold))
     return [trials.of(product, products(later.rows) == product) for product in HIDDEN_PRODUCTS]
 
 

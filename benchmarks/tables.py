@@ -21,5 +21,5 @@ def print_tables(tables):
 
 def cell(value):
     if isinstance(value, float):
-        return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 2 else f"{value:.3f}"
+        return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value > 1 else f"{value:.3f}"
     return f"{value:,}" if isinstance(value, Integral) else value or ""

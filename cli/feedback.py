@@ -30,7 +30,7 @@ def feedback(
     monitoring: MonitoringOptions = UNMONITORED,
     as_json: Json = False,
 ) -> None:
-    """Keep the ledger, cases and merchant features, retrain, and tell the scorers what to run. Run one.
+    """Keep the ledger, cases and outcomes, retrain, and tell the scorers what to run. Run one.
 
     Example: `dubio feedback --policy expected-loss --review-budget 1%`
 

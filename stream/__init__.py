@@ -1,1 +1,1 @@
-"""The hot path: messages, card and merchant features, the scorer and its Kafka transaction."""
+"""The hot path: messages, profiles, the scorer and its Kafka transaction."""

@@ -76,5 +76,6 @@ class BankCounts:
             self._refused.add(day)
             return str(error)
         for sums, sketch in zip(self._sums, sketches, strict=True):
-            sums.keep(day, DailySum.of(sketch), self._delay)
+            if day not in sums.days():  # or it would bring back what was erased from that one
+                sums.keep(day, DailySum.of(sketch), self._delay)
         return None

@@ -1,7 +1,7 @@
 """A day's payments and frauds by value of an entity, as a count-min sketch: what federated banks add up.
 
 A value counts in one cell of each row. Other values may share a cell, so the least of its cells is its count,
-which only a cap makes too low. Sketches add cell by cell, and hold no id.
+which only a cap or an erasure makes too low. Sketches add cell by cell, and hold no id.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,7 +44,7 @@ class DailySum(NamedTuple):
         return DailySum(self.cells[kept], self.counts[:, kept])
 
     def without(self, cells: Ints) -> "DailySum":
-        """Less the counts of the one value that has these cells. What others added to them stays."""
+        """Less the counts of the value that has these cells. If others fill all of them, they lose some."""
         counts, own = self.counts.copy(), np.isin(self.cells, cells)
         counts[:, own] -= counts[:, own].min(1, keepdims=True)
         left = counts[0] > 0

@@ -42,7 +42,7 @@ def test_cards_are_never_shared(name):
         shared_entities([name], INPUTS, card="holder")
 
 
-@pytest.mark.parametrize("name", ["merchant_id", "ip", "card_acceptor_id", "region+", ""])
+@pytest.mark.parametrize("name", ["merchant_id", "customer_ip", "card_acceptor_id", "region+", ""])
 def test_what_payments_lack_cannot_be_shared(name):
     with pytest.raises(InputError, match="is not among the inputs"):
         shared_entities([name], replace(INPUTS, derived=()))
