@@ -189,7 +189,8 @@ def main():
         admin = stack.enter_context(keycloak(folder, provider_port, console))
         stack.enter_context(dubio_console(folder, port, f"https://localhost:{provider_port}/realms/bank"))
         chromium = stack.enter_context(sync_playwright()).chromium
-        browser = stack.enter_context(chromium.launch(executable_path=shutil.which("chromium")))
+        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        browser = stack.enter_context(chromium.launch(executable_path=program))
         for passed in check(browser, console, admin):
             print(f"Keycloak {VERSION}: {passed}", flush=True)
 

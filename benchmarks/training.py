@@ -6,7 +6,6 @@ The model of all rows is kept for the other benchmarks.
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,23 +15,21 @@ from benchmarks.reference_sets import SETS, parser
 from benchmarks.tables import print_table
 
 TRAIN = """
-import sys
+import sys, time
 from benchmarks.memory import peak_gib
 from dubio.cli.app import main
 assert main(["train", *sys.argv[1:], "--json"]) == 0
-print(peak_gib())
+print([time.process_time(), peak_gib()])
 """
 
 
 def measure(file, model):
-    started = time.perf_counter()
     printed = subprocess.check_output([sys.executable, "-c", TRAIN, file, "--out", model], text=True)
-    seconds = time.perf_counter() - started
-    result, memory = map(json.loads, printed.splitlines())
+    result, (seconds, memory) = map(json.loads, printed.splitlines())
     return {
         "rows": result["rows"],
         "epochs": result["epochs"],
-        "seconds": seconds,
+        "CPU seconds": seconds,
         "peak, GiB": f"{memory:.2f}",
     }
 

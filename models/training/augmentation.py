@@ -40,13 +40,12 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
     odds = weights[real.targets == 1].sum() / weights[real.targets == 0].sum()
     row_weights = within_class * np.where(is_fraud, 1, 1 / odds) * len(frauds)
 
-    binned = binning(table, row_weights, recipe.tree_bins)
-
     def teacher(hidden: Sequence[int] = ()) -> Callable[[Floats], Floats]:
         # The trees refuse a column without a value.
         told = np.setdiff1d(np.flatnonzero(~np.isnan(table).all(0)), hidden)
-        trees = boosted_trees(recipe, len(frauds), rng).fit(binned(table)[:, told], is_fraud, row_weights)
-        return lambda rows: trees.predict_proba(binned(rows)[:, told])[:, 1].astype(np.float32)
+        binned = binning(table[:, told], row_weights, recipe.tree_bins)
+        trees = boosted_trees(recipe, len(frauds), rng).fit(binned(table[:, told]), is_fraud, row_weights)
+        return lambda rows: trees.predict_proba(binned(rows[:, told]))[:, 1].astype(np.float32)
 
     chances = within_class * np.where(is_fraud, FRAUD_SHARE, 1 - FRAUD_SHARE)
     count, teach = min(BLENDS_PER_FRAUD * len(frauds), MOST_BLENDS), teacher()
@@ -63,7 +62,7 @@ def blends(real: TrainingBatch, weights: Floats, recipe: Recipe, rng: np.random.
 
 
 def binning(table: Floats, weights: Floats, bins: int) -> Callable[[Floats], Floats]:
-    """Replaces numbers by the bins that the trees would choose for this table: its weighted quantiles.
+    """Replaces numbers, in place, by the bins that the trees would choose: the weighted quantiles.
 
     scikit-learn sorts a weighted column anew for every bin, which takes longer than growing the trees.
     """
@@ -74,7 +73,6 @@ def binning(table: Floats, weights: Floats, bins: int) -> Callable[[Floats], Flo
             edges[column] = np.quantile(values[known], shares, weights=weights[known], method="inverted_cdf")
 
     def binned(rows: Floats) -> Floats:
-        rows = rows.copy()
         for column, own in edges.items():
             rows[:, column] = np.where(np.isnan(values := rows[:, column]), np.nan, own.searchsorted(values))
         return rows

@@ -12,8 +12,10 @@ def test_trees_on_binned_rows_are_those_that_scikit_learn_grows_on_the_numbers()
     binned, blends = binning(table, weights, QUICK.tree_bins), rng.permuted(table, axis=0)
 
     def verdicts(prepared):
-        trees = boosted_trees(QUICK, 400, np.random.default_rng(0)).fit(prepared(table), is_fraud, weights)
-        return trees.predict_proba(prepared(blends))
+        trees = boosted_trees(QUICK, 400, np.random.default_rng(0)).fit(
+            prepared(table.copy()), is_fraud, weights
+        )
+        return trees.predict_proba(prepared(blends.copy()))
 
-    assert len(np.unique(binned(table)[:, 0])) == QUICK.tree_bins + 1  # and NaN
+    assert len(np.unique(binned(table.copy())[:, 0])) == QUICK.tree_bins + 1  # and NaN
     np.testing.assert_array_equal(verdicts(binned), verdicts(np.asarray))

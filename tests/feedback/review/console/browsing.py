@@ -13,6 +13,9 @@ from dubio.feedback.ledger.ledger import Ledger
 from dubio.infra.http import Site, listening
 
 SCREENS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 844}}
+SCHEMES = {"light": {}, "dark": {"runOnly": ["color-contrast", "link-in-text-block"]}}
+"""With axe-core's options. A scheme changes only colours, so the other rules need not run twice."""
+VIOLATIONS = """options => axe.run({...options, resultTypes: ["violations"]}).then(all => all.violations)"""
 CUT_OFF = """[...document.querySelectorAll("html, .scroll, .flush")]
     .filter(one => one.scrollWidth > one.clientWidth).map(one => one.innerText.slice(0, 40))"""
 
@@ -35,13 +38,14 @@ def check_looks(page, name):
     It saves each as a picture, if SCREENSHOTS names a folder.
     """
     faults = []
+    page.evaluate(Axe().axe_script)
     for screen, size in SCREENS.items():
         page.set_viewport_size(size)
-        for scheme in ("light", "dark"):
+        for scheme, options in SCHEMES.items():
             page.emulate_media(color_scheme=scheme)
             if folder := os.environ.get("SCREENSHOTS"):
                 page.screenshot(path=Path(folder, f"{name}-{screen}-{scheme}.png"), full_page=True)
-            violations = Axe().run(page).response["violations"]
+            violations = page.evaluate(VIOLATIONS, options)
             serious = [one for one in violations if one["impact"] in ("serious", "critical")]
             faults += [(screen, scheme, one["id"], one["nodes"][0]["html"]) for one in serious]
         faults += [(screen, "cut off", text) for text in page.evaluate(CUT_OFF)]

@@ -23,7 +23,13 @@ from tests.feedback.ledgers import as_scored, label_rows
 from tests.feedback.review.console.browsing import SCREENS, served
 from tests.feedback.review.reviews import Office
 
-ON_A_MAC = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+BROWSERS = (
+    "chromium-headless-shell",
+    "chromium",
+    "google-chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+"""The first takes half the processor time of the others."""
 
 
 @pytest.fixture
@@ -103,9 +109,7 @@ def ledger(office, app, surveyed, decided, history, bundle):
 @pytest.fixture(scope="module")
 def chromium():
     with required():
-        if not (
-            program := next(filter(None, map(shutil.which, ["chromium", "google-chrome", ON_A_MAC])), None)
-        ):
+        if not (program := next(filter(None, map(shutil.which, BROWSERS)), None)):
             raise ServiceError("Chromium is not installed.")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
         expect.set_options(timeout=10_000)
