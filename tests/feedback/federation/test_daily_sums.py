@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -16,6 +17,7 @@ from dubio.feedback.federation.messages import Answer, Question, Terms
 from dubio.feedback.federation.node import Node
 from dubio.feedback.federation.packing import Plain
 from dubio.feedback.federation.remote import RemoteBanks
+from dubio.feedback.federation.rounds import Rules
 from dubio.feedback.federation.sealing import Adder, Sealed, SharingKey
 from dubio.feedback.ledger.ledger import Ledger
 from dubio.feedback.ledger.rederivation import inputs_of
@@ -251,3 +253,19 @@ def test_an_erased_merchant_leaves_the_sums_and_one_that_shares_a_cell_keeps_its
     for table in (sums.table([FIRST_DAY]), store.read({shared.table: cells})[0][shared.table]):
         found = [np.frombuffer(table.get(cell, b""), BUCKET).tolist() for cell in cells]
         assert found == [[(FIRST_DAY, 7, 1)], [], [], [(FIRST_DAY, 7, 1)]]
+
+
+def test_a_day_that_waits_for_a_bank_is_tried_again_at_its_deadline_and_not_a_round_later(monkeypatch):
+    coordinator = pytest.importorskip("dubio.feedback.federation.flare.coordinator")
+    seconds, exchanges, rounds = [0], [], []
+
+    def wait(pause):
+        seconds[0] += pause
+        return len(rounds) == 2
+
+    monkeypatch.setattr(coordinator, "play_round", lambda *_: rounds.append(seconds[0]))
+    cell, banks, log = (SimpleNamespace(enrolled="abc", deadline=600, rounds=[]),) * 3
+    sums = SimpleNamespace(exchange=lambda _: exchanges.append(seconds[0]) or len(exchanges) > 1)
+    coordinator._play(cell, banks, sums, log, Rules(), 86_400, SimpleNamespace(wait=wait))
+    assert np.diff(exchanges).tolist() == [600, 85_800]
+    assert np.diff(rounds).tolist() == [86_400]
