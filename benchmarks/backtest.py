@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from deltalake import DeltaTable
 
 from benchmarks.memory import peak_gib
 from benchmarks.tables import print_tables
@@ -81,10 +82,10 @@ def timed(work):
     return work(), time.process_time() - began
 
 
-def scan(folder, columns):
+def scan(files, columns):
     names = ", ".join(f'"{name}"' for name in dict.fromkeys(columns))
     with duckdb.connect(config={"threads": 1}) as database:
-        query = database.sql(f"SELECT {names} FROM '{folder}/scored/*.parquet'")
+        query = database.read_parquet(files, hive_partitioning=False).select(names)
         return sum(map(len, query.to_arrow_reader()))
 
 
@@ -100,12 +101,13 @@ def measure(options=None, sizes=(10_000_000,)):
     for payments in sizes:
         with TemporaryDirectory() as folder:
             write_ledger(Path(folder), payments)
+            files = DeltaTable(Path(folder, "scored")).file_uris()
             for name, (when, columns) in RULES.items():
                 with ProcessPoolExecutor(1, get_context("spawn")) as process:
                     hits, seconds, memory = process.submit(run, Path(folder), when).result()
                 read = [*columns, *WEIGHED.names[1:-3]]
-                _, needed = timed(lambda: scan(folder, read))  # noqa: B023
-                _, named = timed(lambda: scan(folder, ["timestamp", *columns]))  # noqa: B023
+                _, needed = timed(lambda: scan(files, read))  # noqa: B023
+                _, named = timed(lambda: scan(files, ["timestamp", *columns]))  # noqa: B023
                 rows.append(
                     {"rule": name, "payments": payments, "hits": hits, "seconds": seconds, "DuckDB": needed}
                     | {"ratio": seconds / needed, "against the rule's columns alone": seconds / named}
