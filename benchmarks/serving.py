@@ -112,7 +112,8 @@ def compare(name, options, settings, folder):
             give_a_core(process)
             endpoint.delays(STEADY_LOAD // 2, WARMING)
             most = endpoint.most_loads() if more != ["recording"] else {}
-            median, p99 = endpoint.delays(STEADY_LOAD, STEADY_SECONDS)
+            steady = endpoint.delays(STEADY_LOAD, STEADY_SECONDS)
+            median, p99 = ("late" if np.isinf(delay) else delay for delay in steady)
         os.sched_setaffinity(0, CORES)
         limits = dict.fromkeys(f"requests/s within {limit} ms" for limit in (AIM, DEADLINE))
         yield {"set": TITLES[name], "endpoint": who, "median": median, "p99": p99} | limits | most

@@ -1,6 +1,5 @@
 """Results as Markdown, ready for the docs."""
 
-import math
 from numbers import Integral
 
 
@@ -21,8 +20,6 @@ def print_tables(tables):
 
 
 def cell(value):
-    if value == math.inf:
-        return "late"
     if isinstance(value, float):
         return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value > 1 else f"{value:.3f}"
     return f"{value:,}" if isinstance(value, Integral) else value or ""

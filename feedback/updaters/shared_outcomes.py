@@ -34,8 +34,8 @@ def erase_from_sums(
     """In the files, and then in the stores' copies. Returns the number of days that had the value."""
     sums, table, cells = SharedSums(ledger, entity), shared_table(entity), cells_of([value])[0]
     days = sums.erase(cells, dry_run=dry_run)
-    left, names = sums.table(sums.days(), cells), list(map(str, cells.tolist()))
     for store in () if dry_run else stores:
-        if copied := store.read({table: names})[0].get(table):
+        if copied := store.read({table: list(map(str, cells.tolist()))})[0].get(table):
+            left = sums.table(sums.days(), cells)
             store.put(table, {name: left.get(name, b"") for name in copied})
     return days

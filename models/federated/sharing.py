@@ -14,7 +14,7 @@ USUAL_CAP, HIGHEST_CAP = 5, 10_000
 
 _NAMES_A_CARD = re.compile(
     r"\b(card|cc|account|acct|customer|cardholder|d?pan|iban)(\d*|id|no|num|number|token|hash|fingerprint)\b"
-    r"(?! (acceptor|device|ip)\b)"  # a card acceptor is ISO 8583's name for a merchant
+    r"(?! acceptor| device\b| ip\b)"  # a card acceptor is ISO 8583's name for a merchant
 )
 _SHARES = 0, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.6, 0.8, 1
 _COUNTS = 0, 0.5, 1, 1.5, 2, 3, 5, 8, 15, 40, 200, 1000
