@@ -64,11 +64,12 @@ def main():
         for model, scores in scored.items():
             size = {"rows": len(rows), "frauds": int(rows.labels.sum())}
             detected.append({"set": name, "model": model} | size | detection(rows, scores[kept]))
+        # Of all rows: leaving cards out by their labels would lower the observed share of fraud.
         for model in (model for model in scored if model != "LightGBM"):
             calibrated += [
                 {"set": name, "model": model, "band": f"{band.low:g}–{band.high:g}", "rows": band.rows}
                 | {"predicted": band.predicted, "observed": band.observed}
-                for band in Reliability.of_fraud(rows.labels == 1, scored[model][kept]).bins()
+                for band in Reliability.of_fraud(future.rows.labels == 1, scored[model]).bins()
             ]
     print_table(detected)
     print_table(calibrated)
