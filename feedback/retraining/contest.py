@@ -13,6 +13,8 @@ from ...models.training.fit import calibrated
 from .comparison import Comparison, describe, shortfall_of
 from .registry import Scores
 
+HELD_OUT = 0.3
+"""The latest share of what is new to the champion, which the gate judges on."""
 FEWEST_FRAUDS = 20
 """On either side of the gate."""
 MOST_PASSES = 16

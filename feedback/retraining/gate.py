@@ -30,12 +30,10 @@ from ..labels.weights import training_set
 from ..ledger.ledger import Ledger, Snapshot, texts
 from ..ledger.rederivation import inputs_of
 from .comparison import Comparison
-from .contest import FEWEST_FRAUDS, Contest
+from .contest import FEWEST_FRAUDS, HELD_OUT, Contest
 from .registry import Kind, Registry, Scores
 from .trial import STOPS, Routes, surge_of
 
-HELD_OUT = 0.3
-"""The latest share of what is new to the champion, which the gate judges on."""
 LATEST_ROWS = 60_000
 """Of the traffic, from which a winner is distilled."""
 

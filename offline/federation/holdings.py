@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from ...errors import InputError
+from ...feedback.retraining.contest import HELD_OUT
 from ...models.bundle import Contract
 from ...models.data.examples import Examples
 from ...models.training.fit import validation_start
-from ...models.training.recipes import DEFAULT
 from ...stream.batches import Transactions
 from ..examples import training_rows
 from ..period import Period
@@ -37,12 +37,13 @@ class Holdings:
 def deal(past: Period, test: Period, contract: Contract, split: Split) -> dict[str, Holdings]:
     """Split a history among banks.
 
-    All validate from the same time on, or one would learn what another is about to meet.
+    All validate from the same time on, or one would learn what another is about to meet. They hold out as
+    large a share as a live gate does.
     """
     rows = past.rows
     if (rows.labels == 1).sum() < FEWEST_FRAUDS:
         raise InputError(f"The history has fewer than {FEWEST_FRAUDS} frauds. Give more, or check --label.")
-    boundary = rows.transactions.times[validation_start(rows.labels == 1, DEFAULT.validation)]
+    boundary = rows.transactions.times[validation_start(rows.labels == 1, HELD_OUT)]
     past_owners, test_owners, banks = split.owners(past.history), split.owners(test.history), {}
     for name in split.names:
         own = part_of(past, past_owners == name)
