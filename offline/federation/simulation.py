@@ -34,10 +34,10 @@ from .sums import shared_tables
 
 PATIENCE = 8
 """Early stopping: the most rounds without an improvement on the validation rows."""
-CLOSING = 0.25
+CLOSING = 0.5
 """Extra rounds that also train on the validation rows, as a share of the chosen rounds.
 
-The freshest rows are the most valuable.
+The freshest rows are the most valuable. With fewer rounds they are not fully learned, and more gain nothing.
 """
 NO_EPISODES = Practice(episodes=0)
 """No figure here depends on the few-shot learner."""
