@@ -1,5 +1,6 @@
 """What rules and a long list take of the scorer's throughput, Kafka to Kafka."""
 
+from collections import deque
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -74,9 +75,12 @@ def compare(name, options, settings, folder):
         "100 rules, a list of ten": (scorer, announcing(prepare, rules, 10, folder)),
         "100 rules, a list of a million": (scorer, announcing(prepare, rules, 10**6, folder)),
     }
-    rates = [[drain(settings, records[:EVENTS], *run) for run in runs.values()] for _ in range(RUNS)]
-    shares = [f"{median(run[at] / run[0] for run in rates):.0%}" for at in range(1, len(runs))]
-    return {"set": TITLES[name]} | dict(zip(runs, [median(run[0] for run in rates), *shares], strict=True))
+    (plain, *ruled), order, rates = runs, deque(runs), []
+    for _ in range(RUNS):
+        rates.append({who: drain(settings, records[:EVENTS], *runs[who]) for who in order})
+        order.rotate()  # so that none always meets the servers' periodic work
+    shares = {who: f"{median(run[who] / run[plain] for run in rates):.0%}" for who in ruled}
+    return {"set": TITLES[name], plain: median(run[plain] for run in rates)} | shares
 
 
 def measure(options):
