@@ -37,8 +37,8 @@ class Holdings:
 def deal(past: Period, test: Period, contract: Contract, split: Split) -> dict[str, Holdings]:
     """Split a history among banks.
 
-    All validate from the same time on, or one would learn what another is about to meet. They hold out as
-    large a share as a live gate does.
+    All validate from the same time on, or one would learn what another is about to meet. The share of
+    the frauds that they hold out is that of the new rows at a live gate.
     """
     rows = past.rows
     if (rows.labels == 1).sum() < FEWEST_FRAUDS:

@@ -77,7 +77,7 @@ def test_a_banks_features_come_from_its_own_rows_only(history):
     assert not online.numeric[first_of_card, online.schema.numeric.index("card_count_30d")].any()
 
 
-def test_banks_hold_out_the_latest_three_tenths_of_all_frauds_as_a_live_gate_does(history):
+def test_banks_hold_out_the_latest_three_tenths_of_all_frauds(history):
     past, test = Period(history[:15_000], 0), Period(history, 15_000)
     banks = deal(past, test, contract_of(history), Split.of(history, "card_id", 2)).values()
     held_out = sum(bank.validation.is_fraud.sum() for bank in banks)
