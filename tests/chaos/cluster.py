@@ -106,6 +106,8 @@ class Cluster:
                 Server(partial(recipe, folder / f"kafka-{node}", *pair, overrides=own), launcher)
             )
             stack.callback(lambda broker=self.brokers[-1]: broker.kill())
+        # Until then, the proxy could be given one of their ports.
+        wait_until(lambda: all(broker.answers() for broker in self.brokers), 300, pause=0.5)
         return ",".join(f"{LOOPBACK}:{port}" for port in ports)
 
     def is_whole(self):
